@@ -1,0 +1,121 @@
+//! `lab doctor`. It asks the questions that a run asks, so it gives the same messages.
+
+use std::net::{Ipv4Addr, TcpListener};
+
+use bytesize::ByteSize;
+
+use super::{Exit, Session, console};
+use crate::cluster::docker::{self, COMPOSE_PORTS, Engine};
+use crate::cluster::install::{self, Source};
+use crate::cluster::{self, Backend, DATA_SIZE, Home, Pull, Wish};
+use crate::machine;
+use crate::problem::{Problem, Result};
+use crate::report::{Block, Mark, Marked};
+
+/// What a run with a few hundred clients takes.
+const FILES: u64 = 1024;
+
+#[derive(Default)]
+struct Findings(Vec<Marked>);
+
+impl Findings {
+    /// `mark` is for a problem. Says whether there was none.
+    fn add(&mut self, mark: Mark, finding: Result<String>) -> bool {
+        let is_fine = finding.is_ok();
+        self.0.push(match finding {
+            Ok(text) => Mark::Good.on(text),
+            Err(Problem { message, help, .. }) => {
+                let details = help.iter().flat_map(|help| help.lines()).map(str::to_owned).collect();
+                Marked { details, ..mark.on(crate::text::redacted(&message)) }
+            }
+        });
+        is_fine
+    }
+}
+
+pub async fn run(session: &Session) -> Result<Exit> {
+    let (home, wishes) = (Home::find()?, session.common.wishes()?);
+    let mut findings = Findings::default();
+    let results = &session.common.results;
+    let mut can_run = findings.add(
+        Mark::Bad,
+        writable(results).map(|free| format!("runs can be saved in {}: {free} free", results.display())),
+    );
+    findings.add(Mark::Doubt, machine::require_files(FILES).map(|limit| format!("{limit} file descriptors")));
+    for wish in &wishes {
+        can_run &= match wish.uri {
+            Some(_) => findings.add(Mark::Bad, deployment(wish, &home, session).await),
+            None => own_cluster(wish, &home, &mut findings).await,
+        };
+    }
+    let verdict = if can_run { "lab can run here." } else { "lab cannot run here until the above is mended." };
+    console::blocks(&[Block::Marks(findings.0), Block::line(verdict)])?;
+    Ok(if can_run { Exit::Held } else { Exit::Error })
+}
+
+/// Creates nothing.
+fn writable(folder: &std::path::Path) -> Result<ByteSize> {
+    let existing = folder.ancestors().find(|each| each.exists()).unwrap_or(".".as_ref());
+    crate::results::RunWriter::check(existing)
+}
+
+async fn deployment(wish: &Wish, home: &Home, session: &Session) -> Result<String> {
+    let deployment = cluster::acquire(wish, home, &session.user).await?;
+    deployment.release().await.map(|()| format!("MongoDB {} answers: {}", deployment.version, deployment.words))
+}
+
+async fn own_cluster(wish: &Wish, home: &Home, findings: &mut Findings) -> bool {
+    let has_avx = findings.add(Mark::Bad, machine::require_avx().map(|()| "the processor can run mongod".to_owned()));
+    let kernel = machine::kernel();
+    if cfg!(target_os = "linux") && machine::kernel_crashes_mongod(&kernel) {
+        let (variable, value) = machine::KERNEL_REMEDY;
+        findings.0.push(
+            Mark::Note.on(format!("MongoDB 8 crashes on Linux {kernel}, so lab starts it with {variable}={value}")),
+        );
+    }
+    // One way to get a server is enough, so the lack of one is only a doubt where there is another.
+    let mark = if wish.backend == Backend::Auto && wish.mongod.is_none() { Mark::Doubt } else { Mark::Bad };
+    let in_docker = wish.allows_docker() && containers(wish, mark, findings).await;
+    let as_processes =
+        (wish.backend != Backend::Docker || wish.mongod.is_some()) && processes(wish, home, mark, findings);
+    has_avx && (in_docker || as_processes)
+}
+
+async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
+    let engine = match Engine::find().await {
+        Ok(engine) => engine,
+        Err(problem) => return findings.add(mark, Err(problem)),
+    };
+    findings.add(mark, Ok(format!("Docker {} answers at {}", engine.version, engine.endpoint)));
+    if let Ok(None) = docker::find_compose(&engine).await {
+        for port in COMPOSE_PORTS.into_iter().filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_err()) {
+            let problem = Problem::trouble(format!("port {port}, which docker-compose.yml needs, is in use"));
+            findings.add(
+                Mark::Doubt,
+                Err(problem.help("end the program that has it, or use `lab up`, which takes free ports")),
+            );
+        }
+    }
+    let image = wish.image();
+    match docker::has_image(&engine, &image).await {
+        Ok(false) if wish.pull == Pull::Missing => {
+            findings.0.push(Mark::Note.on(format!("the image {image} is missing; the first run will try to pull it")));
+            true
+        }
+        Ok(false) => findings.add(mark, Err(docker::not_pulled(&image))),
+        found => findings.add(mark, found.map(|_| format!("the image {image} is there"))),
+    }
+}
+
+fn processes(wish: &Wish, home: &Home, mark: Mark, findings: &mut Findings) -> bool {
+    let source = install::source(wish, home).map(|source| match source {
+        Source::Ready { mongod, version } => format!("mongod {version} is at {}", mongod.display()),
+        Source::Installable { conda } => {
+            format!("{} can install mongod {} on first use", conda.display(), wish.version())
+        }
+    });
+    let disk = home.folder("clusters").and_then(|folder| machine::require_disk(&folder, DATA_SIZE, "LAB_HOME"));
+    findings.add(mark, source)
+        & findings
+            .add(mark, disk.map(|free| format!("the members' data fits in {}: {free} free", home.path().display())))
+}

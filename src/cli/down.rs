@@ -1,0 +1,21 @@
+//! `lab down`
+
+use super::{Exit, Session, console};
+use crate::cluster::{self, Home, Removal};
+use crate::problem::Result;
+use crate::report::Block;
+
+pub async fn run(session: &Session) -> Result<Exit> {
+    let in_docker = session.common.own_wish("down")?.allows_docker();
+    session.catch_signals()?;
+    let line = |removal| match removal {
+        Removal::Removed(words) => format!("Removed {words}, with their data."),
+        Removal::LeftToCompose => {
+            "The Docker Compose cluster is not lab's to remove: use `docker compose down -v`.".to_owned()
+        }
+    };
+    let mut lines: Vec<String> =
+        cluster::remove_kept(&Home::find()?, in_docker, &session.user).await?.into_iter().map(line).collect();
+    lines.extend(lines.is_empty().then(|| "No cluster is up.".to_owned()));
+    console::blocks(&[Block::Text(lines)]).map(|()| Exit::Held)
+}

@@ -1,0 +1,145 @@
+//! Arguments in, exit code out. The only place that prints.
+
+mod app;
+mod check;
+mod compare;
+mod console;
+mod doctor;
+mod down;
+mod exit;
+mod flags;
+mod list;
+mod new;
+mod reaper;
+mod report;
+mod run;
+mod show;
+mod status;
+mod up;
+
+use std::rc::Rc;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::console::Console;
+pub use self::exit::Exit;
+use crate::cluster::Home;
+use crate::notice::User;
+use crate::problem::{Context, Result};
+use crate::run::site;
+
+/// Runs MongoDB transactions against a real three-member replica set, under contention and faults
+#[derive(Parser)]
+#[command(name = "lab", version, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    common: flags::Common,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  lab run hot-wallets               what does each retry strategy cost?
+  lab list --code 251               which scenarios explain this error?
+  lab compare                       the latest run against the one before it
+  lab app -- python3 charge.py      can my own program charge twice?
+
+Exit codes: 0 held, 1 violated, 2 a mistake in arguments or files, 3 could not run, 4 inconclusive, 130 interrupted";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    List(list::Args),
+    Show(show::Args),
+    Compare(compare::Args),
+    Report(report::Args),
+    App(app::Args),
+    New(new::Args),
+    Check(check::Args),
+    /// Starts a cluster that stays between runs, and prints its connection string
+    #[command(after_help = "Example:\n  mongosh \"$(lab up)\"")]
+    Up,
+    /// Shows the cluster that stays between runs
+    Status,
+    /// Removes the cluster of `lab up`, with its data
+    Down,
+    /// Says what this machine can run, and how to mend what it cannot
+    Doctor,
+    /// Prints a completion script
+    #[command(after_help = "Example:\n  source <(lab completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Reap,
+}
+
+/// What every command has at hand.
+struct Session {
+    common: flags::Common,
+    user: User,
+}
+
+pub async fn main() -> Exit {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return console::usage(&error),
+    };
+    let session = Session {
+        common: cli.common,
+        user: User { notices: Rc::new(Console::default()), interrupt: CancellationToken::new() },
+    };
+    let exit = dispatch(cli.command, &session).await.unwrap_or_else(|problem| console::problem(&problem));
+    if session.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
+}
+
+async fn dispatch(command: Command, session: &Session) -> Result<Exit> {
+    // Whatever the next command is, it clears up after one that was killed.
+    if let (false, Ok(home)) = (matches!(command, Command::Completions { .. } | Command::Reap), Home::find()) {
+        site::sweep(&home, &session.user).await?;
+    }
+    match command {
+        Command::Run(args) => run::run(*args, session).await,
+        Command::List(args) => list::run(&args),
+        Command::Show(args) => show::run(&args, session),
+        Command::Compare(args) => compare::run(&args, session),
+        Command::Report(args) => report::run(&args, session),
+        Command::App(args) => app::run(args, session).await,
+        Command::New(args) => new::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Up => up::run(session).await,
+        Command::Status => status::run(session).await,
+        Command::Down => down::run(session).await,
+        Command::Doctor => doctor::run(session).await,
+        Command::Reap => reaper::reap(&session.user).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lab", &mut script);
+            console::out(&String::from_utf8_lossy(&script)).map(|()| Exit::Held)
+        }
+    }
+}
+
+impl Session {
+    /// From here on a signal asks for an orderly end, since there will be something to clear up. Ctrl-C
+    /// pressed again ends `lab` at once, and leaves that to the reaper.
+    fn catch_signals(&self) -> Result<()> {
+        let listen = |kind| signal(kind).or_trouble("cannot listen for signals");
+        let [mut interrupt, mut terminate, mut hang_up] =
+            [listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?];
+        let user = self.user.clone();
+        tokio::task::spawn_local(async move {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hang_up.recv() => {} }
+            user.interrupt.cancel();
+            user.say("interrupted: saving and clearing up");
+            // `cargo run` and `timeout` pass a signal on, so that one key press can arrive twice.
+            let echo = tokio::time::Instant::now() + std::time::Duration::from_secs(2);
+            while interrupt.recv().await.is_some() && tokio::time::Instant::now() < echo {}
+            std::process::exit(Exit::Interrupted.code());
+        });
+        Ok(())
+    }
+}

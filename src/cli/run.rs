@@ -1,0 +1,172 @@
+//! `lab run`
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::flags::{positive_time, time};
+use super::reaper::Reaper;
+use super::{Exit, Session, console, show};
+use crate::cluster::{Deployment, Home, Wish};
+use crate::load::Strategy;
+use crate::problem::{Kind, Problem, Result};
+use crate::report::{self, Block};
+use crate::results::{RunWriter, SavedRun};
+use crate::run::{self, Options, Requirement, RunPlan, site};
+use crate::scenario::catalog;
+
+/// Runs scenarios, and saves one run for each
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A path, else scenarios/NAME.js below the current folder, else a built-in scenario
+    #[arg(value_name = "SCENARIO", required_unless_present = "all")]
+    scenarios: Vec<String>,
+    /// Every scenario of `lab list`
+    #[arg(long, conflicts_with = "scenarios")]
+    all: bool,
+    /// A parameter of the scenario; may be repeated
+    #[arg(long, value_name = "NAME=LIST")]
+    set: Vec<String>,
+    /// core, loop, cb, backoff, queue, plain or rerun, as NAME or NAME:KEY=VALUE:KEY=VALUE
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    strategy: Vec<String>,
+    /// How many clients make requests at once
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    clients: Vec<u64>,
+    /// Arrivals a second over all clients; without it, a client sends its next request at once
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    rate: Vec<f64>,
+    /// Requests for each client
+    #[arg(long, value_name = "N")]
+    requests: Option<u64>,
+    /// How long requests arrive
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    duration: Option<Duration>,
+    /// No attempt starts later than this after its request was due [default: 120s]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    deadline: Option<Duration>,
+    /// Left out of the percentiles and commits_per_s
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    warmup: Option<Duration>,
+    /// The longest wait for any one operation
+    #[arg(long, value_name = "TIME", value_parser = positive_time, default_value = "3min")]
+    timeout: Duration,
+    /// Repeats of each variant, interleaved in shuffled rounds
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Fixes the requests and their arrivals [default: random, and always saved]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// A check on a summary.csv column in every trial, as in 'p99_ms<200'; may be repeated
+    #[arg(long, value_name = "EXPR")]
+    require: Vec<String>,
+    /// A name for the run
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+}
+
+const EXAMPLES: &str = "\
+A LIST is comma-separated, and sweeps.
+
+Examples:
+  lab run hot-wallets --set wallets=5,500 --strategy cb,backoff:cap=50ms --repeat 7
+  lab run hot-wallets --strategy cb --rate 100 --duration 30s --require 'p99_ms<200'
+  lab run write-conflict --mongo 7.0,8.0,8.3";
+
+impl Args {
+    fn options(&self, session: &Session) -> Result<Options> {
+        let setting = |text: &String| {
+            let (name, list) = text
+                .split_once('=')
+                .ok_or_else(|| Problem::mistake(format!("--set needs NAME=VALUE, not `{text}`")))?;
+            Ok((name.trim().to_owned(), list.to_owned()))
+        };
+        Ok(Options {
+            set: self.set.iter().map(setting).collect::<Result<_>>()?,
+            strategies: self.strategy.iter().map(|text| Strategy::parse(text)).collect::<Result<_>>()?,
+            clients: self.clients.clone(),
+            rates: self.rate.clone(),
+            requests: self.requests,
+            duration: self.duration,
+            deadline: self.deadline,
+            warmup: self.warmup,
+            timeout: self.timeout,
+            repeat: self.repeat,
+            // Small enough for any JSON reader to keep exactly.
+            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            requirements: self.require.iter().map(|text| Requirement::parse(text)).collect::<Result<_>>()?,
+            label: self.label.clone(),
+            results: session.common.results.clone(),
+        })
+    }
+}
+
+pub async fn run(args: Args, session: &Session) -> Result<Exit> {
+    let (options, wishes) = (args.options(session)?, session.common.wishes()?);
+    let scenarios =
+        if args.all { catalog::all() } else { args.scenarios.iter().map(|name| catalog::open(name)).collect() };
+    let scenarios = scenarios.into_iter().collect::<Result<Vec<_>>>()?;
+    run::check_flags(&scenarios, &options)?;
+    let plans = scenarios.into_iter().map(|scenario| RunPlan::new(scenario, &options)).collect::<Result<Vec<_>>>()?;
+    crate::machine::require_files(plans.iter().map(RunPlan::files_needed).max().unwrap_or(0))?;
+    RunWriter::check(&options.results)?;
+
+    let mut batch = Batch { session, home: Home::find()?, options, runs: Vec::new(), exit: Exit::Held };
+    session.catch_signals()?;
+    let _reaper = Reaper::start()?;
+    for wish in &wishes {
+        let mut waiting = &plans[..];
+        // A run that ends in trouble may have lost its cluster, so the next gets another.
+        while !waiting.is_empty() && !session.user.interrupt.is_cancelled() {
+            if let Err(problem) = batch.on_one_cluster(wish, &mut waiting).await {
+                batch.exit = batch.exit.max(console::problem(&problem));
+                break;
+            }
+        }
+    }
+    if batch.runs.len() > 1 {
+        let ids: Vec<&str> = batch.runs.iter().map(|run| run.meta.id.as_str()).collect();
+        let hint = (plans.len() == 1).then(|| format!("side by side: lab compare {}", shell_words::join(ids)));
+        console::out("\n")?;
+        console::blocks(&[Block::Table(report::verdicts(&batch.runs)?), Block::Text(Vec::from_iter(hint))])?;
+    }
+    Ok(batch.exit)
+}
+
+struct Batch<'a> {
+    session: &'a Session,
+    home: Home,
+    options: Options,
+    runs: Vec<SavedRun>,
+    exit: Exit,
+}
+
+impl Batch<'_> {
+    async fn on_one_cluster(&mut self, wish: &Wish, waiting: &mut &[RunPlan]) -> Result<()> {
+        let user = &self.session.user;
+        let deployment = Rc::new(site::acquire(wish, &self.home, user).await?);
+        if let Some(version) = wish.version.as_ref().filter(|version| !version.fits(&deployment.version)) {
+            console::warning(&format!(
+                "--mongo asks for {version}, but the server that you named is {}",
+                deployment.version
+            ));
+        }
+        let ran = self.run_plans(&deployment, waiting).await;
+        let released = site::release(&deployment, &self.home, user).await;
+        ran.and(released)
+    }
+
+    async fn run_plans(&mut self, deployment: &Rc<Deployment>, waiting: &mut &[RunPlan]) -> Result<()> {
+        while let Some(plan) = waiting.split_off_first() {
+            let ended = run::run(plan, &self.options, deployment, &self.session.user).await?;
+            console::out(if self.runs.is_empty() { "" } else { "\n" })?;
+            let (saved, exit) = show::ended(&ended);
+            self.runs.extend(saved);
+            self.exit = self.exit.max(exit);
+            if ended.problem.is_some_and(|problem| problem.kind != Kind::Mistake) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

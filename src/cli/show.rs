@@ -1,0 +1,33 @@
+//! `lab show`
+
+use super::{Exit, Session, console};
+use crate::problem::Result;
+use crate::report;
+use crate::results::SavedRun;
+use crate::run::Ended;
+
+/// Prints a saved run again
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lab show before-the-fix")]
+pub struct Args {
+    /// A run's folder, or its id or label in the results folder [default: the latest]
+    run: Option<String>,
+}
+
+pub fn run(args: &Args, session: &Session) -> Result<Exit> {
+    let shelf = session.common.shelf();
+    print(&args.run.as_ref().map_or_else(|| shelf.latest(), |name| shelf.open(name))?).map(|()| Exit::Held)
+}
+
+fn print(run: &SavedRun) -> Result<()> {
+    run.meta.warnings.iter().for_each(|warning| console::warning(warning));
+    console::blocks(&report::run(run)?)
+}
+
+/// Prints a run that has just ended by reading back what was saved, and then what cut it short.
+pub fn ended(ended: &Ended) -> (Option<SavedRun>, Exit) {
+    let saved = SavedRun::open(&ended.folder).and_then(|run| print(&run).map(|()| run));
+    let problem = ended.problem.as_ref().or(saved.as_ref().err());
+    let exit = problem.map_or(Exit::Held, console::problem).max(ended.verdict.into());
+    (saved.ok(), exit)
+}

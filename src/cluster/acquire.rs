@@ -1,0 +1,124 @@
+//! Chooses a cluster for a command, and starts one if none is running.
+
+use std::time::Instant;
+
+use super::bring_up::{attach, bring_up, start_members};
+use super::deployment::destroy;
+use super::docker::{self, Engine};
+use super::record::{Cluster, Host, Life, Record, free_ports};
+use super::{Backend, Deployment, Home, Wish, external, home, install, kept};
+use crate::notice::User;
+use crate::problem::{Kind, Problem, Result};
+
+/// The deployment of `--uri`, else a running cluster that fits, else a new one that goes afterwards.
+pub async fn acquire(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
+    if let Some(uri) = &wish.uri {
+        return external::open(uri, wish.allow_faults, home, user).await;
+    }
+    for found in kept::find(home, wish.allows_docker()).await? {
+        if found.cluster.fits(wish)
+            && found.is_running().await
+            && let Some(deployment) = found.adopt(home, user).await?
+        {
+            user.say(format!("using the running cluster: MongoDB {}, {}", deployment.version, deployment.words));
+            return Ok(deployment);
+        }
+    }
+    throwaway(wish, home, user).await
+}
+
+pub async fn throwaway(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
+    start(wish, Life::Throwaway, home, user).await
+}
+
+/// The cluster that stays between runs, started if there is none.
+pub async fn keep(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
+    let _only_one = home::lock(&home.folder("clusters")?.join("up.lock"), "another `lab up`", user).await?;
+    for found in kept::find(home, wish.allows_docker()).await? {
+        let Cluster { version, life, .. } = &found.cluster;
+        if found.cluster.fits(wish) {
+            if let Some(deployment) = found.adopt(home, user).await? {
+                return Ok(deployment);
+            }
+        } else if *life == Life::Kept {
+            let words = found.cluster.words();
+            return Err(Problem::mistake(format!("a different cluster is already up: MongoDB {version}, {words}"))
+                .help("remove it with `lab down` first"));
+        }
+    }
+    start(wish, Life::Kept, home, user).await
+}
+
+async fn start(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Deployment> {
+    let set_name = format!("lab-{:08x}", rand::random::<u32>());
+    let host = choose_host(wish, &set_name, home, user).await?;
+    let began = Instant::now();
+    // A throwaway until it is healthy, so that a start that is cut short is swept away.
+    let cluster = Cluster {
+        ports: free_ports()?,
+        cache_bytes: wish.cache.unwrap_or(Wish::LEAST_CACHE).0,
+        image: wish.image.clone(),
+        version: String::new(),
+        life: Life::Throwaway,
+        set_name,
+        host,
+    };
+    let claim = home.claim_new(&cluster.set_name, &Record::Own(cluster.clone().into()), user).await?;
+    user.say(format!("starting {}", cluster.words()));
+    let members = cluster.members(&claim.folder).await?;
+    if let Err(problem) = async {
+        members.create().await?;
+        start_members(&*members).await
+    }
+    .await
+    {
+        return destroy(&*members, &claim).await.and(Err(problem));
+    }
+    let mut deployment = attach(cluster.clone(), members, claim).await?;
+    let ready = user.unless_interrupted(bring_up(&mut deployment)).await;
+    let cluster = Cluster { version: deployment.version.clone(), life, ..cluster };
+    if let Err(problem) = ready.and_then(|()| deployment.claim.save_record(&Record::Own(cluster.clone().into()))) {
+        return deployment.release().await.and(Err(problem));
+    }
+    if let Some((own, _)) = &mut deployment.own {
+        *own = cluster;
+    }
+    user.say(format!("MongoDB {} is ready after {:.1} s", deployment.version, began.elapsed().as_secs_f64()));
+    Ok(deployment)
+}
+
+async fn choose_host(wish: &Wish, name: &str, home: &Home, user: &User) -> Result<Host> {
+    let mut no_docker = None;
+    if wish.allows_docker() {
+        let image = wish.image();
+        let engine = user.unless_interrupted(async {
+            let engine = Engine::find().await?;
+            docker::require_image(&engine, &image, wish.pull, user).await.map(|()| engine)
+        });
+        match engine.await {
+            Ok(engine) => {
+                let members = std::array::from_fn(|member| format!("{name}-member-{member}"));
+                return Ok(Host::Docker {
+                    endpoint: engine.endpoint,
+                    image,
+                    holder: format!("{name}-holder"),
+                    members,
+                });
+            }
+            Err(problem) if wish.backend == Backend::Docker || problem.kind == Kind::Interrupted => {
+                return Err(problem);
+            }
+            Err(problem) => {
+                user.say(format!("not using Docker: {}", problem.message));
+                no_docker = Some(problem);
+            }
+        }
+    }
+    let mongod = install::mongod(wish, home, user).await.map_err(|problem| match no_docker {
+        Some(docker) if problem.kind == Kind::Trouble => {
+            Problem { message: format!("cannot get a server\n- {docker}\n- {}", problem.message), ..problem }
+        }
+        _ => problem,
+    })?;
+    Ok(Host::Process { mongod })
+}

@@ -1,0 +1,109 @@
+//! A deployment that `lab` did not start.
+
+use std::time::Duration;
+
+use bson::doc;
+use mongodb::error::ErrorKind;
+use mongodb::options::ClientOptions;
+
+use super::deployment::connect;
+use super::home::read_record;
+use super::record::Record;
+use super::{Claim, Deployment, Home, Node, PATIENCE, bring_up};
+use crate::mongo::{self, Failure, Hello, Role};
+use crate::notice::User;
+use crate::problem::{Problem, Result};
+
+const FIRST_CONTACT: Duration = Duration::from_secs(10);
+
+pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> Result<Deployment> {
+    let (options, hello) = user.unless_interrupted(first_contact(uri)).await?;
+    let seeds = || options.hosts.iter().map(ToString::to_string).collect();
+    let (mut hosts, words): (Vec<String>, _) = match hello.role {
+        Role::Standalone => {
+            return Err(Problem::trouble("this is a standalone server, and transactions need a replica set")
+                .help("restart it with --replSet and run rs.initiate(), or leave out --uri and let lab start one"));
+        }
+        Role::Router => (seeds(), "a sharded cluster".to_owned()),
+        _ => {
+            let words = format!("a replica set of {}", hello.hosts.len());
+            (if options.direct_connection == Some(true) { seeds() } else { hello.hosts }, words)
+        }
+    };
+    hosts.sort();
+    let nodes = hosts.iter().map(|host| Node::new(host, &options)).collect::<Result<Vec<_>>>()?;
+    let words = format!("{words} at {}", hosts.join(","));
+    let name = format!("uri-{:08x}", rand::random::<u32>());
+    let mut deployment = Deployment {
+        client: connect(options.clone())?,
+        claim: home.claim_new(&name, &Record::External { hosts }, user).await?,
+        is_sharded: hello.role == Role::Router,
+        version: String::new(),
+        own: None,
+        options,
+        nodes,
+        words,
+        allows_faults,
+    };
+    let version = user.unless_interrupted(async {
+        let primary = deployment.primary().await.ok_or_else(|| Problem::trouble("no member at --uri is primary"))?;
+        bring_up::version(&deployment.nodes[primary]).await
+    });
+    match version.await {
+        Ok(version) => deployment.version = version,
+        Err(problem) => return deployment.release().await.and(Err(problem)),
+    }
+    Ok(deployment)
+}
+
+/// The journals that killed commands left for this deployment. Only now are its credentials at hand.
+pub fn abandoned_on(deployment: &Deployment, home: &Home) -> Vec<Claim> {
+    let is_this = |hosts: &[String]| hosts.iter().eq(deployment.nodes.iter().map(|node| &node.address));
+    let folders = home.cluster_folders().into_iter();
+    let folders = folders.filter(|at| matches!(read_record(at), Some(Record::External { hosts }) if is_this(&hosts)));
+    folders.filter_map(|folder| Claim::if_free(&folder)).collect()
+}
+
+async fn first_contact(uri: &str) -> Result<(ClientOptions, Hello)> {
+    let options = parse(uri).await?;
+    let mut impatient = options.clone();
+    impatient.server_selection_timeout.get_or_insert(FIRST_CONTACT);
+    let client = connect(impatient)?;
+    let unreachable = |failure: Failure| {
+        Problem::trouble(format!("cannot connect to the deployment of --uri: {}", failure.message))
+            .help("check its hosts and replicaSet, the user, password and authSource, and the TLS options")
+    };
+    let hello = Hello::ask(&client, PATIENCE).await.map_err(unreachable)?;
+    // `hello` and `ping` are answered without a login. Any user who has logged in may list their own databases.
+    let list = doc! { "listDatabases": 1, "nameOnly": true, "authorizedDatabases": true };
+    if options.credential.is_none() && mongo::admin(&client, list, PATIENCE).await.is_err_and(|it| it.is_unauthorized())
+    {
+        return Err(Problem::trouble("the deployment of --uri requires authentication")
+            .help("put a user and a password in the connection string; LAB_URI keeps it out of your shell's history"));
+    }
+    Ok((options, hello))
+}
+
+async fn parse(uri: &str) -> Result<ClientOptions> {
+    // The driver would take part of such a password for a host or an option, and quote it in its error.
+    let login = uri.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map_or("", |(login, _)| login);
+    if login.contains(['@', '/', '?', '#', '[', ']', ' ']) || login.matches(':').count() > 1 {
+        return Err(Problem::mistake("--uri has a character that must be percent-encoded")
+            .help("in a user, a password or an option, write @ as %40, : as %3A, / as %2F, ? as %3F and # as %23"));
+    }
+    let mut options = ClientOptions::parse(uri).await.map_err(|error| {
+        let is_dns = matches!(*error.kind, ErrorKind::DnsResolve { .. });
+        let mut message = Failure::from(error).message;
+        if let Some((_, password)) = login.split_once(':').filter(|(_, password)| !password.is_empty()) {
+            message = message.replace(password, "***");
+        }
+        match is_dns {
+            true => Problem::trouble(format!("cannot look up the hosts of --uri: {message}")),
+            false => Problem::mistake(format!("--uri is not a valid connection string: {message}")),
+        }
+    })?;
+    options.app_name.get_or_insert_with(|| "lab".to_owned());
+    // Checks must read what was written, and a transaction reads from the primary in any case.
+    options.selection_criteria = None;
+    Ok(options)
+}

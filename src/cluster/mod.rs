@@ -1,0 +1,59 @@
+//! One trait for members, its back ends, and one replica-set bring-up over it.
+
+mod acquire;
+mod bring_up;
+mod child;
+mod deployment;
+mod diagnosis;
+pub mod docker;
+mod external;
+mod home;
+pub mod install;
+mod kept;
+mod process;
+mod record;
+mod sampler;
+mod sweep;
+mod wish;
+
+use async_trait::async_trait;
+
+pub use acquire::{acquire, keep, throwaway};
+pub use child::Child;
+pub use deployment::{Deployment, Down, Node, PATIENCE, QUICK};
+pub use external::abandoned_on;
+pub use home::{Claim, Home};
+pub use kept::{Removal, inspect, remove_kept};
+pub use record::{DATA_SIZE, MEMBERS};
+pub use sampler::Sampler;
+pub use sweep::sweep;
+pub use wish::{Backend, Pull, Version, Wish};
+
+use crate::problem::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Running or paused.
+    Alive,
+    /// The exit code as a shell gives it: 128 and the signal's number for a signal.
+    Stopped(Option<i64>),
+}
+
+/// The three servers of a cluster, by their index.
+#[async_trait(?Send)]
+pub trait Members {
+    /// Prepares everything that [`Members::start`] needs.
+    async fn create(&self) -> Result<()>;
+    /// Starts a member on whatever data it has.
+    async fn start(&self, member: usize) -> Result<()>;
+    async fn kill(&self, member: usize) -> Result<()>;
+    async fn pause(&self, member: usize) -> Result<()>;
+    /// Does nothing to a member that is not paused.
+    async fn resume(&self, member: usize) -> Result<()>;
+    async fn state(&self, member: usize) -> Result<State>;
+    /// A mark at or shortly before the present end of a member's log.
+    fn log_mark(&self, member: usize) -> u64;
+    async fn log(&self, member: usize, from_mark: u64) -> Result<String>;
+    /// Removes whatever exists of the cluster.
+    async fn remove(&self) -> Result<()>;
+}

@@ -1,0 +1,82 @@
+//! The cluster that the flags ask for.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+
+use crate::machine::version_numbers;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// Docker if its engine answers and the image is there or can be pulled, else processes
+    #[default]
+    Auto,
+    Docker,
+    Process,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Pull {
+    #[default]
+    Missing,
+    Never,
+}
+
+/// A release series such as 8.0, or one release such as 8.0.23.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version(String);
+
+/// What is `None` was not asked for, so a running cluster fits whatever it has.
+#[derive(Clone, Default)]
+pub struct Wish {
+    pub backend: Backend,
+    pub version: Option<Version>,
+    pub image: Option<String>,
+    pub pull: Pull,
+    pub mongod: Option<PathBuf>,
+    pub cache: Option<ByteSize>,
+    pub uri: Option<String>,
+    pub allow_faults: bool,
+}
+
+impl Wish {
+    pub const LEAST_CACHE: ByteSize = ByteSize::mib(256);
+
+    pub fn version(&self) -> Version {
+        self.version.clone().unwrap_or_else(|| Version("8.0".to_owned()))
+    }
+
+    pub fn image(&self) -> String {
+        self.image.clone().unwrap_or_else(|| format!("mongo:{}", self.version()))
+    }
+
+    pub fn allows_docker(&self) -> bool {
+        self.backend != Backend::Process && self.mongod.is_none()
+    }
+}
+
+impl Version {
+    pub fn fits(&self, release: &str) -> bool {
+        version_numbers(release).starts_with(&version_numbers(&self.0))
+    }
+}
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_plain = text.split('.').all(|part| part.parse::<u16>().is_ok()) && !text.contains('+');
+        if !is_plain || text.split('.').count() > 3 {
+            return Err("a version looks like 8.0 or 8.0.23");
+        }
+        Ok(Self(if text.contains('.') { text.to_owned() } else { format!("{text}.0") }))
+    }
+}
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,117 @@
+//! The server's `failCommand` fail point, for the trial's connections only.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use bson::{Document, doc};
+
+use super::{Fault, Scene, When};
+use crate::mongo::value::{Style, integer, render_document};
+use crate::problem::{Problem, Result};
+
+#[rustfmt::skip]
+pub const FAIL_COMMAND_DATA: &[&str] = &[
+    "failCommands", "errorCode", "errorLabels", "errorExtraInfo", "closeConnection", "writeConcernError",
+    "blockConnection", "blockTimeMS", "namespace", "threadName", "failInternalCommands", "failLocalClients",
+];
+const COMMAND_NOT_FOUND: i32 = 59;
+
+pub struct FailCommand {
+    data: Document,
+    when: When,
+    /// The server's count of firings on each member when it was last read. It counts from its start.
+    counts: RefCell<HashMap<usize, i64>>,
+    fired: Cell<u64>,
+}
+
+fn off() -> Document {
+    doc! { "configureFailPoint": "failCommand", "mode": "off" }
+}
+
+impl FailCommand {
+    pub fn new(data: Document, when: When) -> Self {
+        Self { data, when, counts: RefCell::default(), fired: Cell::new(0) }
+    }
+
+    fn order(&self, scene: &Scene) -> Document {
+        let mode = match self.when {
+            When::Times(times) => doc! { "times": times.min(i32::MAX as u64) as i32 },
+            When::Probability(probability) => doc! { "activationProbability": probability },
+        };
+        let mut data = self.data.clone();
+        data.insert("appName", &scene.app_name);
+        doc! { "configureFailPoint": "failCommand", "mode": mode, "data": data }
+    }
+
+    /// Adds the firings on a member since it was last asked.
+    async fn count(&self, scene: &Scene, member: usize) {
+        let node = &scene.deployment.nodes[member];
+        if node.down.get().is_some() {
+            return;
+        }
+        let reply = node.command(doc! { "getParameter": 1, "failpoint.failCommand": 1 }).await.unwrap_or_default();
+        let Some(count) =
+            reply.get_document("failpoint.failCommand").ok().and_then(|it| integer(it.get("timesEntered")?))
+        else {
+            return;
+        };
+        let before = self.counts.borrow_mut().insert(member, count).unwrap_or(0);
+        // A lower count means that the member has restarted.
+        self.fired.update(|fired| fired + if count < before { count } else { count - before }.unsigned_abs());
+    }
+
+    /// Whether it will fire no more, so that the next may take the server's one `failCommand`.
+    pub async fn is_spent(&self, scene: &Scene) -> bool {
+        for member in scene.all_members() {
+            self.count(scene, member).await;
+        }
+        matches!(self.when, When::Times(times) if self.fired.get() >= times)
+    }
+
+    pub fn is_standing(&self, scene: &Scene) -> bool {
+        scene.orders.borrow().contains(&self.order(scene))
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for FailCommand {
+    fn describe(&self) -> String {
+        format!("failCommand {}, {}", render_document(&self.data, Style::Shell, 120), self.when)
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()> {
+        // Firings from before this fault are not its own.
+        self.is_spent(scene).await;
+        self.fired.set(0);
+        scene.orders.borrow_mut().push(self.order(scene));
+        for member in scene.all_members() {
+            scene.journal.note_command(member, off())?;
+            scene.send(member, self.order(scene)).await.map_err(|failure| match failure.code {
+                Some(COMMAND_NOT_FOUND) => {
+                    Problem::inconclusive("failCommand needs servers started with enableTestCommands=1")
+                }
+                _ => scene.refusal("failCommand", failure),
+            })?;
+        }
+        Ok(())
+    }
+
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        scene.withdraw(&self.order(scene));
+        for member in scene.all_members() {
+            // If this fails, the journal's copy of it is tried again and reports the failure.
+            let _ = scene.send(member, off()).await;
+            self.count(scene, member).await;
+        }
+        Ok(())
+    }
+
+    fn has_fired(&self) -> bool {
+        self.fired.get() > 0
+    }
+
+    async fn take_leave(&self, scene: &Scene, member: usize) {
+        self.count(scene, member).await;
+    }
+}

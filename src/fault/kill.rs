@@ -1,0 +1,45 @@
+//! Kills members, and starts them again on their data.
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+
+use super::{Fault, Nodes, Scene};
+use crate::cluster::{Down, State};
+use crate::problem::Result;
+
+pub struct Kill {
+    pub nodes: Nodes,
+    pub members: Vec<usize>,
+}
+
+#[async_trait(?Send)]
+impl Fault for Kill {
+    fn describe(&self) -> String {
+        format!("kill {}", self.nodes.name())
+    }
+
+    async fn prepare(&self, scene: &Scene) -> Result<()> {
+        scene.take_down(&self.members, Down::Killed).await
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()> {
+        let servers = scene.deployment.members("kill")?;
+        let kill = async |member| {
+            servers.kill(member).await?;
+            scene.sampler.killed(member).await;
+            Ok(())
+        };
+        join_all(self.members.iter().copied().map(kill)).await.into_iter().collect()
+    }
+
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        let servers = scene.deployment.members("start")?;
+        let restart = async |member| {
+            if servers.state(member).await? != State::Alive {
+                servers.start(member).await?;
+            }
+            scene.welcome_back(member).await
+        };
+        join_all(self.members.iter().copied().map(restart)).await.into_iter().collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Lets the server run a command, and closes the connection in place of its reply.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bson::RawDocument;
+use rand::RngExt;
+
+use super::{Fault, Scene, When};
+use crate::problem::Result;
+use crate::proxy::{Command, Handling, Tap};
+use crate::seed::Generator;
+
+/// The proxy's view of the faults that stand.
+pub struct Wire {
+    rules: RefCell<Vec<Rc<Rule>>>,
+    dice: RefCell<Generator>,
+}
+
+struct Rule {
+    command: String,
+    when: When,
+    chosen: Cell<u64>,
+    /// Only a reply that the server really sent counts as lost.
+    lost: Cell<u64>,
+}
+
+pub struct LoseReplies {
+    wire: Rc<Wire>,
+    rule: Rc<Rule>,
+}
+
+impl Wire {
+    pub fn new(dice: Generator) -> Self {
+        Self { rules: RefCell::default(), dice: dice.into() }
+    }
+}
+
+impl Tap for Wire {
+    fn handling(&self, command: &Command) -> Handling {
+        let fires = |rule: &&Rc<Rule>| match rule.when {
+            _ if rule.command != command.name || !command.expects_reply => false,
+            When::Times(times) => rule.chosen.get() < times,
+            When::Probability(probability) => self.dice.borrow_mut().random_bool(probability),
+        };
+        self.rules.borrow().iter().find(fires).map_or(Handling::Pass, |rule| {
+            rule.chosen.update(|chosen| chosen + 1);
+            Handling::LoseReply
+        })
+    }
+
+    fn handled(&self, command: &Command, handling: Handling, _: Instant, reply: Option<&RawDocument>) {
+        let is_owed = |rule: &&Rc<Rule>| rule.command == command.name && rule.lost.get() < rule.chosen.get();
+        if handling == Handling::LoseReply
+            && reply.is_some()
+            && let Some(rule) = self.rules.borrow().iter().find(is_owed)
+        {
+            rule.lost.update(|lost| lost + 1);
+        }
+    }
+}
+
+impl LoseReplies {
+    pub fn new(wire: Rc<Wire>, command: String, when: When) -> Self {
+        Self { wire, rule: Rc::new(Rule { command, when, chosen: Cell::new(0), lost: Cell::new(0) }) }
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for LoseReplies {
+    fn describe(&self) -> String {
+        let Rule { command, when, lost, .. } = &*self.rule;
+        format!("lose replies to {command}, {when} ({} lost)", lost.get())
+    }
+
+    async fn apply(&self, _: &Scene) -> Result<()> {
+        self.wire.rules.borrow_mut().push(self.rule.clone());
+        Ok(())
+    }
+
+    async fn undo(&self, _: &Scene) -> Result<()> {
+        self.wire.rules.borrow_mut().retain(|rule| !Rc::ptr_eq(rule, &self.rule));
+        Ok(())
+    }
+
+    fn has_fired(&self) -> bool {
+        self.rule.lost.get() > 0
+    }
+}

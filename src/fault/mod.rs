@@ -1,0 +1,161 @@
+//! A file for each fault, with its undo and its proof that it fired.
+
+mod fail_command;
+mod journal;
+mod kill;
+mod lose_replies;
+mod nodes;
+mod pause;
+mod scene;
+mod set_parameter;
+mod step_down;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+
+pub use fail_command::{FAIL_COMMAND_DATA, FailCommand};
+pub use journal::{Journal, Undo, end_sessions, replay};
+pub use kill::Kill;
+pub use lose_replies::{LoseReplies, Wire};
+pub use nodes::Nodes;
+pub use pause::Pause;
+pub use scene::Scene;
+pub use set_parameter::SetParameter;
+pub use step_down::StepDown;
+
+use crate::problem::{Context, Place, Problem, Result};
+use crate::results::{FAULT_LANE, Step, StepOutcome};
+
+#[async_trait(?Send)]
+pub trait Fault {
+    /// As a timeline shows it.
+    fn describe(&self) -> String;
+
+    /// What has to come first, and is not yet the fault.
+    async fn prepare(&self, _scene: &Scene) -> Result<()> {
+        Ok(())
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()>;
+    /// Must cope with a `prepare` or an `apply` that failed half-way.
+    async fn undo(&self, scene: &Scene) -> Result<()>;
+
+    /// Asked after `undo`. A fault that acts at once has fired when `apply` succeeds.
+    fn has_fired(&self) -> bool {
+        true
+    }
+
+    /// A member is about to be paused or killed, and cannot be asked afterwards.
+    async fn take_leave(&self, _scene: &Scene, _member: usize) {}
+}
+
+/// How often a fault that matches commands fires.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum When {
+    Times(u64),
+    Probability(f64),
+}
+
+impl std::fmt::Display for When {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Times(times) => f.write_str(&crate::text::counted(*times, "time")),
+            Self::Probability(probability) => write!(f, "with probability {probability}"),
+        }
+    }
+}
+
+/// The faults of one trial.
+pub struct Faults {
+    pub scene: Scene,
+    made: RefCell<Vec<Rc<Made>>>,
+    /// Held while a fault is applied or undone.
+    busy: Arc<Mutex<()>>,
+}
+
+struct Made {
+    fault: Rc<dyn Fault>,
+    began: Cell<Instant>,
+    place: Option<Place>,
+    is_applied: Cell<bool>,
+    is_undone: Cell<bool>,
+}
+
+impl Faults {
+    pub fn new(scene: Scene) -> Self {
+        Self { scene, made: RefCell::default(), busy: Arc::default() }
+    }
+
+    /// Runs `work` to its end even if the caller stops waiting, so that no fault is left half made.
+    async fn surely<T: 'static>(&self, work: impl Future<Output = Result<T>> + 'static) -> Result<T> {
+        let turn = self.busy.clone().lock_owned().await;
+        tokio::task::spawn_local(async move { (work.await, turn).0 }).await.or_trouble("a fault failed")?
+    }
+
+    /// Returns the number by which to undo it.
+    pub async fn inject(self: &Rc<Self>, fault: Rc<dyn Fault>, place: Option<Place>) -> Result<usize> {
+        let faults = self.clone();
+        self.surely(async move {
+            let (is_applied, is_undone) = Default::default();
+            let made = Rc::new(Made { fault, began: Instant::now().into(), place, is_applied, is_undone });
+            let number = faults.made.borrow().len();
+            faults.made.borrow_mut().push(made.clone());
+            faults.scene.standing.borrow_mut().push(made.fault.clone());
+            made.fault.prepare(&faults.scene).await?;
+            made.began.set(Instant::now());
+            made.fault.apply(&faults.scene).await?;
+            made.is_applied.set(true);
+            Ok(number)
+        })
+        .await
+    }
+
+    /// Does nothing the second time.
+    pub async fn undo(self: &Rc<Self>, number: usize) -> Result<()> {
+        let (faults, made) = (self.clone(), self.made.borrow()[number].clone());
+        self.surely(async move { if made.is_undone.replace(true) { Ok(()) } else { made.undo(&faults.scene).await } })
+            .await
+    }
+
+    /// Undoes every fault, the latest first, whether or not one of them fails.
+    pub async fn undo_all(self: &Rc<Self>) -> Result<()> {
+        let mut result = Ok(());
+        drop(self.busy.lock().await);
+        let count = self.made.borrow().len();
+        for number in (0..count).rev() {
+            result = result.and(self.undo(number).await);
+        }
+        result
+    }
+
+    /// Whether any fault has taken effect so far.
+    pub fn any(&self) -> bool {
+        self.made.borrow().iter().any(|made| made.is_applied.get())
+    }
+}
+
+impl Made {
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        let ended = Instant::now();
+        let undone = self.fault.undo(scene).await;
+        scene.standing.borrow_mut().retain(|fault| !Rc::ptr_eq(fault, &self.fault));
+        let what = self.fault.describe();
+        let outcome = match (self.is_applied.get(), self.fault.has_fired()) {
+            (false, _) => StepOutcome::Error,
+            (true, true) => StepOutcome::Ok,
+            (true, false) => {
+                let reason = Problem::inconclusive(format!("a fault never fired: {what}")).at(self.place.clone());
+                scene.log.doubt(reason.to_string());
+                StepOutcome::Unfinished
+            }
+        };
+        let step = scene.log.step(FAULT_LANE, what, self.began.get()..ended, self.place.as_ref());
+        scene.log.writer.add(&Step { outcome, ..step });
+        undone
+    }
+}

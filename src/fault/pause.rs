@@ -1,0 +1,38 @@
+//! Freezes members, as a long garbage collection or a stalled disk would.
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+
+use super::{Fault, Nodes, Scene};
+use crate::cluster::Down;
+use crate::problem::Result;
+
+pub struct Pause {
+    pub nodes: Nodes,
+    pub members: Vec<usize>,
+}
+
+#[async_trait(?Send)]
+impl Fault for Pause {
+    fn describe(&self) -> String {
+        format!("pause {}", self.nodes.name())
+    }
+
+    async fn prepare(&self, scene: &Scene) -> Result<()> {
+        scene.take_down(&self.members, Down::Paused).await
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()> {
+        let servers = scene.deployment.members("pause")?;
+        join_all(self.members.iter().map(|&member| servers.pause(member))).await.into_iter().collect()
+    }
+
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        let servers = scene.deployment.members("resume")?;
+        let resume = async |member| {
+            servers.resume(member).await?;
+            scene.welcome_back(member).await
+        };
+        join_all(self.members.iter().copied().map(resume)).await.into_iter().collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! What faults act on, and how they allow for one another.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bson::Document;
+
+use super::{Fault, Journal, Undo};
+use crate::cluster::{Deployment, Down, Sampler};
+use crate::mongo::{Failure, FailureKind};
+use crate::problem::{Problem, Result};
+use crate::results::TrialLog;
+
+pub struct Scene {
+    pub deployment: Rc<Deployment>,
+    pub log: Rc<TrialLog>,
+    pub sampler: Rc<Sampler>,
+    pub journal: Rc<Journal>,
+    /// The `appName` of the trial's connections.
+    pub app_name: String,
+    pub(super) standing: RefCell<Vec<Rc<dyn Fault>>>,
+    /// The settings in force, which a member forgets when it is killed.
+    pub(super) orders: RefCell<Vec<Document>>,
+    /// Commands that wait for a paused member to come back.
+    deferred: RefCell<Vec<(usize, Document)>>,
+}
+
+impl Scene {
+    pub fn new(journal: Rc<Journal>, log: Rc<TrialLog>, sampler: Rc<Sampler>, app_name: String) -> Self {
+        let (standing, orders, deferred) = Default::default();
+        Self { deployment: journal.deployment.clone(), log, sampler, journal, app_name, standing, orders, deferred }
+    }
+
+    pub(super) fn all_members(&self) -> std::ops::Range<usize> {
+        0..self.deployment.nodes.len()
+    }
+
+    /// There is no reply from a member that is down.
+    pub(super) async fn send(&self, member: usize, command: Document) -> Result<Option<Document>, Failure> {
+        let node = &self.deployment.nodes[member];
+        match node.down.get() {
+            None => return node.command(command).await.map(Some),
+            Some(Down::Paused) => self.deferred.borrow_mut().push((member, command)),
+            Some(Down::Killed) => {}
+        }
+        Ok(None)
+    }
+
+    pub(super) fn withdraw(&self, order: &Document) {
+        let mut orders = self.orders.borrow_mut();
+        if let Some(index) = orders.iter().rposition(|each| each == order) {
+            orders.remove(index);
+        }
+    }
+
+    /// Collects what is about to become unreachable, and marks the members as down.
+    pub(super) async fn take_down(&self, members: &[usize], down: Down) -> Result<()> {
+        self.journal.note(Undo::Revive)?;
+        let standing = self.standing.borrow().clone();
+        for &member in members {
+            for fault in &standing {
+                fault.take_leave(self, member).await;
+            }
+        }
+        // Last, to leave the least time in which the counters can still move.
+        self.sampler.sample().await;
+        members.iter().for_each(|&member| self.deployment.nodes[member].down.set(Some(down)));
+        Ok(())
+    }
+
+    /// Tells a member that is back what it missed.
+    pub(super) async fn welcome_back(&self, member: usize) -> Result<()> {
+        let missed = match self.deployment.nodes[member].down.take() {
+            Some(Down::Killed) => self.orders.borrow().clone(),
+            _ => {
+                self.deferred.borrow_mut().extract_if(.., |(to, _)| *to == member).map(|(_, command)| command).collect()
+            }
+        };
+        for command in missed {
+            self.send(member, command)
+                .await
+                .map_err(|failure| self.refusal("restoring a member's settings", failure))?;
+        }
+        Ok(())
+    }
+
+    /// What it means that a server would not do `what`.
+    pub(super) fn refusal(&self, what: &str, failure: Failure) -> Problem {
+        match failure.kind {
+            FailureKind::Server if self.deployment.is_own() => {
+                Problem::mistake(format!("{what} was refused: {failure}"))
+            }
+            FailureKind::Server => Problem::inconclusive(format!("this deployment does not allow {what}: {failure}")),
+            _ => Problem::trouble(format!("{what} failed: {failure}")),
+        }
+    }
+}

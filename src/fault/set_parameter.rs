@@ -1,0 +1,85 @@
+//! Changes a server parameter on every member.
+
+use std::cell::RefCell;
+
+use async_trait::async_trait;
+use bson::{Bson, Document, doc};
+
+use super::{Fault, Scene};
+use crate::mongo::value::{Style, render};
+use crate::problem::{Problem, Result};
+
+pub struct SetParameter {
+    name: String,
+    value: Bson,
+    /// The command that restores each member.
+    restores: RefCell<Vec<Document>>,
+}
+
+impl SetParameter {
+    pub fn new(name: String, value: Bson) -> Self {
+        Self { name, value, restores: RefCell::default() }
+    }
+
+    fn command(&self, value: &Bson) -> Document {
+        doc! { "setParameter": 1, &self.name: value }
+    }
+
+    /// Its value on each member that is up.
+    async fn read(&self, scene: &Scene) -> Result<Vec<Option<Bson>>> {
+        let mut values = Vec::new();
+        for node in &scene.deployment.nodes {
+            if node.down.get().is_some() {
+                values.push(None);
+                continue;
+            }
+            let all = node.command(doc! { "getParameter": "*" }).await;
+            let mut all = all.map_err(|failure| scene.refusal("setParameter", failure))?;
+            let value = all.remove(&self.name).ok_or_else(|| {
+                let message = format!("this server has no parameter `{}`", self.name);
+                let names: Vec<&str> = all.keys().map(String::as_str).collect();
+                match crate::text::nearest(&self.name, &names) {
+                    _ if !scene.deployment.is_own() => Problem::inconclusive(message),
+                    Some(nearest) => Problem::mistake(message).help(format!("did you mean `{nearest}`?")),
+                    None => {
+                        Problem::mistake(message).help("if only some versions have it, test lab.version and skip()")
+                    }
+                }
+            })?;
+            values.push(Some(value));
+        }
+        Ok(values)
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for SetParameter {
+    fn describe(&self) -> String {
+        format!("{} = {}", self.name, render(&self.value, Style::Shell, 60))
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()> {
+        let before = self.read(scene).await?;
+        let usual =
+            before.iter().flatten().next().ok_or_else(|| Problem::inconclusive("setParameter: no member is up"))?;
+        for (member, was) in before.iter().enumerate() {
+            let restore = self.command(was.as_ref().unwrap_or(usual));
+            scene.journal.note_command(member, restore.clone())?;
+            scene
+                .send(member, self.command(&self.value))
+                .await
+                .map_err(|failure| scene.refusal("setParameter", failure))?;
+            self.restores.borrow_mut().push(restore);
+        }
+        scene.orders.borrow_mut().push(self.command(&self.value));
+        Ok(())
+    }
+
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        scene.withdraw(&self.command(&self.value));
+        for (member, restore) in self.restores.take().into_iter().enumerate() {
+            scene.send(member, restore).await.map_err(|failure| scene.refusal("restoring a parameter", failure))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Hands the primary's role to another member.
+
+use async_trait::async_trait;
+use bson::{Document, doc};
+
+use super::{Fault, Scene};
+use crate::cluster::{Deployment, PATIENCE};
+use crate::problem::{Problem, Result};
+
+/// The server refuses a period shorter than the ten seconds in which secondaries may catch up.
+const STANDS_ASIDE_SECONDS: i32 = 60;
+
+pub struct StepDown {
+    pub primary: usize,
+}
+
+fn unfreeze() -> Document {
+    doc! { "replSetFreeze": 0 }
+}
+
+impl StepDown {
+    pub async fn successor(&self, deployment: &Deployment) -> Result<()> {
+        let elected =
+            crate::wait::until(PATIENCE / 3, async || deployment.primary().await.filter(|it| *it != self.primary));
+        elected
+            .await
+            .map(drop)
+            .ok_or_else(|| Problem::inconclusive("no other member became primary after the step-down"))
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for StepDown {
+    fn describe(&self) -> String {
+        "the primary steps down".to_owned()
+    }
+
+    async fn apply(&self, scene: &Scene) -> Result<()> {
+        scene.journal.note_command(self.primary, unfreeze())?;
+        let stepped_down = scene.send(self.primary, doc! { "replSetStepDown": STANDS_ASIDE_SECONDS }).await;
+        stepped_down
+            .map(drop)
+            .map_err(|failure| Problem::inconclusive(format!("the primary did not step down: {failure}")))
+    }
+
+    async fn undo(&self, scene: &Scene) -> Result<()> {
+        // Refused if it is primary still, and then there is nothing to undo.
+        let _ = scene.send(self.primary, unfreeze()).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! What a scenario's body can do during one attempt.
+
+use bson::Document;
+use mongodb::ClientSession;
+
+use super::account::Account;
+use crate::mongo::value::{Style, render_document};
+use crate::mongo::{Change, Failure, FailureKind, Operation, Output, WRITE_CONFLICT};
+use crate::problem::Place;
+use crate::results::REJECT_OPERATION;
+
+pub struct Attempt<'a> {
+    pub(super) account: &'a Account,
+    pub(super) session: &'a mut ClientSession,
+}
+
+pub enum Ending {
+    Returned,
+    Rejected {
+        reason: String,
+        place: Option<Place>,
+    },
+    Threw(Box<Failure>),
+    /// The trial is over.
+    Stopped,
+}
+
+/// A call that failed.
+pub struct Mishap {
+    pub failure: Failure,
+    method: &'static str,
+    collection: String,
+    identity: Document,
+}
+
+impl Attempt<'_> {
+    pub fn is_stopped(&self) -> bool {
+        self.account.shared.is_stopped.get()
+    }
+
+    pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<Mishap>> {
+        let (method, writes, identity) = (operation.method, operation.writes(), operation.identity());
+        let shared = &self.account.shared;
+        shared.meter.borrow_mut().add_call(&operation.collection, writes);
+        self.account.with_attempt(|attempt| {
+            attempt.call.0 = method;
+            attempt.call.1.clone_from(&operation.collection);
+        });
+        let result = operation.run(&shared.database, self.session).await;
+        let change = match &result {
+            Ok(done) => done.change,
+            // A write of many documents may fail after some of them.
+            Err(failure)
+                if writes
+                    && failure.kind != FailureKind::Client
+                    && (failure.leaves_doubt() || !method.contains("One")) =>
+            {
+                Change::Possible
+            }
+            Err(_) => Change::None,
+        };
+        self.account.with_attempt(|attempt| attempt.change = attempt.change.max(change));
+        result.map(|done| done.output).map_err(|failure| {
+            let collection = self.account.with_attempt(|attempt| attempt.call.1.clone()).unwrap_or_default();
+            Box::new(Mishap { failure, method, collection, identity })
+        })
+    }
+
+    /// Counts an error, whether or not the body goes on to catch it.
+    pub fn blame(&self, mishap: &Mishap, place: Option<&Place>) {
+        let mut meter = self.account.shared.meter.borrow_mut();
+        meter.errors.add(mishap.method, place, &mishap.failure);
+        if mishap.failure.code == Some(WRITE_CONFLICT) {
+            meter.conflicts.add(
+                &mishap.collection,
+                render_document(&mishap.identity, Style::Json, 200),
+                Place::cell(place),
+            );
+        }
+    }
+
+    pub(super) fn note(&self, ending: &Ending) {
+        use super::account::BodyEnd;
+        let (end, failure) = match ending {
+            Ending::Returned => (BodyEnd::Returned, None),
+            Ending::Rejected { reason, place } => {
+                self.account.shared.meter.borrow_mut().errors.add_reason(REJECT_OPERATION, place.as_ref(), reason);
+                (BodyEnd::Rejected, None)
+            }
+            Ending::Threw(failure) => (BodyEnd::Threw, Some(Failure::clone(failure))),
+            Ending::Stopped => (BodyEnd::Threw, None),
+        };
+        self.account
+            .with_attempt(|attempt| (attempt.end, attempt.failure) = (Some((std::time::Instant::now(), end)), failure));
+    }
+}

@@ -1,0 +1,162 @@
+//! One client: it draws requests, and takes each through its strategy.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bson::Bson;
+use mongodb::ClientSession;
+use mongodb::error::Error;
+
+use super::account::{Account, Closing};
+use super::arrivals::Arrivals;
+use super::strategy::{Next, Policy, Setback};
+use super::{Attempt, Ending, HELPER_LIMIT, Workload};
+use crate::mongo::Failure;
+use crate::problem::{Context, Result};
+use crate::seed::{Generator, Purpose};
+
+pub struct Client<W> {
+    body: Body<W>,
+    session: ClientSession,
+    dice: Generator,
+}
+
+struct Body<W> {
+    workload: W,
+    account: Rc<Account>,
+}
+
+/// A request, and the time after which no attempt at it starts.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    request: &'a Bson,
+    deadline: Instant,
+}
+
+/// An error is the commit's, if that is what ended the request.
+type End = Result<(), Option<Failure>>;
+
+impl<W: Workload> Client<W> {
+    pub fn new(workload: W, account: Rc<Account>, session: ClientSession) -> Self {
+        let dice = account.shared.plan.seed.generator(Purpose::Jitter, &[account.client.into()]);
+        Self { body: Body { workload, account }, session, dice }
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let account = self.body.account.clone();
+        let (shared, began) = (&account.shared, account.shared.log.began());
+        let plan = &shared.plan;
+        let mut arrivals = Arrivals::new(plan, account.client);
+        for number in 1..=plan.requests.unwrap_or(u64::MAX) {
+            // A body that makes no call never waits, and would keep the thread to itself.
+            tokio::task::consume_budget().await;
+            let scheduled = arrivals.as_mut().map(Arrivals::next_due);
+            let arrives = scheduled.unwrap_or_else(|| began.elapsed());
+            let is_over = plan.duration.is_some_and(|duration| arrives >= duration);
+            if scheduled.is_some() {
+                sleep_until(began + plan.duration.map_or(arrives, |duration| duration.min(arrives))).await;
+            }
+            if is_over || shared.is_stopped.get() {
+                break;
+            }
+            let random = plan.seed.generator(Purpose::Request, &[account.client.into(), number]);
+            let request = Rc::new(self.body.workload.request(random)?);
+            let due = scheduled.map_or_else(Instant::now, |scheduled| began + scheduled);
+            account.begin_request(number, due, request.clone());
+            let job = Job { request: &request, deadline: due + plan.deadline };
+            let end = match plan.strategy.policy {
+                Some(policy) => self.by_policy(job, policy).await?,
+                None => self.by_helper(job).await?,
+            };
+            drop(request);
+            account
+                .end_request(end.as_ref().map_or_else(|it| Closing::Failed(it.as_ref()), |()| Closing::Succeeded))?;
+        }
+        Ok(())
+    }
+
+    async fn by_helper(&mut self, job: Job<'_>) -> Result<End> {
+        let options = self.body.account.shared.plan.options.clone();
+        let mut problem = None;
+        let transaction = self.session.start_transaction().with_options(options);
+        let result = transaction.and_run2(async |session| match self.body.attempt(job, session).await {
+            Ok(Ending::Returned) => Ok(()),
+            Ok(Ending::Threw(failure)) => Err(failure.into_driver_error()),
+            other => {
+                problem = other.err();
+                Err(Error::custom(()))
+            }
+        });
+        let result = result.await.map_err(|error| error.get_custom::<()>().is_none().then(|| error.into()));
+        problem.map_or(Ok(result), Err)
+    }
+
+    async fn by_policy(&mut self, job: Job<'_>, policy: Policy) -> Result<End> {
+        let shared = self.body.account.shared.clone();
+        let _turn = if policy.queues {
+            let turn = shared.queues.turn(self.body.workload.keys(job.request)?);
+            let Ok(turn) = tokio::time::timeout_at(job.deadline.into(), turn).await else { return Ok(Err(None)) };
+            Some(turn)
+        } else {
+            None
+        };
+        let (began, mut setback) = (Instant::now(), Setback::default());
+        loop {
+            if policy.in_transaction {
+                let started = self.session.start_transaction().with_options(shared.plan.options.clone()).await;
+                started.map_err(Failure::from).or_mistake("the load's transaction options are not valid")?;
+            }
+            let ending = self.body.attempt(job, &mut self.session).await?;
+            setback.attempts += 1;
+            setback.at_commit = matches!(ending, Ending::Returned);
+            if policy.in_transaction && !setback.at_commit {
+                // An abort that fails changes nothing: the server ends the transaction in time.
+                let _ = self.session.abort_transaction().await;
+            }
+            let mut result = match ending {
+                Ending::Returned if policy.in_transaction => self.commit().await,
+                Ending::Returned => Ok(()),
+                Ending::Threw(failure) => Err(*failure),
+                Ending::Rejected { .. } | Ending::Stopped => return Ok(Err(None)),
+            };
+            setback.last_sleep = loop {
+                let Err(failure) = result else { return Ok(Ok(())) };
+                match policy.next(&failure, setback, &mut self.dice) {
+                    Next::CommitAgain if began.elapsed() < HELPER_LIMIT && !shared.is_stopped.get() => {
+                        result = self.commit().await
+                    }
+                    Next::RunAgain { after } if Instant::now() + after <= job.deadline => break after,
+                    _ => return Ok(Err(setback.at_commit.then_some(failure))),
+                }
+            };
+            // In whole milliseconds, as the driver's helper sleeps.
+            if let millis @ 1.. = (setback.last_sleep.as_secs_f64() * 1000.0).round() as u64 {
+                tokio::time::sleep(Duration::from_millis(millis)).await;
+            }
+        }
+    }
+
+    async fn commit(&mut self) -> Result<(), Failure> {
+        Ok(self.session.commit_transaction().await?)
+    }
+}
+
+impl<W: Workload> Body<W> {
+    async fn attempt(&mut self, job: Job<'_>, session: &mut ClientSession) -> Result<Ending> {
+        if self.account.shared.is_stopped.get() || Instant::now() > job.deadline {
+            return Ok(Ending::Stopped);
+        }
+        self.account.begin_attempt();
+        let mut attempt = Attempt { account: &self.account, session };
+        let ending = self.workload.transaction(job.request, &mut attempt).await?;
+        attempt.note(&ending);
+        Ok(if attempt.is_stopped() { Ending::Stopped } else { ending })
+    }
+}
+
+/// The timer's tick is a millisecond, which a client that is already late must not pay.
+async fn sleep_until(time: Instant) {
+    if time > Instant::now() {
+        tokio::time::sleep_until(time.into()).await;
+    }
+}

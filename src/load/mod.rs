@@ -1,0 +1,56 @@
+//! Clients, arrivals and strategies. One client loop, whatever the strategy.
+
+mod account;
+mod arrivals;
+mod attempt;
+mod audit;
+mod backoff;
+mod client;
+mod conflicts;
+mod crowd;
+mod ledger;
+mod meter;
+mod queue;
+mod strategy;
+
+use std::time::Duration;
+
+use bson::Bson;
+use mongodb::options::TransactionOptions;
+
+pub use attempt::{Attempt, Ending, Mishap};
+pub use audit::audit;
+pub use crowd::{Crowd, Measured};
+pub use ledger::Ledger;
+pub use meter::Errors;
+pub use strategy::Strategy;
+
+use crate::problem::Result;
+use crate::seed::{Generator, Seed};
+
+/// One client's copy of the scenario.
+pub trait Workload {
+    fn request(&mut self, random: Generator) -> Result<Bson>;
+    fn keys(&mut self, request: &Bson) -> Result<Vec<String>>;
+    async fn transaction(&mut self, request: &Bson, attempt: &mut Attempt) -> Result<Ending>;
+}
+
+/// The load of one trial.
+#[derive(Clone)]
+pub struct Plan {
+    pub strategy: Strategy,
+    pub clients: u32,
+    /// Arrivals a second over all clients.
+    pub rate: Option<f64>,
+    /// For each client. With a duration too, whichever comes first.
+    pub requests: Option<u64>,
+    pub duration: Option<Duration>,
+    pub deadline: Duration,
+    pub warmup: Duration,
+    pub timeout: Duration,
+    pub options: TransactionOptions,
+    pub seed: Seed,
+}
+
+/// The driver's transaction helper gives up after this long.
+pub const HELPER_LIMIT: Duration = Duration::from_secs(120);

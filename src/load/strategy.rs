@@ -1,0 +1,132 @@
+//! What to do when an attempt fails. All strategies but the driver's helper are settings of one loop.
+
+use std::time::Duration;
+
+use super::backoff::Backoff;
+use crate::mongo::{Failure, TRANSIENT, UNKNOWN_COMMIT};
+use crate::problem::{Problem, Result};
+use crate::seed::Generator;
+
+const NAMES: [&str; 7] = ["core", "loop", "cb", "backoff", "queue", "plain", "rerun"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Strategy {
+    /// As the user wrote it.
+    pub name: String,
+    /// `None` leaves everything to the driver's helper.
+    pub(super) policy: Option<Policy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Policy {
+    pub in_transaction: bool,
+    pub queues: bool,
+    retry: Retry,
+    backoff: Option<Backoff>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Retry {
+    Never,
+    ByLabel,
+    /// The common mistake: the whole transaction again, even if its commit may have landed.
+    Anything,
+}
+
+/// What a strategy does after an attempt fails.
+#[derive(Debug, PartialEq)]
+pub enum Next {
+    RunAgain { after: Duration },
+    CommitAgain,
+    GiveUp,
+}
+
+/// Where a request stands when an attempt fails.
+#[derive(Clone, Copy, Default)]
+pub struct Setback {
+    pub at_commit: bool,
+    pub attempts: u32,
+    pub last_sleep: Duration,
+}
+
+impl Strategy {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parts = text.trim().split(':');
+        let kind = parts.next().unwrap_or_default();
+        let manual = Policy { in_transaction: true, queues: false, retry: Retry::ByLabel, backoff: None };
+        let mut policy = match kind {
+            "cb" => None,
+            "loop" => Some(manual),
+            "core" => Some(Policy { retry: Retry::Never, ..manual }),
+            "backoff" => Some(Policy { backoff: Some(Backoff::HELPER), ..manual }),
+            "queue" => Some(Policy { queues: true, ..manual }),
+            "plain" => Some(Policy { in_transaction: false, retry: Retry::Never, ..manual }),
+            "rerun" => Some(Policy { retry: Retry::Anything, ..manual }),
+            _ => return Err(Problem::unknown("lab", "strategy", kind, &NAMES)),
+        };
+        for setting in parts {
+            let backoff = policy.as_mut().and_then(|policy| policy.backoff.as_mut()).ok_or_else(|| {
+                Problem::mistake(format!("the strategy `{kind}` has no settings"))
+                    .help("only backoff has, as in backoff:cap=50ms")
+            })?;
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            backoff.set(name, value)?;
+        }
+        Ok(Self { name: text.trim().to_owned(), policy })
+    }
+
+    pub fn queues(&self) -> bool {
+        self.policy.is_some_and(|policy| policy.queues)
+    }
+
+    pub fn uses_transactions(&self) -> bool {
+        self.policy.is_none_or(|policy| policy.in_transaction)
+    }
+}
+
+impl Policy {
+    pub fn next(&self, failure: &Failure, setback: Setback, dice: &mut Generator) -> Next {
+        match self.retry {
+            Retry::Never => return Next::GiveUp,
+            Retry::ByLabel if setback.at_commit && failure.has_label(UNKNOWN_COMMIT) => return Next::CommitAgain,
+            Retry::ByLabel if !failure.has_label(TRANSIENT) => return Next::GiveUp,
+            Retry::ByLabel | Retry::Anything => {}
+        }
+        match self.backoff {
+            None => Next::RunAgain { after: Duration::ZERO },
+            Some(backoff) if setback.attempts >= backoff.attempts => Next::GiveUp,
+            Some(backoff) => Next::RunAgain { after: backoff.sleep(setback.attempts, setback.last_sleep, dice) },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Next::*;
+    use super::*;
+    use crate::seed::{Purpose, Seed};
+
+    fn next(strategy: &str, label: &str, attempts: u32) -> Next {
+        let failure = Failure::in_reply(&bson::doc! { "ok": 0, "code": 1, "errorLabels": [label] }).unwrap();
+        let setback = Setback { at_commit: label == UNKNOWN_COMMIT, attempts, ..Setback::default() };
+        let mut dice = Seed(1, 1).generator(Purpose::Jitter, &[]);
+        Strategy::parse(strategy).unwrap().policy.unwrap().next(&failure, setback, &mut dice)
+    }
+
+    #[test]
+    fn each_label_gets_its_own_remedy() {
+        const AT_ONCE: Next = RunAgain { after: Duration::ZERO };
+        let row = |strategy| [TRANSIENT, UNKNOWN_COMMIT, "other"].map(|label| next(strategy, label, 1));
+        assert_eq!(row("core"), [GiveUp, GiveUp, GiveUp]);
+        assert_eq!(row("loop"), [AT_ONCE, CommitAgain, GiveUp]);
+        assert_eq!(row("rerun"), [AT_ONCE, AT_ONCE, AT_ONCE]);
+    }
+
+    #[test]
+    fn a_limit_on_attempts_does_not_limit_commit_retries() {
+        let limited = "backoff:attempts=2:jitter=none";
+        assert_eq!(next(limited, TRANSIENT, 1), RunAgain { after: Duration::from_micros(7500) });
+        assert_eq!(next(limited, TRANSIENT, 2), GiveUp);
+        assert_eq!(next(limited, UNKNOWN_COMMIT, 2), CommitAgain);
+    }
+}

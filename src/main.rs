@@ -1,0 +1,34 @@
+//! `lab` runs MongoDB transactions against a real replica set, under contention and faults.
+//! `docs/architecture.md` says how the modules fit together.
+
+mod app;
+mod cli;
+mod cluster;
+mod compare;
+mod fault;
+mod load;
+mod machine;
+mod mongo;
+mod notice;
+mod problem;
+mod proxy;
+mod report;
+mod results;
+mod run;
+mod scenario;
+mod seed;
+mod text;
+mod wait;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    // The exit is from inside, since calls that were given up on may still be waiting for a server that is gone.
+    tokio::task::LocalSet::new().run_until(async { std::process::exit(cli::main().await.code()) }).await
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

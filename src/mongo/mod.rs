@@ -1,0 +1,53 @@
+//! Runs an operation, classifies an error, reads serverStatus and the oplog.
+
+mod args;
+mod execute;
+mod failure;
+mod hello;
+mod operation;
+pub mod oplog;
+mod options;
+mod reach;
+pub mod status;
+pub mod value;
+mod watch;
+
+use std::time::Duration;
+
+use bson::Document;
+use mongodb::Client;
+
+pub use args::{Args, Fields};
+pub use execute::{Change, Output};
+pub use failure::{Failure, FailureKind, TRANSIENT, UNKNOWN_COMMIT, WRITE_CONFLICT};
+pub use hello::{Hello, Role};
+pub use operation::{Action, COLLECTION_METHODS, Operation};
+pub use options::{TRANSACTION_OPTIONS, transaction_options};
+pub use watch::{CommitState, Tally, Watch};
+
+/// The driver does not tell its version; a test holds this to `Cargo.lock`.
+pub const DRIVER_VERSION: &str = "3.11.0";
+
+/// Runs one of `lab`'s own commands on the `admin` database, and waits at most `limit` for it.
+pub async fn admin(client: &Client, command: Document, limit: Duration) -> Result<Document, Failure> {
+    let database = client.database("admin");
+    answered(limit, async move { database.run_command(command).await }).await
+}
+
+/// Waits at most `limit` for a call to the driver.
+pub async fn answered<T: 'static>(
+    limit: Duration,
+    call: impl Future<Output = mongodb::error::Result<T>> + 'static,
+) -> Result<T, Failure> {
+    let no_answer = || std::io::Error::other(format!("no answer within {}", crate::text::span(limit))).into();
+    crate::wait::within(limit, call).await.unwrap_or_else(|| Err(no_answer())).map_err(Failure::from)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_driver_version_is_the_locked_one() {
+        let entry = format!("name = \"mongodb\"\nversion = \"{}\"", super::DRIVER_VERSION);
+        assert!(include_str!("../../Cargo.lock").contains(&entry));
+    }
+}

@@ -1,0 +1,41 @@
+//! Whether an operation stays inside the trial's own database.
+
+use bson::{Bson, Document};
+
+use super::{Action, Operation};
+
+/// Commands that act on the database that they are sent to, and on nothing else.
+#[rustfmt::skip]
+const LOCAL_COMMANDS: &[&str] = &[
+    "aggregate", "buildInfo", "collMod", "collStats", "count", "create", "createIndexes", "dbStats", "delete",
+    "distinct", "drop", "dropIndexes", "explain", "find", "findAndModify", "getMore", "hello", "insert", "killCursors",
+    "listCollections", "listIndexes", "ping", "update",
+];
+
+impl Operation {
+    /// What makes the operation reach further, if anything does.
+    pub fn reaches_beyond(&self) -> Option<String> {
+        if self.database.is_some() {
+            return Some(if self.method == "adminCommand" { self.method } else { "getSiblingDB" }.to_owned());
+        }
+        if let Some(name) = self.command_name().filter(|name| !LOCAL_COMMANDS.contains(name)) {
+            return Some(format!("the command `{name}`"));
+        }
+        let names_database = match &self.action {
+            Action::Aggregate(pipeline) => pipeline.iter().any(stage_names_database),
+            Action::Command(command) => command_names_database(command),
+            _ => false,
+        };
+        names_database.then(|| "a pipeline that names another database".to_owned())
+    }
+}
+
+fn command_names_database(command: &Document) -> bool {
+    let mut stages = command.get_array("pipeline").into_iter().flatten().filter_map(Bson::as_document);
+    stages.any(stage_names_database) || command.get_document("explain").is_ok_and(command_names_database)
+}
+
+fn stage_names_database(stage: &Document) -> bool {
+    let merge_into = stage.get_document("$merge").and_then(|merge| merge.get_document("into"));
+    [stage.get_document("$out"), merge_into].iter().flatten().any(|target| target.contains_key("db"))
+}

@@ -1,0 +1,33 @@
+//! How the lower layers reach the user without printing, and learn that the user wants to stop.
+
+use std::rc::Rc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::problem::{Problem, Result};
+
+pub trait Notices {
+    /// A line about what is happening now.
+    fn say(&self, text: &str);
+    /// How far a long piece of work has come, from 0 to 1.
+    fn progress(&self, what: &str, share: f64);
+    fn progress_ended(&self);
+}
+
+#[derive(Clone)]
+pub struct User {
+    pub notices: Rc<dyn Notices>,
+    /// Cancelled by Ctrl-C, SIGTERM or SIGHUP.
+    pub interrupt: CancellationToken,
+}
+
+impl User {
+    pub fn say(&self, text: impl AsRef<str>) {
+        self.notices.say(text.as_ref());
+    }
+
+    /// Runs `work`, and drops it if the user interrupts.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Problem::interrupted()))
+    }
+}

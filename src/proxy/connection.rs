@@ -1,0 +1,120 @@
+//! Carries one client's connection to its member, a command at a time.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Instant;
+
+use bson::{Document, RawDocumentBuf};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use super::frame::Frame;
+use super::{Command, Handling, Route, replies};
+
+type Stream = BufReader<TcpStream>;
+
+fn closed() -> io::Error {
+    io::ErrorKind::ConnectionAborted.into()
+}
+
+fn stream(socket: TcpStream) -> io::Result<Stream> {
+    socket.set_nodelay(true).map(|()| BufReader::new(socket))
+}
+
+fn document(frame: &Frame) -> io::Result<Document> {
+    frame.body().try_into().map_err(io::Error::other)
+}
+
+fn raw(document: &Document) -> io::Result<RawDocumentBuf> {
+    document.try_into().map_err(io::Error::other)
+}
+
+pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
+    let (mut client, mut server) = (stream(client)?, stream(TcpStream::connect(&route.member).await?)?);
+    loop {
+        let request = tokio::select! {
+            biased;
+            request = Frame::read(&mut client) => request?,
+            // Between commands, a server only ever hangs up.
+            _ = server.fill_buf() => return Err(closed()),
+        };
+        let command = Command::of(&request).ok_or_else(closed)?;
+        let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
+        if command.is_hello() {
+            exchange.hello(&route).await?;
+            continue;
+        }
+        let (handling, sent) = (route.tap.handling(&command), Instant::now());
+        let reply = exchange.first_reply(handling, command.expects_reply).await;
+        route.tap.handled(&command, handling, sent, reply.as_ref().ok().and_then(Option::as_ref).map(Frame::body));
+        match reply? {
+            _ if handling == Handling::LoseReply => return Err(closed()),
+            Some(reply) => exchange.relay(reply, Ok).await?,
+            None => {}
+        }
+    }
+}
+
+struct Exchange<'a> {
+    client: &'a mut Stream,
+    server: &'a mut Stream,
+    request: &'a Frame,
+}
+
+impl Exchange<'_> {
+    async fn hello(&mut self, route: &Route) -> io::Result<()> {
+        let rewrite = |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases))?));
+        match self.first_reply(Handling::Pass, !self.request.more_to_come()).await? {
+            Some(reply) => self.relay(reply, rewrite).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn first_reply(&mut self, handling: Handling, expects_reply: bool) -> io::Result<Option<Frame>> {
+        if handling == Handling::LoseRequest {
+            return Err(closed());
+        }
+        self.server.write_all(self.request.bytes()).await?;
+        if !expects_reply {
+            return Ok(None);
+        }
+        let reply = self.next_reply().await?;
+        let forged = match handling {
+            Handling::TimeOut => replies::timed_out(document(&reply)?),
+            Handling::Conflict => {
+                self.server.write_all(Frame::command(&raw(&replies::abort(&document(self.request)?))?).bytes()).await?;
+                self.next_reply().await?;
+                replies::conflict(&document(&reply)?)
+            }
+            _ => return Ok(Some(reply)),
+        };
+        Ok(Some(reply.with_body(&raw(&forged)?)))
+    }
+
+    /// Gives up if the client hangs up, as the server would.
+    async fn next_reply(&mut self) -> io::Result<Frame> {
+        let hang_up = async {
+            if !self.client.fill_buf().await?.is_empty() {
+                std::future::pending::<()>().await;
+            }
+            Err(closed())
+        };
+        tokio::select! {
+            biased;
+            reply = Frame::read(self.server) => reply,
+            closed = hang_up => closed,
+        }
+    }
+
+    /// Passes on a reply and those that follow it unasked: a streamed `hello`, or an exhaust cursor.
+    async fn relay(&mut self, mut reply: Frame, edit: impl Fn(Frame) -> io::Result<Frame>) -> io::Result<()> {
+        loop {
+            let is_last = !reply.more_to_come();
+            self.client.write_all(edit(reply)?.bytes()).await?;
+            if is_last {
+                return Ok(());
+            }
+            reply = self.next_reply().await?;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! A report as plain text in a few shapes. Only the renderers escape it, each for its own medium.
+
+use super::chart::Chart;
+
+pub enum Block {
+    Title(String),
+    Heading(String),
+    /// Lines that belong together.
+    Text(Vec<String>),
+    Marks(Vec<Marked>),
+    Table(Table),
+    /// Left out where there are no pictures.
+    Chart(Box<Chart>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mark {
+    Good,
+    Bad,
+    Doubt,
+    Note,
+}
+
+pub struct Marked {
+    pub mark: Mark,
+    pub text: String,
+    /// Indented below it.
+    pub details: Vec<String>,
+}
+
+pub struct Table {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Block {
+    pub fn line(text: impl Into<String>) -> Self {
+        Self::Text(vec![text.into()])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Text(lines) => lines.is_empty(),
+            Self::Marks(marks) => marks.is_empty(),
+            Self::Table(table) => table.rows.is_empty(),
+            _ => false,
+        }
+    }
+}
+
+impl Mark {
+    pub fn symbol(self) -> char {
+        ['✓', '✗', '?', '·'][self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["good", "bad", "doubt", "note"][self as usize]
+    }
+
+    pub fn on(self, text: impl Into<String>) -> Marked {
+        Marked { mark: self, text: text.into(), details: Vec::new() }
+    }
+}
+
+impl Table {
+    pub fn new(
+        header: impl IntoIterator<Item = impl Into<String>>,
+        rows: impl IntoIterator<Item = Vec<String>>,
+    ) -> Self {
+        Self { header: header.into_iter().map(Into::into).collect(), rows: rows.into_iter().collect() }
+    }
+
+    /// Without the columns that have nothing in them.
+    pub fn tidy(mut self) -> Self {
+        for column in (0..self.header.len()).rev() {
+            if self.rows.iter().all(|row| row[column].is_empty()) {
+                self.header.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
+    }
+
+    /// For each column, whether it holds figures, which line up on the right.
+    pub fn numeric(&self) -> Vec<bool> {
+        let is_figure = |cell: &str| cell.chars().all(|each| each.is_ascii_digit() || " .,%+-–()<".contains(each));
+        (0..self.header.len()).map(|column| self.rows.iter().all(|row| is_figure(&row[column]))).collect()
+    }
+}

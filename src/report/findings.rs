@@ -1,0 +1,53 @@
+//! Differences in words.
+
+use crate::compare::{Comparison, Difference, Finding};
+use crate::text::listed;
+
+pub fn change(difference: &Difference) -> String {
+    match difference.change_percent() {
+        Some(0.0) => "0%".to_owned(),
+        Some(change) => format!("{change:+.1}%"),
+        None if difference.baseline.is_some() && difference.value.is_some() => "from 0".to_owned(),
+        None => String::new(),
+    }
+}
+
+pub fn too_few(comparison: &Comparison) -> Option<String> {
+    let needed = comparison.repeats_needed?;
+    Some(format!(
+        "Too few repeats: cannot tell a difference from noise. These comparisons need at least --repeat {needed}."
+    ))
+}
+
+pub fn masked(comparison: &Comparison) -> Option<String> {
+    let text = "Latency and attempts are not judged where the side that looks better committed fewer of its requests.";
+    comparison.differences.iter().any(|difference| difference.is_masked).then(|| text.to_owned())
+}
+
+/// A sentence for each pair: "cb against loop: better in commits/s (+19.0%); cannot tell in p50 ms."
+pub fn sentences(comparison: &Comparison, subject: impl Fn(&Difference) -> String) -> Vec<String> {
+    let sentence = |pair: &[Difference]| {
+        let clause = |finding| {
+            let is_news = |it: &&Difference| {
+                it.finding == finding && (finding != Finding::CannotTell || it.change_percent() != Some(0.0))
+            };
+            let name = |it: &Difference| match finding {
+                Finding::CannotTell => it.metric.title().to_owned(),
+                _ => format!("{} ({})", it.metric.title(), change(it)),
+            };
+            let names: Vec<String> = pair.iter().filter(is_news).map(name).collect();
+            (!names.is_empty()).then(|| format!("{finding} in {}", listed(&names)))
+        };
+        let clauses: Vec<String> =
+            [Finding::Better, Finding::Worse, Finding::CannotTell].into_iter().filter_map(clause).collect();
+        format!(
+            "{}: {}.",
+            subject(&pair[0]),
+            if clauses.is_empty() { "no difference".to_owned() } else { clauses.join("; ") }
+        )
+    };
+    let can_tell = comparison.repeats_needed.is_none()
+        || comparison.differences.iter().any(|it| it.finding != Finding::CannotTell);
+    let pairs = comparison.differences.chunk_by(|a, b| a.pair == b.pair).filter(|_| can_tell);
+    pairs.map(sentence).chain(too_few(comparison)).chain(masked(comparison)).collect()
+}

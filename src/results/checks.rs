@@ -1,0 +1,94 @@
+//! A trial's checks: one for each name, and the first violation wins.
+
+use std::collections::HashMap;
+
+use super::{Check, Status};
+use crate::problem::{Problem, Result};
+
+const MOST_NAMES: usize = 10_000;
+
+#[derive(Default)]
+pub struct Checks {
+    rows: Vec<Check>,
+    by_name: HashMap<String, usize>,
+    expected_violations: Vec<String>,
+}
+
+impl Checks {
+    pub fn record(&mut self, check: Check) -> Result<()> {
+        if let Some(&index) = self.by_name.get(&check.name) {
+            let row = &mut self.rows[index];
+            if matches!((row.status, check.status), (Status::Observed, _) | (Status::Held, Status::Violated)) {
+                *row = check;
+            }
+            return Ok(());
+        }
+        // A violation always finds room: it must never be the thing that is dropped.
+        if self.rows.len() >= MOST_NAMES && check.status != Status::Violated || self.rows.len() >= 2 * MOST_NAMES {
+            return Err(Problem::mistake(format!("a trial can have at most {MOST_NAMES} differently named checks"))
+                .help("use one name in a loop: its first violation is kept"));
+        }
+        self.by_name.insert(check.name.clone(), self.rows.len());
+        self.rows.push(check);
+        Ok(())
+    }
+
+    pub fn expect_violation(&mut self, name: String) {
+        if !self.expected_violations.contains(&name) {
+            self.expected_violations.push(name);
+        }
+    }
+
+    /// The rows, and a reason for each expected violation that did not happen.
+    pub fn close(mut self) -> (Vec<Check>, Vec<String>) {
+        let mut reasons = Vec::new();
+        for name in &self.expected_violations {
+            match self.by_name.get(name).map(|&index| &mut self.rows[index]) {
+                Some(row) if row.status == Status::Violated => row.status = Status::Shown,
+                Some(_) => reasons.push(format!("the trial exists to show `{name}` failing, but it did not fail")),
+                None => {
+                    let names: Vec<&str> = self.rows.iter().map(|row| row.name.as_str()).take(20).collect();
+                    let help = crate::text::suggest(name, &names, "Its checks");
+                    reasons.push(format!("the trial expects a violation of `{name}`, but has no such check; {help}"));
+                }
+            }
+        }
+        (self.rows, reasons)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn checks(rows: &[(&str, Status, &str)]) -> Checks {
+        let mut checks = Checks::default();
+        for &(name, status, actual) in rows {
+            let (expected, location) = Default::default();
+            checks
+                .record(Check { trial: 1, name: name.into(), status, expected, actual: actual.into(), location })
+                .unwrap();
+        }
+        checks
+    }
+
+    #[test]
+    fn the_first_violation_wins() {
+        use Status::*;
+        let rows =
+            [("a", Held, "1"), ("a", Violated, "2"), ("a", Violated, "3"), ("a", Held, "4"), ("a", Observed, "5")];
+        let (rows, _) = checks(&rows).close();
+        assert_eq!((rows.len(), rows[0].status, rows[0].actual.as_str()), (1, Violated, "2"));
+    }
+
+    #[test]
+    fn an_expected_violation_is_shown_or_missed() {
+        let mut checks = checks(&[("broken", Status::Violated, ""), ("sound", Status::Held, "")]);
+        for name in ["broken", "sound", "brokn"] {
+            checks.expect_violation(name.into());
+        }
+        let (rows, reasons) = checks.close();
+        assert_eq!(rows[0].status, Status::Shown);
+        assert!(reasons[0].contains("did not fail") && reasons[1].contains("did you mean `broken`"), "{reasons:?}");
+    }
+}

@@ -1,0 +1,30 @@
+//! Plain records, and writing and reading a saved run.
+
+mod cell;
+mod checks;
+mod find;
+mod latency;
+mod meta;
+mod numbers;
+mod records;
+mod saved;
+mod sheet;
+mod summary;
+mod trial_log;
+mod writer;
+
+pub use cell::guarded;
+pub use find::Shelf;
+pub use latency::{Histogram, Latencies, Series, percentile_ms};
+pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
+pub use records::*;
+pub use saved::SavedRun;
+pub use sheet::read_summary;
+pub use summary::{Figure, PARAM_PREFIX, Summary, Variant};
+pub use trial_log::{TrialLog, Warning};
+pub use writer::RunWriter;
+
+/// Milliseconds, to the microsecond.
+pub fn millis(duration: std::time::Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,209 @@
+//! The rows of a saved run's tables. A field's name is its column's name.
+
+use std::fmt::{self, Display};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::cell;
+
+pub trait Record: Serialize + DeserializeOwned {
+    const FILE: &str;
+    const COLUMNS: &[&str];
+}
+
+macro_rules! record {
+    ($(#[$doc:meta])* $name:ident in $file:literal { $($(#[$attribute:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        pub struct $name { $($(#[$attribute])* pub $field: $type,)* }
+
+        impl Record for $name {
+            const FILE: &str = $file;
+            const COLUMNS: &[&str] = &[$(stringify!($field)),*];
+        }
+    };
+}
+
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name { $($(#[$attribute])* #[serde(rename = $word)] $variant,)* }
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+pub(super) use words;
+
+words! {
+    /// What a client knows of a request or an attempt.
+    Outcome {
+        Committed = "committed",
+        Rejected = "rejected",
+        Failed = "failed",
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    Status {
+        Held = "held",
+        Violated = "violated",
+        Observed = "observed",
+        /// A violation that the scenario expected.
+        Shown = "shown",
+    }
+}
+
+words! {
+    StepOutcome {
+        Ok = "ok",
+        Error = "error",
+        Unfinished = "unfinished",
+    }
+}
+
+words! {
+    /// What one fault did to the user's program.
+    AppOutcome {
+        Safe = "safe",
+        GaveUp = "gave-up",
+        UnsafeToRepeat = "unsafe-to-repeat",
+        Duplicated = "duplicated",
+        Lost = "lost",
+        Hung = "hung",
+        Differs = "differs",
+        NotFired = "not-fired",
+    }
+}
+
+words! {
+    /// The faults that `lab app` injects.
+    AppFault {
+        WriteConflict = "write-conflict",
+        LostCommit = "lost-commit",
+        LostCommitReply = "lost-commit-reply",
+        CommitTimeout = "commit-timeout",
+        LostWriteReply = "lost-write-reply",
+    }
+}
+
+record! {
+    Attempt in "attempts.csv" {
+        trial: u32,
+        client: u32,
+        request: u64,
+        attempt: u32,
+        due_ms: f64,
+        start_ms: f64,
+        duration_ms: f64,
+        outcome: Outcome,
+        code: Option<i32>,
+        #[serde(with = "cell")] labels: String,
+    }
+}
+
+record! {
+    /// The errors of one kind at one line, with the first one's message.
+    ErrorCount in "errors.csv" {
+        trial: u32,
+        #[serde(with = "cell")] operation: String,
+        #[serde(with = "cell")] location: String,
+        code: Option<i32>,
+        #[serde(with = "cell")] code_name: String,
+        #[serde(with = "cell")] labels: String,
+        count: u64,
+        #[serde(with = "cell")] message: String,
+    }
+}
+
+record! {
+    Conflict in "conflicts.csv" {
+        trial: u32,
+        #[serde(with = "cell")] collection: String,
+        #[serde(with = "cell")] filter: String,
+        #[serde(with = "cell")] location: String,
+        count: u64,
+    }
+}
+
+record! {
+    Check in "checks.csv" {
+        trial: u32,
+        #[serde(with = "cell")] name: String,
+        status: Status,
+        #[serde(with = "cell")] expected: String,
+        #[serde(with = "cell")] actual: String,
+        #[serde(with = "cell")] location: String,
+    }
+}
+
+record! {
+    /// An operation of a script, or a fault from its start until it was undone.
+    Step in "steps.csv" {
+        trial: u32,
+        start_ms: f64,
+        duration_ms: f64,
+        #[serde(with = "cell")] session: String,
+        #[serde(with = "cell")] step: String,
+        outcome: StepOutcome,
+        code: Option<i32>,
+        #[serde(with = "cell")] labels: String,
+        #[serde(with = "cell")] location: String,
+    }
+}
+
+record! {
+    Sample in "server.csv" {
+        trial: u32,
+        time_ms: f64,
+        #[serde(with = "cell")] node: String,
+        counter: String,
+        value: i64,
+    }
+}
+
+record! {
+    AppTrial in "app.csv" {
+        trial: u32,
+        fault: AppFault,
+        #[serde(with = "cell")] target: String,
+        exit_code: Option<i32>,
+        outcome: AppOutcome,
+        #[serde(with = "cell")] detail: String,
+    }
+}
+
+/// The `session` of a fault's step.
+pub const FAULT_LANE: &str = "fault";
+/// Steps that begin a transaction start with one of these.
+pub const START_STEP: &str = "startTransaction";
+pub const HELPER_STEP: &str = "withTransaction";
+/// The `operation` of an [`ErrorCount`] that is the scenario's own refusal.
+pub const REJECT_OPERATION: &str = "reject";
+
+impl Step {
+    pub fn is_fault(&self) -> bool {
+        self.session == FAULT_LANE
+    }
+
+    pub fn end_ms(&self) -> f64 {
+        self.start_ms + self.duration_ms
+    }
+}
+
+impl ErrorCount {
+    /// "WriteConflict (112)", or the message of an error that has no code.
+    pub fn cause(&self) -> String {
+        match self.code {
+            Some(code) if self.code_name.is_empty() => format!("error {code}"),
+            Some(code) => format!("{} ({code})", self.code_name),
+            None => crate::text::shortened(&self.message, 100),
+        }
+    }
+}

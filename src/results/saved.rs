@@ -1,0 +1,115 @@
+//! Reads a saved run, also one that a crash cut short.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::meta::FORMAT;
+use super::writer::{META_FILE, SOURCE_FOLDER};
+use super::{Histogram, Meta, Record, Step, Summary, latency, sheet, summary};
+use crate::problem::{Context, Place, Problem, Result};
+
+pub struct SavedRun {
+    pub folder: PathBuf,
+    pub meta: Meta,
+    pub trials: Vec<Summary>,
+}
+
+pub(super) fn read_meta(folder: &Path) -> Result<Meta> {
+    let path = folder.join(META_FILE);
+    let text = fs::read_to_string(&path).or_mistake(format!("cannot read {}", path.display()))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let broken = |error: serde_json::Error| {
+        Problem::mistake(format!("this is not the description of a run: {error}"))
+            .at(Place::new(path.display().to_string(), error.line()))
+    };
+    match serde_json::from_str::<serde_json::Value>(text).map_err(broken)?["format"].as_u64() {
+        Some(format) if format > FORMAT.into() => {
+            Err(Problem::mistake(format!("{} has format {format}, and this lab reads {FORMAT}", path.display()))
+                .help("install a newer lab"))
+        }
+        _ => serde_json::from_str(text).map_err(broken),
+    }
+}
+
+/// Without the half line that a crash or a full disk may have left.
+fn whole_lines(text: &str) -> &str {
+    &text[..text.rfind('\n').map_or(0, |end| end + 1)]
+}
+
+impl SavedRun {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let meta = read_meta(folder)?;
+        let path = folder.join(summary::FILE);
+        let text = sheet::read_text(&path)?;
+        let text = if meta.is_cut_short() { whole_lines(&text) } else { &text };
+        Ok(Self { folder: folder.to_owned(), trials: sheet::parse(text, &path.display().to_string())?, meta })
+    }
+
+    /// The label if there is one, else the id.
+    pub fn name(&self) -> &str {
+        self.meta.label.as_deref().unwrap_or(&self.meta.id)
+    }
+
+    /// Streams a table.
+    pub fn each<R: Record>(&self, mut visit: impl FnMut(R)) -> Result<()> {
+        let path = self.folder.join(R::FILE);
+        let mut reader = csv::Reader::from_path(&path).or_mistake(format!("cannot read {}", path.display()))?;
+        let mut rows = reader.deserialize().peekable();
+        while let Some(row) = rows.next() {
+            match row {
+                Ok(row) => visit(row),
+                Err(_) if self.meta.is_cut_short() && rows.peek().is_none() => {}
+                Err(error) => {
+                    let line = error.position().map_or(1, |position| position.record() as usize + 1);
+                    return Err(Problem::mistake(error.to_string()).at(Place::new(path.display().to_string(), line)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn all<R: Record>(&self) -> Result<Vec<R>> {
+        let mut rows = Vec::new();
+        self.each(|row| rows.push(row)).map(|()| rows)
+    }
+
+    /// The steps of each trial in the order in which they began.
+    pub fn steps(&self) -> Result<Vec<Step>> {
+        let mut steps: Vec<Step> = self.all()?;
+        steps.sort_by(|a, b| a.trial.cmp(&b.trial).then(a.start_ms.total_cmp(&b.start_ms)));
+        Ok(steps)
+    }
+
+    /// One histogram for each group, of the tags that `groups` puts in it.
+    pub fn latencies(&self, groups: &HashMap<String, usize>) -> Result<HashMap<usize, Histogram>> {
+        let path = self.folder.join(latency::FILE);
+        let doing = format!("cannot read {}", path.display());
+        let log = fs::read_to_string(&path).or_mistake(&doing)?;
+        latency::merge(whole_lines(&log).as_bytes(), groups).or_mistake(doing)
+    }
+
+    /// The saved scenario and its imports, in the order of their names.
+    pub fn sources(&self) -> Vec<Vec<u8>> {
+        fn below(folder: &Path) -> Vec<Vec<u8>> {
+            let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
+            entries.sort_by_key(fs::DirEntry::path);
+            let read = |entry: fs::DirEntry| match entry.file_type() {
+                Ok(kind) if kind.is_dir() => below(&entry.path()),
+                _ => fs::read(entry.path()).into_iter().collect(),
+            };
+            entries.into_iter().flat_map(read).collect()
+        }
+        below(&self.folder.join(SOURCE_FOLDER))
+    }
+
+    /// The saved text of the line that a `location` cell names.
+    pub fn source_line(&self, location: &str) -> Option<String> {
+        let (file, line) = location.rsplit_once(':')?;
+        let root = self.folder.join(SOURCE_FOLDER).canonicalize().ok()?;
+        let entry = root.join(&self.meta.file);
+        let path = entry.parent()?.join(file).canonicalize().ok().filter(|path| path.starts_with(&root))?;
+        let source = fs::read_to_string(path).ok()?;
+        Some(source.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.trim().to_owned())
+    }
+}

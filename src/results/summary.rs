@@ -1,0 +1,163 @@
+//! A row of `summary.csv`.
+
+use std::ops::{Index, IndexMut};
+
+use super::Verdict;
+use super::cell::guarded;
+
+pub const FILE: &str = "summary.csv";
+pub const PARAM_PREFIX: &str = "param_";
+
+macro_rules! figures {
+    ($($variant:ident = ($name:literal, $decimals:literal),)*) => {
+        /// A measured column of `summary.csv`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Figure { $($variant,)* }
+
+        impl Figure {
+            pub const ALL: &[Figure] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn decimals(self) -> usize {
+                match self { $(Self::$variant => $decimals,)* }
+            }
+        }
+    };
+}
+
+// No column has three decimals, which a spreadsheet could take for a group of thousands.
+figures! {
+    Requests = ("requests", 0),
+    Committed = ("committed", 0),
+    Rejected = ("rejected", 0),
+    Failed = ("failed", 0),
+    Unknown = ("unknown", 0),
+    Attempts = ("attempts", 0),
+    CommitRetries = ("commit_retries", 0),
+    Seconds = ("seconds", 4),
+    CommitsPerS = ("commits_per_s", 2),
+    P50 = ("p50_ms", 4),
+    P95 = ("p95_ms", 4),
+    P99 = ("p99_ms", 4),
+    Max = ("max_ms", 4),
+    ClientCpu = ("client_cpu_ms", 1),
+    ServerStarted = ("server_started", 0),
+    ServerCommitted = ("server_committed", 0),
+    ServerAborted = ("server_aborted", 0),
+    ServerWriteConflicts = ("server_write_conflicts", 0),
+    Duplicated = ("duplicated", 0),
+    Lost = ("lost", 0),
+}
+
+/// What sets a trial apart from the others of its run, the repeat aside.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Variant {
+    /// Empty for a script.
+    pub strategy: String,
+    pub clients: Option<u32>,
+    pub rate: Option<f64>,
+    pub params: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub run: String,
+    pub scenario: String,
+    pub trial: u32,
+    pub repeat: u32,
+    pub variant: Variant,
+    pub server_version: String,
+    pub verdict: Verdict,
+    pub figures: [Option<f64>; Figure::ALL.len()],
+}
+
+impl Variant {
+    /// Every setting but the strategy, by name.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        let clients = self.clients.map(|clients| ("clients".to_owned(), clients.to_string()));
+        let rate = self.rate.map(|rate| ("rate".to_owned(), rate.to_string()));
+        // A parameter may have the name of a flag.
+        let params = self.params.iter().map(|(name, value)| match name.to_lowercase().as_str() {
+            "clients" | "rate" => (format!("{PARAM_PREFIX}{name}"), value.clone()),
+            _ => (name.clone(), value.clone()),
+        });
+        clients.into_iter().chain(rate).chain(params).collect()
+    }
+
+    /// A spreadsheet may have changed the letter case of the name.
+    pub fn setting(&self, name: &str) -> Option<String> {
+        self.settings().into_iter().find(|(each, _)| each.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+
+    /// The names of the settings in which `variants` differ.
+    pub fn varying<'a>(variants: impl Iterator<Item = &'a Variant> + Clone) -> Vec<String> {
+        let Some(first) = variants.clone().next() else { return Vec::new() };
+        let mut names: Vec<String> = Vec::new();
+        for (name, _) in variants.clone().flat_map(Variant::settings) {
+            if !names.iter().any(|each| each.eq_ignore_ascii_case(&name)) {
+                names.push(name);
+            }
+        }
+        names.retain(|name| variants.clone().any(|variant| variant.setting(name) != first.setting(name)));
+        names
+    }
+
+    /// "loop clients=8": the strategy, and the settings named.
+    pub fn name(&self, settings: &[String]) -> String {
+        let settings = settings.iter().filter_map(|name| Some(format!("{name}={}", self.setting(name)?)));
+        let strategy = Some(self.strategy.clone()).filter(|strategy| !strategy.is_empty());
+        strategy.into_iter().chain(settings).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Summary {
+    pub fn header(params: &[String]) -> Vec<String> {
+        let fixed = ["run", "scenario", "trial", "repeat", "strategy", "clients", "rate", "server_version", "verdict"];
+        let fixed = fixed.into_iter().chain(Figure::ALL.iter().map(|figure| figure.name())).map(str::to_owned);
+        fixed.chain(params.iter().map(|name| format!("{PARAM_PREFIX}{name}"))).collect()
+    }
+
+    pub fn cells(&self) -> Vec<String> {
+        let Variant { strategy, clients, rate, params } = &self.variant;
+        let fixed = [
+            self.run.clone(),
+            self.scenario.clone(),
+            self.trial.to_string(),
+            self.repeat.to_string(),
+            strategy.clone(),
+            clients.map(|clients| clients.to_string()).unwrap_or_default(),
+            rate.map(|rate| rate.to_string()).unwrap_or_default(),
+            self.server_version.clone(),
+            self.verdict.to_string(),
+        ];
+        let figures = Figure::ALL.iter().map(|&figure| self.cell(figure));
+        let params = params.iter().map(|(_, value)| value.clone());
+        fixed.into_iter().chain(figures).chain(params).map(|text| guarded(&text).into_owned()).collect()
+    }
+
+    pub fn cell(&self, figure: Figure) -> String {
+        self[figure].map(|value| format!("{value:.*}", figure.decimals())).unwrap_or_default()
+    }
+
+    /// Whether the trial ran to its end, so that its figures can stand beside others.
+    pub fn is_whole(&self) -> bool {
+        self.verdict < Verdict::Error
+    }
+}
+
+impl Index<Figure> for Summary {
+    type Output = Option<f64>;
+
+    fn index(&self, figure: Figure) -> &Option<f64> {
+        &self.figures[figure as usize]
+    }
+}
+
+impl IndexMut<Figure> for Summary {
+    fn index_mut(&mut self, figure: Figure) -> &mut Option<f64> {
+        &mut self.figures[figure as usize]
+    }
+}

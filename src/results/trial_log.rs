@@ -1,0 +1,114 @@
+//! Everything that one trial records, on one clock.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::checks::Checks;
+use super::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
+use crate::problem::{Place, Result};
+
+pub struct TrialLog {
+    pub trial: u32,
+    pub writer: Rc<RunWriter>,
+    began: Cell<Instant>,
+    checks: RefCell<Checks>,
+    judged: Cell<bool>,
+    doubts: RefCell<Vec<String>>,
+    warnings: RefCell<Vec<Warning>>,
+}
+
+/// Warnings of one topic are reported once for a run.
+pub struct Warning {
+    pub topic: &'static str,
+    pub text: String,
+}
+
+/// What a trial's checks and doubts add up to.
+pub struct Findings {
+    pub verdict: Verdict,
+    pub reasons: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+impl TrialLog {
+    pub fn new(trial: u32, writer: Rc<RunWriter>) -> Self {
+        let (checks, judged, doubts, warnings) = Default::default();
+        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, doubts, warnings }
+    }
+
+    /// Sets time zero: setup is over, and the work begins.
+    pub fn start_clock(&self) -> Instant {
+        self.began.set(Instant::now());
+        self.began.get()
+    }
+
+    pub fn began(&self) -> Instant {
+        self.began.get()
+    }
+
+    pub fn time_ms(&self, at: Instant) -> f64 {
+        millis(at.saturating_duration_since(self.began.get()))
+    }
+
+    /// A step that ended well.
+    pub fn step(&self, session: &str, step: String, time: Range<Instant>, place: Option<&Place>) -> Step {
+        Step {
+            trial: self.trial,
+            start_ms: self.time_ms(time.start),
+            duration_ms: millis(time.end - time.start),
+            session: session.to_owned(),
+            step,
+            outcome: StepOutcome::Ok,
+            code: None,
+            labels: String::new(),
+            location: Place::cell(place),
+        }
+    }
+
+    pub fn check(&self, name: &str, held: bool, expected: String, actual: String, place: Option<&Place>) -> Result<()> {
+        self.judged.set(true);
+        self.record(name, if held { Status::Held } else { Status::Violated }, expected, actual, place)
+    }
+
+    pub fn observe(&self, name: &str, value: String, place: Option<&Place>) -> Result<()> {
+        self.record(name, Status::Observed, String::new(), value, place)
+    }
+
+    fn record(&self, name: &str, status: Status, expected: String, actual: String, at: Option<&Place>) -> Result<()> {
+        let check = Check { trial: self.trial, name: name.into(), status, expected, actual, location: Place::cell(at) };
+        self.checks.borrow_mut().record(check)
+    }
+
+    /// Whether any check has been made since this was last asked.
+    pub fn take_judged(&self) -> bool {
+        self.judged.take()
+    }
+
+    pub fn expect_violation(&self, name: String) {
+        self.checks.borrow_mut().expect_violation(name);
+    }
+
+    /// Makes the trial inconclusive, unless it turns out worse.
+    pub fn doubt(&self, reason: impl Into<String>) {
+        self.doubts.borrow_mut().push(reason.into());
+    }
+
+    pub fn warn(&self, topic: &'static str, text: impl Into<String>) {
+        self.warnings.borrow_mut().push(Warning { topic, text: text.into() });
+    }
+
+    /// Saves the checks, and judges them.
+    pub fn close(&self) -> Findings {
+        let (checks, missed) = self.checks.take().close();
+        checks.iter().for_each(|check| self.writer.add(check));
+        let reasons = [self.doubts.take(), missed].concat();
+        let verdict = match checks.iter().any(|check| check.status == Status::Violated) {
+            true => Verdict::Violated,
+            false if reasons.is_empty() => Verdict::Held,
+            false => Verdict::Inconclusive,
+        };
+        Findings { verdict, reasons, warnings: self.warnings.take() }
+    }
+}

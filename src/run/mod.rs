@@ -1,0 +1,92 @@
+//! Plans trials, and takes each through setup, work, checks and saving.
+
+mod load_figures;
+mod plan;
+mod recording;
+mod require;
+mod settings;
+pub mod site;
+mod supervisor;
+mod trial;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use plan::{RunPlan, check_flags};
+pub use recording::{Ended, Recording};
+pub use require::Requirement;
+
+use crate::cluster::Deployment;
+use crate::load::Strategy;
+use crate::notice::User;
+use crate::problem::Result;
+use crate::results::RunKind;
+
+/// The flags of `lab run`. An empty list leaves the choice to the scenario.
+pub struct Options {
+    pub set: Vec<(String, String)>,
+    pub strategies: Vec<Strategy>,
+    pub clients: Vec<u64>,
+    pub rates: Vec<f64>,
+    pub requests: Option<u64>,
+    pub duration: Option<Duration>,
+    pub deadline: Option<Duration>,
+    pub warmup: Option<Duration>,
+    pub timeout: Duration,
+    pub repeat: u32,
+    pub seed: u64,
+    pub requirements: Vec<Requirement>,
+    pub label: Option<String>,
+    pub results: PathBuf,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (set, strategies, clients, rates, requirements, results) = Default::default();
+        let (requests, duration, deadline, warmup, label) = Default::default();
+        let (timeout, repeat, seed) = (Duration::from_secs(180), 1, 1);
+        Self {
+            set,
+            strategies,
+            clients,
+            rates,
+            requests,
+            duration,
+            deadline,
+            warmup,
+            timeout,
+            repeat,
+            seed,
+            requirements,
+            label,
+            results,
+        }
+    }
+}
+
+/// Runs one scenario on one deployment, and saves the run.
+pub async fn run(plan: &RunPlan, options: &Options, deployment: &Rc<Deployment>, user: &User) -> Result<Ended> {
+    let scenario = &plan.scenario;
+    let files = scenario.files();
+    let params: Vec<String> = scenario.description.params.iter().map(|param| param.name.clone()).collect();
+    let kind = if scenario.is_script() { RunKind::Script } else { RunKind::Load };
+    let mut recording = Recording::start(&options.results, &scenario.name, kind, deployment, &params, |meta| {
+        meta.file = files[0].0.to_string_lossy().into_owned();
+        meta.about = scenario.description.about.clone();
+        meta.label = options.label.clone();
+        meta.seed = options.seed;
+        meta.settings.extend(settings::of(plan, options));
+    })?;
+    let trials = async {
+        files.iter().try_for_each(|(path, text)| recording.writer.save_source(path, text))?;
+        for each in &plan.trials {
+            let (log, mut summary) = recording.begin_trial(each.number, each.repeat, each.variant.clone());
+            let stopped = trial::run(plan, each, options, deployment, &log, &mut summary, user).await;
+            recording.end_trial(&log, summary, stopped)?;
+        }
+        Ok(())
+    };
+    let stopped = trials.await.map_err(|problem| scenario.annotate(problem));
+    Ok(recording.finish(stopped))
+}

@@ -1,0 +1,232 @@
+//! Makes trials of a scenario and the flags, and finds what is wrong with either before a cluster starts.
+
+use std::time::Duration;
+
+use bson::Document;
+use rand::seq::SliceRandom;
+
+use super::Options;
+use crate::load::{HELPER_LIMIT, Plan, Strategy};
+use crate::problem::{Problem, Result};
+use crate::results::Variant;
+use crate::scenario::{Param, Scenario};
+use crate::seed::{Purpose, Seed};
+use crate::text::thousands;
+
+const MOST_CLIENTS: u64 = 5000;
+const MOST_TRIALS: usize = 10_000;
+const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
+const DEFAULT_STRATEGIES: [&str; 3] = ["core", "loop", "cb"];
+const DEFAULT_CLIENTS: u64 = 4;
+const DEFAULT_REQUESTS: u64 = 100;
+
+pub struct RunPlan {
+    pub scenario: Scenario,
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Clone)]
+pub struct Trial {
+    pub number: u32,
+    pub repeat: u32,
+    pub params: Document,
+    pub variant: Variant,
+    /// Absent for a script.
+    pub load: Option<Plan>,
+}
+
+/// Refuses a flag that none of the scenarios would heed.
+pub fn check_flags(scenarios: &[Scenario], options: &Options) -> Result<()> {
+    let owner = if let [only] = scenarios { &only.name } else { "this set of scenarios" };
+    let mut params: Vec<&str> = Vec::new();
+    for param in scenarios.iter().flat_map(|scenario| &scenario.description.params) {
+        params.extend(Some(param.name.as_str()).filter(|name| !params.contains(name)));
+    }
+    if let Some((name, _)) = options.set.iter().find(|(name, _)| !params.contains(&name.as_str())) {
+        return Err(Problem::unknown(owner, "parameter", name, &params));
+    }
+    distinct("--set", options.set.iter().map(|(name, _)| name.clone()))?;
+    let for_loads = [
+        ("--strategy", !options.strategies.is_empty()),
+        ("--clients", !options.clients.is_empty()),
+        ("--rate", !options.rates.is_empty()),
+        ("--requests", options.requests.is_some()),
+        ("--duration", options.duration.is_some()),
+        ("--deadline", options.deadline.is_some()),
+        ("--warmup", options.warmup.is_some()),
+    ];
+    match for_loads.iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) if scenarios.iter().all(Scenario::is_script) => {
+            Err(Problem::mistake(format!("{flag} is for a load, and {owner} is scripted")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn distinct(what: &str, values: impl Iterator<Item = String>) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    match values.into_iter().find(|value| !seen.insert(value.clone())) {
+        Some(value) => {
+            Err(Problem::mistake(format!("{what} has `{value}` twice")).help("to run a variant again, use --repeat"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_size(factors: impl IntoIterator<Item = usize>) -> Result<()> {
+    match factors.into_iter().fold(1, usize::saturating_mul) {
+        trials if trials > MOST_TRIALS => Err(Problem::mistake(format!(
+            "this sweep has at least {} trials, and the limit is {}",
+            thousands(trials as u64),
+            thousands(MOST_TRIALS as u64)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+impl RunPlan {
+    pub fn new(scenario: Scenario, options: &Options) -> Result<Self> {
+        let seed = Seed(options.seed, 1);
+        let mut variants = Vec::new();
+        for (index, params) in sweep(&scenario, options)?.into_iter().enumerate() {
+            let loads = if scenario.is_script() {
+                vec![None]
+            } else {
+                loads(&scenario, &params, options)?.into_iter().map(Some).collect()
+            };
+            scenario.rehearse(&params, seed, index == 0)?;
+            variants.extend(loads.into_iter().map(|load| Trial::new(&params, load)));
+            check_size([variants.len(), options.repeat as usize])?;
+        }
+        // The first round keeps the order in which the variants were given, so that the results do too.
+        let (mut trials, mut dice) = (Vec::new(), seed.generator(Purpose::Order, &[]));
+        for repeat in 1..=options.repeat {
+            for mut trial in variants.iter().cloned() {
+                (trial.number, trial.repeat) = (trials.len() as u32 + 1, repeat);
+                trial.load.iter_mut().for_each(|load| load.seed = Seed(options.seed, repeat));
+                trials.push(trial);
+            }
+            variants.shuffle(&mut dice);
+        }
+        Ok(Self { scenario, trials })
+    }
+
+    /// The file descriptors that its largest trial takes.
+    pub fn files_needed(&self) -> u64 {
+        let clients = self.trials.iter().filter_map(|trial| trial.variant.clients).max().unwrap_or(0);
+        128 + u64::from(clients) * if self.scenario.description.uses_proxy { 3 } else { 1 }
+    }
+}
+
+impl Trial {
+    fn new(params: &Document, load: Option<Plan>) -> Self {
+        let variant = Variant {
+            strategy: load.as_ref().map(|load| load.strategy.name.clone()).unwrap_or_default(),
+            clients: load.as_ref().map(|load| load.clients),
+            rate: load.as_ref().and_then(|load| load.rate),
+            params: params.iter().map(|(name, value)| (name.clone(), Param::text(value))).collect(),
+        };
+        Self { number: 0, repeat: 0, params: params.clone(), variant, load }
+    }
+}
+
+/// Every combination of the parameters' values.
+fn sweep(scenario: &Scenario, options: &Options) -> Result<Vec<Document>> {
+    let mut params = scenario.description.params.clone();
+    for param in &mut params {
+        if let Some((_, list)) = options.set.iter().find(|(name, _)| *name == param.name) {
+            param.values = list.split(',').map(|text| param.parse(text)).collect::<Result<_>>()?;
+        }
+        distinct(&format!("the parameter {}", param.name), param.values.iter().map(Param::text))?;
+    }
+    let flags = [options.strategies.len(), options.clients.len(), options.rates.len(), options.repeat as usize];
+    check_size(params.iter().map(|param| param.values.len()).chain(flags.map(|length| length.max(1))))?;
+    Ok(params.iter().fold(vec![Document::new()], |combinations, param| {
+        let with = |so_far: &Document, value| so_far.clone().into_iter().chain([(param.name.clone(), value)]).collect();
+        combinations
+            .iter()
+            .flat_map(|so_far| param.values.iter().map(move |value| with(so_far, value.clone())))
+            .collect()
+    }))
+}
+
+fn loads(scenario: &Scenario, params: &Document, options: &Options) -> Result<Vec<Plan>> {
+    let seed = Seed(options.seed, 1);
+    let file = scenario.load_defaults(params, seed)?;
+    // A wrong value is the flag's fault if there is one, and otherwise the file's.
+    let wrong = |name: &str, is_flag: bool, wanted: &str| match is_flag {
+        true => Problem::mistake(format!("--{name} must be {wanted}")),
+        false => scenario.blame("load", Problem::mistake(format!("the load's `{name}` must be {wanted}"))),
+    };
+    fn either<T: Clone>(flag: &[T], file: Vec<T>) -> Vec<T> {
+        if flag.is_empty() { file } else { flag.to_vec() }
+    }
+    let defaults = || DEFAULT_STRATEGIES.iter().map(|name| Strategy::parse(name)).collect();
+    let strategies = either(&options.strategies, file.strategies.map_or_else(defaults, Ok)?);
+    let clients = either(&options.clients, vec![file.clients.unwrap_or(DEFAULT_CLIENTS)]);
+    let rates = either(&options.rates.iter().copied().map(Some).collect::<Vec<_>>(), vec![file.rate]);
+    let has_length_flag = options.requests.is_some() || options.duration.is_some();
+    let (requests, duration) = match (file.requests, file.duration) {
+        _ if has_length_flag => (options.requests, options.duration),
+        (None, None) => (Some(DEFAULT_REQUESTS), None),
+        given => given,
+    };
+    let (deadline, warmup) =
+        (options.deadline.or(file.deadline).unwrap_or(HELPER_LIMIT), options.warmup.unwrap_or_default());
+
+    let most_clients = format!("from 1 to {}", thousands(MOST_CLIENTS));
+    let rules = [
+        (strategies.is_empty(), "strategy", false, "a list with at least one name"),
+        (
+            clients.iter().any(|it| !(1..=MOST_CLIENTS).contains(it)),
+            "clients",
+            !options.clients.is_empty(),
+            &most_clients,
+        ),
+        (
+            rates.iter().flatten().any(|it| !RATES.contains(it)),
+            "rate",
+            !options.rates.is_empty(),
+            "from 0.001 to 1,000,000",
+        ),
+        (requests == Some(0), "requests", has_length_flag, "at least 1"),
+        (duration == Some(Duration::ZERO), "duration", has_length_flag, "more than 0"),
+        (deadline.is_zero(), "deadline", options.deadline.is_some(), "more than 0"),
+        (
+            duration.is_some_and(|duration| warmup >= duration),
+            "warmup",
+            true,
+            "shorter than the duration, which includes it",
+        ),
+    ];
+    if let Some((_, name, is_flag, wanted)) = rules.into_iter().find(|rule| rule.0) {
+        return Err(wrong(name, is_flag, wanted));
+    }
+    if strategies.iter().any(Strategy::queues) && !scenario.description.has("keys") {
+        return Err(Problem::mistake(format!(
+            "the strategy queue needs `keys`, which {} does not export",
+            scenario.name
+        ))
+        .help("name the documents that a request writes: export const keys = ({ from, to }) => [from, to];"));
+    }
+    distinct("the list of strategies", strategies.iter().map(|strategy| strategy.name.clone()))?;
+    distinct("--clients", clients.iter().map(u64::to_string))?;
+    distinct("--rate", rates.iter().flatten().map(f64::to_string))?;
+
+    let mut plans = Vec::new();
+    for (&clients, &rate) in clients.iter().flat_map(|clients| rates.iter().map(move |rate| (clients, rate))) {
+        plans.extend(strategies.iter().map(|strategy| Plan {
+            strategy: strategy.clone(),
+            clients: clients as u32,
+            options: file.options.clone(),
+            timeout: options.timeout,
+            rate,
+            requests,
+            duration,
+            deadline,
+            warmup,
+            seed,
+        }));
+    }
+    Ok(plans)
+}

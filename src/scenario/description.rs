@@ -1,0 +1,180 @@
+//! What a scenario exports, checked against `lab.d.ts`.
+
+use std::time::Duration;
+
+use bson::{Bson, Document};
+use mongodb::options::TransactionOptions;
+
+use super::sources::Sources;
+use crate::load::Strategy;
+use crate::mongo::value::{Style, number, render};
+use crate::mongo::{Fields, TRANSACTION_OPTIONS, transaction_options};
+use crate::problem::{Place, Problem, Result};
+
+const VALUES: [&str; 5] = ["about", "codes", "params", "proxy", "load"];
+const FUNCTIONS: [&str; 8] = ["load", "setup", "script", "request", "transaction", "keys", "meanwhile", "verify"];
+const LOAD_ONLY: [&str; 6] = ["load", "request", "transaction", "keys", "meanwhile", "verify"];
+const LOAD_OPTIONS: [&str; 6] = ["strategy", "clients", "requests", "duration", "rate", "deadline"];
+
+pub struct Description {
+    pub about: String,
+    pub codes: Vec<i64>,
+    pub params: Vec<Param>,
+    pub uses_proxy: bool,
+    exports: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Param {
+    pub name: String,
+    /// At least one, and all of one type.
+    pub values: Vec<Bson>,
+}
+
+/// What `load` gives.
+pub struct LoadDefaults {
+    pub strategies: Option<Vec<Strategy>>,
+    pub clients: Option<u64>,
+    pub requests: Option<u64>,
+    pub duration: Option<Duration>,
+    pub rate: Option<f64>,
+    pub deadline: Option<Duration>,
+    pub options: TransactionOptions,
+}
+
+/// The names that a module exports, from what the prelude's `describe` returned.
+pub fn export_names(described: &Document) -> Vec<String> {
+    described.values().filter_map(Bson::as_document).flat_map(Document::keys).cloned().collect()
+}
+
+/// Whether these are a helper's exports, so that a list of scenarios should leave the file out.
+pub fn is_helper(exports: &[String]) -> bool {
+    !exports.iter().any(|name| ["about", "script", "load"].contains(&name.as_str()))
+}
+
+impl Description {
+    pub fn read(mut described: Document, sources: &Sources) -> Result<Self> {
+        let exports = export_names(&described);
+        let functions = described.get_document("functions").cloned().unwrap_or_default();
+        for name in &exports {
+            let kind = functions.get_str(name).ok();
+            check_export(name, kind).map_err(|problem| problem.at(sources.find_export(name)))?;
+        }
+        let first_line = || Place::new(&sources.entry, 1);
+        check_shape(&exports)
+            .map_err(|(name, problem)| problem.at(sources.find_export(name).unwrap_or_else(first_line)))?;
+
+        let values = described.get_document_mut("values").map(std::mem::take).unwrap_or_default();
+        let mut values = Fields::new("the scenario", values, &VALUES)?;
+        let at = |name| move |problem: Problem| problem.at(sources.find_export(name));
+        let params: Document = values.take("params").map_err(at("params"))?.unwrap_or_default();
+        let param =
+            |(name, default): (String, Bson)| Param::new(&name, default).map_err(|it| it.at(sources.find_word(&name)));
+        Ok(Self {
+            about: values.take("about").map_err(at("about"))?.unwrap_or_default(),
+            codes: values.take("codes").map_err(at("codes"))?.unwrap_or_default(),
+            uses_proxy: values.take("proxy").map_err(at("proxy"))?.unwrap_or(false),
+            params: params.into_iter().map(param).collect::<Result<_>>()?,
+            exports,
+        })
+    }
+
+    pub fn has(&self, export: &str) -> bool {
+        self.exports.iter().any(|name| name == export)
+    }
+}
+
+/// `function` is the name of the export's constructor, if it is a function.
+fn check_export(name: &str, function: Option<&str>) -> Result<()> {
+    match function {
+        _ if !VALUES.contains(&name) && !FUNCTIONS.contains(&name) => {
+            let known: Vec<&str> = VALUES.iter().chain(&FUNCTIONS[1..]).copied().collect();
+            let problem = Problem::unknown("a scenario", "export", name, &known);
+            let help = problem.help.clone().unwrap_or_default();
+            Err(problem.help(format!("{help} Code to share belongs in a file of its own.")))
+        }
+        Some(_) if !FUNCTIONS.contains(&name) => Err(Problem::mistake(format!("`{name}` must not be a function"))),
+        None if !VALUES.contains(&name) => Err(Problem::mistake(format!("`{name}` must be a function"))),
+        Some("Function") | None => Ok(()),
+        Some(_) => Err(Problem::mistake(format!("`{name}` must not be async or a generator"))
+            .help("calls are synchronous, as in mongosh: remove `async` and `await`")),
+    }
+}
+
+/// An error comes with the export that it is about.
+fn check_shape(exports: &[String]) -> Result<(), (&'static str, Problem)> {
+    let has = |name: &&str| exports.iter().any(|each| each == name);
+    let help = "a scenario exports `about`, and either `script`, or `load`, `request` and `transaction`";
+    let is_script = has(&"script");
+    if let Some(extra) = LOAD_ONLY.into_iter().find(has).filter(|_| is_script) {
+        return Err((
+            extra,
+            Problem::mistake(format!("`{extra}` belongs to a load, and would never run beside `script`")).help(help),
+        ));
+    }
+    let needed = if is_script { &["about"][..] } else { &["about", "load", "request", "transaction"] };
+    match needed.iter().find(|name| !has(name)) {
+        Some(missing) => Err(("about", Problem::mistake(format!("this file does not export `{missing}`")).help(help))),
+        None => Ok(()),
+    }
+}
+
+fn type_of(value: &Bson) -> Option<&'static str> {
+    match value {
+        Bson::String(_) => Some("text"),
+        Bson::Boolean(_) => Some("true or false"),
+        Bson::Int32(_) | Bson::Double(_) => number(value).filter(|number| number.is_finite()).map(|_| "a number"),
+        _ => None,
+    }
+}
+
+impl Param {
+    fn new(name: &str, default: Bson) -> Result<Self> {
+        let values = if let Bson::Array(values) = default { values } else { vec![default] };
+        let kind = values.first().and_then(type_of);
+        if kind.is_none() || values.iter().any(|value| type_of(value) != kind) {
+            return Err(Problem::mistake(format!(
+                "the parameter `{name}` must be a number, a string or a boolean, or an array of one of these"
+            )));
+        }
+        Ok(Self { name: name.to_owned(), values })
+    }
+
+    /// A value from the command line, of the default's type.
+    pub fn parse(&self, text: &str) -> Result<Bson> {
+        let number = || text.trim().replace('_', "").parse::<f64>().ok().filter(|number| number.is_finite());
+        let value = match &self.values[0] {
+            Bson::String(_) => Some(text.into()),
+            Bson::Boolean(_) => text.trim().parse().ok().map(Bson::Boolean),
+            _ => number().map(|number| {
+                if f64::from(number as i32) == number { Bson::Int32(number as i32) } else { number.into() }
+            }),
+        };
+        let kind = type_of(&self.values[0]).unwrap_or_default();
+        value.ok_or_else(|| Problem::mistake(format!("the parameter `{}` must be {kind}, not `{text}`", self.name)))
+    }
+
+    /// A value as the command line and `summary.csv` have it.
+    pub fn text(value: &Bson) -> String {
+        value.as_str().map_or_else(|| render(value, Style::Json, 400), str::to_owned)
+    }
+}
+
+impl LoadDefaults {
+    pub fn read(value: Bson) -> Result<Self> {
+        let Bson::Document(fields) = value else {
+            return Err(Problem::mistake("`load` must be, or return, an object"));
+        };
+        let mut fields = Fields::new("load", fields, &[&LOAD_OPTIONS[..], &TRANSACTION_OPTIONS].concat())?;
+        let strategies: Option<Vec<String>> = fields.take("strategy")?;
+        Ok(Self {
+            strategies: strategies.map(|names| names.iter().map(|name| Strategy::parse(name)).collect()).transpose()?,
+            clients: fields.take("clients")?,
+            requests: fields.take("requests")?,
+            duration: fields.take("duration")?,
+            rate: fields.take("rate")?,
+            deadline: fields.take("deadline")?,
+            options: transaction_options(&mut fields)?,
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! A call that was sent and not waited for.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use bson::{Document, doc};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared};
+
+use super::lane::Reply;
+use crate::cluster::{Deployment, QUICK};
+use crate::mongo;
+use crate::problem::{Place, Problem, Result};
+use crate::scenario::call::DEFAULT_WAIT;
+
+pub struct Background {
+    pub name: String,
+    pub place: Option<Place>,
+    pub is_joined: Cell<bool>,
+    session_id: Document,
+    pub reply: Shared<LocalBoxFuture<'static, Rc<Reply>>>,
+}
+
+impl Background {
+    pub fn new(
+        name: String,
+        place: Option<Place>,
+        session_id: Document,
+        reply: impl Future<Output = Reply> + 'static,
+    ) -> Self {
+        Self { name, place, is_joined: Cell::new(false), session_id, reply: reply.map(Rc::new).boxed_local().shared() }
+    }
+
+    pub fn reply_now(&self) -> Option<Rc<Reply>> {
+        tokio::task::unconstrained(self.reply.clone()).now_or_never()
+    }
+
+    /// Asks the server, and does not guess from a sleep.
+    pub async fn is_blocked(&self, deployment: &Deployment) -> Result<bool> {
+        let mut sightings = 0;
+        let answer = crate::wait::until(DEFAULT_WAIT, async || {
+            let is_held_up = match self.is_held_up(deployment).await {
+                Ok(is_held_up) => is_held_up,
+                Err(problem) => return Some(Err(problem)),
+            };
+            // Twice in a row, since any operation may wait for a lock for a moment.
+            sightings = if is_held_up { sightings + 1 } else { 0 };
+            if self.reply_now().is_some() { Some(Ok(false)) } else { (sightings == 2).then_some(Ok(true)) }
+        });
+        answer.await.unwrap_or_else(|| {
+            let waited = crate::text::span(DEFAULT_WAIT);
+            Err(Problem::inconclusive(format!(
+                "`{}` neither ended nor was held up by a lock or a conflict within {waited}",
+                self.name
+            )))
+        })
+    }
+
+    async fn is_held_up(&self, deployment: &Deployment) -> Result<bool> {
+        let id = self.session_id.get("id");
+        // An index is built by a thread of the server's own, which keeps only a copy of the command.
+        let is_ours = doc! { "$or": [{ "lsid.id": id }, { "command.lsid.id": id }] };
+        let is_waiting = doc! { "$or": [{ "waitingForLock": true }, { "writeConflicts": { "$gt": 0 } }, { "prepareReadConflicts": { "$gt": 0 } }] };
+        let pipeline = [
+            doc! { "$currentOp": { "allUsers": true } },
+            doc! { "$match": { "$and": [is_ours, is_waiting] } },
+            doc! { "$project": { "opid": 1 } },
+        ];
+        let admin = deployment.client.database("admin");
+        match mongo::answered(QUICK, async move { admin.aggregate(pipeline).await?.advance().await }).await {
+            Err(failure) if failure.is_unauthorized() => {
+                Err(Problem::inconclusive("blocked() reads $currentOp, which this user may not")
+                    .help("the role clusterMonitor allows it"))
+            }
+            found => Ok(found.unwrap_or(false)),
+        }
+    }
+}

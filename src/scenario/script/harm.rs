@@ -1,0 +1,64 @@
+//! Turns a script's request for a fault into the fault.
+
+use std::rc::Rc;
+
+use super::lab::Props;
+use crate::fault::{FailCommand, Fault, Kill, LoseReplies, Nodes, Pause, SetParameter, StepDown};
+use crate::problem::{Place, Problem, Result};
+use crate::scenario::call::Harm;
+
+pub fn needs_proxy() -> Problem {
+    Problem::mistake("loseReplies needs the wire proxy").help("add `export const proxy = true;` to the scenario")
+}
+
+#[derive(Default)]
+pub struct Harms {
+    /// The server has one `failCommand`, so a new one takes the place of the last.
+    fail_command: Option<(Rc<FailCommand>, usize)>,
+}
+
+impl Harms {
+    /// Returns the number by which to undo it.
+    pub async fn inflict(&mut self, harm: Harm, props: &Props, place: Option<Place>) -> Result<usize> {
+        let (faults, scene) = (&props.faults, &props.faults.scene);
+        let deployment = &scene.deployment;
+        let fault: Rc<dyn Fault> = match harm {
+            Harm::Pause(nodes) => {
+                deployment.members("pause")?;
+                Rc::new(Pause { nodes, members: nodes.resolve(deployment).await? })
+            }
+            Harm::Kill(nodes) => {
+                deployment.members("kill")?;
+                Rc::new(Kill { nodes, members: nodes.resolve(deployment).await? })
+            }
+            Harm::SetParameter(name, value) => {
+                deployment.require_faults("setParameter")?;
+                Rc::new(SetParameter::new(name, value))
+            }
+            Harm::LoseReplies(command, when) => {
+                Rc::new(LoseReplies::new(props.wire.clone().ok_or_else(needs_proxy)?, command, when))
+            }
+            Harm::StepDown => {
+                deployment.require_faults("stepDown")?;
+                let fault = Rc::new(StepDown { primary: Nodes::Primary.resolve(deployment).await?[0] });
+                let number = faults.inject(fault.clone(), place).await?;
+                fault.successor(deployment).await?;
+                return faults.undo(number).await.map(|()| number);
+            }
+            Harm::FailCommand(data, when) => {
+                deployment.require_faults("failCommand")?;
+                if let Some((last, number)) = self.fail_command.take().filter(|(last, _)| last.is_standing(scene)) {
+                    if !last.is_spent(scene).await {
+                        return Err(Problem::mistake("the server has room for one failCommand at a time")
+                            .help("undo the first one"));
+                    }
+                    faults.undo(number).await?;
+                }
+                let fault = Rc::new(FailCommand::new(data, when));
+                let number = faults.inject(fault.clone(), place).await?;
+                return Ok(self.fail_command.insert((fault, number)).1);
+            }
+        };
+        faults.inject(fault, place).await
+    }
+}

@@ -1,0 +1,184 @@
+//! A session, owned by a task of its own. The script sends it orders, and may stop waiting for them
+//! without cutting a driver call short.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use bson::{Bson, Document};
+use mongodb::error::Error;
+use mongodb::options::TransactionOptions;
+use mongodb::{ClientSession, Database};
+use tokio::sync::{mpsc, oneshot};
+
+use super::timeline::{Flight, Timeline};
+use crate::mongo::{Failure, Output, Watch};
+use crate::problem::{Context, Place, Result};
+use crate::results::{HELPER_STEP, START_STEP};
+use crate::scenario::Stage;
+use crate::scenario::call::Command;
+
+const COMMIT: &str = "commitTransaction";
+
+pub type Reply = Result<Output, Failure>;
+
+pub struct Lane {
+    pub name: String,
+    pub session_id: Document,
+    pub watch: Watch,
+    orders: mpsc::UnboundedSender<Order>,
+}
+
+enum Order {
+    Send(Command, Option<Flight>, oneshot::Sender<Reply>),
+    WithTransaction(Box<TransactionOptions>, Option<Place>, oneshot::Sender<Turn>),
+    BodyEnded(Result<(), Option<Box<Failure>>>, oneshot::Sender<Turn>),
+}
+
+/// What the driver's helper wants next.
+pub enum Turn {
+    RunBody,
+    /// An error is the helper's own. If the body threw, the script has that error already.
+    Done(Option<Failure>),
+}
+
+impl Command {
+    fn method(&self) -> &'static str {
+        match self {
+            Self::Operate(operation) => operation.method,
+            Self::Start(_) => START_STEP,
+            Self::Commit => COMMIT,
+            Self::Abort => "abortTransaction",
+        }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        if let Self::Operate(operation) = self { operation.describe() } else { self.method().to_owned() }
+    }
+
+    pub(super) async fn admitted(self, stage: &Stage) -> Result<Self> {
+        if let Self::Operate(operation) = &self {
+            stage.admit(operation).await?;
+        }
+        Ok(self)
+    }
+}
+
+impl Lane {
+    /// Without a timeline it stands for calls outside any session, which are not causally consistent.
+    pub async fn open(database: &Database, name: String, timeline: Option<Rc<Timeline>>) -> Result<Self> {
+        let session = database.client().start_session().causal_consistency(timeline.is_some()).await;
+        let mut session = session.map_err(Failure::from).or_trouble("cannot start a session")?;
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let lane = Self { name: name.clone(), session_id: session.id().clone(), watch: Watch::default(), orders };
+        let mut clerk = Clerk { database: database.clone(), watch: lane.watch.clone(), name, timeline, inbox };
+        tokio::task::spawn_local(lane.watch.over(async move { clerk.serve(&mut session).await }));
+        Ok(lane)
+    }
+
+    fn order<T, F: FnOnce(oneshot::Sender<T>) -> Order>(&self, order: F) -> impl Future<Output = T> + use<T, F> {
+        let (reply, replied) = oneshot::channel();
+        let _ = self.orders.send(order(reply));
+        async { replied.await.expect("the clerk answers every order") }
+    }
+
+    /// Sends at once, whether or not the reply is waited for.
+    pub fn send(&self, command: Command, flight: Option<Flight>) -> impl Future<Output = Reply> + use<> {
+        self.order(|reply| Order::Send(command, flight, reply))
+    }
+
+    pub async fn with_transaction(&self, options: Box<TransactionOptions>, place: Option<Place>) -> Turn {
+        self.order(|reply| Order::WithTransaction(options, place, reply)).await
+    }
+
+    pub async fn body_ended(&self, result: Result<(), Option<Box<Failure>>>) -> Turn {
+        self.order(|reply| Order::BodyEnded(result, reply)).await
+    }
+}
+
+struct Clerk {
+    database: Database,
+    watch: Watch,
+    name: String,
+    timeline: Option<Rc<Timeline>>,
+    inbox: mpsc::UnboundedReceiver<Order>,
+}
+
+type BodyEnd = (Result<(), Option<Box<Failure>>>, oneshot::Sender<Turn>);
+
+impl Clerk {
+    /// Carries out orders until the body of a transaction ends, or the lane is dropped.
+    async fn serve(&mut self, session: &mut ClientSession) -> Option<BodyEnd> {
+        loop {
+            match self.inbox.recv().await? {
+                Order::Send(command, flight, reply) => drop(reply.send(self.send(session, command, flight).await)),
+                Order::WithTransaction(options, place, reply) => {
+                    Box::pin(self.with_transaction(session, *options, place, reply)).await
+                }
+                Order::BodyEnded(result, reply) => return Some((result, reply)),
+            }
+        }
+    }
+
+    async fn send(&self, session: &mut ClientSession, command: Command, flight: Option<Flight>) -> Reply {
+        let (method, retries) = (command.method(), self.watch.commit_retries());
+        let nothing = |result: mongodb::error::Result<()>| Ok(result.map(|()| Output::Value(Bson::Undefined))?);
+        let is_repeat = self.watch.has_sent_commit();
+        let reply = match command {
+            Command::Operate(operation) => operation.run(&self.database, session).await.map(|done| done.output),
+            Command::Start(options) => {
+                nothing(session.start_transaction().with_options(*options).await.inspect(|()| drop(self.watch.take())))
+            }
+            Command::Commit => nothing(session.commit_transaction().await),
+            Command::Abort => nothing(session.abort_transaction().await),
+        };
+        if let Some(flight) = flight {
+            if self.watch.commit_retries() - retries > u64::from(is_repeat) {
+                flight.append(" (the driver sent it twice)");
+            }
+            flight.land(reply.as_ref().err().map(|failure| (method, failure)));
+        }
+        reply
+    }
+
+    async fn with_transaction(
+        &mut self,
+        session: &mut ClientSession,
+        options: TransactionOptions,
+        place: Option<Place>,
+        reply: oneshot::Sender<Turn>,
+    ) {
+        let (mut reply, mut attempts, mut threw) = (Some(reply), 0, false);
+        let result = session.start_transaction().with_options(options).and_run2(async |session| {
+            self.record_commits(attempts > 0, place.as_ref());
+            attempts += 1;
+            self.record(
+                format!("{HELPER_STEP}, attempt {attempts}"),
+                Instant::now()..Instant::now(),
+                place.as_ref(),
+                None,
+            );
+            reply.take().map(|reply| reply.send(Turn::RunBody));
+            let (result, next) = self.serve(session).await.ok_or_else(|| Error::custom(()))?;
+            (reply, threw) = (Some(next), result.is_err());
+            result.map_err(|failure| failure.map_or_else(|| Error::custom(()), |failure| failure.into_driver_error()))
+        });
+        let failure = result.await.err().filter(|_| !threw).map(Failure::from);
+        self.record_commits(attempts > 0, place.as_ref());
+        reply.map(|reply| reply.send(Turn::Done(failure)));
+    }
+
+    /// The helper's commits are seen only on the wire.
+    fn record_commits(&self, are_helpers: bool, place: Option<&Place>) {
+        for commit in self.watch.take().commits.into_iter().filter(|_| are_helpers) {
+            if let Some((end, result)) = commit.end {
+                self.record(COMMIT.to_owned(), commit.sent..end, place, result.as_ref().err());
+            }
+        }
+    }
+
+    fn record(&self, what: String, time: std::ops::Range<Instant>, place: Option<&Place>, failure: Option<&Failure>) {
+        if let Some(timeline) = &self.timeline {
+            timeline.record(&self.name, what, time, place, failure.map(|failure| (COMMIT, failure)));
+        }
+    }
+}

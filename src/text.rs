@@ -1,0 +1,106 @@
+//! Wording that every layer shares.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+
+/// The known name that `name` is probably a misspelling of.
+pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
+    let distance = |each: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &each.to_lowercase());
+    let nearest = known.iter().copied().min_by_key(|each| distance(each))?;
+    (distance(nearest) <= nearest.len().max(3) / 3).then_some(nearest)
+}
+
+/// Help for an unknown name: "did you mean `wallets`? Its parameters are wallets, balance and skew."
+pub fn suggest(name: &str, known: &[&str], these: &str) -> String {
+    let choices = if known.is_empty() { "none".to_owned() } else { listed(known) };
+    match nearest(name, known) {
+        Some(nearest) => format!("did you mean `{nearest}`? {these} are {choices}."),
+        None => format!("{these} are {choices}."),
+    }
+}
+
+/// "a, b and c"
+pub fn listed(items: &[impl AsRef<str>]) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// "1,200"
+pub fn thousands(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
+/// "1 request", "1,200 requests"
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn span(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}
+
+/// Cuts `text` to `most` characters, and marks the cut.
+pub fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// One line that a terminal shows as it is: control characters and direction overrides are spelt out.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for each in text.chars() {
+        if each.is_control() || matches!(each, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(each.escape_default());
+        } else {
+            line.push(each);
+        }
+    }
+    line
+}
+
+/// Hides the secrets of any connection string in `text`.
+pub fn redacted(text: &str) -> String {
+    static SECRETS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"(://[^:/@\s]*:)\S*(@)", r"(?i)([?&](?:\w*password|authMechanismProperties)=)[^&\s]*()"]
+            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    SECRETS.iter().fold(text.to_owned(), |text, secret| secret.replace_all(&text, "${1}***${2}").into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_near_miss_gets_a_suggestion_and_a_far_one_does_not() {
+        let known = ["wallets", "balance", "skew"];
+        assert_eq!(nearest("walets", &known), Some("wallets"));
+        assert_eq!(nearest("Skew", &known), Some("skew"));
+        assert_eq!(nearest("accounts", &known), None);
+    }
+
+    #[test]
+    fn secrets_are_hidden_even_when_they_are_not_escaped() {
+        assert_eq!(redacted("mongodb://ann:p@ss/w@db:1/x"), "mongodb://ann:***@db:1/x");
+        assert_eq!(
+            redacted("mongodb://db/?tlsCertificateKeyFilePassword=x&w=1"),
+            "mongodb://db/?tlsCertificateKeyFilePassword=***&w=1"
+        );
+        assert_eq!(redacted("mongodb://127.0.0.1:1,127.0.0.1:2/"), "mongodb://127.0.0.1:1,127.0.0.1:2/");
+    }
+
+    #[test]
+    fn escape_sequences_are_spelt_out() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+}

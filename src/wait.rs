@@ -1,0 +1,25 @@
+//! Waiting for conditions, with a limit.
+
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(25);
+
+/// Asks `probe` until it has an answer, or `limit` has passed.
+pub async fn until<T>(limit: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    loop {
+        if let Some(answer) = probe().await {
+            return Some(answer);
+        }
+        if began.elapsed() >= limit {
+            return None;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Waits at most `limit` for `work`, which goes on in the background if it takes longer. The driver
+/// has no operation timeout, and its futures must not be dropped half-way.
+pub async fn within<T: 'static>(limit: Duration, work: impl Future<Output = T> + 'static) -> Option<T> {
+    tokio::time::timeout(limit, tokio::task::spawn_local(work)).await.ok()?.ok()
+}
