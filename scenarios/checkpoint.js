@@ -70,6 +70,12 @@ function trial(lab, way, steps) {
 export function script(lab, { steps }) {
   const [after, inside, idempotent] = Object.keys(WAYS).map((way) => trial(lab, way, steps));
   check("a checkpoint after the step pays twice if the crash comes between them", after.paidTwice, steps);
-  check("in the step's transaction it never does, and repeats one step at most", inside, { paidTwice: 0, mostRepeated: 1 });
-  check("idempotent steps never do either, but repeat the job from its start", idempotent, { paidTwice: 0, mostRepeated: steps });
+  check("in the step's transaction it never does, and repeats one step at most", inside, {
+    paidTwice: 0,
+    mostRepeated: 1,
+  });
+  check("idempotent steps never do either, but repeat the job from its start", idempotent, {
+    paidTwice: 0,
+    mostRepeated: steps,
+  });
 }

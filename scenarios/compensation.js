@@ -15,7 +15,7 @@ export function setup(db) {
 }
 
 /** The coordinator calls the step, and then records that it has. It cannot do both at once. */
-function compensate(db, order, refund, { crash } = {}) {
+function compensate(db, order, refund, { crash = false } = {}) {
   if (db.orders.findOne({ _id: order }).state !== "refund due") return;
   refund(order);
   if (crash) throw new Crash();
@@ -35,7 +35,11 @@ export function script(lab) {
 
   interruptAndRepeat("bob", (order) =>
     payments.withTransaction(() => {
-      const record = payments.db.refunds.updateOne({ _id: order }, { $setOnInsert: { amount: PRICE } }, { upsert: true });
+      const record = payments.db.refunds.updateOne(
+        { _id: order },
+        { $setOnInsert: { amount: PRICE } },
+        { upsert: true },
+      );
       if (record.upsertedCount === 1) add(payments.db, order, PRICE);
     }),
   );

@@ -5,7 +5,12 @@ export const codes = [24];
 export const params = { ...wallets.params, wallets: 1000, hold: 1500 };
 export { keys, request, setup, transaction } from "./hot-wallets.js";
 
-export const load = ({ hold }) => ({ ...wallets.load, strategy: ["core", "cb"], requests: undefined, duration: hold + 5000 });
+export const load = ({ hold }) => ({
+  ...wallets.load,
+  strategy: ["core", "cb"],
+  requests: undefined,
+  duration: hold + 5000,
+});
 
 let isIndexBuilt = false;
 
@@ -20,8 +25,10 @@ export function meanwhile(lab, { hold }) {
   const index = lab.background("index build", () => lab.db.wallets.createIndex({ owner: 1 }));
   check("the index waits for a transaction that has only read", index.blocked());
   probe.startTransaction();
-  expectError("every new transaction waits behind the index, and times out", { code: 24, label: "TransientTransactionError" }, () =>
-    probe.db.wallets.findOne(),
+  expectError(
+    "every new transaction waits behind the index, and times out",
+    { code: 24, label: "TransientTransactionError" },
+    () => probe.db.wallets.findOne(),
   );
   probe.abortTransaction();
 
@@ -29,7 +36,10 @@ export function meanwhile(lab, { hold }) {
   sleep(hold / 2);
   const before = balances();
   sleep(hold / 2);
-  check("no transfer commits while it lasts", balances().every((wallet, id) => wallet.balance === before[id].balance));
+  check(
+    "no transfer commits while it lasts",
+    balances().every((wallet, id) => wallet.balance === before[id].balance),
+  );
 
   report.commitTransaction();
   index.join();

@@ -1,6 +1,7 @@
 import * as wallets from "./hot-wallets.js";
 
-export const about = "Hot wallets while the primary is killed: how long do commits stop, and what does each strategy lose?";
+export const about =
+  "Hot wallets while the primary is killed: how long do commits stop, and what does each strategy lose?";
 export const codes = [112, 251];
 export { keys, load, params, request } from "./hot-wallets.js";
 
@@ -23,7 +24,11 @@ export function meanwhile(lab) {
 export function verify(db, params, history) {
   wallets.verify(db, params, history);
 
-  const times = db.transfers.find().sort({ at: 1 }).toArray().map(({ at }) => at.getTime());
+  const times = db.transfers
+    .find()
+    .sort({ at: 1 })
+    .toArray()
+    .map(({ at }) => at.getTime());
   const longestGap = times.reduce((longest, time, index) => Math.max(longest, time - (times[index - 1] ?? time)), 0);
   observe("ms without a commit", longestGap);
   // The others wait electionTimeoutMillis, 10 s, from the last that they heard of the primary.

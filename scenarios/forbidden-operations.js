@@ -6,6 +6,7 @@ export function setup(db) {
   db.createCollection("capped", { capped: true, size: 4096 });
 }
 
+/** @type {[what: string, code: number, operation: (db: Db) => unknown, options?: TransactionOptions][]} */
 const REFUSED = [
   ["createIndex on an existing collection", 263, (db) => db.wallets.createIndex({ balance: 1 })],
   ["the count command", 263, (db) => db.runCommand({ count: "wallets" })],
@@ -16,7 +17,12 @@ const REFUSED = [
   ["a write to a capped collection", 263, (db) => db.capped.insertOne({})],
   ["a read of the local database", 263, (db) => db.getSiblingDB("local").startup_log.findOne()],
   ["a write to system.js", 50791, (db) => db.getCollection("system.js").insertOne({ _id: "f" })],
-  ["create under snapshot read concern", 72, (db) => db.createCollection("snap"), { readConcern: { level: "snapshot" } }],
+  [
+    "create under snapshot read concern",
+    72,
+    (db) => db.createCollection("snap"),
+    { readConcern: { level: "snapshot" } },
+  ],
 ];
 
 export function script(lab) {

@@ -2,7 +2,8 @@
 
 import * as payments from "./lib/payments.js";
 
-export const about = "A caller that reruns on any error: no key, a fresh key on each send, or a stable key in the same transaction?";
+export const about =
+  "A caller that reruns on any error: no key, a fresh key on each send, or a stable key in the same transaction?";
 export const params = { ...payments.params, key: ["none", "fresh", "stable"] };
 export const proxy = true;
 export const load = { ...payments.load, strategy: ["rerun"] };

@@ -1,13 +1,20 @@
 import { add, balance, NO_SUCH_TRANSACTION, START } from "./lib/bank.js";
 
-export const about = "A transaction outlives transactionLifetimeLimitSeconds: what does the client see, and does a retry help?";
+export const about =
+  "A transaction outlives transactionLifetimeLimitSeconds: what does the client see, and does a retry help?";
 export const codes = [251, 290];
 export const params = { lifetime: 5 };
 export { setup } from "./lib/bank.js";
 
 const EXPIRED = { id: 20707 };
 const many = { $range: [0, 100_000] };
-const ENDLESS_QUERY = [{ $set: { a: many } }, { $unwind: "$a" }, { $set: { b: many } }, { $unwind: "$b" }, { $count: "n" }];
+const ENDLESS_QUERY = [
+  { $set: { a: many } },
+  { $unwind: "$a" },
+  { $set: { b: many } },
+  { $unwind: "$b" },
+  { $count: "n" },
+];
 
 export function script(lab, { lifetime }) {
   const session = lab.session("slow");

@@ -6,7 +6,7 @@ export { setup } from "./lib/bank.js";
 
 // The driver sends a commit or a single write again by itself, once.
 const PAST_THE_DRIVER = { times: 2 };
-const SILENCE = { kind: "network", label: UNKNOWN };
+const SILENCE = Object.freeze({ kind: "network", label: UNKNOWN });
 
 export function script(lab) {
   const session = lab.session("client");
@@ -26,7 +26,11 @@ export function script(lab) {
   reply.undo();
   check("but the money has moved", balance(lab.db, "cat"), START - 100);
   session.commitTransaction();
-  check("sending the commit again is right for both", [balance(lab.db, "bob"), balance(lab.db, "dan")], [START + 100, START + 100]);
+  check(
+    "sending the commit again is right for both",
+    [balance(lab.db, "bob"), balance(lab.db, "dan")],
+    [START + 100, START + 100],
+  );
 
   // The driver's resend has the same session and number, by which the server knows it. The application's has not.
   lab.loseReplies("update", { times: 1 });
@@ -34,7 +38,9 @@ export function script(lab) {
   check("the driver's own resend of a single write is applied once", balance(lab.db, "bob"), START + 101);
 
   lab.loseReplies("update", PAST_THE_DRIVER);
-  expectError("when that reply is lost too, the application hears of it", { kind: "network" }, () => add(lab.db, "dan", 1));
+  expectError("when that reply is lost too, the application hears of it", { kind: "network" }, () =>
+    add(lab.db, "dan", 1),
+  );
   add(lab.db, "dan", 1);
   check("and the application's resend is applied twice", balance(lab.db, "dan"), START + 102);
 }

@@ -21,10 +21,23 @@ export function script(lab, { documents }) {
   });
   const entries = large.oplog();
   check("20 MB commit as two entries", entries.length, 2);
-  check("each is under 16 MiB", entries.every((each) => bsonsize(each) < 16 * MIB));
-  check("only the last one commits", entries.map((each) => each.o.partialTxn ?? false), [true, false]);
+  check(
+    "each is under 16 MiB",
+    entries.every((each) => bsonsize(each) < 16 * MIB),
+  );
+  check(
+    "only the last one commits",
+    entries.map((each) => each.o.partialTxn ?? false),
+    [true, false],
+  );
   check("they are still one transaction", new Set(entries.map((each) => each.txnNumber)).size, 1);
   check("every document is there", lab.db.files.countDocuments({ padding: { $exists: true } }), documents);
-  observe("operations in each entry", entries.map((each) => each.o.applyOps.length));
-  observe("MiB in each entry", entries.map((each) => Number((bsonsize(each) / MIB).toFixed(2))));
+  observe(
+    "operations in each entry",
+    entries.map((each) => each.o.applyOps.length),
+  );
+  observe(
+    "MiB in each entry",
+    entries.map((each) => Number((bsonsize(each) / MIB).toFixed(2))),
+  );
 }

@@ -7,10 +7,14 @@ const AMOUNTS = [10, 20, 30, 40];
 const BATCH = 2;
 
 /** Sends a batch, and only then saves its position. A crash in between sends the batch again. */
-function relay(db, name, deliver, { crash } = {}) {
+function relay(db, name, deliver, { crash = false } = {}) {
   for (;;) {
     const after = db.relays.findOne({ _id: name })?.position ?? 0;
-    const batch = db.outbox.find({ _id: { $gt: after } }).sort({ _id: 1 }).limit(BATCH).toArray();
+    const batch = db.outbox
+      .find({ _id: { $gt: after } })
+      .sort({ _id: 1 })
+      .limit(BATCH)
+      .toArray();
     if (batch.length === 0) return;
     batch.forEach(deliver);
     if (crash) throw new Crash();
@@ -39,14 +43,21 @@ export function script(lab) {
   /** The event's own id, not one that the relay made for this send, stored with its effect. */
   const once = (name, apply) => (event) =>
     consumer.withTransaction(() => {
-      const seen = db.inbox.updateOne({ _id: { name, event: event._id } }, { $setOnInsert: { at: new Date() } }, { upsert: true });
+      const seen = db.inbox.updateOne(
+        { _id: { name, event: event._id } },
+        { $setOnInsert: { at: new Date() } },
+        { upsert: true },
+      );
       if (seen.upsertedCount === 1) apply(event);
     });
 
   relayWithRestart("naive", (event) => add(db, "bob", event.amount));
   check("a restarted relay sends its last batch again", balance(lab.db, "bob"), truth + 10 + 20);
 
-  relayWithRestart("careful", once("careful", (event) => add(db, "cat", event.amount)));
+  relayWithRestart(
+    "careful",
+    once("careful", (event) => add(db, "cat", event.amount)),
+  );
   check("a consumer that deduplicates on the event's id applies each once", balance(lab.db, "cat"), truth);
 
   const late = lab.db.outbox.find().sort({ _id: -1 }).toArray();

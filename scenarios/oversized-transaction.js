@@ -1,6 +1,7 @@
 import { MAJORITY } from "./lib/bank.js";
 
-export const about = "A transaction that does not fit in the storage engine's cache: how far does it get, and what does fit?";
+export const about =
+  "A transaction that does not fit in the storage engine's cache: how far does it get, and what does fit?";
 export const codes = [388];
 // The size of the data, as a share of the cache that --cache sets.
 export const params = { share: 0.75 };

@@ -6,7 +6,8 @@
 
 import * as wallets from "./hot-wallets.js";
 
-export const about = "Why does the driver's helper need fewer attempts than the manual's loop, and can anything beat it?";
+export const about =
+  "Why does the driver's helper need fewer attempts than the manual's loop, and can anything beat it?";
 export const codes = [112];
 export const load = { ...wallets.load, strategy: ["loop", "cb", "backoff", "queue"], clients: 8, requests: 75 };
 export { keys, params, request, setup, transaction } from "./hot-wallets.js";

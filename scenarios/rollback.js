@@ -17,13 +17,17 @@ export function script(lab) {
 
   const primary = lab.kill("primary");
   secondaries.undo();
-  until("the others elect a primary", () => {
-    try {
-      return lab.db.wallets.findOne();
-    } catch (error) {
-      if (error.kind !== "network") throw error;
-    }
-  }, 90_000);
+  until(
+    "the others elect a primary",
+    () => {
+      try {
+        return lab.db.wallets.findOne();
+      } catch (error) {
+        if (error.kind !== "network") throw error;
+      }
+    },
+    90_000,
+  );
   check("after the failover it is gone", balances("cat", "dan"), [START, START]);
   check("the majority commit is not", balances("ann", "bob"), [START - 100, START + 100]);
 

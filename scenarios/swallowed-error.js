@@ -1,7 +1,8 @@
 import { add, balance, Crash, crashes, NO_SUCH_TRANSACTION, START } from "./lib/bank.js";
 import * as bank from "./lib/bank.js";
 
-export const about = "The code catches a duplicate key and carries on: why does the commit fail, and the retry never end?";
+export const about =
+  "The code catches a duplicate key and carries on: why does the commit fail, and the retry never end?";
 export const codes = [251, 11000];
 
 export function setup(db) {
@@ -31,7 +32,10 @@ export function script(lab) {
       if (error.code !== 11000) throw error;
     }
   }
-  check("so with the error swallowed, withTransaction runs on", crashes(() => session.withTransaction(swallowing)));
+  check(
+    "so with the error swallowed, withTransaction runs on",
+    crashes(() => session.withTransaction(swallowing)),
+  );
   check("and nothing commits", balance(lab.db, "ann"), START);
 
   session.withTransaction(() => {

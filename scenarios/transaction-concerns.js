@@ -1,6 +1,7 @@
 import { add, balance, MAJORITY, START, UNKNOWN } from "./lib/bank.js";
 
-export const about = "Read concern, write concern and read preference belong to the transaction, not to its statements.";
+export const about =
+  "Read concern, write concern and read preference belong to the transaction, not to its statements.";
 export const codes = [64, 72];
 export { setup } from "./lib/bank.js";
 
@@ -9,7 +10,9 @@ export function script(lab) {
   const { db } = session;
 
   session.startTransaction();
-  expectError("the driver refuses a statement's own write concern", { kind: "client" }, () => add(db, "ann", 1, MAJORITY));
+  expectError("the driver refuses a statement's own write concern", { kind: "client" }, () =>
+    add(db, "ann", 1, MAJORITY),
+  );
   expectError("and its own read concern", { kind: "client" }, () =>
     db.wallets.findOne({}, null, { readConcern: { level: "majority" } }),
   );

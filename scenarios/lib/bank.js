@@ -3,8 +3,8 @@
 export const START = 1000;
 export const TRANSIENT = "TransientTransactionError";
 export const UNKNOWN = "UnknownTransactionCommitResult";
-export const CONFLICT = { code: 112, label: TRANSIENT };
-export const NO_SUCH_TRANSACTION = { code: 251, label: TRANSIENT };
+export const CONFLICT = Object.freeze({ code: 112, label: TRANSIENT });
+export const NO_SUCH_TRANSACTION = Object.freeze({ code: 251, label: TRANSIENT });
 export const MAJORITY = { writeConcern: { w: "majority" } };
 
 export function setup(db) {

@@ -109,7 +109,8 @@ impl Claim {
 
     /// The claim, if no living command has it.
     pub(super) fn if_free(folder: &Path) -> Option<Self> {
-        let lock = open_lock(&folder.join("lock")).ok()?;
+        // Not created, which would get in the way of an owner that is removing the folder.
+        let lock = File::open(folder.join("lock")).ok()?;
         try_lock(&lock).ok()?.then(|| Self { folder: folder.to_owned(), _lock: lock })
     }
 
@@ -130,7 +131,10 @@ impl Claim {
         !self.journal::<serde_json::Value>().is_empty()
     }
 
+    /// The members' data goes before the record, so that a removal that is cut short is swept up later.
     pub(super) fn delete(&self) -> Result<()> {
-        fs::remove_dir_all(&self.folder).or_trouble(format!("cannot remove {}", self.folder.display()))
+        let entries = self.folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut folders = entries.filter(|path| path.is_dir()).chain([self.folder.clone()]);
+        folders.try_for_each(fs::remove_dir_all).or_trouble(format!("cannot remove {}", self.folder.display()))
     }
 }

@@ -47,8 +47,9 @@ struct Pair<'a> {
     other: Group<'a>,
 }
 
+/// A script has no figures to compare.
 fn whole(trials: &[Summary]) -> impl Iterator<Item = &Summary> {
-    trials.iter().filter(|trial| trial.is_whole())
+    trials.iter().filter(|trial| trial.is_whole() && !trial.variant.strategy.is_empty())
 }
 
 impl Comparison {

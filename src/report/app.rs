@@ -1,7 +1,5 @@
 //! What each fault did to the user's program, and what to do about it.
 
-use std::collections::HashMap;
-
 use super::{Block, Mark, Table, timeline};
 use crate::problem::Result;
 use crate::results::{AppFault, AppOutcome, AppTrial, Check, SavedRun, Step, Verdict};
@@ -31,7 +29,7 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         let fault = ours.iter().position(|step| step.is_fault()).unwrap_or(ours.len());
         let around = ours.into_iter().skip(fault.saturating_sub(STEPS_BEFORE)).filter(|step| !step.is_fault());
         let around: Vec<Step> = around.take(fault.min(STEPS_BEFORE) + STEPS_AFTER).cloned().collect();
-        blocks.push(Block::Table(timeline::table(&around, "", &HashMap::new())));
+        blocks.push(Block::Table(timeline::table(&around, "", &[])));
         blocks.push(Block::Text(vec![
             format!("remedy: {}", remedy(trial)),
             format!("output: {}", run.folder.join(format!("output/trial-{}.log", trial.trial)).display()),

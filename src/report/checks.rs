@@ -23,6 +23,7 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
         groups.sort_by_key(|checks| checks[0].status != Status::Violated);
         groups.truncate(MOST_LINES);
     }
+    groups.sort_by_key(|checks| checks[0].status == Status::Observed);
     let names = trial_names(run);
     let line = |checks: Vec<Check>| {
         let first = &checks[0];

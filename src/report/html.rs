@@ -49,11 +49,12 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     }
     for (index, each) in runs.iter().enumerate() {
         blocks.push(Block::Title(prefix(index) + &run::title(each)));
-        blocks.extend(run::body(each)?);
+        let mut body = run::body(each)?.into_iter();
+        // A lone load's charts follow its table.
+        blocks.extend(body.next().into_iter().chain(overlays.drain(..)).chain(body));
         blocks.push(Block::Marks(
             each.meta.warnings.iter().map(|warning| Mark::Doubt.on(format!("warning: {warning}"))).collect(),
         ));
-        blocks.append(&mut overlays);
         if each.meta.kind == RunKind::Load {
             blocks.extend(load_charts::hot_documents(each)?);
             blocks.extend(time_charts::blocks(each, runs.len())?);

@@ -48,7 +48,8 @@ pub fn hot_documents(run: &SavedRun) -> Result<Vec<(String, u64)>> {
 fn hottest(what: &str, ranking: &[(String, u64)]) -> Option<String> {
     let named: Vec<String> =
         ranking.iter().take(HOTTEST).map(|(name, count)| format!("{name} ({})", thousands(*count))).collect();
-    (!named.is_empty()).then(|| format!("{what} with most conflicts: {}.", listed(&named)))
+    // Nothing is hot if nothing lost twice.
+    ranking.first().filter(|(_, count)| *count > 1).map(|_| format!("{what} with most conflicts: {}.", listed(&named)))
 }
 
 /// Where the requests went that did not commit.

@@ -1,7 +1,5 @@
 //! A script as a timeline: who did what, when, and with which code and label.
 
-use std::collections::HashMap;
-
 use super::chart::{Bar, Chart, Tone};
 use super::{Block, Table};
 use crate::compare::Group;
@@ -12,12 +10,13 @@ use crate::text::shortened;
 
 const NO_SUCH_TRANSACTION: i32 = 251;
 const MOST_ROWS: usize = 160;
+const LONGEST_FOLDED_GAP_MS: f64 = 100.0;
 const MOST_TRIALS: usize = 12;
 const MOST_LANES: usize = 40;
 const MOST_BARS: usize = 600;
 
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
-    let names = run.all::<ErrorCount>()?.into_iter().filter_map(|error| Some((error.code?, error.code_name))).collect();
+    let errors: Vec<ErrorCount> = run.all()?;
     let steps = run.steps()?;
     let mut trials: Vec<&[Step]> = steps.chunk_by(|a, b| a.trial == b.trial).collect();
     let summary = |steps: &[Step]| run.trials.iter().find(|trial| trial.trial == steps[0].trial);
@@ -32,21 +31,24 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
                 .then(|| Block::Heading(format!("trial {} {name}", steps[0].trial).trim_end().to_owned())),
         );
         blocks.push(Block::Chart(lanes(steps).into()));
-        blocks.push(Block::Table(table(steps, &run.meta.file, &names)));
+        blocks.push(Block::Table(table(steps, &run.meta.file, &errors)));
     }
     blocks.extend((trials.len() > MOST_TRIALS).then(|| Block::line("The other trials are in steps.csv.")));
     Ok(blocks)
 }
 
-pub fn result(step: &Step, names: &HashMap<i32, String>) -> String {
+fn result(step: &Step, errors: &[ErrorCount]) -> String {
     let labels = step
         .labels
         .split(' ')
         .filter(|label| [TRANSIENT, UNKNOWN_COMMIT].contains(label))
         .collect::<Vec<_>>()
         .join(", ");
-    let error =
-        step.code.map_or("error".to_owned(), |code| format!("{code} {}", names.get(&code).map_or("", String::as_str)));
+    let counted = errors.iter().find(|it| (it.trial, it.code, &it.location) == (step.trial, step.code, &step.location));
+    let error = match step.code {
+        Some(code) => format!("{code} {}", counted.map_or("", ErrorCount::name)),
+        None => counted.map_or("error".to_owned(), |error| shortened(&error.message, 60)),
+    };
     match step.outcome {
         StepOutcome::Ok => String::new(),
         StepOutcome::Unfinished if step.is_fault() => "never fired".to_owned(),
@@ -77,12 +79,13 @@ fn killer(steps: &[Step]) -> Option<String> {
     })
 }
 
-pub fn table(steps: &[Step], file: &str, names: &HashMap<i32, String>) -> Table {
+pub fn table(steps: &[Step], file: &str, errors: &[ErrorCount]) -> Table {
     let own_file = format!("{}:", file.rsplit('/').next().unwrap_or_default());
     let is_same = |a: &Step, b: &Step| {
         !a.location.is_empty()
             && (&a.session, &a.location, a.outcome, a.code) == (&b.session, &b.location, b.outcome, b.code)
             && a.step.split('(').next() == b.step.split('(').next()
+            && b.start_ms - a.end_ms() < LONGEST_FOLDED_GAP_MS
     };
     let (mut rows, mut seen) = (Vec::new(), 0);
     // Two in a row are worth reading; a longer loop is folded.
@@ -96,14 +99,14 @@ pub fn table(steps: &[Step], file: &str, names: &HashMap<i32, String>) -> Table 
         let took = format!("{:.1}", last.end_ms() - first.start_ms);
         rows.push(row(
             first.start_ms,
-            [took, line, first.session.clone(), shortened(&first.step, 76) + &times, result(first, names)],
+            [took, line, first.session.clone(), shortened(&first.step, 76) + &times, result(first, errors)],
         ));
         let aside = |session: &str, text| [String::new(), String::new(), session.to_owned(), text, String::new()];
         if let Some(killer) = killer(&steps[..seen]) {
             rows.push((first.start_ms, [vec![String::new()], aside("", killer).to_vec()].concat()));
         }
         if first.is_fault() && !first.location.is_empty() && steps.iter().any(|later| later.start_ms > first.end_ms()) {
-            rows.push(row(first.end_ms(), aside(&first.session, shortened(&format!("over: {}", first.step), 76))));
+            rows.push(row(first.end_ms(), aside(&first.session, shortened(&format!("end of: {}", first.step), 76))));
         }
     }
     rows.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -129,7 +132,7 @@ pub fn lanes(steps: &[Step]) -> Chart {
             StepOutcome::Error | StepOutcome::Unfinished => Tone::Error,
         };
         let label = step.code.map(|code| code.to_string()).unwrap_or_default();
-        let tip = format!("{} {}", shortened(&step.step, 100), result(step, &HashMap::new()));
+        let tip = format!("{} {}", shortened(&step.step, 100), result(step, &[]));
         let bar = Bar { from: step.start_ms, to: step.end_ms(), tone, label, tip };
         match lanes.iter_mut().find(|(each, _)| each == name) {
             Some((_, bars)) => bars.push(bar),

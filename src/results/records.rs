@@ -198,11 +198,21 @@ impl Step {
 }
 
 impl ErrorCount {
+    /// The server leaves the name out of a write error.
+    pub fn name(&self) -> &str {
+        match self.code {
+            Some(121) => "DocumentValidationFailure",
+            Some(388) => "TransactionTooLargeForCache",
+            Some(11000) => "DuplicateKey",
+            _ => &self.code_name,
+        }
+    }
+
     /// "WriteConflict (112)", or the message of an error that has no code.
     pub fn cause(&self) -> String {
         match self.code {
-            Some(code) if self.code_name.is_empty() => format!("error {code}"),
-            Some(code) => format!("{} ({code})", self.code_name),
+            Some(code) if self.name().is_empty() => format!("error {code}"),
+            Some(code) => format!("{} ({code})", self.name()),
             None => crate::text::shortened(&self.message, 100),
         }
     }

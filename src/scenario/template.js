@@ -17,7 +17,9 @@ export const script = (lab, { amount }) => {
   first.startTransaction();
   second.startTransaction();
   withdraw(first);
-  expectError("the second withdrawal conflicts", { code: 112, label: "TransientTransactionError" }, () => withdraw(second));
+  expectError("the second withdrawal conflicts", { code: 112, label: "TransientTransactionError" }, () =>
+    withdraw(second),
+  );
   second.abortTransaction();
   first.commitTransaction();
 

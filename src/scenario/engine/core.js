@@ -5,7 +5,8 @@ export default function core(call, collectionMethods) {
   const AT = Symbol("at");
   const FAILURE = Symbol("failure");
   // Names that the language itself asks any object for.
-  const isProbe = (name) => typeof name === "symbol" || name === "then" || name === "toJSON" || name in Object.prototype;
+  const isProbe = (name) =>
+    typeof name === "symbol" || name === "then" || name === "toJSON" || name in Object.prototype;
 
   /** Makes a name that `members` lacks an error, or only one that is nearly a member's. */
   function strict(owner, what, members, onlyIfNear = false) {
@@ -23,8 +24,9 @@ export default function core(call, collectionMethods) {
   }
 
   class MongoError extends Error {
-    constructor(id, { message, ...fields }) {
+    constructor(id, { message, errorLabels, ...fields }) {
       super(message);
+      this.errorLabels = errorLabels;
       Object.assign(this, { name: "MongoError", [FAILURE]: id }, fields);
     }
 
@@ -35,8 +37,9 @@ export default function core(call, collectionMethods) {
 
   class BsonValue {
     constructor(type, text) {
-      Object.assign(this, { _bsontype: type, text }, type === "Other" && JSON.parse(text).$timestamp);
-      Object.freeze(this);
+      this._bsontype = type;
+      this.text = text;
+      Object.freeze(Object.assign(this, type === "Other" && JSON.parse(text).$timestamp));
     }
 
     [Symbol.toPrimitive](hint) {
@@ -99,7 +102,8 @@ export default function core(call, collectionMethods) {
   collection.aggregate = function (pipeline, options) {
     const last = pipeline?.at?.(-1);
     // A pipeline that writes must run whether or not anybody reads its cursor.
-    if (Array.isArray(pipeline) && !last?.$out && !last?.$merge) return bound(cursor, [this[AT], "aggregate", pipeline, options]);
+    if (Array.isArray(pipeline) && !last?.$out && !last?.$merge)
+      return bound(cursor, [this[AT], "aggregate", pipeline, options]);
     send(this[AT], "aggregate", pipeline, options);
     return Object.assign(bound(cursor, []), { toArray: () => [] });
   };
@@ -124,7 +128,10 @@ export default function core(call, collectionMethods) {
     float: call.bind(null, "float"),
     distinct: call.bind(null, "distinct"),
     uuid: call.bind(null, "uuid"),
-    pick: (choices) => (choices?.length ? choices[call("int", 0, choices.length - 1)] : call("mistake", "pick needs an array with something in it")),
+    pick: (choices) =>
+      choices?.length
+        ? choices[call("int", 0, choices.length - 1)]
+        : call("mistake", "pick needs an array with something in it"),
   });
   Math.random = random.float;
 
@@ -175,7 +182,8 @@ export default function core(call, collectionMethods) {
     tools: { call, strict, run, wire, send, database, shared, failureOf: (error) => error?.[FAILURE] },
     failureOf: (error) => error?.[FAILURE],
     failure: (id, fields) => new MongoError(id, fields),
-    wrap: (type, text, flags) => (type === "Date" ? new Date(text) : type === "RegExp" ? new RegExp(text, flags) : new BsonValue(type, text)),
+    wrap: (type, text, flags) =>
+      type === "Date" ? new Date(text) : type === "RegExp" ? new RegExp(text, flags) : new BsonValue(type, text),
 
     /** The BSON type of an object that is not plain, and what it holds. */
     unwrap(value) {

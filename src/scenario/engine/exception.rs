@@ -17,11 +17,25 @@ pub fn promise() -> Problem {
 
 /// The innermost line of the user's that is running.
 pub fn here(ctx: &Ctx) -> Option<Place> {
-    place_of(Exception::from_message(ctx.clone(), "").ok()?.as_object())
+    running(ctx).into_iter().next()
+}
+
+/// The innermost line of `file` that is running, or else of any. A timeline would say little if each
+/// of its steps pointed into the same imported helper.
+pub fn here_in(ctx: &Ctx, file: &str) -> Option<Place> {
+    running(ctx).into_iter().min_by_key(|place| place.file != file)
+}
+
+fn running(ctx: &Ctx) -> Vec<Place> {
+    Exception::from_message(ctx.clone(), "").map(|error| frames(error.as_object())).unwrap_or_default()
+}
+
+fn frames(error: &Object) -> Vec<Place> {
+    error.get::<_, String>("stack").unwrap_or_default().lines().filter_map(frame).collect()
 }
 
 pub fn place_of(error: &Object) -> Option<Place> {
-    error.get::<_, String>("stack").ok()?.lines().find_map(frame)
+    frames(error).into_iter().next()
 }
 
 /// Reads `at name (file:line:column)` or `at file:line:column`.

@@ -1,7 +1,8 @@
 // The part of lab.d.ts that a client of a load never needs.
 
 export default function lab({ call, strict, run, wire, send, database, shared, failureOf }) {
-  const misuse = () => call("mistake", "the action of `background` must not use the value of its call; `join` returns it");
+  const misuse = () =>
+    call("mistake", "the action of `background` must not use the value of its call; `join` returns it");
   const notYetKnown = new Proxy({}, { get: misuse, has: misuse, ownKeys: misuse });
 
   function background(name, action) {
@@ -15,7 +16,8 @@ export default function lab({ call, strict, run, wire, send, database, shared, f
     } finally {
       wire.send = call;
     }
-    if (sent.length !== 1) call("mistake", `the action of \`background\` must make one database call, not ${sent.length}`);
+    if (sent.length !== 1)
+      call("mistake", `the action of \`background\` must make one database call, not ${sent.length}`);
     const id = call("background", name, ...sent[0]);
     return strict("a background call", "method", { blocked: () => call("blocked", id), join: () => call("join", id) });
   }
@@ -39,7 +41,10 @@ export default function lab({ call, strict, run, wire, send, database, shared, f
 
   function session(name) {
     const id = call("session", name);
-    const verb = (method) => (...args) => send([id, null, ""], method, ...args);
+    const verb =
+      (method) =>
+      (...args) =>
+        send([id, null, ""], method, ...args);
     return strict("a session", "member", {
       db: database(id, null),
       startTransaction: verb("startTransaction"),
@@ -50,10 +55,12 @@ export default function lab({ call, strict, run, wire, send, database, shared, f
     });
   }
 
-  const fault = (name) => (...args) => {
-    const id = call(name, ...args);
-    return strict("a fault", "method", { undo: () => call("undo", id) });
-  };
+  const fault =
+    (name) =>
+    (...args) => {
+      const id = call(name, ...args);
+      return strict("a fault", "method", { undo: () => call("undo", id) });
+    };
 
   const lab = strict("lab", "member", {
     db: shared.db,

@@ -187,8 +187,11 @@ impl Realm {
             Err(args) => args,
         };
         let call = Call::parse(name, args, &self.state.failures.borrow()).map_err(|problem| self.fail(ctx, problem))?;
-        let is_traced = self.state.part == Part::Whole || name != "send";
-        self.state.place.replace(is_traced.then(|| exception::here(ctx)).flatten());
+        self.state.place.replace(match (name, self.state.part) {
+            ("send", Part::Client { .. }) => None,
+            ("send", Part::Whole) => exception::here_in(ctx, &self.state.sources.entry),
+            _ => exception::here(ctx),
+        });
         match self.suspend(Step::Call(call)) {
             Input::Answer(Answer::Value(value)) => self.decode(ctx, value, Numbers::Plain),
             Input::Answer(Answer::Requests(value)) => self.decode(ctx, value, Numbers::Typed),
