@@ -1,0 +1,178 @@
+"""Measures lab beside its peers, interleaved, and prints the table of docs/performance.md.
+
+Usage: python3 benches/peers.py [ROUNDS] [PART...]. It needs Linux, and benches/requirements.txt.
+"""
+
+import contextlib
+import csv
+import os
+import random
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pymongo import MongoClient
+
+HERE = Path(__file__).resolve().parent
+BUILT = HERE.parent / "target/release"
+ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 5
+CLIENTS, REQUESTS, WALLETS = 32, 150, 100_000
+MLAUNCH_PORT = 27217
+Word = str | int | Path
+
+
+def output(*words: Word) -> str:
+    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{words} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
+
+
+def lab(*words: Word) -> str:
+    return output(BUILT / "lab", *words)
+
+
+def load(scenario: str, clients: int, requests: int, wallets: int) -> list[Word]:
+    path = HERE / f"scenarios/{scenario}.js"
+    return ["run", path, "--clients", clients, "--requests", requests, "--set", f"wallets={wallets}"]
+
+
+def summary(words: list[Word]) -> dict[str, str]:
+    folder = lab(*words).rsplit("saved in ", 1)[1]
+    with Path(folder, "summary.csv").open(newline="") as file:
+        return next(csv.DictReader(file))
+
+
+def interleaved(*peers: Callable[[], float]) -> list[float]:
+    """The median of each, over rounds in which they take turns in a shuffled order."""
+    samples: list[list[float]] = [[] for _ in peers]
+    for _ in range(ROUNDS):
+        for index in random.sample(range(len(peers)), len(peers)):
+            samples[index].append(peers[index]())
+    print(*(" ".join(f"{value:.2f}" for value in values) for values in samples), sep="\n", file=sys.stderr)
+    return [statistics.median(values) for values in samples]
+
+
+def ratio(figure: str, ours: float, theirs: float, unit: str, target: float) -> None:
+    print(f"| {figure} | {ours:.4g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} | at most {target} |")
+
+
+@contextlib.contextmanager
+def cluster() -> Iterator[str]:
+    try:
+        yield lab("up")
+    finally:
+        lab("down")
+
+
+def cpu() -> None:
+    def ours() -> float:
+        row = summary(load("transfers", CLIENTS, REQUESTS, WALLETS))
+        return 1000 * float(row["client_cpu_ms"]) / float(row["attempts"])
+
+    with cluster() as uri:
+        size = (uri, CLIENTS, REQUESTS, WALLETS)
+        own, bare, python = interleaved(
+            ours,
+            lambda: float(output(BUILT / "examples/bare-loop", *size)),
+            lambda: float(output(sys.executable, HERE / "pymongo_loop.py", *size)),
+        )
+    ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs", 1.35)
+    ratio("The same, against PyMongo", own, python, "µs", 0.45)
+
+
+def first_write(uri: str, began: float) -> float:
+    client: MongoClient[dict[str, int]] = MongoClient(uri, w="majority", serverSelectionTimeoutMS=90_000)
+    with client:
+        client.bench.first.insert_one({"_id": 1})
+        return time.monotonic() - began
+
+
+def start() -> None:
+    def ours() -> float:
+        began = time.monotonic()
+        with cluster() as uri:
+            return first_write(uri, began)
+
+    def mlaunch() -> float:
+        with tempfile.TemporaryDirectory() as data:
+            began = time.monotonic()
+            try:
+                where: list[Word] = ["--dir", data, "--binarypath", binaries, "--port", MLAUNCH_PORT]
+                options = ["--replicaset", "--hostname", "127.0.0.1", "--wiredTigerCacheSizeGB", "0.25"]
+                output(Path(sys.executable).with_name("mlaunch"), "init", *where, *options)
+                return first_write(f"mongodb://127.0.0.1:{MLAUNCH_PORT}/?replicaSet=replset", began)
+            finally:
+                for lock in Path(data).glob("**/mongod.lock"):
+                    os.kill(int(lock.read_text()), signal.SIGKILL)
+                time.sleep(1)  # They are not our children, so there is nothing to wait on.
+
+    ours()  # Installs the server, if need be.
+    binaries = Path(re.findall(r"mongod \S+ is at (.*)", lab("doctor"))[0]).parent
+    own, theirs = interleaved(ours, mlaunch)
+    ratio("Cold start to the first majority write, against mlaunch", own, theirs, "s", 0.3)
+
+
+def peak_megabytes(words: list[Word]) -> float:
+    """From /proc, because the rusage of a child includes the parent that it was forked from."""
+    command = [str(word) for word in (BUILT / "lab", *words)]
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            marks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(marks[0]) if marks else peak
+            time.sleep(0.02)
+    if process.returncode != 0:
+        sys.exit(f"{command} exited with {process.returncode}")
+    return peak * 1024 / 1e6
+
+
+def memory() -> None:
+    with cluster():
+        crowd = peak_megabytes(load("transfers", 1000, 5, WALLETS))
+        short, long = (peak_megabytes(load("transfers", 8, requests, 1000)) for requests in (250, 2500))
+    print(f"| Peak memory with 1,000 clients | {crowd:.0f} MB | | | at most 300 MB |")
+    ratio("Peak memory with 20,000 requests, against 2,000", long, short, "MB", 1.2)
+
+
+def proxy() -> None:
+    def median(scenario: str) -> float:
+        return float(summary(load(scenario, 1, 800, 1000))["p50_ms"])
+
+    with cluster():
+        through, direct = interleaved(lambda: median("proxied"), lambda: median("transfers"))
+    ratio("Median of an uncontended transfer through the proxy, against direct", through, direct, "ms", 1.1)
+
+
+def reading() -> None:
+    with cluster():
+        runs = [summary(load("many-attempts", 8, 125_000, 1000))["run"] for _ in range(2)]
+    page = Path(os.environ["LAB_RESULTS"], "report.html")
+    for words in (["show", runs[0]], ["compare", *runs], ["report", runs[0], "-o", str(page)]):
+        began = time.monotonic()
+        lab(*words)
+        print(f"| `lab {words[0]}` on a million attempts | {time.monotonic() - began:.2f} s | | | seconds |")
+    print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | | under 2 MB |")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading)}
+    build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
+    subprocess.run(build, cwd=HERE, check=True)
+    with tempfile.TemporaryDirectory() as results:
+        # A home of its own, so that a cluster that you keep is neither used nor removed.
+        os.environ.update(LAB_BACKEND="process", LAB_RESULTS=results, LAB_HOME=str(BUILT.parent / "bench-home"))
+        os.environ.pop("LAB_URI", None)
+        print("| Figure | lab | Peer | Ratio | Target |\n|---|--:|--:|--:|---|")
+        for name in sys.argv[2:] or parts:
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()

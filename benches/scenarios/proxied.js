@@ -1,0 +1,2 @@
+export * from "./transfers.js";
+export const proxy = true;

@@ -1,0 +1,114 @@
+//! `lab app`, on real programs.
+
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+
+use crate::need;
+use crate::support::servers::A_SERVER;
+use crate::support::{Done, LAB, Lab, column, python, repository};
+
+const PYMONGO: &str = "Python with pymongo";
+
+fn on_pymongo(program: &str) -> Option<String> {
+    Some(format!("{} {}", python("pymongo")?, shell_words::quote(repository(program).to_str().unwrap())))
+}
+
+fn charge(way: &str) -> Option<String> {
+    Some(format!("{} {way}", on_pymongo("tests/programs/charge.py")?))
+}
+
+fn on_rust(way: &str) -> Option<String> {
+    let program = Path::new(LAB).with_file_name("examples/charge");
+    program.exists().then(|| format!("{} {way}", shell_words::quote(program.to_str().unwrap())))
+}
+
+/// The outcomes of a conflict, a lost commit, a lost reply and a timeout, in that order.
+#[track_caller]
+fn judge(lab: &Lab, line: &str, exit: i32, outcomes: &str) -> Done {
+    let done = lab.run(&format!("app {line}")).exits(exit);
+    assert_eq!(column(&lab.table("app.csv"), "outcome").join(" "), outcomes, "{done}");
+    lab.assert_nothing_is_left();
+    done
+}
+
+macro_rules! programs {
+    ($($test:ident: $program:expr, $exit:literal, $outcomes:literal;)*) => {$(
+        #[test]
+        fn $test() {
+            let program = need!($program, "Python with pymongo, and the examples that a full `cargo test` builds");
+            judge(&need!(Lab::alone(), A_SERVER), &format!("-- {program}"), $exit, $outcomes);
+        }
+    )*};
+}
+
+programs! {
+    pymongos_helper_is_safe: on_pymongo("docs/examples/charge_fixed.py"), 0, "safe safe safe safe";
+    a_stable_key_on_pymongo_is_safe: charge("stable-key"), 0, "safe safe safe safe";
+    a_fresh_key_on_pymongo_is_caught: charge("fresh-key"), 1, "safe safe duplicated duplicated";
+    a_swallowed_commit_on_pymongo_is_caught: charge("swallow"), 1, "lost lost safe safe";
+    the_rust_drivers_helper_is_safe: on_rust("helper"), 0, "safe safe safe safe";
+    a_stable_key_on_rust_is_safe: on_rust("stable-key"), 0, "safe safe safe safe";
+    a_rerun_on_rust_is_caught: on_rust("rerun"), 1, "safe safe duplicated duplicated";
+    a_fresh_key_on_rust_is_caught: on_rust("fresh-key"), 1, "safe safe duplicated duplicated";
+    a_swallowed_commit_on_rust_is_caught: on_rust("swallow"), 1, "lost lost safe safe";
+}
+
+#[test]
+fn a_finding_comes_with_its_commands_its_remedy_and_a_command_that_repeats_it() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
+    let done = judge(&lab, &format!("-- {program} 'a $b'"), 1, "safe safe duplicated duplicated");
+    let done =
+        done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("remedy: the commit had landed");
+    assert!(std::fs::read_to_string(lab.latest("output/trial-3.log")).unwrap().contains("trying again"));
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat: lab app ")).unwrap();
+    assert!(repeat.ends_with("'a $b'"));
+    judge(&lab, repeat, 1, "duplicated");
+}
+
+#[test]
+fn a_write_that_reports_failure_and_stays_is_unsafe_to_repeat() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge(""), PYMONGO));
+    let setup = shell_words::quote(&format!("{program} seed")).into_owned();
+    judge(&lab, &format!("--setup {setup} --env SHOP_DB -- {program} bare-write"), 1, "unsafe-to-repeat")
+        .says("2 updates, not 1");
+}
+
+#[test]
+fn a_log_of_tries_differs_unless_it_is_ignored() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge("log-tries"), PYMONGO));
+    judge(&lab, &format!("--trial 1 -- {program}"), 4, "differs").says("--ignore");
+    judge(&lab, &format!("--trial 1 --ignore tries -- {program}"), 0, "safe");
+}
+
+#[test]
+fn a_program_that_hangs_is_ended() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge("hang"), PYMONGO));
+    judge(&lab, &format!("--trial 1 --timeout 6s -- {program}"), 1, "hung");
+}
+
+#[test]
+fn a_program_that_gives_no_baseline_is_inconclusive_with_the_reason() {
+    let (lab, erratic) = (need!(Lab::alone(), A_SERVER), need!(charge("erratic"), PYMONGO));
+    judge(&lab, &format!("-- {erratic}"), 4, "").says("two runs with no fault differ");
+    judge(&lab, "-- true", 4, "").says("wrote nothing");
+    lab.run("app -- no-such-program").exits(2).never_says("starting");
+}
+
+#[test]
+fn the_proxy_carries_every_corner_of_the_protocol_and_a_failover() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("tests/programs/wire.py"), PYMONGO));
+    judge(&lab, &format!("-- {program}"), 4, "").says("exited with 9").says("every corner works");
+}
+
+#[test]
+fn ctrl_c_ends_the_program_and_its_children() {
+    let lab = need!(Lab::alone(), A_SERVER);
+    let running = lab.start("app -- sh -c 'sleep 600 & echo $! > child; wait'");
+    crate::support::until("the program runs", || {
+        std::fs::read_to_string(lab.path("child")).is_ok_and(|pid| pid.ends_with('\n'))
+    });
+    running.signal(Signal::SIGINT).exits(130);
+    crate::support::until("its child is gone", || lab.shell("ps -o stat= -p $(cat child) | grep -v Z").out.is_empty());
+    lab.assert_nothing_is_left();
+}

@@ -1,0 +1,17 @@
+//! Drives the real binary against real servers.
+
+mod app;
+mod audit;
+mod bad_input;
+mod built_in;
+mod compare;
+mod crashes;
+mod docker;
+mod doctor;
+mod faults;
+mod load;
+mod report;
+mod saved_runs;
+mod scripts;
+mod support;
+mod uri;

@@ -1,0 +1,62 @@
+//! The HTML report, in a real browser.
+
+use std::fs;
+
+use crate::need;
+use crate::saved_runs::with_fixtures;
+use crate::support::output_of;
+
+/// Run in the page. Lists what a reader would find wrong with its charts.
+const INSPECTOR: &str = "<script>
+    const faults = [];
+    for (const figure of document.querySelectorAll('figure')) {
+        const name = figure.querySelector('figcaption').textContent, frame = figure.getBoundingClientRect();
+        if (!figure.querySelector(':scope > svg polyline, rect')) faults.push(name + ' is empty');
+        for (const part of figure.querySelectorAll('text, polyline, rect')) {
+            const box = part.getBoundingClientRect();
+            if (part.outerHTML.includes('NaN') || box.width && (box.left < frame.left - 1 || box.right > frame.right + 1))
+                faults.push(name + ' spills ' + part.textContent);
+        }
+    }
+    if (document.documentElement.scrollWidth > innerWidth) faults.push('the page scrolls sideways');
+    document.title = 'faults: [' + faults + '] on ' + getComputedStyle(document.body).backgroundColor;
+</script>";
+
+#[test]
+fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
+    let chromium = need!(
+        ["chromium", "chromium-browser", "google-chrome"].iter().find_map(|name| which::which(name).ok()),
+        "Chromium"
+    );
+    let lab = with_fixtures();
+    lab.run("report load load script app -o page.html").exits(0);
+    let page = fs::read_to_string(lab.path("page.html")).unwrap();
+    for part in [
+        "by percentile",
+        "Attempts for each request",
+        "over time",
+        "class=\"fault\"",
+        "server: write conflicts",
+        "by clients",
+        "Hot documents",
+        "Sessions over time",
+        "B: cb",
+    ] {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(!["src=", "href=", "url(", "<script"].iter().any(|outside| page.contains(outside)));
+
+    lab.write("probe.html", page.replace("default-src 'none'", "script-src 'unsafe-inline'") + INSPECTOR);
+    for (scheme, paper) in [(1, "rgb(255, 255, 255)"), (0, "rgb(20, 23, 27)")] {
+        let mut browser = lab.program(&chromium);
+        browser.args(["--headless", "--no-sandbox", "--user-data-dir=profile", "--window-size=1100,900", "--dump-dom"]);
+        browser.args(["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]);
+        let dom = output_of(
+            browser.arg(format!("--blink-settings=preferredColorScheme={scheme}")).arg(lab.path("probe.html")),
+        );
+        assert_eq!(
+            dom.split_once("<title>").unwrap().1.split_once("</title>").unwrap().0,
+            format!("faults: [] on {paper}")
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! Runs of format 1 open, also after a spreadsheet has had them. The fixtures must never be regenerated.
+
+use std::fs;
+
+use crate::need;
+use crate::support::servers::A_SERVER;
+use crate::support::{Lab, repository, script};
+
+pub fn with_fixtures() -> Lab {
+    Lab::offline().with("LAB_RESULTS", repository("tests/fixtures/format-1"))
+}
+
+#[test]
+fn each_kind_of_run_of_format_1_opens_whole() {
+    let lab = with_fixtures();
+    lab.run("show load")
+        .exits(0)
+        .says("core clients=2 lost 28%")
+        .says("pause secondaries")
+        .says("wallets {\"_id\":")
+        .says("✓ exactly once");
+    lab.run("show script").exits(0).says("killed this transaction").says("✓ an upsert raises no error");
+    lab.run("show app").exits(0).says("lost-commit-reply").says("duplicated").says("repeat: lab app");
+    for run in ["load", "script", "app"] {
+        lab.run(&format!("report {run} -o page.html")).exits(0);
+        lab.run(&format!("compare {run} {run}")).exits(0).says("No setting differs");
+    }
+}
+
+#[test]
+fn the_readme_shows_the_run_that_the_repository_keeps() {
+    let run = repository("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
+    let shown = Lab::offline().run(&format!("show '{}'", run.display())).exits(0).out;
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    assert!(readme.contains(shown.split_once("held: saved in").unwrap().0), "{shown}");
+}
+
+#[test]
+fn a_summary_that_has_been_through_a_spreadsheet_compares_the_same() {
+    let lab = with_fixtures();
+    let run = repository("tests/fixtures/format-1").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let run = run.into_iter().find(|run| run.to_str().unwrap().ends_with("stall")).unwrap();
+    let clean = fs::read_to_string(run.join("summary.csv")).unwrap();
+    let line = |(index, line): (usize, &str)| {
+        let cell = |cell: &str| match cell.parse::<f64>() {
+            Ok(number) => number.to_string().replace('.', ","),
+            Err(_) if index == 0 || cell == "core" => cell.to_uppercase(),
+            Err(_) => format!("\"{cell}\""),
+        };
+        line.split(',').rev().map(cell).collect::<Vec<_>>().join(";") + "\r\n;;;\r\n"
+    };
+    lab.write("clean.csv", &clean).write(
+        "saved.csv",
+        "\u{feff}Results, week 3;;\r\n\r\n".to_owned() + &clean.lines().enumerate().map(line).collect::<String>(),
+    );
+    let compare = |file| lab.run(&format!("compare load {file} --format csv")).exits(0).out;
+    assert_eq!(compare("saved.csv"), compare("clean.csv"));
+    assert_eq!(compare("clean.csv"), compare("load"));
+    lab.write("odd.csv", "strategy;requests;committed;p50_ms\ncb;9;9;8,125\n")
+        .run("compare load odd.csv")
+        .exits(2)
+        .says("ambiguous")
+        .says("odd.csv:2");
+}
+
+#[test]
+fn a_run_of_a_later_format_is_refused() {
+    Lab::offline().write("run/run.json", r#"{"format": 2}"#).run("show run").exits(2).says("install a newer lab");
+}
+
+#[test]
+fn users_text_stays_text_everywhere() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let text = "=1+1|<script>\x1b[2J\u{202e}\n*x*";
+    let body = format!(
+        "const text = {text:?}; print(text); lab.session(text).db.c.findOne({{ text }}); check(text, text, '@x');"
+    );
+    lab.write("s.js", format!("export const params = {{ p: '-2+3' }};\n{}", script(&body)));
+    for _ in 0..2 {
+        lab.run(&format!("run s.js --label '{text}'"))
+            .exits(1)
+            .says("=1+1|<script>\\u{1b}[2J")
+            .never_says("\x1b")
+            .never_says("\u{202e}");
+    }
+    assert_eq!(lab.table("checks.csv")[0]["name"], format!("'{text}"));
+    assert_eq!(lab.table("summary.csv")[0]["param_p"], "'-2+3");
+    lab.run("compare --format markdown").says("=1+1\\|&lt;script&gt;").never_says("<script>").never_says("*x*");
+    lab.run("compare --format csv").says(",'=1+1").never_says("\x1b");
+    lab.run("compare --format json").never_says("\x1b").never_says("\u{202e}");
+    lab.run("report -o page.html").exits(0);
+    assert!(!fs::read_to_string(lab.path("page.html")).unwrap().contains("<script"));
+}
