@@ -16,13 +16,17 @@ export function transaction(db, transfer) {
   db.transfers.updateOne({ _id: ObjectId() }, { $currentDate: { at: true } }, { upsert: true });
 }
 
+let isKilled = false;
+
 export function meanwhile(lab) {
   until("the transfers are under way", () => lab.db.transfers.countDocuments() >= 50);
   lab.kill("primary");
+  isKilled = true;
 }
 
 export function verify(db, params, history) {
   wallets.verify(db, params, history);
+  if (!isKilled) skip("the load ended before the primary was killed; make it longer with --requests");
 
   const times = db.transfers
     .find()

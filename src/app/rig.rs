@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use bson::doc;
 
-use super::points::{Sites, Target};
+use super::points::{Site, Sites, Target};
 use super::spy::Spy;
 use super::{Options, program};
 use crate::cluster::{Deployment, PATIENCE};
@@ -121,12 +121,14 @@ impl Bench<'_> {
         log.map(|log| log.start_clock());
         spy.begin(target, log.cloned());
         let exit = self.rig.execute(&options.command, &self.output).await;
-        let execution = spy.end();
+        let mut execution = spy.end();
         let mut effects = self.oplog.effects().await.map_err(Problem::inconclusive)?;
-        effects.retain(|(namespace, _), _| {
+        let is_ignored = |namespace: &str| {
             let collection = namespace.split_once('.').map(|(_, collection)| collection);
-            !options.ignored.iter().any(|ignored| ignored == namespace || Some(ignored.as_str()) == collection)
-        });
+            options.ignored.iter().any(|ignored| ignored == namespace || Some(ignored.as_str()) == collection)
+        };
+        effects.retain(|(namespace, _), _| !is_ignored(namespace));
+        execution.sites.retain(|site, _| !matches!(site, Site::Write(write) if write.split_once(' ').is_some_and(|(_, to)| is_ignored(to))));
         Ok(Run { exit: exit?, effects, sites: execution.sites, has_fired: execution.has_fired })
     }
 }

@@ -4,6 +4,7 @@ use super::{Exit, Session, console};
 use crate::compare::{Comparison, Side, check_rows};
 use crate::problem::Result;
 use crate::report;
+use crate::results::Verdict;
 
 /// Puts runs side by side, the first as the baseline
 #[derive(clap::Args)]
@@ -64,12 +65,23 @@ fn gate(percent: f64, sides: &[Side], comparison: &Comparison) -> Exit {
     let worse: Vec<String> =
         comparison.worse_than(percent).map(|it| format!("{} of {}", it.metric.name(), it.variant)).collect();
     let is_unmatched = |side| comparison.differences.iter().all(|difference| difference.side != side);
+    let mut trials = sides.iter().flat_map(|side| side.trials.iter().map(move |trial| (side, trial)));
+    let empty = trials.find(|(_, trial)| ![Verdict::Held, Verdict::Violated].contains(&trial.verdict));
+    for (side, variant) in &comparison.unmatched {
+        console::warning(&format!(
+            "--fail-if-worse: {variant} of {} has no counterpart, and is not judged",
+            sides[*side].name
+        ));
+    }
     let (exit, why) = match comparison.repeats_needed {
         _ if !worse.is_empty() => {
             (Exit::Violated, format!("worse by more than {percent}%: {}", crate::text::listed(&worse)))
         }
         _ if sides.len() == 1 || (1..sides.len()).any(is_unmatched) => {
             (Exit::Inconclusive, "no variants of two loads match".to_owned())
+        }
+        _ if let Some((side, trial)) = empty => {
+            (Exit::Inconclusive, format!("the verdict of trial {} of {} is {}", trial.trial, side.name, trial.verdict))
         }
         Some(needed) => (Exit::Inconclusive, format!("too few repeats to tell: each run needs --repeat {needed}")),
         None => return Exit::Held,

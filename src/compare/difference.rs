@@ -61,13 +61,13 @@ impl Comparison {
         for baseline in &groups[0] {
             let before = pairs.len();
             for (side, groups) in groups.iter().enumerate().skip(1) {
-                let other = groups.iter().find(|other| other.name == baseline.name);
+                let other = baseline.counterpart(groups);
                 pairs.extend(other.map(|other| Pair { side, baseline: baseline.clone(), other: other.clone() }));
             }
             unmatched.extend((pairs.len() == before).then(|| (0, baseline.name.clone())));
         }
         for (side, others) in groups.iter().enumerate().skip(1) {
-            let lone = others.iter().filter(|other| groups[0].iter().all(|baseline| baseline.name != other.name));
+            let lone = others.iter().filter(|other| other.counterpart(&groups[0]).is_none());
             unmatched.extend(lone.map(|other| (side, other.name.clone())));
         }
         Self { unmatched, ..Self::of(&pairs) }
@@ -131,9 +131,9 @@ impl Comparison {
             }
         }
         differences.retain(|difference| difference.baseline.is_some() || difference.value.is_some());
-        let too_few = pairs
-            .iter()
-            .any(|pair| !stats::could_tell(pair.baseline.trials.len(), pair.other.trials.len(), tested.len()));
+        let measured = |group: &Group| group.values(Metric::NotCommitted).len();
+        let too_few =
+            pairs.iter().any(|pair| !stats::could_tell(measured(&pair.baseline), measured(&pair.other), tested.len()));
         let repeats_needed =
             (1..).find(|repeats| stats::could_tell(*repeats, *repeats, tested.len())).filter(|_| too_few);
         Self { differences, unmatched: Vec::new(), repeats_needed }

@@ -74,6 +74,13 @@ impl<'a> Group<'a> {
         Variant::varying(trials.iter().map(|trial| &trial.variant))
     }
 
+    /// The one of the same name, whose letter case a spreadsheet may have changed.
+    pub fn counterpart<'g>(&self, groups: &'g [Self]) -> Option<&'g Self> {
+        let alike: Vec<_> =
+            groups.iter().filter(|other| other.name.to_lowercase() == self.name.to_lowercase()).collect();
+        alike.iter().copied().find(|other| alike.len() == 1 || other.name == self.name)
+    }
+
     pub fn variant(&self) -> &'a Variant {
         &self.trials[0].variant
     }

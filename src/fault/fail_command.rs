@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use bson::{Document, doc};
 
 use super::{Fault, Scene, When};
+use crate::cluster::Down;
 use crate::mongo::value::{Style, integer, render_document};
 use crate::problem::{Problem, Result};
 
@@ -20,7 +21,8 @@ const COMMAND_NOT_FOUND: i32 = 59;
 pub struct FailCommand {
     data: Document,
     when: When,
-    /// The server's count of firings on each member when it was last read. It counts from its start.
+    /// The server's count of firings on each member when it was last read. A member's first
+    /// reading only sets the mark, since its count runs from its start and not from this fault's.
     counts: RefCell<HashMap<usize, i64>>,
     fired: Cell<u64>,
 }
@@ -56,7 +58,7 @@ impl FailCommand {
         else {
             return;
         };
-        let before = self.counts.borrow_mut().insert(member, count).unwrap_or(0);
+        let before = self.counts.borrow_mut().insert(member, count).unwrap_or(count);
         // A lower count means that the member has restarted.
         self.fired.update(|fired| fired + if count < before { count } else { count - before }.unsigned_abs());
     }
@@ -83,7 +85,9 @@ impl Fault for FailCommand {
     async fn apply(&self, scene: &Scene) -> Result<()> {
         // Firings from before this fault are not its own.
         self.is_spent(scene).await;
-        self.fired.set(0);
+        let killed =
+            scene.all_members().filter(|&member| scene.deployment.nodes[member].down.get() == Some(Down::Killed));
+        self.counts.borrow_mut().extend(killed.map(|member| (member, 0)));
         scene.orders.borrow_mut().push(self.order(scene));
         for member in scene.all_members() {
             scene.journal.note_command(member, off())?;

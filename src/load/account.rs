@@ -102,7 +102,7 @@ impl Account {
             (CommitState::InDoubt, _) => Outcome::Unknown,
             (_, Closing::Abandoned) if returned || !plan.strategy.uses_transactions() => Outcome::Unknown,
             // Without a transaction, what was written stays.
-            _ if !plan.strategy.uses_transactions() && attempt.change != Change::None => Outcome::Unknown,
+            _ if !plan.strategy.uses_transactions() && attempt.change >= Change::Possible => Outcome::Unknown,
             _ if body == Some(BodyEnd::Rejected) => Outcome::Rejected,
             _ => Outcome::Failed,
         };
@@ -142,7 +142,7 @@ impl Account {
         }
         if outcome == Outcome::Committed {
             request.is_proven = attempt.change == Change::Proven;
-            meter.changed_something |= attempt.change != Change::None;
+            meter.hit_something |= attempt.change != Change::None;
         }
         // Once an attempt may have committed, only an acknowledgement says more.
         if outcome == Outcome::Committed || request.outcome != Outcome::Unknown {

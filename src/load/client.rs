@@ -48,8 +48,6 @@ impl<W: Workload> Client<W> {
         let plan = &shared.plan;
         let mut arrivals = Arrivals::new(plan, account.client);
         for number in 1..=plan.requests.unwrap_or(u64::MAX) {
-            // A body that makes no call never waits, and would keep the thread to itself.
-            tokio::task::consume_budget().await;
             let scheduled = arrivals.as_mut().map(Arrivals::next_due);
             let arrives = scheduled.unwrap_or_else(|| began.elapsed());
             let is_over = plan.duration.is_some_and(|duration| arrives >= duration);
@@ -143,6 +141,8 @@ impl<W: Workload> Client<W> {
 
 impl<W: Workload> Body<W> {
     async fn attempt(&mut self, job: Job<'_>, session: &mut ClientSession) -> Result<Ending> {
+        // An attempt that sends nothing never waits, and would keep the thread to itself.
+        tokio::task::consume_budget().await;
         if self.account.shared.is_stopped.get() || Instant::now() > job.deadline {
             return Ok(Ending::Stopped);
         }
@@ -154,9 +154,13 @@ impl<W: Workload> Body<W> {
     }
 }
 
-/// The timer's tick is a millisecond, which a client that is already late must not pay.
+/// Tokio's timer wakes up to two milliseconds late, which would count as latency. A thread's is finer.
 async fn sleep_until(time: Instant) {
+    const COARSE: Duration = Duration::from_millis(2);
+    if time > Instant::now() + COARSE {
+        tokio::time::sleep_until((time - COARSE).into()).await;
+    }
     if time > Instant::now() {
-        tokio::time::sleep_until(time.into()).await;
+        let _ = tokio::task::spawn_blocking(move || std::thread::sleep(time - Instant::now())).await;
     }
 }

@@ -21,7 +21,8 @@ pub struct Meter {
     pub last_due: Duration,
     pub made_a_call: bool,
     pub tried_to_write: bool,
-    pub changed_something: bool,
+    /// A committed write found a document, or made one.
+    pub hit_something: bool,
     /// Some of those that the transaction named.
     pub collections: BTreeSet<String>,
     pub latencies: Latencies,
@@ -40,7 +41,7 @@ impl Meter {
             last_due: Duration::ZERO,
             made_a_call: false,
             tried_to_write: false,
-            changed_something: false,
+            hit_something: false,
             collections: BTreeSet::new(),
             latencies: Latencies::default(),
             errors: Errors::default(),

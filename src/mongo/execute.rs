@@ -18,6 +18,11 @@ pub enum Output {
     Value(Bson),
     /// Kept as bytes, which take a fraction of the memory.
     Documents(Vec<RawDocumentBuf>),
+    /// The commonest reply, spared the making of a document.
+    Updated {
+        matched: u64,
+        modified: u64,
+    },
 }
 
 /// What a reply says about the data.
@@ -25,6 +30,8 @@ pub enum Output {
 pub enum Change {
     #[default]
     None,
+    /// An update found its document, and left it as it was.
+    Unchanged,
     Possible,
     Proven,
 }
@@ -40,16 +47,14 @@ fn done(value: impl Into<Bson>, change: Change) -> Done {
 }
 
 fn updated(result: UpdateResult) -> Done {
-    let upserted = i64::from(result.upserted_id.is_some());
-    let change = Change::proven_if(result.modified_count > 0 || upserted > 0);
-    let value = doc! {
-        "acknowledged": true,
-        "insertedId": result.upserted_id,
-        "matchedCount": result.matched_count as i64,
-        "modifiedCount": result.modified_count as i64,
-        "upsertedCount": upserted,
-    };
-    done(value, change)
+    let UpdateResult { matched_count: matched, modified_count: modified, upserted_id, .. } = result;
+    if let Some(id) = upserted_id {
+        let counts =
+            doc! { "acknowledged": true, "insertedId": id, "matchedCount": 0, "modifiedCount": 0, "upsertedCount": 1 };
+        return done(counts, Change::Proven);
+    }
+    let change = if matched > 0 && modified == 0 { Change::Unchanged } else { Change::proven_if(modified > 0) };
+    Done { output: Output::Updated { matched, modified }, change }
 }
 
 impl Operation {

@@ -1,5 +1,6 @@
 //! Reads a `summary.csv`, as `lab` wrote it or as a spreadsheet saved it again.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use bytesize::ByteSize;
@@ -44,12 +45,20 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
         // The reading that got further is the likelier one.
         (Err(point), Err(comma)) => return Err(if comma.0 > point.0 { comma.1 } else { point.1 }),
     };
-    for (index, row) in rows.iter().enumerate() {
-        if rows[..index].iter().any(|earlier| earlier.trial == row.trial && earlier.run == row.run) {
-            return Err(Problem::mistake(format!("trial {} of one run has two rows", row.trial))
+    let (mut trials, mut repeats) = (HashSet::new(), HashSet::new());
+    for (row, cells) in rows.iter().zip(&sheet.rows) {
+        let problem = if !trials.insert((&row.run, row.trial)) {
+            Problem::mistake(format!("trial {} of one run has two rows", row.trial))
                 .help("a copied row would count as another repeat; remove it")
-                .at(sheet.place(&sheet.rows[index])));
-        }
+        } else if !sheet.cell(cells, "repeat").is_empty()
+            && !repeats.insert((&row.run, row.repeat, &row.variant.strategy, row.variant.settings()))
+        {
+            Problem::mistake(format!("repeat {} of one variant has two rows", row.repeat))
+                .help("a column that told them apart, such as clients or a param_, may have been removed or renamed")
+        } else {
+            continue;
+        };
+        return Err(problem.at(sheet.place(cells)));
     }
     rows.sort_by(|a, b| (&a.run, a.trial).cmp(&(&b.run, b.trial)));
     Ok(rows)
@@ -226,6 +235,7 @@ mod tests {
             ("strategy,requests,committed,Committed\nloop,9,9,8\n", "two columns", 1),
             ("trial,strategy,requests,committed\n1,loop,9,9\n1,loop,9,9\n", "two rows", 3),
             ("strategy;requests;committed;seconds;commits_per_s\nloop;90;90;15231;5909\n", "do not fit", 2),
+            ("repeat,strategy,requests,committed\n1,loop,9,9\n1,loop,9,9\n", "repeat 1 of one variant", 3),
             ("title\ntrial,strategy,committed\n1,loop,9\n", "`requests` is missing", 2),
         ] {
             let problem = parse(text, "a").unwrap_err();

@@ -62,7 +62,7 @@ async fn emptiness(Measured { meter, .. }: &Measured, stage: &Stage) -> Option<S
     if committed > 0 && !meter.made_a_call {
         return Some("`transaction` made no database call, so there was nothing to commit".to_owned());
     }
-    if committed > 0 && (meter.changed_something || !meter.tried_to_write) {
+    if committed > 0 && (meter.hit_something || !meter.tried_to_write) {
         return None;
     }
     let database = stage.deployment.client.database(&stage.database);
@@ -76,7 +76,10 @@ async fn emptiness(Measured { meter, .. }: &Measured, stage: &Stage) -> Option<S
         )
     });
     if committed > 0 {
-        return missing.map(|missing| format!("the load committed no change{missing}"));
+        return Some(format!(
+            "the load committed no change: no write matched a document{}",
+            missing.unwrap_or_default()
+        ));
     }
     let cause = meter.errors.rows(0).first().map_or("no request was due in time".to_owned(), |error| {
         let at = Some(&error.location).filter(|at| !at.is_empty()).map(|at| format!(" at {at}")).unwrap_or_default();

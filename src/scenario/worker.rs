@@ -96,7 +96,7 @@ impl Worker {
                     // Boxed, to keep its size out of every client's future.
                     Box::pin(stage.admit(&operation)).await?;
                 }
-                return Ok(attempt.run(*operation).await.map(Answer::from));
+                return Ok(attempt.run(*operation).await.map(Answer::Output));
             }
             Call::Print(text) => stage.user.say(text),
             Call::Anywhere(Anywhere::Sleep(time)) if time > stage.timeout => {

@@ -104,7 +104,7 @@ fn the_proxy_carries_every_corner_of_the_protocol_and_a_failover() {
 #[test]
 fn ctrl_c_ends_the_program_and_its_children() {
     let lab = need!(Lab::alone(), A_SERVER);
-    let running = lab.start("app -- sh -c 'sleep 600 & echo $! > child; wait'");
+    let running = lab.start("app -- sh -c 'exec < /dev/null; sleep 600 & echo $! > child; wait'");
     crate::support::until("the program runs", || {
         std::fs::read_to_string(lab.path("child")).is_ok_and(|pid| pid.ends_with('\n'))
     });

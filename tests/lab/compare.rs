@@ -20,6 +20,13 @@ fn fail_if_worse_fails_only_on_evidence() {
         (sheet("cb", 7, 100.0, 1200), sheet("cb", 7, 50.0, 600), 1, "cannot tell in p99 ms"),
         (sheet("cb", 2, 100.0, 1200), sheet("cb", 2, 900.0, 1200), 4, "--repeat 4"),
         (sheet("cb", 7, 100.0, 1200), sheet("loop", 7, 100.0, 1200), 4, "no variants"),
+        (sheet("cb", 7, 100.0, 1200), sheet("cb", 7, 100.0, 1200).replace("1200", ""), 4, "too few repeats"),
+        (
+            sheet("backoff:cap=1s", 7, 100.0, 1200),
+            sheet("backoff:cap=1s", 7, 100.0, 1200).to_uppercase(),
+            0,
+            "no difference",
+        ),
     ] {
         lab.write("a.csv", baseline)
             .write("b.csv", other)

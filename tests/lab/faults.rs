@@ -50,6 +50,16 @@ fn a_setting_reaches_a_member_that_was_down_when_it_was_made() {
 }
 
 #[test]
+fn a_fail_point_that_is_spent_does_not_fire_again_on_a_new_primary() {
+    let body = "
+        lab.failCommand({ failCommands: ['distinct'], errorCode: 2 }, { times: 1 });
+        expectError('once', { code: 2 }, () => lab.db.c.distinct('a'));
+        lab.stepDown();
+        check('not twice', lab.db.c.distinct('a'), []);";
+    need!(Lab::on_cluster(), A_SERVER).script(body, "").exits(0);
+}
+
+#[test]
 fn a_database_that_the_user_made_is_never_dropped() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     try_command(lab.uri(), "mine", bson::doc! { "insert": "c", "documents": [{}] }).unwrap();

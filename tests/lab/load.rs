@@ -72,6 +72,11 @@ fn a_load_that_commits_nothing_is_inconclusive_and_says_why() {
         ("debit = db.wallets", "debit = db.walets", "the collection `walets` does not exist: did you mean `wallets`?"),
         ("db.wallets.insertMany", "db.walets.insertMany", r#"by reject("insufficient funds")"#),
         ("$inc: { balance: -amount }", "$icn: { balance: -amount }", "by error 9: Unknown modifier"),
+        (
+            "  const debit",
+            "  return db.wallets.updateOne({ id: from }, { $set: { a: 1 } });\n  const debit",
+            "no write matched a document",
+        ),
         ("  const debit", "  return;\n  const debit", "made no database call"),
     ] {
         lab.edit("hot-wallets", from, to).run("run hot-wallets --strategy cb --requests 5").exits(4).says(why);
@@ -224,4 +229,22 @@ fn a_meanwhile_that_comes_too_late_shows_nothing() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     hot_wallets_with(&lab, "export function meanwhile(lab) { sleep(1e6); lab.stepDown(); }");
     lab.run("run s.js --strategy cb --requests 2").exits(4).says("ended before `meanwhile`");
+    lab.run("run failover-under-load --strategy cb --requests 5").exits(4).says("ended before");
+    hot_wallets_with(
+        &lab,
+        "export function meanwhile(lab) { until('never', () => lab.db.c.findOne()); lab.stepDown(); }",
+    );
+    lab.run("run s.js --strategy cb --requests 5").exits(4).says("ended before `meanwhile`");
+}
+
+#[test]
+fn a_retry_loop_that_never_reaches_the_server_can_be_interrupted() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let exports = "let calls = 0;
+        export function transaction(db) { if (++calls === 9) print('spinning'); db.c.insertOne({}, { writeConcern: { w: 1 } }); }";
+    hot_wallets_with(&lab, exports);
+    lab.start("run s.js --strategy rerun --deadline 1h")
+        .until_it_says("spinning")
+        .signal(nix::sys::signal::Signal::SIGINT)
+        .exits(130);
 }

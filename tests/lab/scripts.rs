@@ -76,6 +76,10 @@ fn a_script_that_shows_nothing_is_inconclusive_and_says_why() {
         ("observe('only', 1);", "checked nothing"),
         ("check('a', true); try { skip('too old'); } catch {}", "skipped: too old (s.js:3)"),
         ("check('a', true); until('pigs fly', () => false, 100);", "in vain until: pigs fly"),
+        (
+            "check('a', lab.background('b', () => lab.db.runCommand({ nonsense: 1 })).blocked(), false);",
+            "nothing joined it",
+        ),
         ("check('a', true); sleep(1e8);", "would not end within"),
         (
             "check('a', true); lab.failCommand({ failCommands: ['distinct'], errorCode: 2 }, { times: 1 });",
@@ -110,6 +114,10 @@ fn a_mistake_cannot_be_caught_or_hidden_in_a_promise() {
         ("check('cursors', lab.db.a.find(), lab.db.b.find());", "a cursor is not data"),
         ("check('typo', 1, params.nothing);", "`expected` is undefined"),
         ("lab.background('b', () => lab.db.c.findOne().x);", "must not use the value"),
+        (
+            "const s = lab.session('s'); lab.background('b', () => s.withTransaction(() => s.db.c.drop()));",
+            "is several",
+        ),
         ("lab.setParameter('ttlMonitorSleepSec', 1);", "did you mean `ttlMonitorSleepSecs`"),
     ] {
         lab.script(&format!("check('a', true); if (lab.db.c.countDocuments() === 0) {{ {body} }}"), "")

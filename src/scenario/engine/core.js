@@ -92,8 +92,10 @@ export default function core(call, collectionMethods) {
 
   const collection = {};
   for (const method of collectionMethods) {
-    collection[method] = function (...args) {
-      return send(this[AT], method, ...args);
+    // The hot path, so nothing is spread. No method takes four arguments, and Rust refuses a fourth.
+    collection[method] = function (first, second, third, fourth) {
+      const at = this[AT];
+      return wire.send("send", at[0], at[1], at[2], method, first, second, third, fourth);
     };
   }
   collection.find = function (...args) {
@@ -182,6 +184,13 @@ export default function core(call, collectionMethods) {
     tools: { call, strict, run, wire, send, database, shared, failureOf: (error) => error?.[FAILURE] },
     failureOf: (error) => error?.[FAILURE],
     failure: (id, fields) => new MongoError(id, fields),
+    updated: (matchedCount, modifiedCount) => ({
+      acknowledged: true,
+      insertedId: null,
+      matchedCount,
+      modifiedCount,
+      upsertedCount: 0,
+    }),
     wrap: (type, text, flags) =>
       type === "Date" ? new Date(text) : type === "RegExp" ? new RegExp(text, flags) : new BsonValue(type, text),
 
@@ -196,13 +205,12 @@ export default function core(call, collectionMethods) {
       return tag === "Object" ? ["Document", { ...value }] : ["Foreign", tag];
     },
 
-    hooks: {
-      params(_, values) {
-        shared.params = Object.freeze(strict("this scenario", "parameter", values, true));
-      },
-      request: (module) => module.request(random, shared.params),
-      keys: (module, request) => module.keys(request),
-      transaction: (module, request) => void module.transaction(db, request, shared.params),
+    // The hooks, each of which gets the scenario's module.
+    params(_, values) {
+      shared.params = Object.freeze(strict("this scenario", "parameter", values, true));
     },
+    request: (module) => module.request(random, shared.params),
+    keys: (module, request) => module.keys(request),
+    transaction: (module, request) => void module.transaction(db, request, shared.params),
   };
 }

@@ -60,7 +60,7 @@ impl<'js> Encoder<'_, 'js> {
             return Ok(if is_int32 { Bson::Int32(number as i32) } else { Bson::Double(number) });
         }
         if let Some(text) = value.as_string() {
-            let text = text.to_string_lossy()?;
+            let text = text.to_string().map_err(|_| self.mistake("this string has half of a surrogate pair"))?;
             return self.spend(text.len()).map(|()| Bson::String(text));
         }
         match (value.type_of(), value.as_object()) {

@@ -23,6 +23,7 @@ export default function lab({ call, strict, run, wire, send, database, shared, f
   }
 
   function withTransaction(id, body, options) {
+    if (wire.send !== call) call("mistake", "`background` takes one database call, and `withTransaction` is several");
     let value;
     let thrown;
     let turn = call("withTransaction", id, options);

@@ -50,7 +50,7 @@ pub enum Step {
 
 pub enum Answer {
     Value(Bson),
-    Documents(Vec<bson::RawDocumentBuf>),
+    Output(Output),
     /// Requests that the scenario drew, which come back with the number types that they had.
     Requests(Bson),
     Failed(Failure),
@@ -203,17 +203,8 @@ impl Answer {
     }
 }
 
-impl From<Output> for Answer {
-    fn from(output: Output) -> Self {
-        match output {
-            Output::Value(value) => Self::Value(value),
-            Output::Documents(documents) => Self::Documents(documents),
-        }
-    }
-}
-
 impl From<Result<Output, Failure>> for Answer {
     fn from(result: Result<Output, Failure>) -> Self {
-        result.map_or_else(Self::Failed, Self::from)
+        result.map_or_else(Self::Failed, Self::Output)
     }
 }

@@ -14,7 +14,7 @@ use super::encode::Undefined;
 use super::imports::Imports;
 use super::{Answer, Input, MOST_MEMORY, Part, STACK, State, Step, exception, local};
 use crate::machine::cpu_time;
-use crate::mongo::{COLLECTION_METHODS, Failure};
+use crate::mongo::{COLLECTION_METHODS, Failure, Output};
 use crate::problem::{Context as _, Problem};
 use crate::scenario::call::Call;
 
@@ -25,6 +25,8 @@ pub struct Realm {
     pub state: Rc<State>,
     yielder: *const Yielder<Input, Step>,
     kept: RefCell<Option<Kept>>,
+    /// The functions of the prelude that have been looked up, by name.
+    functions: RefCell<Vec<(&'static str, Persistent<Function<'static>>)>>,
     is_in_hook: Cell<bool>,
     pub is_too_slow: Cell<bool>,
 }
@@ -36,8 +38,8 @@ struct Kept {
 }
 
 pub fn live(state: Rc<State>, yielder: &Yielder<Input, Step>) {
-    let (kept, is_in_hook, is_too_slow) = Default::default();
-    let realm = Rc::new(Realm { state, yielder, kept, is_in_hook, is_too_slow });
+    let (kept, functions, is_in_hook, is_too_slow) = Default::default();
+    let realm = Rc::new(Realm { state, yielder, kept, functions, is_in_hook, is_too_slow });
     // Made here, because QuickJS takes the stack that it is made on for its own.
     let made = Runtime::new().and_then(|runtime| Ok((Context::full(&runtime)?, runtime)));
     let (context, runtime) = match made.or_trouble("cannot start a JavaScript engine") {
@@ -52,6 +54,7 @@ pub fn live(state: Rc<State>, yielder: &Yielder<Input, Step>) {
     }
     // These must go before the runtime does.
     realm.kept.take();
+    realm.functions.take();
 }
 
 impl Realm {
@@ -125,7 +128,7 @@ impl Realm {
             module("lab:core", include_str!("core.js"))?.get::<_, Function>("default")?.call((call, methods))?;
         if self.state.part == Part::Whole {
             let lab: Function = module("lab:lab", include_str!("lab.js"))?.get("default")?;
-            core.get::<_, Object>("hooks")?.set_prototype(Some(&lab.call((core.get::<_, Object>("tools")?,))?))?;
+            core.set_prototype(Some(&lab.call((core.get::<_, Object>("tools")?,))?))?;
         }
         let plain = Object::new(ctx.clone())?.get_prototype().expect("an object literal has a prototype");
         self.kept.replace(Some(Kept {
@@ -149,9 +152,14 @@ impl Realm {
         self.kept.borrow().as_ref().and_then(pick).ok_or(rquickjs::Error::Unknown)?.clone().restore(ctx)
     }
 
-    /// One of the functions that core.js returns.
-    pub fn helper<'js>(&self, ctx: &Ctx<'js>, name: &str) -> rquickjs::Result<Function<'js>> {
-        self.kept(ctx, |kept| Some(&kept.core))?.get(name)
+    /// One of the functions that core.js or lab.js returns.
+    pub fn helper<'js>(&self, ctx: &Ctx<'js>, name: &'static str) -> rquickjs::Result<Function<'js>> {
+        if let Some((_, function)) = self.functions.borrow().iter().find(|(each, _)| *each == name) {
+            return function.clone().restore(ctx);
+        }
+        let function: Function = self.kept(ctx, |kept| Some(&kept.core))?.get(name)?;
+        self.functions.borrow_mut().push((name, Persistent::save(ctx, function.clone())));
+        Ok(function)
     }
 
     /// `Object.prototype`.
@@ -159,8 +167,8 @@ impl Realm {
         self.kept(ctx, |kept| Some(&kept.plain))
     }
 
-    fn run_hook(&self, ctx: &Ctx, hook: &str, argument: Option<Bson>) -> rquickjs::Result<Bson> {
-        let function: Function = self.kept(ctx, |kept| Some(&kept.core))?.get::<_, Object>("hooks")?.get(hook)?;
+    fn run_hook(&self, ctx: &Ctx, hook: &'static str, argument: Option<Bson>) -> rquickjs::Result<Bson> {
+        let function = self.helper(ctx, hook)?;
         let argument = self.decode(ctx, argument.unwrap_or(Bson::Undefined), Numbers::Typed)?;
         let value: Value = function.call((self.kept(ctx, |kept| kept.module.as_ref())?, argument))?;
         Ok(self.encode(ctx, &[value], Undefined::Kept)?.remove(0))
@@ -193,9 +201,14 @@ impl Realm {
             _ => exception::here(ctx),
         });
         match self.suspend(Step::Call(call)) {
-            Input::Answer(Answer::Value(value)) => self.decode(ctx, value, Numbers::Plain),
+            Input::Answer(Answer::Value(value) | Answer::Output(Output::Value(value))) => {
+                self.decode(ctx, value, Numbers::Plain)
+            }
             Input::Answer(Answer::Requests(value)) => self.decode(ctx, value, Numbers::Typed),
-            Input::Answer(Answer::Documents(documents)) => self.decode_documents(ctx, documents),
+            Input::Answer(Answer::Output(Output::Documents(documents))) => self.decode_documents(ctx, documents),
+            Input::Answer(Answer::Output(Output::Updated { matched, modified })) => {
+                self.helper(ctx, "updated")?.call((matched as f64, modified as f64))
+            }
             Input::Answer(Answer::Failed(failure)) => Err(ctx.throw(self.mongo_error(ctx, failure)?.into_value())),
             Input::Halt | Input::Run(..) | Input::Quit => {
                 self.state.place.replace(exception::here(ctx));

@@ -22,6 +22,14 @@ impl Harms {
     pub async fn inflict(&mut self, harm: Harm, props: &Props, place: Option<Place>) -> Result<usize> {
         let (faults, scene) = (&props.faults, &props.faults.scene);
         let deployment = &scene.deployment;
+        // Each member counts `times` for itself, so a spent one would fire again on a new primary.
+        self.fail_command.take_if(|(last, _)| !last.is_standing(scene));
+        if let Some((last, number)) = &self.fail_command
+            && last.is_spent(scene).await
+        {
+            faults.undo(*number).await?;
+            self.fail_command = None;
+        }
         let fault: Rc<dyn Fault> = match harm {
             Harm::Pause(nodes) => {
                 deployment.members("pause")?;
@@ -47,12 +55,9 @@ impl Harms {
             }
             Harm::FailCommand(data, when) => {
                 deployment.require_faults("failCommand")?;
-                if let Some((last, number)) = self.fail_command.take().filter(|(last, _)| last.is_standing(scene)) {
-                    if !last.is_spent(scene).await {
-                        return Err(Problem::mistake("the server has room for one failCommand at a time")
-                            .help("undo the first one"));
-                    }
-                    faults.undo(number).await?;
+                if self.fail_command.is_some() {
+                    return Err(Problem::mistake("the server has room for one failCommand at a time")
+                        .help("undo the first one"));
                 }
                 let fault = Rc::new(FailCommand::new(data, when));
                 let number = faults.inject(fault.clone(), place).await?;

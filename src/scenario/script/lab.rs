@@ -43,7 +43,7 @@ pub struct Live {
     backgrounds: Vec<Background>,
     harms: Harms,
     server_log: ServerLog,
-    made_a_call: bool,
+    pub made_a_call: bool,
 }
 
 impl Live {
@@ -58,10 +58,9 @@ impl Live {
         for background in self.backgrounds.iter().filter(|background| !background.is_joined.get()) {
             if let Some(Err(failure)) = background.reply_now().as_deref() {
                 let (name, at) = (&background.name, Place::cell(background.place.as_ref()));
-                self.stage.log.warn(
-                    "unjoined",
-                    format!("`{name}` at {at} failed with {}, and nothing joined it", failure.brief()),
-                );
+                self.stage
+                    .log
+                    .doubt(format!("`{name}` at {at} failed with {}, and nothing joined it", failure.brief()));
             }
         }
         self.timeline.close();
