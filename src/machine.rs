@@ -15,6 +15,11 @@ pub fn cpu_time() -> Duration {
     Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs())
 }
 
+/// The time that the clients' thread has had work, whether or not it had a core to do it on.
+pub fn busy_time() -> Duration {
+    tokio::runtime::Handle::current().metrics().worker_total_busy_duration(0)
+}
+
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -50,7 +50,8 @@ pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
         let problem = if !trials.insert((&row.run, row.trial)) {
             Problem::mistake(format!("trial {} of one run has two rows", row.trial))
                 .help("a copied row would count as another repeat; remove it")
-        } else if !sheet.cell(cells, "repeat").is_empty()
+        } else if !row.variant.strategy.is_empty()
+            && !sheet.cell(cells, "repeat").is_empty()
             && !repeats.insert((&row.run, row.repeat, &row.variant.strategy, row.variant.settings()))
         {
             Problem::mistake(format!("repeat {} of one variant has two rows", row.repeat))

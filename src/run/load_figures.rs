@@ -19,6 +19,8 @@ const PERCENTILES: [(Figure, f64, u64); 4] =
 
 /// What else happened during the load.
 pub struct Around {
+    /// The share of the time in which the clients' thread had work.
+    pub busy: f64,
     pub had_faults: bool,
     /// The transactions of `meanwhile`.
     pub script_tally: Tally,
@@ -52,7 +54,7 @@ pub async fn judge(measured: &Measured, plan: &Plan, around: &Around, summary: &
     if let Some(reason) = emptiness(measured, stage).await {
         stage.log.doubt(reason);
     }
-    warn(measured, plan, summary, &stage.log);
+    warn(measured, plan, around.busy, summary, &stage.log);
     check_count(measured, plan, around, summary, &stage.log)
 }
 
@@ -93,9 +95,8 @@ async fn emptiness(Measured { meter, .. }: &Measured, stage: &Stage) -> Option<S
     Some(format!("the load committed nothing: {cause}{}", missing.unwrap_or_default()))
 }
 
-fn warn(Measured { meter, .. }: &Measured, plan: &Plan, summary: &Summary, log: &TrialLog) {
+fn warn(Measured { meter, .. }: &Measured, plan: &Plan, busy: f64, summary: &Summary, log: &TrialLog) {
     let seconds = summary[Figure::Seconds].unwrap_or_default();
-    let busy = summary[Figure::ClientCpu].unwrap_or_default() / 1000.0 / seconds;
     if busy > BUSY {
         log.warn(
             "bottleneck",

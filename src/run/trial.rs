@@ -13,7 +13,7 @@ use super::{Options, RunPlan};
 use crate::cluster::{Deployment, QUICK, Sampler};
 use crate::fault::{Faults, Journal, Scene, Undo, Wire};
 use crate::load::{Crowd, Measured, Plan};
-use crate::machine::cpu_time;
+use crate::machine::{busy_time, cpu_time};
 use crate::mongo::Watch;
 use crate::mongo::oplog::Oplog;
 use crate::notice::User;
@@ -97,7 +97,7 @@ impl Run<'_> {
         let sampler = &faults.scene.sampler;
 
         log.take_judged();
-        let (began, cpu_before) = (log.start_clock(), cpu_time());
+        let (began, cpu_before, busy_before) = (log.start_clock(), cpu_time(), busy_time());
         let worked = tokio::select! {
             biased;
             problem = supervise(&stage, sampler, crowd.as_ref(), &self.title) => Err(problem),
@@ -105,6 +105,7 @@ impl Run<'_> {
         };
         self.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
         self.summary[Figure::ClientCpu] = Some(millis(cpu_time() - cpu_before));
+        let busy = (busy_time() - busy_before).div_duration_f64(began.elapsed());
         user.notices.progress_ended();
         let had_faults = faults.any();
         let (script_tally, made_a_call) = director.wind_down();
@@ -133,7 +134,7 @@ impl Run<'_> {
         if self.scenario.description.has("meanwhile") && !had_faults && !made_a_call {
             log.doubt("the load ended before `meanwhile` made a fault or a database call; make the load longer, as with --duration");
         }
-        let around = Around { had_faults, script_tally, primary_restarted: totals.restarted };
+        let around = Around { busy, had_faults, script_tally, primary_restarted: totals.restarted };
         user.unless_interrupted(self.judge_load(&mut director, measured, plan, around, oplog)).await
     }
 

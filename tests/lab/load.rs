@@ -72,14 +72,15 @@ fn a_load_that_commits_nothing_is_inconclusive_and_says_why() {
         ("debit = db.wallets", "debit = db.walets", "the collection `walets` does not exist: did you mean `wallets`?"),
         ("db.wallets.insertMany", "db.walets.insertMany", r#"by reject("insufficient funds")"#),
         ("$inc: { balance: -amount }", "$icn: { balance: -amount }", "by error 9: Unknown modifier"),
-        (
-            "  const debit",
-            "  return db.wallets.updateOne({ id: from }, { $set: { a: 1 } });\n  const debit",
-            "no write matched a document",
-        ),
-        ("  const debit", "  return;\n  const debit", "made no database call"),
     ] {
         lab.edit("hot-wallets", from, to).run("run hot-wallets --strategy cb --requests 5").exits(4).says(why);
+    }
+    for (body, why) in [
+        ("db.wallets.updateOne({ id: 1 }, { $set: { a: 1 } });", "no write matched a document"),
+        ("", "made no database call"),
+    ] {
+        hot_wallets_with(&lab, &format!("export function transaction(db) {{ {body} }} export function verify() {{}}"));
+        lab.run("run s.js --strategy cb --requests 5").exits(4).says(why);
     }
 }
 
