@@ -105,7 +105,8 @@ def start() -> None:
             began = time.monotonic()
             try:
                 where: list[Word] = ["--dir", data, "--binarypath", binaries, "--port", MLAUNCH_PORT]
-                options = ["--replicaset", "--hostname", "127.0.0.1", "--wiredTigerCacheSizeGB", "0.25"]
+                options = ["--replicaset", "--wiredTigerCacheSizeGB", "0.25"]
+                options += ["--hostname", "127.0.0.1", "--bind_ip", "127.0.0.1"]
                 output(Path(sys.executable).with_name("mlaunch"), "init", *where, *options)
                 return first_write(f"mongodb://127.0.0.1:{MLAUNCH_PORT}/?replicaSet=replset", began)
             finally:
