@@ -29,9 +29,9 @@ fn each_kind_of_run_of_format_1_opens_whole() {
 
 #[test]
 fn the_readme_shows_the_run_that_the_repository_keeps() {
-    let run = repository("results").read_dir().unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
-    let shown = Lab::offline().run(&format!("show '{}'", run.display())).exits(0).out;
     let readme = fs::read_to_string(repository("README.md")).unwrap();
+    let run = repository(readme.lines().find_map(|line| line.strip_prefix("held: saved in ")).unwrap());
+    let shown = Lab::offline().run(&format!("show '{}'", run.display())).exits(0).out;
     assert!(readme.contains(shown.split_once("held: saved in").unwrap().0), "{shown}");
 }
 
