@@ -101,6 +101,8 @@ impl Realm {
         let result = context.with(|ctx| work(&ctx).map_err(|error| (error, Persistent::save(&ctx, ctx.catch()))));
         self.is_in_hook.set(false);
         match (self.state.halt.take(), result) {
+            // Every `reject` comes this way, and searching the source costs many times what an attempt does.
+            (Some(problem), _) if problem.place.is_some() => Step::Failed(problem),
             (Some(problem), _) => Step::Failed(problem.at(hook.and_then(|hook| self.state.sources.find_export(hook)))),
             (None, Ok(value)) => Step::Returned(value),
             (None, Err((error, thrown))) => {
