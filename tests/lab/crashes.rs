@@ -88,7 +88,7 @@ fn up_status_and_down_keep_one_cluster_and_bring_it_back() {
     assert!(uri.starts_with("mongodb://127.0.0.1:") && uri.lines().count() == 1);
     lab.run("up --cache 1GiB").exits(2).says("lab down");
     lab.servers().into_iter().for_each(|server| kill(server, Signal::SIGKILL).unwrap());
-    until("they are gone", || lab.servers().is_empty());
+    until("they are gone", || !lab.has_live_members());
     assert_eq!(lab.run("up").exits(0).out, uri);
     lab.run("status").exits(0).says("primary").says(uri.trim());
     lab.run("down").exits(0);

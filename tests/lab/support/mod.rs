@@ -185,6 +185,13 @@ impl Lab {
         ours.map(|line| Pid::from_raw(line.split_whitespace().next().unwrap().parse().unwrap())).collect()
     }
 
+    /// A dying process loses its command line before it lets go of its files, so `servers` misses it.
+    pub fn has_live_members(&self) -> bool {
+        let paths = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut locks = paths(self.home.join("clusters")).flat_map(paths);
+        locks.any(|path| path.extension() == Some("alive".as_ref()) && File::open(path).unwrap().try_lock().is_err())
+    }
+
     pub fn cluster_folders(&self) -> usize {
         self.home.join("clusters").read_dir().into_iter().flatten().flatten().filter(|it| it.path().is_dir()).count()
     }
