@@ -1,5 +1,7 @@
 //! Differences in words.
 
+use std::cmp::Reverse;
+
 use crate::compare::{Comparison, Difference, Finding};
 use crate::text::listed;
 
@@ -50,4 +52,48 @@ pub fn sentences(comparison: &Comparison, subject: impl Fn(&Difference) -> Strin
         || comparison.differences.iter().any(|it| it.finding != Finding::CannotTell);
     let pairs = comparison.differences.chunk_by(|a, b| a.pair == b.pair).filter(|_| can_tell);
     pairs.map(sentence).chain(too_few(comparison)).chain(masked(comparison)).collect()
+}
+
+/// Of a comparison's `sentences`, the first of those with most findings, or else why there is none.
+pub fn headline(comparison: &Comparison, mut sentences: Vec<String>) -> Option<String> {
+    let findings = |pair: &[Difference]| pair.iter().filter(|it| it.finding != Finding::CannotTell).count();
+    let counts = comparison.differences.chunk_by(|a, b| a.pair == b.pair).map(findings).enumerate();
+    match counts.min_by_key(|(_, count)| Reverse(*count))? {
+        (index, 1..) => Some(sentences.swap_remove(index)),
+        _ => Some(too_few(comparison).unwrap_or_else(|| "The data cannot tell the variants apart.".to_owned())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Finding::*;
+    use super::*;
+    use crate::compare::Metric;
+
+    fn headline_of(pairs: &[(&str, [Finding; 2])]) -> Option<String> {
+        let differences = pairs.iter().enumerate().flat_map(|(pair, (variant, findings))| {
+            findings.iter().zip([Metric::CommitsPerS, Metric::P99]).map(move |(&finding, metric)| Difference {
+                pair,
+                variant: variant.to_string(),
+                against: "loop".to_owned(),
+                side: 0,
+                metric,
+                baseline: None,
+                value: None,
+                p_value: None,
+                finding,
+                is_masked: false,
+            })
+        });
+        let comparison = Comparison { differences: differences.collect(), ..Comparison::default() };
+        headline(&comparison, sentences(&comparison, |it| it.variant.clone()))
+    }
+
+    #[test]
+    fn the_headline_is_about_the_variant_that_differs_in_most_figures() {
+        let pairs = [("cb", [Better, CannotTell]), ("queue", [Better, Better]), ("core", [Better, Worse])];
+        assert!(headline_of(&pairs).unwrap().starts_with("queue: better in commits/s"));
+        assert_eq!(headline_of(&[("cb", [CannotTell; 2])]).unwrap(), "The data cannot tell the variants apart.");
+        assert_eq!(headline_of(&[]), None);
+    }
 }

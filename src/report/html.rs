@@ -3,8 +3,9 @@
 use askama::Template;
 
 use super::comparison::{comparison, letter, sentences};
+use super::findings::headline;
 use super::{Block, Mark, app, load, load_charts, numbers, run, time_charts};
-use crate::compare::{Comparison, Finding, Group, Metric, Side, check_rows};
+use crate::compare::{Comparison, Group, Metric, Side, check_rows};
 use crate::problem::{Context, Result};
 use crate::results::{Check, RunKind, SavedRun, Status, Verdict};
 use crate::text::{counted, listed};
@@ -77,16 +78,6 @@ fn was(run: &SavedRun) -> String {
         Verdict::Held => "held".to_owned(),
         Verdict::Error => "ended in an error".to_owned(),
         verdict => format!("was {verdict}"),
-    }
-}
-
-/// The first sentence that has a finding, or else the last, which says why there is none.
-fn headline(comparison: &Comparison, mut sentences: Vec<String>) -> Option<String> {
-    let mut pairs = comparison.differences.chunk_by(|a, b| a.pair == b.pair);
-    match pairs.position(|pair| pair.iter().any(|difference| difference.finding != Finding::CannotTell)) {
-        Some(index) => Some(sentences.swap_remove(index)),
-        None if comparison.repeats_needed.is_some() => sentences.pop(),
-        None => (!sentences.is_empty()).then(|| "The data cannot tell the variants apart.".to_owned()),
     }
 }
 
