@@ -10,6 +10,7 @@ mod docker;
 mod doctor;
 mod faults;
 mod load;
+mod package;
 mod report;
 mod saved_runs;
 mod scripts;
