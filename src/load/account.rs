@@ -11,7 +11,7 @@ use super::crowd::Shared;
 use super::ledger::Entry;
 use crate::mongo::{Change, CommitState, Failure, Watch};
 use crate::problem::Result;
-use crate::results::{self, Outcome, Series, millis};
+use crate::results::{self, CUT_OFF, Outcome, REQUEST_OPERATION, Series, millis};
 
 const COMMIT: &str = "commitTransaction";
 
@@ -164,10 +164,10 @@ impl Account {
             meter.latencies.record(if is_committed { Series::Committed } else { Series::Other }, now - due);
         }
         if matches!(closing, Closing::Abandoned) && outcome == Outcome::Failed {
-            meter.errors.add_reason("request", None, "the end of the trial");
+            meter.errors.add_reason(REQUEST_OPERATION, None, CUT_OFF);
         } else if attempts == 0 {
             meter.never_started += 1;
-            meter.errors.add_reason("request", None, "the deadline, before a first attempt");
+            meter.errors.add_reason(REQUEST_OPERATION, None, "the deadline, before a first attempt");
         }
         let request = Rc::unwrap_or_clone(data);
         meter.ledger.add(Entry { client: self.client, number, outcome, transactions, is_proven, request })

@@ -57,18 +57,18 @@ pub fn losses(group: &Group, errors: &[ErrorCount]) -> Vec<String> {
     let Some(requests) = group.total(Figure::Requests) else { return Vec::new() };
     let count = |figure| group.total(figure).filter(|count| *count > 0.0);
     let share = |count: f64| numbers::percent(100.0 * count / requests);
+    let errors = errors.iter().filter(|it| group.trials.iter().any(|trial| trial.trial == it.trial));
+    let (cut_off, errors): (Vec<_>, Vec<_>) = errors.partition(|it| it.is_cut_off());
+    let cut_off: u64 = cut_off.iter().map(|it| it.count).sum();
     let cause = |is_relevant: &dyn Fn(&ErrorCount) -> bool| {
-        let ours: Vec<_> = errors
-            .iter()
-            .filter(|it| is_relevant(it) && group.trials.iter().any(|trial| trial.trial == it.trial))
-            .collect();
+        let ours: Vec<_> = errors.iter().filter(|it| is_relevant(it)).collect();
         let (cause, _) = ranked(ours.iter().map(|error| (error.cause(), error.count))).into_iter().next()?;
         let places = ours.iter().filter(|error| error.cause() == cause && !error.location.is_empty());
         let place = ranked(places.map(|error| (error.location.clone(), error.count))).into_iter().next();
         Some(place.map_or(cause.clone(), |(place, _)| format!("{cause}, most at {place}")))
     };
     let name = &group.name;
-    let failed = count(Figure::Failed).map(|failed| {
+    let failed = count(Figure::Failed).map(|all| all - cut_off as f64).filter(|failed| *failed > 0.0).map(|failed| {
         // A strategy that retries meets many errors that it then gets past.
         let is_retried = group.total(Figure::Attempts).is_some_and(|attempts| attempts > requests);
         let lead = if is_retried { "; its commonest error was" } else { " to" };
@@ -86,7 +86,9 @@ pub fn losses(group: &Group, errors: &[ErrorCount]) -> Vec<String> {
         .map(|it| format!("{name} committed {} of its requests more than once.", numbers::count(Some(it))));
     let lost = count(Figure::Lost)
         .map(|it| format!("{name} had {} of its commits acknowledged and then undone.", numbers::count(Some(it))));
-    [duplicated, lost, failed, rejected, unknown].into_iter().flatten().collect()
+    let cut_off = (cut_off > 0)
+        .then(|| format!("{name} had {} of its requests cut off by the end of the trial.", thousands(cut_off)));
+    [duplicated, lost, failed, rejected, unknown, cut_off].into_iter().flatten().collect()
 }
 
 /// The faults of the first trial, which the others repeat.

@@ -186,6 +186,10 @@ pub const START_STEP: &str = "startTransaction";
 pub const HELPER_STEP: &str = "withTransaction";
 /// The `operation` of an [`ErrorCount`] that is the scenario's own refusal.
 pub const REJECT_OPERATION: &str = "reject";
+/// The `operation` of one that is about a whole request.
+pub const REQUEST_OPERATION: &str = "request";
+/// Its `message`, for a request that counts as failed only because it was still under way.
+pub const CUT_OFF: &str = "the end of the trial";
 
 impl Step {
     pub fn is_fault(&self) -> bool {
@@ -198,6 +202,10 @@ impl Step {
 }
 
 impl ErrorCount {
+    pub fn is_cut_off(&self) -> bool {
+        self.operation == REQUEST_OPERATION && self.message == CUT_OFF
+    }
+
     /// The server leaves the name out of a write error.
     pub fn name(&self) -> &str {
         match self.code {

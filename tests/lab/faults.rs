@@ -94,6 +94,14 @@ fn ctrl_c_with_members_paused_saves_the_run_and_leaves_nothing() {
 }
 
 #[test]
+fn a_request_that_ctrl_c_cuts_off_is_not_blamed_on_its_strategy() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    hot_wallets_with(&lab, "export function transaction(db) { db.wallets.findOne(); print('halfway'); sleep(2e4); }");
+    let running = lab.start("run s.js --strategy loop --clients 1").until_it_says("halfway");
+    running.signal(Signal::SIGINT).exits(130).says("loop had 1 of its requests cut off").never_says("loop lost");
+}
+
+#[test]
 fn a_member_that_dies_on_its_own_is_an_error_with_its_last_words() {
     let lab = need!(Lab::with_processes(), A_MONGOD);
     let running = lab
