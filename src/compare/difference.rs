@@ -139,6 +139,11 @@ impl Comparison {
         Self { differences, unmatched: Vec::new(), repeats_needed }
     }
 
+    /// The differences, in a slice for each pair of variants.
+    pub fn by_pair(&self) -> impl Iterator<Item = &[Difference]> {
+        self.differences.chunk_by(|a, b| a.pair == b.pair)
+    }
+
     /// The differences that are worse by more than `percent`. Any rise from zero is.
     pub fn worse_than(&self, percent: f64) -> impl Iterator<Item = &Difference> {
         let is_large =

@@ -13,10 +13,10 @@ pub fn letter(side: usize) -> String {
 }
 
 pub fn sentences(comparison: &Comparison, sides: &[Side]) -> Vec<String> {
-    findings::sentences(comparison, |it| match sides {
-        [_] => format!("{} against {}", it.variant, it.against),
-        _ => format!("{}, {} against A", it.variant, letter(it.side)),
-    })
+    match sides {
+        [_] => findings::within(comparison),
+        _ => findings::sentences(comparison, |it| format!("{}, {} against A", it.variant, letter(it.side))),
+    }
 }
 
 pub fn comparison(sides: &[Side], comparison: &Comparison, checks: &[CheckRow]) -> Vec<Block> {

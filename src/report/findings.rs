@@ -50,14 +50,19 @@ pub fn sentences(comparison: &Comparison, subject: impl Fn(&Difference) -> Strin
     };
     let can_tell = comparison.repeats_needed.is_none()
         || comparison.differences.iter().any(|it| it.finding != Finding::CannotTell);
-    let pairs = comparison.differences.chunk_by(|a, b| a.pair == b.pair).filter(|_| can_tell);
+    let pairs = comparison.by_pair().filter(|_| can_tell);
     pairs.map(sentence).chain(too_few(comparison)).chain(masked(comparison)).collect()
+}
+
+/// The sentences about the variants of one run.
+pub fn within(comparison: &Comparison) -> Vec<String> {
+    sentences(comparison, |it| format!("{} against {}", it.variant, it.against))
 }
 
 /// Of a comparison's `sentences`, the first of those with most findings, or else why there is none.
 pub fn headline(comparison: &Comparison, mut sentences: Vec<String>) -> Option<String> {
     let findings = |pair: &[Difference]| pair.iter().filter(|it| it.finding != Finding::CannotTell).count();
-    let counts = comparison.differences.chunk_by(|a, b| a.pair == b.pair).map(findings).enumerate();
+    let counts = comparison.by_pair().map(findings).enumerate();
     match counts.min_by_key(|(_, count)| Reverse(*count))? {
         (index, 1..) => Some(sentences.swap_remove(index)),
         _ => Some(too_few(comparison).unwrap_or_else(|| "The data cannot tell the variants apart.".to_owned())),

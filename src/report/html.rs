@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::comparison::{comparison, letter, sentences};
-use super::findings::headline;
+use super::findings::{headline, within};
 use super::{Block, Mark, app, load, load_charts, numbers, run, time_charts};
 use crate::compare::{Comparison, Group, Metric, Side, check_rows};
 use crate::problem::{Context, Result};
@@ -107,6 +107,7 @@ fn finding(run: &SavedRun) -> Result<String> {
             [Metric::CommitsPerS, Metric::P99].map(|metric| numbers::estimate(metric, groups[0].estimate(metric)));
         format!("Every request committed; {} made {rate} commits a second, with a p99 of {p99} ms.", groups[0].name)
     };
-    let headline = headline(&Comparison::within(&run.trials), load::within(run));
+    let comparison = Comparison::within(&run.trials);
+    let headline = headline(&comparison, within(&comparison));
     Ok(loss.or_else(|| (!groups.is_empty()).then(figures)).into_iter().chain(headline).collect::<Vec<_>>().join(" "))
 }

@@ -24,12 +24,8 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
 
     let mut statistics =
         Vec::from_iter(numbers::legend(groups.iter().filter_map(|group| group.whole().estimate(Metric::CommitsPerS))));
-    statistics.extend(within(run));
+    statistics.extend(findings::within(&Comparison::within(&run.trials)));
     Ok(vec![Block::Table(figures::table(&run.trials)), Block::Text(lines), Block::Text(statistics)])
-}
-
-pub fn within(run: &SavedRun) -> Vec<String> {
-    findings::sentences(&Comparison::within(&run.trials), |it| format!("{} against {}", it.variant, it.against))
 }
 
 /// Adds up the counts of each name, and puts the largest first.
