@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::need;
 use crate::support::servers::A_SERVER;
-use crate::support::{Lab, repository, script};
+use crate::support::{Lab, entries, repository, script};
 
 pub fn with_fixtures() -> Lab {
     Lab::offline().with("LAB_RESULTS", repository("tests/fixtures/format-1"))
@@ -38,8 +38,8 @@ fn the_readme_shows_the_run_that_the_repository_keeps() {
 #[test]
 fn a_summary_that_has_been_through_a_spreadsheet_compares_the_same() {
     let lab = with_fixtures();
-    let run = repository("tests/fixtures/format-1").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let run = run.into_iter().find(|run| run.to_str().unwrap().ends_with("stall")).unwrap();
+    let run =
+        entries(repository("tests/fixtures/format-1")).find(|run| run.to_str().unwrap().ends_with("stall")).unwrap();
     let clean = fs::read_to_string(run.join("summary.csv")).unwrap();
     let line = |(index, line): (usize, &str)| {
         let cell = |cell: &str| match cell.parse::<f64>() {

@@ -17,6 +17,11 @@ use tempfile::TempDir;
 pub const LAB: &str = env!("CARGO_BIN_EXE_lab");
 const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
+/// What is in a folder, which need not exist.
+pub fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
@@ -152,8 +157,7 @@ impl Lab {
     }
 
     pub fn runs(&self) -> Vec<PathBuf> {
-        let mut runs: Vec<_> =
-            self.path("results").read_dir().into_iter().flatten().map(|it| it.unwrap().path()).collect();
+        let mut runs: Vec<_> = entries(self.path("results")).collect();
         runs.sort();
         runs
     }
@@ -187,13 +191,12 @@ impl Lab {
 
     /// A dying process loses its command line before it lets go of its files, so `servers` misses it.
     pub fn has_live_members(&self) -> bool {
-        let paths = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut locks = paths(self.home.join("clusters")).flat_map(paths);
+        let mut locks = entries(self.home.join("clusters")).flat_map(entries);
         locks.any(|path| path.extension() == Some("alive".as_ref()) && File::open(path).unwrap().try_lock().is_err())
     }
 
     pub fn cluster_folders(&self) -> usize {
-        self.home.join("clusters").read_dir().into_iter().flatten().flatten().filter(|it| it.path().is_dir()).count()
+        entries(self.home.join("clusters")).filter(|it| it.is_dir()).count()
     }
 
     #[track_caller]
