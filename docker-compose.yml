@@ -11,7 +11,7 @@ x-member: &member
   # The members share the holder's network, so 127.0.0.1:PORT works inside and outside.
   network_mode: service:holder
   environment:
-    # MongoDB 8 crashes on Linux 6.19 to 7.0.13 without it.
+    # The official image sets rseq=0, with which MongoDB 8 does not start on Linux 6.19 or later.
     GLIBC_TUNABLES: glibc.pthread.rseq=1
 
 services:

@@ -33,11 +33,13 @@ pub fn version_numbers(text: &str) -> Vec<u32> {
     text.split(['.', '-', '+']).map_while(|part| part.parse().ok()).take(3).collect()
 }
 
-/// Whether MongoDB 8 crashes on this Linux kernel unless glibc keeps restartable sequences for itself.
+/// Whether MongoDB 8 crashes or refuses to start on this Linux kernel without [`KERNEL_REMEDY`].
 pub fn kernel_crashes_mongod(release: &str) -> bool {
-    (vec![6, 19]..vec![7, 0, 14]).contains(&version_numbers(release))
+    version_numbers(release) >= vec![6, 19]
 }
 
+/// Makes glibc keep restartable sequences for itself. Every server gets it, whatever the kernel, because
+/// the official image sets the opposite, and so may a user who has followed MongoDB's manual.
 pub const KERNEL_REMEDY: (&str, &str) = ("GLIBC_TUNABLES", "glibc.pthread.rseq=1");
 
 pub fn no_avx() -> Problem {
@@ -93,10 +95,10 @@ mod tests {
 
     #[test]
     fn only_the_kernels_that_crash_mongod_are_recognised() {
-        for release in ["6.19.0", "6.19.11-arch1-1", "7.0.0-12-generic", "7.0.13-200.fc44.x86_64"] {
+        for release in ["6.19.0", "6.19.11-arch1-1", "7.0.0-12-generic", "7.0.14", "7.3.0"] {
             assert!(kernel_crashes_mongod(release), "{release}");
         }
-        for release in ["6.18.9", "6.8.0-45-generic", "7.0.14", "7.1.0", "24.1.0", ""] {
+        for release in ["6.18.9", "6.8.0-45-generic", "5.15.49-linuxkit", ""] {
             assert!(!kernel_crashes_mongod(release), "{release}");
         }
     }

@@ -1,6 +1,7 @@
 //! Plans and judges the trials of `lab app`.
 
 mod judge;
+mod output;
 mod points;
 mod program;
 mod rig;
@@ -92,7 +93,7 @@ async fn clean_runs(rig: &Rig<'_>, recording: &Recording) -> Result<(Effects, Si
         let run = bench.execute(None, log.as_ref()).await?;
         if run.exit != Some(0) {
             let how = run.exit.map_or("ran past --timeout".to_owned(), |code| format!("exited with {code}"));
-            return Err(Problem::inconclusive(format!("with no fault, the program {how}")).help(bench.output_hint()));
+            return Err(Problem::inconclusive(format!("with no fault, the program {how}")).help(bench.output.hint()));
         }
         if run.effects.is_empty() || run.sites.is_empty() {
             let what = if run.effects.is_empty() {
@@ -103,7 +104,7 @@ async fn clean_runs(rig: &Rig<'_>, recording: &Recording) -> Result<(Effects, Si
             let help = format!(
                 "it must take its connection string from {}, which --env changes; {}",
                 rig.options.variable,
-                bench.output_hint()
+                bench.output.hint()
             );
             return Err(Problem::inconclusive(format!("with no fault, the program {what}")).help(help));
         }

@@ -1,12 +1,12 @@
 //! The cluster and the proxy that the program runs against, and their state between executions.
 
 use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use bson::doc;
 
+use super::output::Output;
 use super::points::{Site, Sites, Target};
 use super::spy::Spy;
 use super::{Options, program};
@@ -35,8 +35,7 @@ pub struct Rig<'a> {
 pub struct Bench<'a> {
     rig: &'a Rig<'a>,
     oplog: Oplog,
-    output: File,
-    output_path: PathBuf,
+    pub output: Output,
     executions: u32,
 }
 
@@ -78,49 +77,37 @@ impl<'a> Rig<'a> {
         });
         emptied.await.or_trouble("cannot empty the databases")?;
         let path = Path::new("output").join(format!("{name}.log"));
-        let (output, output_path) = (self.writer.create_file(&path)?, self.writer.folder().join(path));
+        let output = Output::new(self.writer.create_file(&path)?, self.writer.folder().join(path))?;
         if let Some(setup) = &self.options.setup {
-            let exit = self.execute(&["sh", "-c", setup], &output).await?;
+            let exit = self.execute(&["sh", "-c", setup], &output.inlet).await?;
             if exit != Some(0) {
                 let how = exit.map_or("ran past --timeout".to_owned(), |code| format!("exited with {code}"));
-                return Err(Problem::inconclusive(format!("--setup {how}")).help(output_hint(&output_path)));
+                return Err(Problem::inconclusive(format!("--setup {how}")).help(output.hint()));
             }
         }
         let oplog = Oplog::from_now(&self.deployment.client).await.map_err(Problem::inconclusive)?;
-        Ok(Bench { rig: self, oplog, output, output_path, executions: 0 })
+        Ok(Bench { rig: self, oplog, output, executions: 0 })
     }
 
     /// Returns once the transactions that it left open have ended too, and the members agree.
     async fn execute(&self, words: &[impl AsRef<str>], output: &File) -> Result<Option<i32>> {
         let exit = program::run(words, &self.uri, output, self.options, self.deployment).await?;
         // Nobody is left to commit them, so this only brings their expiry forward.
-        end_sessions(self.deployment, doc! { "transaction": { "$exists": true } }).await;
+        end_sessions(self.deployment, doc! { "transaction": { "$exists": true } }).await?;
         self.deployment.settle().await.map(|()| exit)
     }
 }
 
-fn output_hint(path: &Path) -> String {
-    let output = std::fs::read(path).unwrap_or_default();
-    let output = String::from_utf8_lossy(&output);
-    let last = output.lines().rfind(|line| !line.trim().is_empty());
-    let last = last.map(|line| format!(", and ends: {}", crate::text::shortened(line.trim(), 300)));
-    format!("its output is in {}{}", path.display(), last.unwrap_or_default())
-}
-
 impl Bench<'_> {
-    pub fn output_hint(&self) -> String {
-        output_hint(&self.output_path)
-    }
-
     pub async fn execute(&mut self, target: Option<Target>, log: Option<&Rc<TrialLog>>) -> Result<Run> {
         let Rig { options, spy, .. } = self.rig;
         if self.executions > 0 {
-            writeln!(self.output, "--- lab: run again on the same data ---").or_trouble("cannot save the output")?;
+            self.output.note("run again on the same data");
         }
         self.executions += 1;
         log.map(|log| log.start_clock());
         spy.begin(target, log.cloned());
-        let exit = self.rig.execute(&options.command, &self.output).await;
+        let exit = self.rig.execute(&options.command, &self.output.inlet).await;
         let mut execution = spy.end();
         let mut effects = self.oplog.effects().await.map_err(Problem::inconclusive)?;
         let is_ignored = |namespace: &str| {

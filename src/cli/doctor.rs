@@ -31,6 +31,12 @@ impl Findings {
         });
         is_fine
     }
+
+    fn note_kernel(&mut self, whose: &str, kernel: &str) {
+        let (variable, value) = machine::KERNEL_REMEDY;
+        let text = format!("on {whose} Linux {kernel}, MongoDB 8 needs {variable}={value}, which lab sets");
+        self.0.extend(machine::kernel_crashes_mongod(kernel).then(|| Mark::Note.on(text)));
+    }
 }
 
 pub async fn run(session: &Session) -> Result<Exit> {
@@ -66,13 +72,6 @@ async fn deployment(wish: &Wish, home: &Home, session: &Session) -> Result<Strin
 
 async fn own_cluster(wish: &Wish, home: &Home, findings: &mut Findings) -> bool {
     let has_avx = findings.add(Mark::Bad, machine::require_avx().map(|()| "the processor can run mongod".to_owned()));
-    let kernel = machine::kernel();
-    if cfg!(target_os = "linux") && machine::kernel_crashes_mongod(&kernel) {
-        let (variable, value) = machine::KERNEL_REMEDY;
-        findings.0.push(
-            Mark::Note.on(format!("MongoDB 8 crashes on Linux {kernel}, so lab starts it with {variable}={value}")),
-        );
-    }
     // One way to get a server is enough, so the lack of one is only a doubt where there is another.
     let mark = if wish.backend == Backend::Auto && wish.mongod.is_none() { Mark::Doubt } else { Mark::Bad };
     let in_docker = wish.allows_docker() && containers(wish, mark, findings).await;
@@ -87,6 +86,7 @@ async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
         Err(problem) => return findings.add(mark, Err(problem)),
     };
     findings.add(mark, Ok(format!("Docker {} answers at {}", engine.version, engine.endpoint)));
+    findings.note_kernel("the engine's", &engine.kernel);
     if let Ok(None) = docker::find_compose(&engine).await {
         for port in COMPOSE_PORTS.into_iter().filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_err()) {
             let problem = Problem::trouble(format!("port {port}, which docker-compose.yml needs, is in use"));
@@ -108,14 +108,23 @@ async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
 }
 
 fn processes(wish: &Wish, home: &Home, mark: Mark, findings: &mut Findings) -> bool {
-    let source = install::source(wish, home).map(|source| match source {
-        Source::Ready { mongod, version } => format!("mongod {version} is at {}", mongod.display()),
-        Source::Installable { conda } => {
-            format!("{} can install mongod {} on first use", conda.display(), wish.version())
+    let source = match install::source(wish, home) {
+        Ok(Source::Missing) => {
+            let version = wish.version();
+            let text = format!("mongod {version} is missing; the first run will try to install it from conda-forge");
+            findings.0.push(Mark::Note.on(text));
+            true
         }
-    });
+        Ok(Source::Ready { mongod, version }) => {
+            findings.add(mark, Ok(format!("mongod {version} is at {}", mongod.display())))
+        }
+        Err(problem) => findings.add(mark, Err(problem)),
+    };
+    if cfg!(target_os = "linux") {
+        findings.note_kernel("this machine's", &machine::kernel());
+    }
     let disk = home.folder("clusters").and_then(|folder| machine::require_disk(&folder, DATA_SIZE, "LAB_HOME"));
-    findings.add(mark, source)
+    source
         & findings
             .add(mark, disk.map(|free| format!("the members' data fits in {}: {free} free", home.path().display())))
 }

@@ -50,8 +50,51 @@ pub async fn keep(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
 }
 
 async fn start(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Deployment> {
-    let set_name = format!("lab-{:08x}", rand::random::<u32>());
-    let host = choose_host(wish, &set_name, home, user).await?;
+    let mut no_docker = None;
+    if wish.allows_docker() {
+        match start_in_docker(wish, life, home, user).await {
+            Err(problem) if wish.backend == Backend::Auto && problem.kind == Kind::Trouble => {
+                problem.message.lines().enumerate().for_each(|(index, line)| {
+                    user.say(if index == 0 { format!("not using Docker: {line}") } else { line.to_owned() })
+                });
+                no_docker = Some(problem);
+            }
+            started => return started,
+        }
+    }
+    let mongod = install::mongod(wish, home, user).await.map_err(|problem| match no_docker {
+        Some(docker) if problem.kind == Kind::Trouble => {
+            Problem { message: format!("cannot get a server\n- {docker}\n- {}", problem.message), ..problem }
+        }
+        _ => problem,
+    })?;
+    start_on(Host::Process { mongod }, new_name(), wish, life, home, user).await
+}
+
+fn new_name() -> String {
+    format!("lab-{:08x}", rand::random::<u32>())
+}
+
+async fn start_in_docker(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Deployment> {
+    let (name, image) = (new_name(), wish.image());
+    let engine = user.unless_interrupted(async {
+        let engine = Engine::find().await?;
+        docker::require_image(&engine, &image, wish.pull, user).await.map(|()| engine)
+    });
+    let endpoint = engine.await?.endpoint;
+    let members = std::array::from_fn(|member| format!("{name}-member-{member}"));
+    let host = Host::Docker { endpoint, image, holder: format!("{name}-holder"), members };
+    start_on(host, name, wish, life, home, user).await
+}
+
+async fn start_on(
+    host: Host,
+    set_name: String,
+    wish: &Wish,
+    life: Life,
+    home: &Home,
+    user: &User,
+) -> Result<Deployment> {
     let began = Instant::now();
     // A throwaway until it is healthy, so that a start that is cut short is swept away.
     let cluster = Cluster {
@@ -85,40 +128,4 @@ async fn start(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Depl
     }
     user.say(format!("MongoDB {} is ready after {:.1} s", deployment.version, began.elapsed().as_secs_f64()));
     Ok(deployment)
-}
-
-async fn choose_host(wish: &Wish, name: &str, home: &Home, user: &User) -> Result<Host> {
-    let mut no_docker = None;
-    if wish.allows_docker() {
-        let image = wish.image();
-        let engine = user.unless_interrupted(async {
-            let engine = Engine::find().await?;
-            docker::require_image(&engine, &image, wish.pull, user).await.map(|()| engine)
-        });
-        match engine.await {
-            Ok(engine) => {
-                let members = std::array::from_fn(|member| format!("{name}-member-{member}"));
-                return Ok(Host::Docker {
-                    endpoint: engine.endpoint,
-                    image,
-                    holder: format!("{name}-holder"),
-                    members,
-                });
-            }
-            Err(problem) if wish.backend == Backend::Docker || problem.kind == Kind::Interrupted => {
-                return Err(problem);
-            }
-            Err(problem) => {
-                user.say(format!("not using Docker: {}", problem.message));
-                no_docker = Some(problem);
-            }
-        }
-    }
-    let mongod = install::mongod(wish, home, user).await.map_err(|problem| match no_docker {
-        Some(docker) if problem.kind == Kind::Trouble => {
-            Problem { message: format!("cannot get a server\n- {docker}\n- {}", problem.message), ..problem }
-        }
-        _ => problem,
-    })?;
-    Ok(Host::Process { mongod })
 }

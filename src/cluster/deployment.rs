@@ -54,6 +54,12 @@ pub(super) fn connect(options: ClientOptions) -> Result<Client> {
     Client::with_options(options).map_err(Failure::from).or_trouble("cannot create a client")
 }
 
+/// For `lab`'s own questions. `$currentOp` and the oplog refuse the read concerns that `--uri` may set.
+pub(super) fn connect_as_lab(mut options: ClientOptions) -> Result<Client> {
+    options.read_concern = None;
+    connect(options)
+}
+
 impl Node {
     pub(super) fn new(address: &str, base: &ClientOptions) -> Result<Self> {
         let mut options = base.clone();
@@ -61,7 +67,7 @@ impl Node {
         options.direct_connection = Some(options.load_balanced != Some(true));
         options.repl_set_name = None;
         options.server_selection_timeout = Some(QUICK);
-        Ok(Self { address: address.to_owned(), client: connect(options)?, down: Cell::default() })
+        Ok(Self { address: address.to_owned(), client: connect_as_lab(options)?, down: Cell::default() })
     }
 
     pub async fn hello(&self) -> Option<Hello> {
@@ -199,7 +205,7 @@ impl Deployment {
                 && !is_killed()
             {
                 let log = members.log(index, 0).await?;
-                return Err(diagnosis::death(&node.address, exit, &log, &crate::machine::kernel()));
+                return Err(diagnosis::death(&node.address, exit, &log, &members.kernel()));
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ const SIGILL: i64 = 132;
 const SIGKILL: i64 = 137;
 const SIGSEGV: i64 = 139;
 
-pub fn last_lines(log: &str) -> String {
+fn last_lines(log: &str) -> String {
     let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     indented(&lines[lines.len().saturating_sub(SHOWN)..])
 }
@@ -49,7 +49,9 @@ pub fn death(address: &str, exit: Option<i64>, log: &str, kernel: &str) -> Probl
         Some("there are too few file descriptors: raise the limit with `ulimit -n 64000`".to_owned())
     } else if machine::kernel_crashes_mongod(kernel) && (exit == Some(SIGSEGV) || says("kernel") || says("signal: 11"))
     {
-        Some(format!("MongoDB 8 crashes on Linux 6.19 to 7.0.13 unless {variable}={value} reaches it; try --mongo 7.0"))
+        Some(format!(
+            "MongoDB 8 does not run on Linux {kernel} unless {variable}={value} reaches it, so no wrapper may change that; or try --mongo 7.0"
+        ))
     } else {
         (exit == Some(SIGKILL)).then(|| "something killed it, perhaps because memory ran out".to_owned())
     };

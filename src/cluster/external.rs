@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bson::doc;
-use mongodb::error::ErrorKind;
+
 use mongodb::options::ClientOptions;
 
-use super::deployment::connect;
+use super::deployment::connect_as_lab;
 use super::home::read_record;
 use super::record::Record;
 use super::{Claim, Deployment, Home, Node, PATIENCE, bring_up};
@@ -17,7 +17,7 @@ use crate::problem::{Problem, Result};
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
 
 pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> Result<Deployment> {
-    let (options, hello) = user.unless_interrupted(first_contact(uri)).await?;
+    let (options, hello) = user.unless_interrupted(first_contact(uri, user)).await?;
     let seeds = || options.hosts.iter().map(ToString::to_string).collect();
     let (mut hosts, words): (Vec<String>, _) = match hello.role {
         Role::Standalone => {
@@ -35,7 +35,7 @@ pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> R
     let words = format!("{words} at {}", hosts.join(","));
     let name = format!("uri-{:08x}", rand::random::<u32>());
     let mut deployment = Deployment {
-        client: connect(options.clone())?,
+        client: connect_as_lab(options.clone())?,
         claim: home.claim_new(&name, &Record::External { hosts }, user).await?,
         is_sharded: hello.role == Role::Router,
         version: String::new(),
@@ -64,11 +64,11 @@ pub fn abandoned_on(deployment: &Deployment, home: &Home) -> Vec<Claim> {
     folders.filter_map(|folder| Claim::if_free(&folder)).collect()
 }
 
-async fn first_contact(uri: &str) -> Result<(ClientOptions, Hello)> {
-    let options = parse(uri).await?;
+async fn first_contact(uri: &str, user: &User) -> Result<(ClientOptions, Hello)> {
+    let options = super::uri::parse(uri, user).await?;
     let mut impatient = options.clone();
     impatient.server_selection_timeout.get_or_insert(FIRST_CONTACT);
-    let client = connect(impatient)?;
+    let client = connect_as_lab(impatient)?;
     let unreachable = |failure: Failure| {
         Problem::trouble(format!("cannot connect to the deployment of --uri: {}", failure.message))
             .help("check its hosts and replicaSet, the user, password and authSource, and the TLS options")
@@ -82,28 +82,4 @@ async fn first_contact(uri: &str) -> Result<(ClientOptions, Hello)> {
             .help("put a user and a password in the connection string; LAB_URI keeps it out of your shell's history"));
     }
     Ok((options, hello))
-}
-
-async fn parse(uri: &str) -> Result<ClientOptions> {
-    // The driver would take part of such a password for a host or an option, and quote it in its error.
-    let login = uri.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')).map_or("", |(login, _)| login);
-    if login.contains(['@', '/', '?', '#', '[', ']', ' ']) || login.matches(':').count() > 1 {
-        return Err(Problem::mistake("--uri has a character that must be percent-encoded")
-            .help("in a user, a password or an option, write @ as %40, : as %3A, / as %2F, ? as %3F and # as %23"));
-    }
-    let mut options = ClientOptions::parse(uri).await.map_err(|error| {
-        let is_dns = matches!(*error.kind, ErrorKind::DnsResolve { .. });
-        let mut message = Failure::from(error).message;
-        if let Some((_, password)) = login.split_once(':').filter(|(_, password)| !password.is_empty()) {
-            message = message.replace(password, "***");
-        }
-        match is_dns {
-            true => Problem::trouble(format!("cannot look up the hosts of --uri: {message}")),
-            false => Problem::mistake(format!("--uri is not a valid connection string: {message}")),
-        }
-    })?;
-    options.app_name.get_or_insert_with(|| "lab".to_owned());
-    // Checks must read what was written, and a transaction reads from the primary in any case.
-    options.selection_criteria = None;
-    Ok(options)
 }

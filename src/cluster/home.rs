@@ -119,8 +119,18 @@ impl Claim {
     }
 
     /// What is still to be undone on the cluster.
-    pub fn journal<T: DeserializeOwned>(&self) -> Vec<T> {
-        read(&self.folder.join(JOURNAL_FILE)).unwrap_or_default()
+    pub fn journal<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let path = self.folder.join(JOURNAL_FILE);
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let doing = format!("cannot read the list of faults to undo, {}", path.display());
+        serde_json::from_slice(&fs::read(path).or_trouble(&doing)?).or_trouble(doing).map_err(|problem| {
+            problem.help(
+                "the file is kept as it is, and the faults in it may still be in force. Undo them and delete it, \
+                 or remove a cluster of lab's own with `lab down`",
+            )
+        })
     }
 
     pub fn save_journal(&self, entries: &[impl Serialize]) -> Result<()> {
@@ -128,7 +138,7 @@ impl Claim {
     }
 
     pub fn has_journal(&self) -> bool {
-        !self.journal::<serde_json::Value>().is_empty()
+        !self.journal::<serde_json::Value>().is_ok_and(|entries| entries.is_empty())
     }
 
     /// The members' data goes before the record, so that a removal that is cut short is swept up later.

@@ -3,14 +3,12 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use nix::sys::signal::Signal;
 
 use super::process::mongod_command;
-use super::{Child, Home, Version, Wish, home};
+use super::{Home, Version, Wish, conda, home};
 use crate::machine;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
@@ -20,8 +18,12 @@ const INSTALLED_SIZE: ByteSize = ByteSize::gib(1);
 const COMPLETE: &str = "lab-install-complete";
 
 pub enum Source {
-    Ready { mongod: PathBuf, version: String },
-    Installable { conda: PathBuf },
+    Ready {
+        mongod: PathBuf,
+        version: String,
+    },
+    /// The first run installs it.
+    Missing,
 }
 
 /// Where `mongod` would come from. Changes nothing.
@@ -33,29 +35,21 @@ pub fn source(wish: &Wish, home: &Home) -> Result<Source> {
     }
     let wanted = wish.version();
     let on_path = which::which("mongod").ok().and_then(|mongod| ready(mongod).ok());
-    let mut other = String::new();
-    if let Some(Source::Ready { mongod, version }) = on_path {
-        if wanted.fits(&version) {
-            return Ok(Source::Ready { mongod, version });
-        }
-        other = format!(" (the one on PATH is {version})");
+    if let Some(Source::Ready { mongod, version }) = on_path
+        && wanted.fits(&version)
+    {
+        return Ok(Source::Ready { mongod, version });
     }
     if prefix(home, &wanted).join(COMPLETE).exists() {
         return ready(prefix(home, &wanted).join("bin/mongod"));
     }
-    match ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok()) {
-        Some(conda) => Ok(Source::Installable { conda }),
-        None => {
-            Err(Problem::trouble(format!("there is no mongod {wanted}{other}, and no conda client to install one"))
-                .help(WAYS))
-        }
-    }
+    Ok(Source::Missing)
 }
 
-pub const WAYS: &str = "any one of these gives lab a server:\n\
+const WAYS: &str = "any one of these gives lab a server:\n\
     - a running Docker engine, with the mongo image or a way to pull it\n\
     - a mongod of that version on PATH, or any mongod with --mongod PATH\n\
-    - micromamba, mamba or conda on PATH, to install one from conda-forge\n\
+    - a network that reaches conda-forge, once; HTTPS_PROXY and SSL_CERT_FILE are heeded\n\
     - your own replica set, with --uri";
 
 fn prefix(home: &Home, version: &Version) -> PathBuf {
@@ -77,43 +71,30 @@ fn version_of(mongod: &Path) -> Result<String> {
 }
 
 pub async fn mongod(wish: &Wish, home: &Home, user: &User) -> Result<PathBuf> {
-    let conda = match source(wish, home)? {
-        Source::Ready { mongod, .. } => return Ok(mongod),
-        Source::Installable { conda } => conda,
-    };
+    if let Source::Ready { mongod, .. } = source(wish, home)? {
+        return Ok(mongod);
+    }
     let servers = home.folder("servers")?;
     let _lock =
         home::lock(&servers.join("install.lock"), "another lab command that is installing a server", user).await?;
     let prefix = prefix(home, &wish.version());
     if !prefix.join(COMPLETE).exists() {
-        install(&conda, &wish.version(), &servers, &prefix, user).await?;
+        install(&wish.version(), &servers, &prefix, user).await?;
     }
     Ok(prefix.join("bin/mongod"))
 }
 
-async fn install(conda: &Path, version: &Version, servers: &Path, prefix: &Path, user: &User) -> Result<()> {
-    // A `lab` that was killed may have left its installer running, and half a folder.
-    let installer = Child::at(servers.join("installer"));
-    installer.kill().await?;
-    let _ = fs::remove_dir_all(prefix);
+async fn install(version: &Version, servers: &Path, prefix: &Path, user: &User) -> Result<()> {
+    let downloads = servers.join("downloads");
+    // An install that was cut short has left half of each.
+    let _ = [prefix, &downloads].map(fs::remove_dir_all);
     machine::require_disk(servers, INSTALLED_SIZE, "LAB_HOME")?;
 
     user.say(format!("installing MongoDB {version} from conda-forge into {}, once", prefix.display()));
-    let log = servers.join("installer.log");
-    let mut command = Command::new(conda);
-    command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    command.arg(prefix).arg(format!("mongodb={version}"));
-    installer.spawn(&mut command, &fs::File::create(&log).or_trouble("cannot write the installer's log")?)?;
-    let exit =
-        user.unless_interrupted(async { Ok(crate::wait::until(Duration::MAX, async || installer.exit()).await) }).await;
-    installer.kill().await?;
-    if exit? != Some(0) {
-        let log = fs::read(log).unwrap_or_default();
-        let said = super::diagnosis::last_lines(&String::from_utf8_lossy(&log));
-        return Err(
-            Problem::trouble(format!("{} could not install MongoDB {version}:\n{said}", conda.display())).help(WAYS)
-        );
-    }
+    let installed = user.unless_interrupted(conda::install(version, prefix, &downloads, user)).await;
+    user.notices.progress_ended();
+    let _ = fs::remove_dir_all(downloads);
+    installed.map_err(|problem| problem.help(WAYS))?;
     version_of(&prefix.join("bin/mongod"))?;
     fs::write(prefix.join(COMPLETE), "").or_trouble("cannot finish the install")
 }

@@ -3,6 +3,7 @@
 mod acquire;
 mod bring_up;
 mod child;
+mod conda;
 mod deployment;
 mod diagnosis;
 pub mod docker;
@@ -14,6 +15,7 @@ mod process;
 mod record;
 mod sampler;
 mod sweep;
+mod uri;
 mod wish;
 
 use async_trait::async_trait;
@@ -51,6 +53,8 @@ pub trait Members {
     /// Does nothing to a member that is not paused.
     async fn resume(&self, member: usize) -> Result<()>;
     async fn state(&self, member: usize) -> Result<State>;
+    /// The release of the Linux kernel that the members run on, which in Docker need not be this machine's.
+    fn kernel(&self) -> String;
     /// A mark at or shortly before the present end of a member's log.
     fn log_mark(&self, member: usize) -> u64;
     async fn log(&self, member: usize, from_mark: u64) -> Result<String>;

@@ -37,9 +37,7 @@ fn data(folder: &Path, member: usize) -> PathBuf {
 
 pub fn mongod_command(mongod: &Path) -> Command {
     let mut command = Command::new(mongod);
-    if cfg!(target_os = "linux") && machine::kernel_crashes_mongod(&machine::kernel()) {
-        command.envs([machine::KERNEL_REMEDY]);
-    }
+    command.envs([machine::KERNEL_REMEDY]);
     command
 }
 
@@ -76,6 +74,10 @@ impl Members for Processes {
 
     async fn state(&self, member: usize) -> Result<State> {
         Ok(self.children[member].state())
+    }
+
+    fn kernel(&self) -> String {
+        if cfg!(target_os = "linux") { machine::kernel() } else { String::new() }
     }
 
     fn log_mark(&self, member: usize) -> u64 {

@@ -85,7 +85,7 @@ impl Journal {
 
 /// Undoes what a claim's journal holds, and empties it.
 pub async fn replay(deployment: &Deployment, claim: &Claim) -> Result<()> {
-    undo(deployment, claim.journal::<Undo>().into_iter()).await?;
+    undo(deployment, claim.journal::<Undo>()?.into_iter()).await?;
     claim.save_journal(&[] as &[Undo])
 }
 
@@ -111,7 +111,7 @@ async fn undo(deployment: &Deployment, entries: impl DoubleEndedIterator<Item = 
                     _ => {}
                 }
             }
-            Undo::EndSessions(app_name) => end_sessions(deployment, doc! { "appName": app_name }).await,
+            Undo::EndSessions(app_name) => end_sessions(deployment, doc! { "appName": app_name }).await?,
             Undo::DropDatabase(name) => drop_database(deployment, &name).await?,
         }
     }
@@ -119,7 +119,7 @@ async fn undo(deployment: &Deployment, entries: impl DoubleEndedIterator<Item = 
 }
 
 /// Ends the open transactions and running operations that `$currentOp` lists for `filter`.
-pub async fn end_sessions(deployment: &Deployment, mut filter: Document) {
+pub async fn end_sessions(deployment: &Deployment, mut filter: Document) -> Result<()> {
     filter.insert("lsid", doc! { "$exists": true });
     let current = doc! { "idleSessions": true, "localOps": deployment.is_sharded };
     let pipeline = [
@@ -128,19 +128,26 @@ pub async fn end_sessions(deployment: &Deployment, mut filter: Document) {
         doc! { "$project": { "_id": 0, "id": "$lsid.id" } },
     ];
     for node in &deployment.nodes {
-        crate::wait::until(3 * QUICK, async || {
+        let ended = crate::wait::until(3 * QUICK, async || {
             let (admin, pipeline) = (node.client.database("admin"), pipeline.clone());
             let list =
                 async move { admin.aggregate(pipeline).await?.map_ok(Bson::Document).try_collect::<Vec<_>>().await };
             match mongo::answered(QUICK, list).await {
                 Ok(sessions) if !sessions.is_empty() => {
-                    node.command(doc! { "killSessions": sessions }).await.err().map(drop)
+                    node.command(doc! { "killSessions": sessions }).await.err().map(Err)
                 }
-                _ => Some(()),
+                listed => Some(listed.map(drop)),
             }
-        })
-        .await;
+        });
+        // A member that is out of reach or changing its role has lost its transactions anyway.
+        if let Some(Err(failure)) = ended.await
+            && !failure.leaves_doubt()
+            && !failure.is_unauthorized()
+        {
+            return Err(failure).or_trouble(format!("cannot end the transactions left open on {}", node.address));
+        }
     }
+    Ok(())
 }
 
 async fn drop_database(deployment: &Deployment, name: &str) -> Result<()> {

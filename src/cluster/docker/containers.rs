@@ -62,7 +62,7 @@ impl Containers {
         let (variable, value) = machine::KERNEL_REMEDY;
         ContainerCreateBody {
             cmd: Some([vec!["mongod".into(), "--bind_ip_all".into()], self.cluster.arguments(member)].concat()),
-            env: machine::kernel_crashes_mongod(&self.engine.kernel).then(|| vec![format!("{variable}={value}")]),
+            env: Some(vec![format!("{variable}={value}")]),
             host_config: Some(HostConfig {
                 network_mode: Some(format!("container:{}", self.holder)),
                 ..Default::default()
@@ -140,6 +140,10 @@ impl Members for Containers {
         Ok(if state.running == Some(true) { State::Alive } else { State::Stopped(state.exit_code) })
     }
 
+    fn kernel(&self) -> String {
+        self.engine.kernel.clone()
+    }
+
     fn log_mark(&self, _: usize) -> u64 {
         jiff::Timestamp::now().as_second().unsigned_abs() - 1
     }
@@ -152,8 +156,9 @@ impl Members for Containers {
     }
 
     async fn remove(&self) -> Result<()> {
-        let containers = self.members.iter().chain([&self.holder]).map(|name| self.remove_one(name));
-        join_all(containers).await.into_iter().collect::<Result<()>>()?;
+        join_all(self.members.iter().map(|name| self.remove_one(name))).await.into_iter().collect::<Result<()>>()?;
+        // Podman refuses to remove a container whose network others still use.
+        self.remove_one(&self.holder).await?;
         match self.engine.api.remove_network(&self.cluster.set_name).await {
             Err(error) if is_not_found(&error) => Ok(()),
             removed => removed.or_trouble("cannot remove the cluster's network"),
