@@ -18,7 +18,7 @@ pub struct Args {
     runs: Vec<String>,
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
-    /// Exit 1 if a figure is surely worse by more than this; 4 with too few repeats or no matching variants
+    /// Exit 1 if a figure is surely worse by more than this, or a run after the first is violated; 4 with too few repeats or no matching variants
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_if_worse: Option<f64>,
 }
@@ -76,6 +76,9 @@ fn gate(percent: f64, sides: &[Side], comparison: &Comparison) -> Exit {
     let (exit, why) = match comparison.repeats_needed {
         _ if !worse.is_empty() => {
             (Exit::Violated, format!("worse by more than {percent}%: {}", crate::text::listed(&worse)))
+        }
+        _ if let Some(side) = sides[1.min(sides.len() - 1)..].iter().find(|side| side.is_violated()) => {
+            (Exit::Violated, format!("{} violated a check", side.name))
         }
         _ if sides.len() == 1 || (1..sides.len()).any(is_unmatched) => {
             (Exit::Inconclusive, "no variants of two loads match".to_owned())

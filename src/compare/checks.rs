@@ -1,5 +1,7 @@
 //! The checks and observed values of several runs, side by side.
 
+use indexmap::IndexMap;
+
 use super::side::varying_within;
 use super::{Finding, Group, Side};
 use crate::problem::Result;
@@ -30,37 +32,27 @@ impl CheckRow {
 /// Of a variant's repeats, the first violation stands for them all, or else the first repeat.
 pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
     let settings = varying_within(sides);
-    let mut rows: Vec<CheckRow> = Vec::new();
+    let mut rows: IndexMap<_, Vec<Option<(Status, String)>>> = IndexMap::new();
     for (index, side) in sides.iter().enumerate() {
         let Some(run) = &side.saved else { continue };
         let mut checks: Vec<Check> = run.all()?;
         if run.meta.kind == RunKind::App {
             checks.extend(run.all::<AppTrial>()?.into_iter().map(as_check));
         }
-        for group in Group::by(&side.trials, &settings) {
-            for check in checks.iter().filter(|check| group.trials.iter().any(|trial| trial.trial == check.trial)) {
-                let at = rows
-                    .iter()
-                    .position(|row| row.variant == group.name && row.name == check.name)
-                    .unwrap_or_else(|| {
-                        rows.push(CheckRow {
-                            variant: group.name.clone(),
-                            name: check.name.clone(),
-                            cells: vec![None; sides.len()],
-                        });
-                        rows.len() - 1
-                    });
-                let cell = &mut rows[at].cells[index];
+        let groups = Group::by(&side.trials, &settings);
+        for (group, checks) in groups.iter().zip(Group::deal(&groups, checks, |check| check.trial)) {
+            for check in checks {
+                let cell = &mut rows.entry((group.name.clone(), check.name)).or_insert(vec![None; sides.len()])[index];
                 if cell
                     .as_ref()
                     .is_none_or(|(status, _)| *status != Status::Violated && check.status == Status::Violated)
                 {
-                    *cell = Some((check.status, check.actual.clone()));
+                    *cell = Some((check.status, check.actual));
                 }
             }
         }
     }
-    Ok(rows)
+    Ok(rows.into_iter().map(|((variant, name), cells)| CheckRow { variant, name, cells }).collect())
 }
 
 fn as_check(trial: AppTrial) -> Check {

@@ -58,16 +58,17 @@ impl Comparison {
         let settings = varying_within(sides);
         let groups: Vec<Vec<Group>> = sides.iter().map(|side| Group::by(whole(&side.trials), &settings)).collect();
         let (mut pairs, mut unmatched) = (Vec::new(), Vec::new());
+        let finders: Vec<_> = groups.iter().map(|groups| Group::finder(groups)).collect();
         for baseline in &groups[0] {
             let before = pairs.len();
-            for (side, groups) in groups.iter().enumerate().skip(1) {
-                let other = baseline.counterpart(groups);
+            for (side, find) in finders.iter().enumerate().skip(1) {
+                let other = find(&baseline.name);
                 pairs.extend(other.map(|other| Pair { side, baseline: baseline.clone(), other: other.clone() }));
             }
             unmatched.extend((pairs.len() == before).then(|| (0, baseline.name.clone())));
         }
         for (side, others) in groups.iter().enumerate().skip(1) {
-            let lone = others.iter().filter(|other| other.counterpart(&groups[0]).is_none());
+            let lone = others.iter().filter(|other| finders[0](&other.name).is_none());
             unmatched.extend(lone.map(|other| (side, other.name.clone())));
         }
         Self { unmatched, ..Self::of(&pairs) }
@@ -77,13 +78,15 @@ impl Comparison {
     pub fn within(trials: &[Summary]) -> Self {
         let groups = Group::by(whole(trials), &Group::varying(trials));
         let has_one_strategy = groups.iter().all(|group| group.variant().strategy == groups[0].variant().strategy);
-        let pair = |(index, other): (usize, &Group<'_>)| {
-            let baseline = groups[..index]
-                .iter()
-                .find(|it| has_one_strategy || it.variant().settings() == other.variant().settings())?;
-            Some(Pair { side: 0, baseline: baseline.clone(), other: groups[index].clone() })
-        };
-        Self::of(&groups.iter().enumerate().filter_map(pair).collect::<Vec<_>>())
+        let (mut baselines, mut pairs) = (std::collections::HashMap::new(), Vec::new());
+        for other in &groups {
+            let settings = (!has_one_strategy).then(|| other.variant().settings());
+            let baseline = *baselines.entry(settings).or_insert(other);
+            if baseline.name != other.name {
+                pairs.push(Pair { side: 0, baseline: baseline.clone(), other: other.clone() });
+            }
+        }
+        Self::of(&pairs)
     }
 
     fn of(pairs: &[Pair]) -> Self {

@@ -1,5 +1,10 @@
 //! The figures that are compared, and the trials of one variant that they come from.
 
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
 use super::Estimate;
 use crate::results::{Figure, Summary, Variant};
 
@@ -55,15 +60,26 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     /// Groups by strategy and by the `settings` named, in the order of the trials.
     pub fn by(trials: impl IntoIterator<Item = &'a Summary>, settings: &[String]) -> Vec<Self> {
-        let mut groups: Vec<Self> = Vec::new();
-        for trial in trials {
-            let name = trial.variant.name(settings);
-            match groups.iter_mut().find(|group| group.name == name) {
-                Some(group) => group.trials.push(trial),
-                None => groups.push(Self { name, trials: vec![trial] }),
+        let mut groups: IndexMap<String, Vec<&Summary>> = IndexMap::new();
+        trials.into_iter().for_each(|trial| groups.entry(trial.variant.name(settings)).or_default().push(trial));
+        groups.into_iter().map(|(name, trials)| Self { name, trials }).collect()
+    }
+
+    /// Deals `rows` to the groups that their trials belong to.
+    pub fn deal<R>(groups: &[Self], rows: impl IntoIterator<Item = R>, trial: impl Fn(&R) -> u32) -> Vec<Vec<R>> {
+        let group_of = Self::index(groups);
+        let mut dealt: Vec<Vec<R>> = groups.iter().map(|_| Vec::new()).collect();
+        for row in rows {
+            if let Some(&group) = group_of.get(&trial(&row)) {
+                dealt[group].push(row);
             }
         }
-        groups
+        dealt
+    }
+
+    /// From a trial's number to the index of its group.
+    pub fn index(groups: &[Self]) -> HashMap<u32, usize> {
+        groups.iter().enumerate().flat_map(|(at, group)| group.trials.iter().map(move |it| (it.trial, at))).collect()
     }
 
     pub fn all(trials: &'a [Summary]) -> Vec<Self> {
@@ -74,11 +90,13 @@ impl<'a> Group<'a> {
         Variant::varying(trials.iter().map(|trial| &trial.variant))
     }
 
-    /// The one of the same name, whose letter case a spreadsheet may have changed.
-    pub fn counterpart<'g>(&self, groups: &'g [Self]) -> Option<&'g Self> {
-        let alike: Vec<_> =
-            groups.iter().filter(|other| other.name.to_lowercase() == self.name.to_lowercase()).collect();
-        alike.iter().copied().find(|other| alike.len() == 1 || other.name == self.name)
+    /// Finds among `groups` the one of a name, whose letter case a spreadsheet may have changed.
+    pub fn finder<'g>(groups: &'g [Self]) -> impl Fn(&str) -> Option<&'g Self> {
+        let by_name = groups.iter().into_group_map_by(|group| group.name.to_lowercase());
+        move |name| {
+            let alike = by_name.get(&name.to_lowercase())?;
+            alike.iter().copied().find(|other| alike.len() == 1 || other.name == name)
+        }
     }
 
     pub fn variant(&self) -> &'a Variant {

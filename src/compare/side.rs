@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
 use super::Group;
 use crate::problem::{Problem, Result};
-use crate::results::{PARAM_PREFIX, SavedRun, Shelf, Summary, read_summary};
+use crate::results::{PARAM_PREFIX, SavedRun, Shelf, Summary, Verdict, read_summary};
 
 pub struct Side {
     /// What the csv and json formats call it.
@@ -42,9 +45,13 @@ impl Side {
         self.trials.iter().any(|trial| !trial.variant.strategy.is_empty())
     }
 
+    pub fn is_violated(&self) -> bool {
+        self.trials.iter().any(|trial| trial.verdict == Verdict::Violated)
+    }
+
     /// What its `summary.csv` says, and then what only `run.json` knows.
     fn settings(&self, with_saved: bool) -> Vec<(String, String)> {
-        let mut lists: Vec<(String, Vec<String>)> = Vec::new();
+        let mut lists: IndexMap<String, IndexSet<String>> = IndexMap::new();
         for trial in &self.trials {
             let fixed = [
                 ("scenario", &trial.scenario),
@@ -54,13 +61,10 @@ impl Side {
             for (name, value) in
                 fixed.map(|(name, value)| (name.to_owned(), value.clone())).into_iter().chain(trial.variant.settings())
             {
-                match lists.iter_mut().find(|(each, _)| *each == name) {
-                    Some((_, values)) => values.extend(Some(value).filter(|value| !values.contains(value))),
-                    None => lists.push((name, vec![value])),
-                }
+                lists.entry(name).or_default().insert(value);
             }
         }
-        let mut settings: Vec<_> = lists.into_iter().map(|(name, values)| (name, values.join(","))).collect();
+        let mut settings: Vec<_> = lists.into_iter().map(|(name, values)| (name, values.iter().join(","))).collect();
         if let Some(meta) = self.saved.as_ref().map(|run| &run.meta).filter(|_| with_saved) {
             let is_new = |name: &&String| {
                 !name.starts_with(PARAM_PREFIX) && !["strategy", "clients", "rate"].contains(&name.as_str())
@@ -88,10 +92,7 @@ pub(super) fn varying_within(sides: &[Side]) -> Vec<String> {
 }
 
 fn unique(names: impl Iterator<Item = String>) -> Vec<String> {
-    names.fold(Vec::new(), |mut seen: Vec<String>, name| {
-        seen.extend(Some(name).filter(|name| !seen.iter().any(|each| each.eq_ignore_ascii_case(name))));
-        seen
-    })
+    names.unique_by(|name| name.to_lowercase()).collect()
 }
 
 /// Each setting that is not the same in all the runs, with its value in each.

@@ -30,7 +30,7 @@ struct Request {
     attempt: Option<Attempt>,
     outcome: Outcome,
     transactions: Option<(i64, i64)>,
-    is_proven: bool,
+    change: Change,
 }
 
 pub struct Attempt {
@@ -66,8 +66,16 @@ impl Account {
 
     pub fn begin_request(&self, number: u64, due: Instant, data: Rc<Bson>) {
         let outcome = Outcome::Failed;
-        let request =
-            Request { number, due, data, attempts: 0, attempt: None, outcome, transactions: None, is_proven: false };
+        let request = Request {
+            number,
+            due,
+            data,
+            attempts: 0,
+            attempt: None,
+            outcome,
+            transactions: None,
+            change: Change::None,
+        };
         self.open.replace(Some(request));
     }
 
@@ -141,7 +149,7 @@ impl Account {
             request.transactions = Some((request.transactions.map_or(number, |(first, _)| first), number));
         }
         if outcome == Outcome::Committed {
-            request.is_proven = attempt.change == Change::Proven;
+            request.change = attempt.change;
             meter.hit_something |= attempt.change != Change::None;
         }
         // Once an attempt may have committed, only an acknowledgement says more.
@@ -154,7 +162,7 @@ impl Account {
         let now = Instant::now();
         let Some(mut request) = self.open.take() else { return Ok(()) };
         self.end_attempt(&mut request, closing);
-        let Request { number, due, data, attempts, outcome, transactions, is_proven, .. } = request;
+        let Request { number, due, data, attempts, outcome, transactions, change, .. } = request;
         let mut meter = self.shared.meter.borrow_mut();
         let is_committed = outcome == Outcome::Committed;
         meter.add_request(outcome);
@@ -170,6 +178,6 @@ impl Account {
             meter.errors.add_reason(REQUEST_OPERATION, None, "the deadline, before a first attempt");
         }
         let request = Rc::unwrap_or_clone(data);
-        meter.ledger.add(Entry { client: self.client, number, outcome, transactions, is_proven, request })
+        meter.ledger.add(Entry { client: self.client, number, outcome, transactions, change, request })
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bson::Bson;
 
 use super::ledger::{Entry, Ledger};
+use crate::mongo::Change;
 use crate::mongo::oplog::Oplog;
 use crate::mongo::value::{Style, render};
 use crate::problem::{Problem, Result};
@@ -19,6 +20,10 @@ pub struct Audit {
     /// Requests that are in the oplog although their client was told that they had not committed.
     pub phantom: u64,
     pub unknown_committed: u64,
+    /// Requests that the oplog has.
+    pub found: u64,
+    /// Acknowledged requests that the oplog lacks, which either changed nothing or were lost. No reply says which.
+    pub unproven: u64,
     pub offenders: Vec<String>,
 }
 
@@ -62,7 +67,10 @@ pub async fn audit(oplog: &Oplog, sessions: &[Bson], ledger: &mut Ledger) -> Res
 impl Audit {
     fn judge(&mut self, entry: &Entry, commits: usize) {
         let is_phantom = commits > 0 && matches!(entry.outcome, Outcome::Failed | Outcome::Rejected);
-        let is_lost = commits == 0 && entry.outcome == Outcome::Committed && entry.is_proven;
+        let is_missing = commits == 0 && entry.outcome == Outcome::Committed;
+        let is_lost = is_missing && entry.change == Change::Proven;
+        self.unproven += u64::from(is_missing && entry.change == Change::Possible);
+        self.found += u64::from(commits > 0);
         self.duplicated += u64::from(commits > 1);
         self.lost += u64::from(is_lost);
         self.phantom += u64::from(is_phantom);
@@ -89,11 +97,8 @@ mod tests {
 
     /// Duplicated, lost, phantom, and unknown but committed.
     fn judged(outcome: Outcome, is_proven: bool, commits: usize) -> [u64; 4] {
-        let mut audit = Audit::default();
-        audit.judge(
-            &Entry { client: 1, number: 1, outcome, transactions: None, is_proven, request: Bson::Null },
-            commits,
-        );
+        let (mut audit, change) = (Audit::default(), if is_proven { Change::Proven } else { Change::Possible });
+        audit.judge(&Entry { client: 1, number: 1, outcome, transactions: None, change, request: Bson::Null }, commits);
         assert_eq!(audit.is_clean(), audit.offenders.is_empty());
         [audit.duplicated, audit.lost, audit.phantom, audit.unknown_committed]
     }

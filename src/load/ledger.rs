@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bson::{Bson, Document, doc};
 
+use crate::mongo::Change;
 use crate::problem::{Context, Result};
 use crate::results::Outcome;
 
@@ -18,8 +19,8 @@ pub struct Entry {
     pub outcome: Outcome,
     /// The first and the last transaction number that its attempts used on the client's session.
     pub transactions: Option<(i64, i64)>,
-    /// A reply proved that the acknowledged attempt changed something.
-    pub is_proven: bool,
+    /// What the replies to the acknowledged attempt say about the data.
+    pub change: Change,
     pub request: Bson,
 }
 
@@ -37,8 +38,7 @@ impl Ledger {
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {
         let (first, last) = entry.transactions.unwrap_or((-1, -1));
-        let facts =
-            [entry.client.into(), entry.number as i64, entry.outcome as i64, first, last, entry.is_proven.into()];
+        let facts = [entry.client.into(), entry.number as i64, entry.outcome as i64, first, last, entry.change as i64];
         let record = doc! { "f": facts.to_vec(), "r": entry.request };
         let bytes = record.to_vec().or_mistake("a request cannot be stored")?;
         self.length += bytes.len() as u64;
@@ -63,13 +63,13 @@ impl Ledger {
 
 fn entry(mut record: Document) -> Option<Entry> {
     let facts: Vec<i64> = record.get_array("f").ok()?.iter().filter_map(Bson::as_i64).collect();
-    let [client, number, outcome, first, last, is_proven] = facts[..] else { return None };
+    let [client, number, outcome, first, last, change] = facts[..] else { return None };
     Some(Entry {
         client: client as u32,
         number: number as u64,
         outcome: *OUTCOMES.get(outcome as usize)?,
         transactions: (first >= 0).then_some((first, last)),
-        is_proven: is_proven == 1,
+        change: Change::from_repr(change as usize)?,
         request: record.remove("r")?,
     })
 }

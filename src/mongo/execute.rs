@@ -18,6 +18,7 @@ pub enum Output {
     Value(Bson),
     /// Kept as bytes, which take a fraction of the memory.
     Documents(Vec<RawDocumentBuf>),
+    TooLarge,
     /// The commonest reply, spared the making of a document.
     Updated {
         matched: u64,
@@ -26,7 +27,7 @@ pub enum Output {
 }
 
 /// What a reply says about the data.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 pub enum Change {
     #[default]
     None,
@@ -121,13 +122,17 @@ impl Operation {
                 let call = collection.find(filter);
                 let limit = given.limit.map(|limit| limit as i64);
                 let cursor = send!(call, read FindOptions { projection sort skip let_vars allow_disk_use } limit);
-                let documents = cursor.with_type().stream(session).try_collect().await?;
-                Done { output: Output::Documents(documents), change: Change::None }
+                let documents = collect(cursor.with_type(), session).await?;
+                Done { output: documents, change: Change::None }
             }
-            Action::FindAndUpdate { filter, update } => found(send!(
-                collection.find_one_and_update(filter, update),
-                upsert FindOneAndUpdateOptions { array_filters projection sort max_time return_document }
-            )),
+            Action::FindAndUpdate { filter, update } => {
+                let always_changes = matches!(&update, UpdateModifications::Document(it) if always_changes(it));
+                let document = send!(
+                    collection.find_one_and_update(filter, update),
+                    upsert FindOneAndUpdateOptions { array_filters projection sort max_time return_document }
+                );
+                if always_changes && document.is_some() { done(document, Change::Proven) } else { found(document) }
+            }
             Action::FindAndReplace { filter, with } => found(send!(
                 collection.find_one_and_replace(filter, with),
                 upsert FindOneAndReplaceOptions { projection sort max_time return_document }
@@ -143,8 +148,8 @@ impl Operation {
                     collection.aggregate(pipeline),
                     read AggregateOptions { let_vars allow_disk_use write_concern bypass_document_validation }
                 );
-                let documents = cursor.with_type().stream(session).try_collect().await?;
-                Done { output: Output::Documents(documents), change: unproven }
+                let documents = collect(cursor.with_type(), session).await?;
+                Done { output: documents, change: unproven }
             }
             Action::Count(filter) => {
                 done(send!(collection.count_documents(filter), read CountOptions { skip limit }) as i64, Change::None)
@@ -177,6 +182,32 @@ impl Operation {
             }
         })
     }
+}
+
+/// Whether this update changes any document that it matches.
+fn always_changes(update: &Document) -> bool {
+    let any = |operator, changes: fn(&Bson) -> bool| {
+        // A path with `$[…]` may match no element.
+        update.get_document(operator).into_iter().flatten().any(|(path, value)| !path.contains("$[") && changes(value))
+    };
+    any("$inc", |by| super::value::integer(by).is_some_and(|by| by != 0))
+        || any("$push", |value| value.as_document().is_none_or(|it| !it.contains_key("$each")))
+}
+
+/// Stops as soon as the result has outgrown a scenario's memory.
+async fn collect(
+    mut cursor: mongodb::SessionCursor<RawDocumentBuf>,
+    session: &mut ClientSession,
+) -> Result<Output, Failure> {
+    let (mut documents, mut bytes) = (Vec::new(), 0);
+    while let Some(document) = cursor.stream(session).try_next().await? {
+        bytes += document.as_bytes().len();
+        documents.push(document);
+        if bytes > 512 << 20 {
+            return Ok(Output::TooLarge);
+        }
+    }
+    Ok(Output::Documents(documents))
 }
 
 async fn run_command(database: &Database, command: Document, session: &mut ClientSession) -> Result<Document, Failure> {

@@ -100,8 +100,10 @@ impl Operation {
                 if method == "find" { Action::Find(filter) } else { Action::FindOne(filter) }
             }
             "countDocuments" => Action::Count(filter()?),
-            "insertOne" => Action::InsertOne(args.required("doc")?),
-            "insertMany" => Action::InsertMany(args.required("docs")?),
+            "insertOne" => Action::InsertOne(without_null_id(args.required("doc")?)),
+            "insertMany" => {
+                Action::InsertMany(args.required::<Vec<_>>("docs")?.into_iter().map(without_null_id).collect())
+            }
             "updateOne" | "updateMany" => Action::Update {
                 filter: args.required("filter")?,
                 update: update(&mut args)?,
@@ -220,6 +222,14 @@ impl Operation {
         let owner = database.into_iter().chain(Some(self.collection.as_str()).filter(|name| !name.is_empty()));
         format!("{}({})", owner.chain([self.method]).collect::<Vec<_>>().join("."), args.join(", "))
     }
+}
+
+/// The Node driver, and so mongosh, generates an `_id` in place of one that is null or undefined.
+fn without_null_id(mut document: Document) -> Document {
+    if document.get("_id") == Some(&Bson::Null) {
+        document.remove("_id");
+    }
+    document
 }
 
 fn update(args: &mut Args) -> Result<UpdateModifications> {

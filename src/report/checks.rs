@@ -1,23 +1,31 @@
 //! A run's checks and observations, one line for each name and status.
 
+use std::collections::{HashMap, HashSet};
+
 use super::Mark;
 use super::block::Marked;
 use super::run::trial_names;
 use crate::compare::{Estimate, Group};
 use crate::problem::Result;
-use crate::results::{Check, SavedRun, Status};
+use crate::results::{Check, SavedRun, Status, Verdict};
 use crate::text::shortened;
 
 const MOST_LINES: usize = 200;
 
 pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut groups: Vec<Vec<Check>> = Vec::new();
-    let mut index = std::collections::HashMap::new();
+    let mut index = HashMap::new();
     run.each(|check: Check| {
         let at = *index.entry((check.name.clone(), check.status)).or_insert(groups.len());
         groups.resize_with(groups.len().max(at + 1), Vec::new);
         groups[at].push(check);
     })?;
+    let judged = |checks: &&Vec<Check>| checks[0].status != Status::Observed;
+    let mut times_made: HashMap<String, usize> = HashMap::new();
+    for checks in groups.iter().filter(judged) {
+        *times_made.entry(checks[0].name.clone()).or_default() += checks.len();
+    }
+    let checked: HashSet<u32> = groups.iter().filter(judged).flatten().map(|check| check.trial).collect();
     let total = groups.len();
     if total > MOST_LINES {
         groups.sort_by_key(|checks| checks[0].status != Status::Violated);
@@ -39,7 +47,13 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
                 .collect()
         };
         match first.status {
-            Status::Held => Mark::Good.on(text),
+            Status::Held => Mark::Good.on(match names(&trials) {
+                None => text,
+                Some(names) if times_made[&first.name] > trials.len() => {
+                    format!("{} (held only in {names})", first.name)
+                }
+                Some(names) => format!("{} (checked only in {names}, and held each time)", first.name),
+            }),
             Status::Violated => Marked { details: evidence(), ..Mark::Bad.on(text) },
             Status::Shown => {
                 Marked { details: evidence(), ..Mark::Note.on(format!("{text} fails, as this scenario means to show")) }
@@ -53,13 +67,20 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
         }
     };
     let more = (total > MOST_LINES).then(|| Mark::Note.on(format!("and {} more in checks.csv", total - MOST_LINES)));
-    Ok(groups.into_iter().map(line).chain(more).collect())
+    let unchecked = run.trials.iter().filter(|it| it.verdict == Verdict::Held && !checked.contains(&it.trial));
+    let unchecked: Vec<u32> = unchecked.map(|it| it.trial).collect();
+    let nothing = (!unchecked.is_empty()).then(|| {
+        let which = names(&unchecked).map(|names| format!(" in {names}")).unwrap_or_default();
+        Mark::Doubt.on(format!(
+            "nothing was checked{which}: these are only measurements. Export a `verify` that calls check()"
+        ))
+    });
+    Ok(groups.into_iter().map(line).chain(more).chain(nothing).collect())
 }
 
 fn by_variant(run: &SavedRun, checks: &[Check]) -> Vec<String> {
-    let line = |group: Group| {
-        let is_ours = |check: &&Check| group.trials.iter().any(|trial| trial.trial == check.trial);
-        let values: Vec<&str> = checks.iter().filter(is_ours).map(|check| check.actual.as_str()).collect();
+    let line = |(group, checks): (&Group, Vec<&Check>)| {
+        let values: Vec<&str> = checks.iter().map(|check| check.actual.as_str()).collect();
         let numbers: Vec<f64> = values.iter().map_while(|value| value.parse().ok()).collect();
         let value = match Estimate::of(&numbers) {
             Some(Estimate { median, count: count @ 2.., .. }) => format!("{median} (the median of {count})"),
@@ -68,5 +89,6 @@ fn by_variant(run: &SavedRun, checks: &[Check]) -> Vec<String> {
         };
         Some(if group.name.is_empty() { value } else { format!("{}: {value}", group.name) })
     };
-    Group::all(&run.trials).into_iter().filter_map(line).collect()
+    let groups = Group::all(&run.trials);
+    groups.iter().zip(Group::deal(&groups, checks, |check| check.trial)).filter_map(line).collect()
 }

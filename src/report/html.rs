@@ -101,7 +101,7 @@ fn finding(run: &SavedRun) -> Result<String> {
         }));
     }
     let (groups, errors) = (Group::all(&run.trials), run.all()?);
-    let loss = groups.iter().flat_map(|group| load::losses(group, &errors)).next();
+    let loss = load::all_losses(&groups, &errors).next();
     let figures = || {
         let [rate, p99] =
             [Metric::CommitsPerS, Metric::P99].map(|metric| numbers::estimate(metric, groups[0].estimate(metric)));

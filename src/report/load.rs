@@ -15,8 +15,7 @@ const HOTTEST: usize = 3;
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     let groups = Group::all(&run.trials);
     let errors: Vec<ErrorCount> = run.all()?;
-    let mut lines: Vec<String> =
-        groups.iter().flat_map(|group| losses(&group.whole(), &errors)).take(MOST_SENTENCES).collect();
+    let mut lines: Vec<String> = all_losses(&groups, &errors).take(MOST_SENTENCES).collect();
     lines.extend(faults(run)?);
     let by_line = errors.iter().filter(|error| error.code == Some(WRITE_CONFLICT) && !error.location.is_empty());
     lines.extend(hottest("Lines", &ranked(by_line.map(|error| (error.location.clone(), error.count)))));
@@ -48,13 +47,19 @@ fn hottest(what: &str, ranking: &[(String, u64)]) -> Option<String> {
     ranking.first().filter(|(_, count)| *count > 1).map(|_| format!("{what} with most conflicts: {}.", listed(&named)))
 }
 
+pub fn all_losses(groups: &[Group], errors: &[ErrorCount]) -> impl Iterator<Item = String> {
+    let groups: Vec<Group> = groups.iter().map(Group::whole).collect();
+    let errors = Group::deal(&groups, errors, |error| error.trial);
+    groups.into_iter().zip(errors).flat_map(|(group, errors)| losses(&group, errors))
+}
+
 /// Where the requests went that did not commit.
-pub fn losses(group: &Group, errors: &[ErrorCount]) -> Vec<String> {
+fn losses(group: &Group, errors: Vec<&ErrorCount>) -> Vec<String> {
     let Some(requests) = group.total(Figure::Requests) else { return Vec::new() };
     let count = |figure| group.total(figure).filter(|count| *count > 0.0);
     let share = |count: f64| numbers::percent(100.0 * count / requests);
-    let errors = errors.iter().filter(|it| group.trials.iter().any(|trial| trial.trial == it.trial));
-    let (cut_off, errors): (Vec<_>, Vec<_>) = errors.partition(|it| it.is_cut_off());
+
+    let (cut_off, errors): (Vec<_>, Vec<_>) = errors.into_iter().partition(|it| it.is_cut_off());
     let cut_off: u64 = cut_off.iter().map(|it| it.count).sum();
     let cause = |is_relevant: &dyn Fn(&ErrorCount) -> bool| {
         let ours: Vec<_> = errors.iter().filter(|it| is_relevant(it)).collect();

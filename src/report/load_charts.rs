@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::chart::{Bar, Chart, MOST_SERIES, Scale, Series, Tone};
 use super::{Block, load, numbers};
 use crate::compare::{Group, Metric};
@@ -108,12 +110,11 @@ fn sweeps(runs: &[(String, &SavedRun)]) -> Vec<Block> {
     swept.dedup();
     let mut blocks = Vec::new();
     for setting in &swept {
-        let mut values: Vec<String> = Vec::new();
-        for value in runs.iter().flat_map(|(_, run)| &run.trials).filter_map(|trial| trial.variant.setting(setting)) {
-            values.extend(Some(value).filter(|value| !values.contains(value)));
-        }
+        let trials = runs.iter().flat_map(|(_, run)| &run.trials);
+        let mut values: Vec<String> = trials.filter_map(|trial| trial.variant.setting(setting)).unique().collect();
         let number = |value: &String| value.parse().unwrap_or(0.0_f64);
         values.sort_by(|a, b| number(a).total_cmp(&number(b)));
+        let positions: HashMap<&String, f64> = values.iter().zip((0..).map(f64::from)).collect();
         let unit = if setting == "rate" { "rate (requests/s)" } else { setting };
         for (metric, axis) in
             [(Metric::CommitsPerS, "commits/s"), (Metric::P99, "p99 (ms)"), (Metric::NotCommitted, "not committed (%)")]
@@ -123,15 +124,11 @@ fn sweeps(runs: &[(String, &SavedRun)]) -> Vec<Block> {
                 let others: Vec<String> =
                     Group::varying(&run.trials).into_iter().filter(|other| other != setting).collect();
                 for line in Group::by(&run.trials, &others) {
-                    let point = |(value, index): (&String, i32)| {
-                        let trials = line
-                            .trials
-                            .iter()
-                            .copied()
-                            .filter(|trial| trial.variant.setting(setting).as_ref() == Some(value));
-                        Some((f64::from(index), Group::by(trials, &[]).first()?.whole().estimate(metric)?.median))
+                    let point = |group: &Group| {
+                        Some((positions[&group.variant().setting(setting)?], group.whole().estimate(metric)?.median))
                     };
-                    let points = values.iter().zip(0..).filter_map(point).collect();
+                    let groups = Group::by(line.trials.iter().copied(), std::slice::from_ref(setting));
+                    let points = groups.iter().filter_map(point).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect();
                     series.push(Series { name: format!("{prefix}{}", line.name), look: series.len(), points });
                 }
             }

@@ -1,5 +1,8 @@
 //! One saved run.
 
+use indexmap::IndexMap;
+use itertools::Itertools;
+
 use super::{Block, Mark, Table, app, checks, load, timeline};
 use crate::compare::Group;
 use crate::problem::Result;
@@ -50,15 +53,18 @@ fn workload(meta: &Meta) -> String {
 /// The name of a trial's variant, if the run has several.
 pub(super) fn trial_names(run: &SavedRun) -> impl Fn(&[u32]) -> Option<String> {
     let groups = Group::all(&run.trials);
+    let group_of = Group::index(&groups);
     move |trials| {
-        let has_any = |group: &&Group| group.trials.iter().any(|trial| trials.contains(&trial.trial));
-        let names: Vec<&str> = groups.iter().filter(has_any).map(|group| group.name.as_str()).collect();
+        let found = trials.iter().filter_map(|trial| group_of.get(trial)).sorted().dedup();
+        let (names, sizes): (Vec<&str>, Vec<usize>) =
+            found.map(|&at| (groups[at].name.as_str(), groups[at].trials.len())).unzip();
+        let has_every_repeat = sizes.iter().sum::<usize>() == trials.len();
         match trials {
             _ if trials.len() >= run.trials.len() => None,
             [trial] if groups.len() < run.trials.len() => {
                 Some(format!("{} trial {trial}", names.concat()).trim().to_owned())
             }
-            _ if groups.len() == 1 || names.len() > 4 => {
+            _ if !has_every_repeat || names.len() > 4 => {
                 Some(format!("{} of {} trials", trials.len(), thousands(run.trials.len() as u64)))
             }
             _ => Some(names.join(", ")),
@@ -67,13 +73,8 @@ pub(super) fn trial_names(run: &SavedRun) -> impl Fn(&[u32]) -> Option<String> {
 }
 
 fn reasons(run: &SavedRun) -> Vec<String> {
-    let mut grouped: Vec<(&str, Vec<u32>)> = Vec::new();
-    for reason in &run.meta.reasons {
-        match grouped.iter_mut().find(|(text, _)| *text == reason.text) {
-            Some((_, trials)) => trials.extend(reason.trial),
-            None => grouped.push((&reason.text, Vec::from_iter(reason.trial))),
-        }
-    }
+    let mut grouped: IndexMap<&str, Vec<u32>> = IndexMap::new();
+    run.meta.reasons.iter().for_each(|reason| grouped.entry(&reason.text).or_default().extend(reason.trial));
     let names = trial_names(run);
     let line = |(text, trials): (&str, Vec<u32>)| {
         let text = text.lines().map(str::trim).collect::<Vec<_>>().join(" ");

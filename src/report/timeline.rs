@@ -19,7 +19,8 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     let errors: Vec<ErrorCount> = run.all()?;
     let steps = run.steps()?;
     let mut trials: Vec<&[Step]> = steps.chunk_by(|a, b| a.trial == b.trial).collect();
-    let summary = |steps: &[Step]| run.trials.iter().find(|trial| trial.trial == steps[0].trial);
+    let summaries: std::collections::HashMap<_, _> = run.trials.iter().map(|trial| (trial.trial, trial)).collect();
+    let summary = |steps: &[Step]| summaries.get(&steps[0].trial);
     // A repeat is shown only if it went wrong.
     trials
         .retain(|steps| summary(steps).is_none_or(|it| it.repeat == 1 || it.verdict != crate::results::Verdict::Held));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::meta::FORMAT;
 use super::writer::{META_FILE, SOURCE_FOLDER};
-use super::{Histogram, Meta, Record, Step, Summary, latency, sheet, summary};
+use super::{Histogram, Meta, Record, Step, Summary, latency, summary};
 use crate::problem::{Context, Place, Problem, Result};
 
 pub struct SavedRun {
@@ -41,9 +41,9 @@ impl SavedRun {
     pub fn open(folder: &Path) -> Result<Self> {
         let meta = read_meta(folder)?;
         let path = folder.join(summary::FILE);
-        let text = sheet::read_text(&path)?;
+        let text = fs::read_to_string(&path).or_mistake(format!("cannot read {}", path.display()))?;
         let text = if meta.is_cut_short() { whole_lines(&text) } else { &text };
-        Ok(Self { folder: folder.to_owned(), trials: sheet::parse(text, &path.display().to_string())?, meta })
+        Ok(Self { folder: folder.to_owned(), trials: summary::parse(text, &path.display().to_string())?, meta })
     }
 
     /// The label if there is one, else the id.

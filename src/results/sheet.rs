@@ -17,12 +17,13 @@ use crate::problem::{Context, Place, Problem, Result};
 const LARGEST: ByteSize = ByteSize::mib(16);
 const REQUIRED: [&str; 3] = ["strategy", "requests", "committed"];
 const MOST_TITLE_ROWS: usize = 50;
+const TOTALS: [&str; 6] = ["total", "totals", "sum", "average", "mean", "median"];
 
 pub fn read_summary(path: &Path) -> Result<Vec<Summary>> {
     parse(&read_text(path)?, &path.display().to_string())
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String> {
+fn read_text(path: &Path) -> Result<String> {
     let doing = format!("cannot read {}", path.display());
     if path.metadata().or_mistake(&doing)?.len() > LARGEST.0 {
         return Err(Problem::mistake(format!("{} is larger than the limit of {LARGEST}", path.display())));
@@ -30,7 +31,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).or_mistake(doing).map_err(|problem| problem.help("it must be a CSV file in UTF-8"))
 }
 
-pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
+fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
     let sheet = Sheet::find(text, file)?;
     let mut rows = match (sheet.read(Mark::Point), sheet.read(Mark::Comma)) {
         // With commas between the cells, a bare point is what `lab` itself writes.
@@ -146,6 +147,14 @@ impl<'a> Sheet<'a> {
                 self.header.len()
             )));
         }
+        let is_total = |column| {
+            let mut words = self.cell(row, column).split(|each: char| !each.is_alphanumeric() && each != '-');
+            words.any(|word| TOTALS.iter().any(|total| total.eq_ignore_ascii_case(word)))
+        };
+        if self.cell(row, "strategy").is_empty() && !self.cell(row, "requests").is_empty() || is_total("strategy") {
+            return Err(Problem::mistake("this row has figures but no strategy, so it is not a trial")
+                .help("remove it if it adds up or averages the others"));
+        }
         let mut number = |column: &str, whole: bool| {
             *cells += 1;
             let cell = self.cell(row, column);
@@ -182,6 +191,8 @@ impl<'a> Sheet<'a> {
 /// A parameter as `lab` writes it, where a spreadsheet has made `TRUE` or `1,5` of it.
 fn param(cell: &str, mark: Mark) -> String {
     match mark.read(cell) {
+        // `1.10` may be text, such as a version.
+        Some(_) if mark == Mark::Point && cell.parse::<f64>().is_ok() => cell.to_owned(),
         Some(number) if cell.contains(|each: char| !each.is_ascii_digit()) => number.to_string(),
         _ if cell.to_lowercase().parse::<bool>().is_ok() => cell.to_lowercase(),
         _ => cell.to_owned(),

@@ -2,8 +2,13 @@
 
 use std::ops::{Index, IndexMut};
 
+use csv::StringRecord;
+use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
+
 use super::Verdict;
-use super::cell::guarded;
+use super::cell::{guarded, unguarded};
+use crate::problem::{Place, Problem, Result};
 
 pub const FILE: &str = "summary.csv";
 pub const PARAM_PREFIX: &str = "param_";
@@ -146,6 +151,51 @@ impl Summary {
     pub fn is_whole(&self) -> bool {
         self.verdict < Verdict::Error
     }
+}
+
+/// Reads a run's own `summary.csv`, exactly as it was written.
+pub(super) fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let header = reader.headers().cloned().unwrap_or_default();
+    let row = |(row, line): (csv::Result<StringRecord>, usize)| {
+        row.map_err(Into::into).and_then(|row| read_row(&header, &row)).map_err(|error| {
+            Problem::mistake(format!("this is not the summary that lab saved: {error}"))
+                .help("if a spreadsheet has saved it again, give `lab compare` the file and not the run")
+                .at(Place::new(file, line))
+        })
+    };
+    reader.records().zip(2..).map(row).collect()
+}
+
+fn read_row(header: &StringRecord, row: &StringRecord) -> Result<Summary, Box<dyn std::error::Error>> {
+    let cells = || header.iter().zip(row.iter().map(unguarded));
+    let cell = |name: &str| cells().find(|(column, _)| *column == name).map(|(_, cell)| cell);
+    let text = |name: &str| cell(name).map(str::to_owned).ok_or(format!("the column `{name}` is missing"));
+    // A run from an earlier release lacks the columns that came later.
+    let number = |name: &str| {
+        let parse = |cell: &str| cell.parse::<f64>().map_err(|_| format!("`{cell}` in the column {name} is no number"));
+        cell(name).filter(|cell| !cell.is_empty()).map(parse).transpose()
+    };
+    let params = cells().filter_map(|(name, value)| Some((name.strip_prefix(PARAM_PREFIX)?.into(), value.into())));
+    let mut summary = Summary {
+        run: text("run")?,
+        scenario: text("scenario")?,
+        trial: text("trial")?.parse()?,
+        repeat: text("repeat")?.parse()?,
+        variant: Variant {
+            strategy: text("strategy")?,
+            clients: number("clients")?.map(|clients| clients as u32),
+            rate: number("rate")?,
+            params: params.collect(),
+        },
+        server_version: text("server_version")?,
+        verdict: Verdict::deserialize(StrDeserializer::<Error>::new(&text("verdict")?))?,
+        figures: Default::default(),
+    };
+    for &figure in Figure::ALL {
+        summary[figure] = number(figure.name())?;
+    }
+    Ok(summary)
 }
 
 impl Index<Figure> for Summary {

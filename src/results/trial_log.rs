@@ -72,6 +72,10 @@ impl TrialLog {
         self.record(name, if held { Status::Held } else { Status::Violated }, expected, actual, place)
     }
 
+    pub fn compare(&self, name: &str, actual: u64, expected: u64) -> Result<()> {
+        self.check(name, actual == expected, expected.to_string(), actual.to_string(), None)
+    }
+
     pub fn observe(&self, name: &str, value: String, place: Option<&Place>) -> Result<()> {
         self.record(name, Status::Observed, String::new(), value, place)
     }

@@ -56,6 +56,10 @@ impl RunWriter {
         let folder = results.join(&meta.id);
         let latencies = File::create(folder.join(latency::FILE))?;
         writeln!(&latencies, "#[Histogram log format version 1.3]")?;
+        // Without these, a reader starts at the first interval, and drops those of later trials that begin earlier.
+        for mark in ["StartTime", "BaseTime"] {
+            writeln!(&latencies, "#[{mark}: {}.000 (seconds since epoch)]", meta.started.as_second())?;
+        }
         writeln!(&latencies, r#""StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram""#)?;
         let writer = Self { folder, tables: RefCell::default(), latencies, failure: RefCell::default() };
         writer.open(summary::FILE, &Summary::header(params))?;

@@ -146,10 +146,9 @@ fn check_count(measured: &Measured, plan: &Plan, around: &Around, summary: &Summ
     let explanation = if counted_there > sent.started {
         Err("another client probably ran transactions at the same time, so the server's counters include its work")
     } else if counted_there == attempts {
-        return if attempts == 0 {
-            Ok(())
-        } else {
-            log.check(COUNT_CHECK, true, attempts.to_string(), counted_there.to_string(), None)
+        return match attempts {
+            0 => Ok(()),
+            _ => log.compare(COUNT_CHECK, counted_there, attempts),
         };
     } else if around.primary_restarted {
         Ok("a killed primary's counters stop at its last sample")
@@ -196,7 +195,7 @@ pub async fn audit(
         audit => audit?,
     };
     summary[Figure::Duplicated] = Some(audit.duplicated as f64);
-    summary[Figure::Lost] = Some(audit.lost as f64);
+    summary[Figure::Lost] = Some(audit.lost as f64).filter(|lost| *lost > 0.0 || audit.unproven == 0);
     let counts = |duplicated, lost| format!("{} duplicated, {} lost", thousands(duplicated), thousands(lost));
     let mut actual = counts(audit.duplicated, audit.lost);
     if audit.phantom > 0 {
@@ -205,7 +204,21 @@ pub async fn audit(
     if !audit.is_clean() {
         actual += &format!(": {}", audit.offenders.join("; "));
     }
-    log.check(AUDIT_CHECK, audit.is_clean(), counts(0, 0), actual, None)?;
+    if audit.is_clean() && audit.unproven > 0 {
+        let text = format!(
+            "no request was duplicated, but a lost commit would go unseen: the oplog lacks {}, and no reply proved \
+             that they changed anything",
+            counted(audit.unproven, "acknowledged request")
+        );
+        if around.had_faults {
+            log.doubt(format!("`{AUDIT_CHECK}` is not proven: {text}"));
+        }
+        log.observe(AUDIT_CHECK, text, None)?;
+    } else if audit.is_clean() && audit.found == 0 {
+        log.observe(AUDIT_CHECK, "not checked, because no request changed any data".to_owned(), None)?;
+    } else {
+        log.check(AUDIT_CHECK, audit.is_clean(), counts(0, 0), actual, None)?;
+    }
     if unknown > 0 {
         log.observe("unknown requests that really committed", audit.unknown_committed.to_string(), None)?;
     }

@@ -23,6 +23,8 @@ const DEFAULT_REQUESTS: u64 = 100;
 pub struct RunPlan {
     pub scenario: Scenario,
     pub trials: Vec<Trial>,
+    /// The settings in which the trials differ.
+    pub varying: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -108,7 +110,7 @@ impl RunPlan {
             }
             variants.shuffle(&mut dice);
         }
-        Ok(Self { scenario, trials })
+        Ok(Self { varying: Variant::varying(trials.iter().map(|trial| &trial.variant)), scenario, trials })
     }
 
     /// The file descriptors that its largest trial takes.

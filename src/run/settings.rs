@@ -1,5 +1,6 @@
 //! The settings of a run, as `run.json` keeps them.
 
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{Options, RunPlan};
@@ -8,11 +9,11 @@ use crate::text::span;
 
 /// A setting that the trials do not share is the list of its values.
 pub fn of(plan: &RunPlan, options: &Options) -> Settings {
-    let mut values: Vec<(String, Vec<Value>)> = Vec::new();
-    let mut add = |name: &str, value: Value| match values.iter_mut().find(|(each, _)| each == name) {
-        _ if value.is_null() => {}
-        Some((_, seen)) => seen.extend(Some(value).filter(|value| !seen.contains(value))),
-        None => values.push((name.to_owned(), vec![value])),
+    let mut values: IndexMap<String, IndexSet<Value>> = IndexMap::new();
+    let mut add = |name: &str, value: Value| {
+        if !value.is_null() {
+            values.entry(name.to_owned()).or_default().insert(value);
+        }
     };
     for trial in plan.trials.iter().filter(|trial| trial.repeat == 1) {
         if let Some(load) = &trial.load {
@@ -41,6 +42,6 @@ pub fn of(plan: &RunPlan, options: &Options) -> Settings {
     options.requirements.iter().for_each(|requirement| add("require", json!(requirement.to_string())));
     values
         .into_iter()
-        .map(|(name, mut seen)| (name, if seen.len() == 1 { seen.remove(0) } else { seen.into() }))
+        .map(|(name, seen)| (name, if seen.len() == 1 { seen[0].clone() } else { seen.into_iter().collect() }))
         .collect()
 }

@@ -19,7 +19,7 @@ use crate::mongo::oplog::Oplog;
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::Proxy;
-use crate::results::{Figure, Outcome, Summary, TrialLog, Variant, millis};
+use crate::results::{Figure, Outcome, Summary, TrialLog, millis};
 use crate::scenario::{Director, Props, Scenario, Stage, Worker};
 use crate::seed::{Purpose, Seed};
 
@@ -46,8 +46,7 @@ pub async fn run(
         seed: Seed(options.seed, trial.repeat),
         siblings: Default::default(),
     });
-    let name =
-        trial.variant.name(&Variant::varying(plan.trials.iter().filter(|it| it.repeat == 1).map(|it| &it.variant)));
+    let name = trial.variant.name(&plan.varying);
     let title =
         format!("{} trial {} of {} {name}", plan.scenario.name, trial.number, plan.trials.len()).trim_end().to_owned();
     user.say(&title);
@@ -108,6 +107,7 @@ impl Run<'_> {
         let busy = (busy_time() - busy_before).div_duration_f64(began.elapsed());
         user.notices.progress_ended();
         let had_faults = faults.any();
+        let cut_off = director.halt();
         let (script_tally, made_a_call) = director.wind_down();
         let measured = crowd.map(Crowd::disperse).transpose();
         match (&measured, &self.trial.load) {
@@ -131,8 +131,19 @@ impl Run<'_> {
             }
             return Ok(());
         };
-        if self.scenario.description.has("meanwhile") && !had_faults && !made_a_call {
-            log.doubt("the load ended before `meanwhile` made a fault or a database call; make the load longer, as with --duration");
+        const LONGER: &str = "make the load longer, as with --duration";
+        match (cut_off, had_faults || made_a_call) {
+            (Some(place), false) => log.doubt(format!(
+                "the load ended before `meanwhile` made a fault, or a database call outside `until`: it was at {place}; {LONGER}"
+            )),
+            (Some(place), true) => log.warn(
+                "meanwhile",
+                format!("the load ended while `meanwhile` was at {place}, so nothing after that ran; if it should, {LONGER}"),
+            ),
+            (None, false) if self.scenario.description.has("meanwhile") => {
+                log.doubt("`meanwhile` ended without a fault, or a database call outside `until`");
+            }
+            (None, _) => {}
         }
         let around = Around { busy, had_faults, script_tally, primary_restarted: totals.restarted };
         user.unless_interrupted(self.judge_load(&mut director, measured, plan, around, oplog)).await
@@ -212,8 +223,9 @@ impl Run<'_> {
         };
         tokio::select! {
             biased;
-            stopped = meanwhile => stopped,
+            // First, or a `meanwhile` that never waits would use up the task's turn every time.
             ended = crowd.run() => ended,
+            stopped = meanwhile => stopped,
         }
     }
 
@@ -251,6 +263,7 @@ impl Run<'_> {
         if !self.scenario.description.has("verify") {
             return Ok(());
         }
+        log.take_judged();
         match director.verify(&plan.strategy.name, &mut measured.meter.ledger).await {
             // That nothing committed is the finding, and `verify` tripping over the empty result is not.
             Err(problem)
@@ -259,6 +272,10 @@ impl Run<'_> {
                     && measured.meter.count(Outcome::Committed) == 0 =>
             {
                 log.doubt(format!("`verify` could not finish: {problem}"));
+                Ok(())
+            }
+            Ok(()) if !log.take_judged() => {
+                log.warn("verify", "`verify` checked nothing");
                 Ok(())
             }
             verified => verified,

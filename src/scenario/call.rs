@@ -11,9 +11,12 @@ use crate::mongo::value::{Style, render};
 use crate::mongo::{Args, Failure, Fields, Operation, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Problem, Result};
 use crate::results::Outcome;
+use crate::text::shortened;
 
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 pub const LONGEST_VALUE: usize = 2000;
+const LONGEST_NAME: usize = 1000;
+const LONGEST_PRINT: usize = 100_000;
 
 pub enum Call {
     /// On a named session, or else on the function's own `db`.
@@ -90,34 +93,33 @@ impl Call {
         let call = match *name {
             "send" => return send(args).map(|(session, command)| Self::Send(session, command)),
             "background" => {
-                let name = args.required("name")?;
+                let name = label(&mut args)?;
                 return send(args).map(|(session, command)| Self::Lab(Lab::Background(name, session, command)));
             }
             "print" => return Ok(Self::Print(args.rest().iter().map(printed).collect::<Vec<_>>().join(" "))),
             "check" => {
-                let (name, actual) = (args.required("name")?, args.required("actual")?);
+                let (name, actual) = (label(&mut args)?, args.required("actual")?);
                 let expected =
                     Some(args.required("expected")?).filter(|it| *it != Bson::Undefined).unwrap_or(true.into());
                 Self::Anywhere(Anywhere::Check(name, Judgement::of_value(&actual, &expected)))
             }
             "expectError" => {
-                let (name, expected) = (args.required("name")?, args.fields("expected", &["code", "label", "kind"])?);
+                let (name, expected) = (label(&mut args)?, args.fields("expected", &["code", "label", "kind"])?);
                 Self::Anywhere(Anywhere::Check(name, Judgement::of_error(expected, failure(&mut args)?)?))
             }
             "observe" => {
-                let (name, value) = (args.required("name")?, args.required("value")?);
+                let (name, value) = (label(&mut args)?, args.required("value")?);
                 Self::Anywhere(Anywhere::Observe(name, render(&value, Style::Json, LONGEST_VALUE)))
             }
-            "skip" => Self::Anywhere(Anywhere::Skip(args.required("reason")?)),
+            "skip" => Self::Anywhere(Anywhere::Skip(shortened(&args.required::<String>("reason")?, LONGEST_NAME))),
             "sleep" => Self::Anywhere(Anywhere::Sleep(args.required("ms")?)),
-            "until" => Self::Anywhere(Anywhere::Until(
-                args.required("name")?,
-                args.optional("timeout")?.unwrap_or(DEFAULT_WAIT),
-            )),
+            "until" => {
+                Self::Anywhere(Anywhere::Until(label(&mut args)?, args.optional("timeout")?.unwrap_or(DEFAULT_WAIT)))
+            }
             "notYet" => Self::Anywhere(Anywhere::NotYet),
             "untilEnded" => Self::Anywhere(Anywhere::UntilEnded),
-            "reject" => Self::Reject(args.required("reason")?),
-            "expectViolation" => Self::ExpectViolation(args.required("name")?),
+            "reject" => Self::Reject(shortened(&args.required::<String>("reason")?, LONGEST_NAME)),
+            "expectViolation" => Self::ExpectViolation(label(&mut args)?),
             "history" => {
                 let outcome =
                     bson::deserialize_from_bson(args.required("outcome")?).expect("the prelude names an outcome");
@@ -135,7 +137,16 @@ impl Call {
 }
 
 fn printed(value: &Bson) -> String {
-    value.as_str().map_or_else(|| render(value, Style::Shell, LONGEST_VALUE), str::to_owned)
+    value.as_str().map_or_else(|| render(value, Style::Shell, LONGEST_VALUE), |text| shortened(text, LONGEST_PRINT))
+}
+
+/// The name of a check, a wait, a session or a background call.
+fn label(args: &mut Args) -> Result<String> {
+    let name: String = args.required("name")?;
+    if name.chars().nth(LONGEST_NAME).is_some() {
+        return Err(Problem::mistake(format!("{}: a name can have at most {LONGEST_NAME} characters", args.call)));
+    }
+    Ok(name)
 }
 
 fn index(args: &mut Args) -> Result<usize> {
@@ -167,7 +178,7 @@ fn lab(args: &mut Args) -> Result<Lab> {
     let nodes = |args: &mut Args| Nodes::parse(args.call, &args.required::<String>("nodes")?);
     Ok(match args.call {
         "version" => Lab::Version,
-        "session" => Lab::Session(args.required("name")?),
+        "session" => Lab::Session(label(args)?),
         "blocked" => Lab::Blocked(index(args)?),
         "join" => Lab::Join(index(args)?),
         "withTransaction" => Lab::WithTransaction(index(args)?, options(args)?),

@@ -43,8 +43,10 @@ export default function core(call, collectionMethods) {
     }
 
     [Symbol.toPrimitive](hint) {
+      if (hint !== "string" && "t" in this) return (BigInt(this.t) << 32n) | BigInt(this["i"]);
       const isNumber = ["Int32", "Long", "Double"].includes(this._bsontype);
-      return hint === "number" || (hint === "default" && isNumber) ? Number(this.text) : this.text;
+      const asNumber = isNumber ? hint !== "string" : hint === "number" && this._bsontype === "Decimal128";
+      return asNumber ? Number(this.text) : this.text;
     }
 
     toString() {
@@ -56,7 +58,8 @@ export default function core(call, collectionMethods) {
     }
 
     equals(other) {
-      return other instanceof BsonValue && other._bsontype === this._bsontype && other.text === this.text;
+      if (other instanceof BsonValue) return other._bsontype === this._bsontype && other.text === this.text;
+      return typeof other !== "object" && String(other).toLowerCase() === this.text;
     }
   }
 
@@ -72,10 +75,10 @@ export default function core(call, collectionMethods) {
 
   const refine = (option) =>
     function (value) {
-      const [at, method, first, projection, options] = this[AT];
-      return method === "find"
-        ? bound(cursor, [at, method, first, projection, { ...options, [option]: value }])
-        : bound(cursor, [at, method, [...first, { [`$${option}`]: value }], projection]);
+      const query = this[AT];
+      if (query[1] === "find") query[4] = { ...query[4], [option]: value };
+      else query[2] = [...query[2], { [`$${option}`]: value }];
+      return this;
     };
 
   const cursor = strict("a cursor", "method", {
@@ -166,7 +169,7 @@ export default function core(call, collectionMethods) {
     },
     ISODate: function (text) {
       // As in mongosh, a time without a zone is UTC.
-      const date = text === undefined ? new Date() : new Date(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+      const date = text === undefined ? new Date() : new Date(String(text).replace(/[T ](\d[\d:.]*)$/, "T$1Z"));
       return Number.isNaN(date.getTime()) ? call("mistake", `ISODate: ${text} is not a date`) : date;
     },
     ObjectId: wrapper("ObjectId"),

@@ -4,12 +4,12 @@ use bson::{Bson, Document};
 use rquickjs::{Array, Coerced, Ctx, Object, Type, Value};
 
 use super::realm::Realm;
-use super::{exception, wrapped};
+use super::{MOST_MEMORY, exception, wrapped};
 use crate::problem::Problem;
 
 const DEEPEST: usize = 100;
 /// Bounds what one call can make of a sparse array, or of one object referred to many times.
-const BUDGET_BYTES: usize = 1 << 30;
+const BUDGET_BYTES: usize = MOST_MEMORY.0 as usize;
 const BYTES_PER_VALUE: usize = size_of::<Bson>();
 
 /// What `undefined` becomes inside a document or an array.
@@ -47,7 +47,7 @@ impl<'js> Encoder<'_, 'js> {
     fn spend(&mut self, bytes: usize) -> rquickjs::Result<()> {
         self.spent += bytes;
         if self.spent > BUDGET_BYTES {
-            Err(self.mistake("this value would take more than 1 GiB of memory"))
+            Err(self.mistake(format!("this value would take more than {MOST_MEMORY} of memory")))
         } else {
             Ok(())
         }
@@ -111,7 +111,8 @@ impl<'js> Encoder<'_, 'js> {
         let mut document = Document::new();
         for field in object.props::<String, Value>() {
             let (key, value) = field?;
-            self.spend(key.len())?;
+            // A document's table has room to spare, and its keys are strings of their own.
+            self.spend(key.len() + BYTES_PER_VALUE * if document.is_empty() { 4 } else { 1 })?;
             document.insert(key, self.value(&value)?);
         }
         Ok(document.into())

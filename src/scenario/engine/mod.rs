@@ -138,6 +138,10 @@ impl Engine {
         self.place()
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.is_in_call
+    }
+
     pub fn place(&self) -> Option<Place> {
         self.state.place.borrow().clone()
     }
@@ -153,11 +157,18 @@ impl Engine {
     }
 
     fn finish(&mut self, what: &str, mut step: Step) -> Result<Bson> {
-        loop {
+        const MOST_PRINTS: usize = 10_000;
+
+        let mut first_print = None;
+        for _ in 0..MOST_PRINTS {
             step = match step {
                 Step::Returned(value) => return Ok(value),
                 Step::Failed(problem) => return Err(problem),
                 Step::Call(Call::Print(text)) => {
+                    let now = crate::machine::cpu_time();
+                    if now - *first_print.get_or_insert(now) > LONGEST_COMPUTATION {
+                        break;
+                    }
                     self.state.sources.printed(text);
                     self.answer(Answer::nothing())
                 }
@@ -168,6 +179,7 @@ impl Engine {
                 }
             }
         }
+        Err(Problem::mistake(format!("{what} keeps printing and does not return: an endless loop?")).at(self.halt()))
     }
 
     pub fn set_params(&mut self, params: &Document) -> Result<()> {

@@ -206,6 +206,10 @@ impl Realm {
             Input::Answer(Answer::Value(value) | Answer::Output(Output::Value(value))) => {
                 self.decode(ctx, value, Numbers::Plain)
             }
+            Input::Answer(Answer::Output(Output::TooLarge)) => Err(self.fail(
+                ctx,
+                Problem::mistake(format!("the scenario ran out of memory: its limit is {}", self.memory())),
+            )),
             Input::Answer(Answer::Requests(value)) => self.decode(ctx, value, Numbers::Typed),
             Input::Answer(Answer::Output(Output::Documents(documents))) => self.decode_documents(ctx, documents),
             Input::Answer(Answer::Output(Output::Updated { matched, modified })) => {

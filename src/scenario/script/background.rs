@@ -72,6 +72,9 @@ impl Background {
                 Err(Problem::inconclusive("blocked() reads $currentOp, which this user may not")
                     .help("the role clusterMonitor allows it"))
             }
+            Err(failure) if !failure.leaves_doubt() => {
+                Err(Problem::inconclusive(format!("blocked() cannot read $currentOp: {failure}")))
+            }
             found => Ok(found.unwrap_or(false)),
         }
     }

@@ -43,7 +43,8 @@ pub struct Live {
     backgrounds: Vec<Background>,
     harms: Harms,
     server_log: ServerLog,
-    pub made_a_call: bool,
+    /// Calls inside `until` only watch for a moment, and do not count.
+    made_a_call: bool,
 }
 
 impl Live {
@@ -74,7 +75,6 @@ impl Live {
         name: &str,
         send: impl FnOnce(&Lane, &Rc<Timeline>) -> T,
     ) -> Result<T> {
-        self.made_a_call = true;
         Ok(match session {
             Some(index) => send(&self.sessions[index], &self.timeline),
             None => send(&Lane::open(&self.props.outside, name.to_owned(), None).await?, &self.timeline),
@@ -92,6 +92,7 @@ impl Live {
         let send = |lane: &Lane, timeline: &Rc<Timeline>| {
             lane.send(command, (!patience.is_polling).then(|| timeline.begin(&lane.name, what.clone(), place)))
         };
+        self.made_a_call |= !patience.is_polling;
         let reply = self.on_lane(session, OUTSIDE, send).await?;
         patience.wait(&what, reply).await.map(Answer::from)
     }
@@ -112,6 +113,7 @@ impl Live {
                     Background::new(name.clone(), place.cloned(), lane.session_id.clone(), reply)
                 };
                 let background = self.on_lane(session, &self.unused_name(&name), send).await?;
+                self.made_a_call |= !patience.is_polling;
                 self.backgrounds.push(background);
                 index(self.backgrounds.len() - 1)
             }

@@ -45,8 +45,6 @@ pub struct Director {
     live: Option<Live>,
     /// The outermost `until`, which stands in the timeline for the calls that it makes.
     polling: Option<Flight>,
-    /// Whether a database call came before it. Waiting for a moment that never comes is no work.
-    called_before_polling: bool,
 }
 
 impl Director {
@@ -55,14 +53,7 @@ impl Director {
         scenario.sources.take_printed().into_iter().for_each(|text| stage.user.say(text));
         let majority = DatabaseOptions::builder().write_concern(WriteConcern::majority()).build();
         let backstage = client.database_with_options(&stage.database, majority);
-        Ok(Self {
-            engine,
-            common: Common::new(stage),
-            backstage,
-            live: None,
-            polling: None,
-            called_before_polling: false,
-        })
+        Ok(Self { engine, common: Common::new(stage), backstage, live: None, polling: None })
     }
 
     fn log(&self) -> &TrialLog {
@@ -83,11 +74,16 @@ impl Director {
         self.play("verify", Some(strategy.into()), Some(ledger)).await
     }
 
-    /// Ends `script` or `meanwhile`. Gives the count of its transactions, and whether it made a database call.
+    /// Stops `script` or `meanwhile` if it is still running, and says where it was.
+    pub fn halt(&mut self) -> Option<Place> {
+        let step = self.engine.place();
+        self.engine.is_waiting().then(|| self.engine.halt().or(step)).flatten()
+    }
+
+    /// Gives the count of the script's transactions, and whether it made a database call outside `until`.
     pub fn wind_down(&mut self) -> (Tally, bool) {
-        self.engine.halt();
-        let (tally, made_a_call) = self.live.take().map(Live::close).unwrap_or_default();
-        (tally, if self.polling.take().is_some() { self.called_before_polling } else { made_a_call })
+        self.polling = None;
+        self.live.take().map(Live::close).unwrap_or_default()
     }
 
     async fn play(
@@ -157,10 +153,7 @@ impl Director {
         let mut flight = None;
         match &call {
             Anywhere::Sleep(time) => flight = begin(format!("sleep {}", span(*time))),
-            Anywhere::Until(name, _) if is_outermost => {
-                self.polling = begin(format!("until {name}"));
-                self.called_before_polling = self.live.as_ref().is_some_and(|live| live.made_a_call);
-            }
+            Anywhere::Until(name, _) if is_outermost => self.polling = begin(format!("until {name}")),
             Anywhere::UntilEnded if self.common.waits.len() == 1 => flight = self.polling.take(),
             _ => {}
         }
