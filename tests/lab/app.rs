@@ -82,6 +82,22 @@ fn a_log_of_tries_differs_unless_it_is_ignored() {
 }
 
 #[test]
+fn a_failure_that_leaves_nothing_gave_up_and_a_point_that_is_not_reached_did_not_fire() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge(""), PYMONGO));
+    judge(&lab, &format!("--trial 1 -- {program} no-retry"), 0, "gave-up");
+    judge(&lab, &format!("--trial 1 -- {program} only-twice"), 4, "not-fired");
+}
+
+#[test]
+fn of_a_long_output_the_start_and_the_end_are_saved() {
+    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge("noisy"), PYMONGO));
+    judge(&lab, &format!("--trial 1 -- {program}"), 0, "safe");
+    let saved = std::fs::read_to_string(lab.latest("output/trial-1.log")).unwrap();
+    assert!(saved.starts_with("first") && saved.ends_with("last\n") && saved.contains("left out"));
+    assert!(saved.len() < 2_100_000);
+}
+
+#[test]
 fn a_program_that_hangs_is_ended() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge("hang"), PYMONGO));
     judge(&lab, &format!("--trial 1 --timeout 6s -- {program}"), 1, "hung");

@@ -48,5 +48,6 @@ fn a_commit_that_changed_nothing_is_not_lost_and_a_large_one_is_not_a_duplicate(
         }
         export const verify = (db) => check('both are there', db.large.countDocuments(), 2);";
     hot_wallets_with(&lab, exports);
-    lab.run("run s.js --strategy cb --clients 1 --requests 3").exits(0).says("✓ exactly once");
+    lab.run("run s.js --strategy cb --clients 1 --requests 3").exits(0).says("no request was duplicated");
+    assert_eq!(lab.table("summary.csv")[0]["duplicated"], "0");
 }

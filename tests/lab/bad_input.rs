@@ -22,10 +22,10 @@ fn a_mistake_in_a_script_gets_its_cause_its_line_and_its_source() {
         ("const a = []; for (;;) a.push('x'.repeat(1e6) + a.length, new Array(1e5).fill(0));", "out of memory"),
         ("const a = {}; a.a = a; lab.db.c.insertOne(a);", "cyclic"),
         ("let a = {}; for (let i = 0; i < 500; i++) a = { a }; lab.db.c.insertOne(a);", "more than 100 levels"),
-        ("lab.db.c.insertOne({ a: new Array(2 ** 32 - 1) });", "1 GiB"),
+        ("lab.db.c.insertOne({ a: new Array(2 ** 32 - 1) });", "512.0 MiB"),
         ("return Promise.resolve();", "promises"),
     ] {
-        lab.script(body, "").exits(2).says(cause).says("at: s.js:3").says(body);
+        lab.script(body, "").exits(2).complains(cause).says("at: s.js:3").says(body);
     }
     assert!(!lab.path("results").exists());
 }
@@ -55,11 +55,11 @@ fn a_mistake_in_the_exports_is_never_ignored() {
         ("export const verify = (db, params, history) => history.committed.length;", "streamed"),
         ("import './missing.js';", "cannot read missing.js"),
         ("import fs from 'node:fs';", "only other .js files"),
-        ("import { nothing } from './hot-wallets.js';", "nothing"),
+        ("import { nothing } from './hot-wallets.js';", "Could not find export 'nothing'"),
         ("import './s.js';", "cycle: s.js → s.js"),
     ] {
         hot_wallets_with(&lab, exports);
-        lab.run("check s.js").exits(2).says(cause).says("at: s.js:3");
+        lab.run("check s.js").exits(2).complains(cause).says("at: s.js:3");
     }
     lab.write("a.js", "import './b.js';")
         .write("b.js", "\nimport './a.js';")

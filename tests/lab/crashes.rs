@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use crate::faults::HAVOC;
 use crate::need;
 use crate::support::servers::{A_MONGOD, A_SERVER, condition};
-use crate::support::{Lab, Running, column, output_of, script, until};
+use crate::support::{Lab, Running, entries, output_of, script, until};
 
 /// Kills `lab` together with the helper that would clear up after it.
 fn kill_with_its_reaper(running: Running) {
@@ -64,19 +64,14 @@ fn two_runs_take_turns_on_a_kept_cluster() {
 }
 
 #[test]
-fn two_first_runs_share_one_install_and_no_cluster() {
-    need!(["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok()), "a conda client");
-    // 8.3, so that a mongod 8.0 on PATH does not stand in for the install.
-    let lab = Lab::bare().with("LAB_BACKEND", "process").with("LAB_MONGO", "8.3");
-    lab.write(
-        "s.js",
-        script("check('version', lab.version.slice(0, 2), [8, 3]); print(lab.db.runCommand({ hello: 1 }).setName);"),
-    );
-    let [first, second] = [(); 2].map(|()| lab.start("run s.js")).map(|running| running.wait().exits(0).err);
-    let set_name = |said: &str| said.lines().find(|line| line.starts_with("lab-")).unwrap().to_owned();
-    assert_ne!(set_name(&first), set_name(&second));
-    assert_eq!((first + &second).matches("installing MongoDB").count(), 1);
-    assert!(column(&lab.table("server.csv"), "counter").contains(&"write_tickets_available"));
+fn a_journal_that_cannot_be_read_is_kept_and_named() {
+    let lab = need!(Lab::with_processes(), A_MONGOD);
+    lab.run("up").exits(0);
+    let journal = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap().join("undo.json");
+    std::fs::write(&journal, "[{\"send\": ").unwrap();
+    lab.run("run compensation").exits(3).complains("undo.json").complains("the file is kept");
+    assert_eq!(std::fs::read_to_string(journal).unwrap(), "[{\"send\": ");
+    lab.run("down").exits(0);
     lab.assert_nothing_is_left();
 }
 

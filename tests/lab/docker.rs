@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use crate::faults::{HAVOC, interrupt_with_members_paused};
 use crate::need;
 use crate::support::image::{self, DOCKER, docker};
-use crate::support::servers::condition;
+use crate::support::servers::{A_MONGOD, condition, mongod};
 use crate::support::{Background, Lab, column, free_port, output_of, repository, script, succeeds, until};
 
 /// One at a time, since they count what the engine has, and any of them would find a Compose cluster.
@@ -53,6 +53,24 @@ fn paused_containers_go_after_ctrl_c_and_after_kill_9() {
     lab.write("s.js", script("lab.pause('all'); print('paused'); sleep(1e5);"));
     lab.start("run s.js").until_it_says("paused\n").signal(Signal::SIGKILL);
     lab.run("status").exits(0);
+    assert_eq!(inventory(), before);
+}
+
+#[test]
+fn auto_uses_processes_when_the_members_cannot_start_in_docker() {
+    let (lab, _engine) = need!(alone_in_docker(), DOCKER);
+    let folder = need!(mongod(), A_MONGOD).parent().unwrap().display();
+    let (before, broken) = (inventory(), format!("{}-broken", image::name().unwrap()));
+    lab.write(
+        "image/Dockerfile",
+        format!("FROM {}\nENTRYPOINT [\"sh\", \"-c\", \"echo no good; exit 7\"]", image::name().unwrap()),
+    );
+    output_of(lab.program("docker").args(["build", "--quiet", "--tag", &broken, "image"]));
+    let lab = lab.with("LAB_IMAGE", &broken).with("PATH", folder.to_string());
+    let (forced, auto) = (lab.run("run compensation"), lab.run("run compensation --backend auto"));
+    docker(&format!("rmi {broken}"));
+    forced.exits(3).says("exit code 7");
+    auto.exits(0).says("not using Docker: the member").says("no good").says("as local processes");
     assert_eq!(inventory(), before);
 }
 

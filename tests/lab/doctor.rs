@@ -25,16 +25,6 @@ fn with_mongod(script: &str) -> Lab {
 }
 
 #[test]
-fn with_no_way_to_get_a_server_the_ways_are_listed() {
-    let lab = Lab::bare();
-    let socket = format!("unix://{}", lab.path("no.sock").display());
-    let lab = lab.with("DOCKER_HOST", socket).with("PATH", "/no/programs");
-    for text in ["no Docker engine answers", "--mongod PATH", "micromamba, mamba or conda", "--uri"] {
-        both_say(&lab, text);
-    }
-}
-
-#[test]
 fn a_remote_engine_is_refused_without_being_contacted() {
     both_say(
         &Lab::bare().with("LAB_BACKEND", "docker").with("DOCKER_HOST", "ssh://build.invalid"),

@@ -40,7 +40,10 @@ fn the_files_of_a_run_agree_with_each_other() {
 #[test]
 fn another_hdr_histogram_gets_the_same_percentiles() {
     let (lab, python) = (need!(Lab::on_cluster(), A_SERVER), need!(python("hdrh"), "Python with hdrhistogram"));
-    lab.run("run hot-wallets --strategy core,cb --duration 2s --warmup 300ms").exits(0);
+    // The first trial has no interval at time zero, and the second has one.
+    hot_wallets_with(&lab, "export const params = { ...wallets.params, late: [1100, 0] }; let calls = 0;
+        export function transaction(db, request, { late }) { if (!calls++) sleep(late); wallets.transaction(db, request); }");
+    lab.run("run s.js --strategy cb --duration 2s --warmup 300ms --repeat 2").exits(0);
     for row in lab.table("summary.csv") {
         let mut command = Command::new(python);
         command.arg(repository("tests/programs/percentiles.py")).arg(lab.latest("latency.hlog"));
@@ -202,7 +205,7 @@ fn another_clients_transactions_are_noticed() {
     other
         .script("const s = lab.session('s'); s.withTransaction(() => s.db.c.insertOne({})); check('a', true);", "")
         .exits(0);
-    running.wait().exits(0).says("another client probably ran transactions");
+    running.wait().exits(0).says("another client probably ran transactions").never_says("✓ attempts match");
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn a_mistake_cannot_be_caught_or_hidden_in_a_promise() {
     ] {
         lab.script(&format!("check('a', true); if (lab.db.c.countDocuments() === 0) {{ {body} }}"), "")
             .exits(2)
-            .says(cause)
+            .complains(cause)
             .says("s.js:3");
         assert_eq!(lab.meta()["verdict"], "error");
     }

@@ -60,6 +60,18 @@ fn nothing_reaches_beyond_labs_own_databases_without_leave() {
 }
 
 #[test]
+fn options_of_other_drivers_get_a_warning_and_a_read_concern_hides_nothing() {
+    let kept = need!(Lab::on_cluster(), A_SERVER);
+    let others = "compressors=zstd&timeoutMS=9&socketTimeoutMS=9&uuidRepresentation=standard";
+    let lab = Lab::offline().with("LAB_URI", format!("{}&{others}&readConcernLevel=majority", kept.uri()));
+    let before = condition(kept.uri());
+    let body = "lab.db.c.insertOne({ _id: 1 }); const s = lab.session('s'); s.startTransaction(); s.db.c.deleteOne({});
+        check('it waits', lab.background('b', () => lab.db.c.deleteOne({})).blocked());";
+    lab.script(body, "").exits(0).says("the option `timeoutMS`").says("the option `compressors`");
+    assert_eq!(condition(kept.uri()), before);
+}
+
+#[test]
 fn a_standalone_server_is_told_that_transactions_need_a_replica_set() {
     let lab = need!(Lab::with_processes(), A_MONGOD);
     let (_server, address) = serve(&lab, "mongod", "alone", "");

@@ -43,6 +43,16 @@ elif way == "hang":
     rerun(lambda: "order 42", lambda: time.sleep(600))
 elif way == "bare-write":
     assert db.wallets.update_one({"_id": "ann"}, {"$inc": {"balance": -1}}).matched_count == 1
+elif way == "no-retry":
+    charge("order 42")
+elif way == "only-twice":
+    with open("runs", "a") as runs:
+        if runs.tell() < 2:
+            charge("order 42")
+        runs.write(".")
+elif way == "noisy":
+    print("first", "x" * 20_000_000, "last")
+    rerun(lambda: "order 42")
 elif way == "seed":
     db.wallets.insert_one({"_id": "ann", "balance": 100})
 elif way == "erratic":

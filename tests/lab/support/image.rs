@@ -13,8 +13,9 @@ pub const DOCKER: &str = "a Docker engine, and a Linux mongod or the official im
 const OFFICIAL: &str = "mongo:8.0";
 
 const ENTRY_POINT: &str = "#!/bin/sh
-chown 999:999 /data/db /data/configdb
-exec setpriv --reuid 999 --regid 999 --clear-groups \"$@\"
+case $1 in mongod) chown 999:999 /data/db /data/configdb; esac
+case $1 in mongo*) exec setpriv --reuid 999 --regid 999 --clear-groups \"$@\"; esac
+exec \"$@\"
 ";
 
 pub fn docker(line: &str) -> String {
@@ -45,8 +46,9 @@ fn build(mongod: &Path) -> String {
         fs::create_dir_all(to.parent().unwrap()).unwrap();
         fs::copy(from, to).unwrap();
     };
+    let mongos = Some(mongod.with_file_name("mongos")).filter(|mongos| mongos.exists());
     let tools = ["sh", "sleep", "chown", "setpriv"].map(|tool| which::which(tool).unwrap());
-    for program in tools.iter().map(PathBuf::as_path).chain([mongod]) {
+    for program in tools.iter().map(PathBuf::as_path).chain([mongod]).chain(mongos.as_deref()) {
         copy(program, &Path::new("/bin").join(program.file_name().unwrap()));
         for line in output_of(Command::new("ldd").arg(program)).lines() {
             // A library goes where any loader looks, and the loader itself where the program names it.
@@ -67,8 +69,14 @@ fn build(mongod: &Path) -> String {
         fs::set_permissions(root.path().join(path), fs::Permissions::from_mode(0o755)).unwrap();
     }
     let name = format!("contention-lab-test:{}", std::process::id());
-    let changes =
-        r#"-c 'ENTRYPOINT ["/bin/entry"]' -c 'CMD ["mongod"]' -c 'VOLUME /data/db /data/configdb' -c 'ENV PATH=/bin'"#;
+    let changes = [
+        r#"ENTRYPOINT ["/bin/entry"]"#,
+        r#"CMD ["mongod"]"#,
+        "VOLUME /data/db /data/configdb",
+        "EXPOSE 27017",
+        "ENV PATH=/bin HOME=/data/db GLIBC_TUNABLES=glibc.pthread.rseq=0",
+    ];
+    let changes = changes.map(|change| format!("-c '{change}'")).join(" ");
     at_exit(&mut Command::new("sh"), &format!("docker rmi {name}"));
     output_of(
         Command::new("sh").current_dir(&root).args(["-c", &format!("tar -c . | docker import {changes} - {name}")]),

@@ -126,6 +126,14 @@ impl Lab {
         self.write(&format!("scenarios/{name}.js"), source.replacen(from, to, 1))
     }
 
+    /// Copies the inputs of `tests/cases` to this folder.
+    pub fn with_cases(self) -> Self {
+        for case in entries(repository("tests/cases")) {
+            fs::copy(&case, self.path("").join(case.file_name().unwrap())).unwrap();
+        }
+        self
+    }
+
     /// Any program, in this folder and with these variables.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
@@ -284,6 +292,14 @@ impl Done {
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.out.contains(text) || self.err.contains(text), "no `{text}` in:\n{self}");
+        self
+    }
+
+    /// In the error or its help, and not in the line of source that it quotes.
+    #[track_caller]
+    pub fn complains(self, text: &str) -> Self {
+        let mut lines = self.err.lines().filter(|line| !line.contains(" | "));
+        assert!(lines.any(|line| line.contains(text)), "no complaint of `{text}` in:\n{self}");
         self
     }
 

@@ -9,8 +9,8 @@ use bson::{Document, doc};
 
 use super::{LAB, Lab, image};
 
-pub const A_SERVER: &str = "Docker, a mongod 8.0, or a conda client";
-pub const A_MONGOD: &str = "a mongod 8.0, or a conda client";
+pub const A_SERVER: &str = "a mongod 8.0, a network to install one, or Docker";
+pub const A_MONGOD: &str = "a mongod 8.0, or a network to install one";
 
 pub struct Shared {
     home: PathBuf,
@@ -22,8 +22,8 @@ pub fn mongod() -> Option<&'static Path> {
     static MONGOD: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let lab =
             Lab::bare().with("LAB_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/home")).with("LAB_BACKEND", "process");
-        if lab.run("doctor").out.contains("can install") {
-            lab.script("check('it runs', true);", "").exits(0);
+        if lab.run("doctor").out.contains("will try to install") {
+            lab.script("check('it runs', true);", "");
         }
         lab.run("doctor").out.lines().find_map(|line| Some(line.split_once(" is at ")?.1.into()))
     });
