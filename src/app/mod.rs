@@ -23,7 +23,7 @@ use crate::results::{AppOutcome, AppTrial, RunKind, TrialLog, Variant};
 use crate::run::{Ended, Recording};
 use crate::text::{counted, redacted, span};
 
-pub struct Options {
+pub struct AppOptions {
     /// The program and its arguments.
     pub command: Vec<String>,
     pub setup: Option<String>,
@@ -37,7 +37,7 @@ pub struct Options {
     pub flags: Vec<String>,
 }
 
-pub async fn examine(options: &Options, deployment: &Deployment, user: &User) -> Result<Ended> {
+pub async fn examine(options: &AppOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
     let mut recording = Recording::start(&options.results, "app", RunKind::App, deployment, &[], |meta| {
         let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect::<Vec<_>>();
         meta.about = redacted(&shell_words::join(&options.command));
@@ -48,10 +48,10 @@ pub async fn examine(options: &Options, deployment: &Deployment, user: &User) ->
     })?;
     let stopped = user.unless_interrupted(trials(options, deployment, &mut recording, user)).await;
     user.notices.progress_ended();
-    Ok(recording.finish(deployment.casualty().await.and(stopped)))
+    Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
-async fn trials(options: &Options, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
+async fn trials(options: &AppOptions, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
     let rig = Rig::new(options, deployment, recording.writer.clone()).await?;
     user.say("running the program twice with no fault");
     let (clean, sites) = clean_runs(&rig, recording).await?;

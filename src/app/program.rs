@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
-use super::Options;
+use super::AppOptions;
 use crate::cluster::{Child, Deployment};
 use crate::problem::Result;
 
@@ -21,7 +21,7 @@ pub async fn run(
     words: &[impl AsRef<str>],
     uri: &str,
     output: &File,
-    options: &Options,
+    options: &AppOptions,
     deployment: &Deployment,
 ) -> Result<Option<i32>> {
     // In the cluster's folder, so that whoever removes the cluster ends the program too.

@@ -9,7 +9,7 @@ use bson::doc;
 use super::output::Output;
 use super::points::{Site, Sites, Target};
 use super::spy::Spy;
-use super::{Options, program};
+use super::{AppOptions, program};
 use crate::cluster::{Deployment, PATIENCE};
 use crate::fault::end_sessions;
 use crate::mongo;
@@ -23,7 +23,7 @@ const DEFAULT_DATABASE: &str = "app";
 const LIFETIMES_IN_A_TIMEOUT: u64 = 12;
 
 pub struct Rig<'a> {
-    pub options: &'a Options,
+    pub options: &'a AppOptions,
     deployment: &'a Deployment,
     writer: Rc<RunWriter>,
     spy: Rc<Spy>,
@@ -49,7 +49,7 @@ pub struct Run {
 }
 
 impl<'a> Rig<'a> {
-    pub async fn new(options: &'a Options, deployment: &'a Deployment, writer: Rc<RunWriter>) -> Result<Self> {
+    pub async fn new(options: &'a AppOptions, deployment: &'a Deployment, writer: Rc<RunWriter>) -> Result<Self> {
         let lifetime = (options.timeout.as_secs() / LIFETIMES_IN_A_TIMEOUT).clamp(1, 60) as i32;
         for node in &deployment.nodes {
             node.command(doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": lifetime })

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::flags::positive_time;
 use super::reaper::Reaper;
-use super::{Exit, Session, show};
-use crate::app::{self, Options};
+use super::{Exit, Invocation, show};
+use crate::app::{self, AppOptions};
 use crate::cluster::{self, Home};
 use crate::problem::{Context, Result};
 use crate::results::RunWriter;
@@ -50,8 +50,8 @@ fn variable(name: &str) -> Result<String, &'static str> {
     }
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit> {
-    let (wish, home, user) = (session.common.own_wish("app")?, Home::find()?, &session.user);
+pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    let (spec, home, user) = (invocation.common.own_spec("app")?, Home::find()?, &invocation.user);
     which::which(&args.command[0]).or_mistake(format!("cannot run `{}`", args.command[0]))?;
     let given = [
         ("--setup", args.setup.clone()),
@@ -62,8 +62,11 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         .into_iter()
         .filter_map(|(flag, value)| Some((flag, value?)))
         .chain(args.ignore.iter().map(|name| ("--ignore", name.clone())));
-    let options = Options {
-        flags: flags.chain(session.common.server_flags()).flat_map(|(flag, value)| [flag.to_owned(), value]).collect(),
+    let options = AppOptions {
+        flags: flags
+            .chain(invocation.common.server_flags())
+            .flat_map(|(flag, value)| [flag.to_owned(), value])
+            .collect(),
         command: args.command,
         setup: args.setup,
         variable: args.env.unwrap_or_else(|| DEFAULT_VARIABLE.to_owned()),
@@ -71,13 +74,13 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
         timeout: args.timeout.unwrap_or(DEFAULT_TIMEOUT),
         only_trial: args.trial,
         label: args.label,
-        results: session.common.results.clone(),
+        results: invocation.common.results.clone(),
     };
     crate::machine::require_files(256)?;
     RunWriter::check(&options.results)?;
-    session.catch_signals()?;
+    invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
-    let deployment = cluster::throwaway(&wish, &home, user).await?;
+    let deployment = cluster::throwaway(&spec, &home, user).await?;
     let exit = app::examine(&options, &deployment, user).await.map(|ended| show::ended(&ended).1);
     deployment.release().await.and(exit)
 }

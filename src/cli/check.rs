@@ -3,7 +3,7 @@
 use super::{Exit, console};
 use crate::problem::Result;
 use crate::report::{Block, Mark};
-use crate::run::{Options, RunPlan};
+use crate::run::{RunOptions, RunPlan};
 use crate::scenario::catalog;
 use crate::text::counted;
 
@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let mut exit = Exit::Held;
     for name in &args.scenarios {
-        match catalog::open(name).and_then(|scenario| RunPlan::new(scenario, &Options::default())) {
+        match catalog::open(name).and_then(|scenario| RunPlan::new(scenario, &RunOptions::default())) {
             Ok(plan) => {
                 let kind = if plan.scenario.is_script() { "script" } else { "load" };
                 let trials = counted(plan.trials.len() as u64, "trial");

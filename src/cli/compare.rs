@@ -1,6 +1,6 @@
 //! `lab compare`
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::compare::{Comparison, Side, check_rows};
 use crate::problem::Result;
 use crate::report;
@@ -39,15 +39,15 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("it must be a number, 0 or more")
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Exit> {
-    let shelf = session.common.shelf();
+pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    let results_folder = invocation.common.results_folder();
     let mut sides = Vec::new();
     for name in &args.runs {
-        sides.extend(Side::open(name, &shelf)?);
+        sides.extend(Side::open(name, &results_folder)?);
     }
     if args.runs.is_empty() {
-        let latest = shelf.latest()?;
-        sides.extend([shelf.before(&latest)?.into(), latest.into()]);
+        let latest = results_folder.latest()?;
+        sides.extend([results_folder.before(&latest)?.into(), latest.into()]);
     }
     let comparison =
         if let [only] = &sides[..] { Comparison::within(&only.trials) } else { Comparison::between(&sides) };

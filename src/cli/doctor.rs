@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use bytesize::ByteSize;
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::cluster::docker::{self, COMPOSE_PORTS, Engine};
 use crate::cluster::install::{self, Source};
-use crate::cluster::{self, Backend, DATA_SIZE, Home, Pull, Wish};
+use crate::cluster::{self, Backend, ClusterSpec, DATA_SIZE, Home, Pull};
 use crate::machine;
 use crate::problem::{Problem, Result};
 use crate::report::{Block, Mark, Marked};
@@ -39,19 +39,19 @@ impl Findings {
     }
 }
 
-pub async fn run(session: &Session) -> Result<Exit> {
-    let (home, wishes) = (Home::find()?, session.common.wishes()?);
+pub async fn run(invocation: &Invocation) -> Result<Exit> {
+    let (home, specs) = (Home::find()?, invocation.common.specs()?);
     let mut findings = Findings::default();
-    let results = &session.common.results;
+    let results = &invocation.common.results;
     let mut can_run = findings.add(
         Mark::Bad,
         writable(results).map(|free| format!("runs can be saved in {}: {free} free", results.display())),
     );
     findings.add(Mark::Doubt, machine::require_files(FILES).map(|limit| format!("{limit} file descriptors")));
-    for wish in &wishes {
-        can_run &= match wish.uri {
-            Some(_) => findings.add(Mark::Bad, deployment(wish, &home, session).await),
-            None => own_cluster(wish, &home, &mut findings).await,
+    for spec in &specs {
+        can_run &= match spec.uri {
+            Some(_) => findings.add(Mark::Bad, deployment(spec, &home, invocation).await),
+            None => own_cluster(spec, &home, &mut findings).await,
         };
     }
     let verdict = if can_run { "lab can run here." } else { "lab cannot run here until the above is mended." };
@@ -65,22 +65,22 @@ fn writable(folder: &std::path::Path) -> Result<ByteSize> {
     crate::results::RunWriter::check(existing)
 }
 
-async fn deployment(wish: &Wish, home: &Home, session: &Session) -> Result<String> {
-    let deployment = cluster::acquire(wish, home, &session.user).await?;
+async fn deployment(spec: &ClusterSpec, home: &Home, invocation: &Invocation) -> Result<String> {
+    let deployment = cluster::acquire(spec, home, &invocation.user).await?;
     deployment.release().await.map(|()| format!("MongoDB {} answers: {}", deployment.version, deployment.words))
 }
 
-async fn own_cluster(wish: &Wish, home: &Home, findings: &mut Findings) -> bool {
+async fn own_cluster(spec: &ClusterSpec, home: &Home, findings: &mut Findings) -> bool {
     let has_avx = findings.add(Mark::Bad, machine::require_avx().map(|()| "the processor can run mongod".to_owned()));
     // One way to get a server is enough, so the lack of one is only a doubt where there is another.
-    let mark = if wish.backend == Backend::Auto && wish.mongod.is_none() { Mark::Doubt } else { Mark::Bad };
-    let in_docker = wish.allows_docker() && containers(wish, mark, findings).await;
+    let mark = if spec.backend == Backend::Auto && spec.mongod.is_none() { Mark::Doubt } else { Mark::Bad };
+    let in_docker = spec.allows_docker() && containers(spec, mark, findings).await;
     let as_processes =
-        (wish.backend != Backend::Docker || wish.mongod.is_some()) && processes(wish, home, mark, findings);
+        (spec.backend != Backend::Docker || spec.mongod.is_some()) && processes(spec, home, mark, findings);
     has_avx && (in_docker || as_processes)
 }
 
-async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
+async fn containers(spec: &ClusterSpec, mark: Mark, findings: &mut Findings) -> bool {
     let engine = match Engine::find().await {
         Ok(engine) => engine,
         Err(problem) => return findings.add(mark, Err(problem)),
@@ -96,9 +96,9 @@ async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
             );
         }
     }
-    let image = wish.image();
+    let image = spec.image();
     match docker::has_image(&engine, &image).await {
-        Ok(false) if wish.pull == Pull::Missing => {
+        Ok(false) if spec.pull == Pull::Missing => {
             findings.0.push(Mark::Note.on(format!("the image {image} is missing; the first run will try to pull it")));
             true
         }
@@ -107,10 +107,10 @@ async fn containers(wish: &Wish, mark: Mark, findings: &mut Findings) -> bool {
     }
 }
 
-fn processes(wish: &Wish, home: &Home, mark: Mark, findings: &mut Findings) -> bool {
-    let source = match install::source(wish, home) {
+fn processes(spec: &ClusterSpec, home: &Home, mark: Mark, findings: &mut Findings) -> bool {
+    let source = match install::source(spec, home) {
         Ok(Source::Missing) => {
-            let version = wish.version();
+            let version = spec.version();
             let text = format!("mongod {version} is missing; the first run will try to install it from conda-forge");
             findings.0.push(Mark::Note.on(text));
             true

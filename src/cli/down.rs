@@ -1,13 +1,13 @@
 //! `lab down`
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::cluster::{self, Home, Removal};
 use crate::problem::Result;
 use crate::report::Block;
 
-pub async fn run(session: &Session) -> Result<Exit> {
-    let in_docker = session.common.own_wish("down")?.allows_docker();
-    session.catch_signals()?;
+pub async fn run(invocation: &Invocation) -> Result<Exit> {
+    let in_docker = invocation.common.own_spec("down")?.allows_docker();
+    invocation.catch_signals()?;
     let line = |removal| match removal {
         Removal::Removed(words) => format!("Removed {words}, with their data."),
         Removal::LeftToCompose => {
@@ -15,7 +15,7 @@ pub async fn run(session: &Session) -> Result<Exit> {
         }
     };
     let mut lines: Vec<String> =
-        cluster::remove_kept(&Home::find()?, in_docker, &session.user).await?.into_iter().map(line).collect();
+        cluster::remove_kept(&Home::find()?, in_docker, &invocation.user).await?.into_iter().map(line).collect();
     lines.extend(lines.is_empty().then(|| "No cluster is up.".to_owned()));
     console::blocks(&[Block::Text(lines)]).map(|()| Exit::Held)
 }

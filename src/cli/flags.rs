@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::cluster::{Backend, Pull, Version, Wish};
+use crate::cluster::{Backend, ClusterSpec, Pull, Version};
 use crate::problem::{Problem, Result};
-use crate::results::Shelf;
+use crate::results::ResultsFolder;
 
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -44,13 +44,13 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn shelf(&self) -> Shelf<'_> {
-        Shelf(&self.results)
+    pub fn results_folder(&self) -> ResultsFolder<'_> {
+        ResultsFolder(&self.results)
     }
 
     /// One for each version. A variable that is set to nothing counts as not set.
-    pub fn wishes(&self) -> Result<Vec<Wish>> {
-        let wish = Wish {
+    pub fn specs(&self) -> Result<Vec<ClusterSpec>> {
+        let spec = ClusterSpec {
             backend: self.backend,
             version: None,
             image: self.image.clone().filter(|image| !image.is_empty()),
@@ -61,9 +61,9 @@ impl Common {
             allow_faults: self.allow_faults,
         };
         let fixed = [
-            ("--uri", wish.uri.is_some()),
-            ("--mongod", wish.mongod.is_some()),
-            ("--image", wish.image.is_some() && wish.allows_docker()),
+            ("--uri", spec.uri.is_some()),
+            ("--mongod", spec.mongod.is_some()),
+            ("--image", spec.image.is_some() && spec.allows_docker()),
         ];
         if let Some((flag, _)) = fixed.iter().find(|(_, is_given)| *is_given && self.mongo.len() > 1) {
             return Err(Problem::mistake(format!(
@@ -71,19 +71,19 @@ impl Common {
             )));
         }
         let versions = self.mongo.iter().cloned().map(Some).chain(self.mongo.is_empty().then_some(None));
-        Ok(versions.map(|version| Wish { version, ..wish.clone() }).collect())
+        Ok(versions.map(|version| ClusterSpec { version, ..spec.clone() }).collect())
     }
 
     /// For a command that deals with one cluster of `lab`'s own.
-    pub fn own_wish(&self, command: &str) -> Result<Wish> {
+    pub fn own_spec(&self, command: &str) -> Result<ClusterSpec> {
         // LAB_URI may well be set to the cluster of `lab up`; only the flag is a request.
         if self.uri.is_some() && self.uri != std::env::var("LAB_URI").ok() {
             return Err(Problem::mistake(format!(
                 "lab {command} does not take --uri: it uses only a cluster that lab starts"
             )));
         }
-        match &self.wishes()?[..] {
-            [wish] => Ok(Wish { uri: None, ..wish.clone() }),
+        match &self.specs()?[..] {
+            [spec] => Ok(ClusterSpec { uri: None, ..spec.clone() }),
             _ => Err(Problem::mistake(format!("lab {command} takes one version, not a list"))),
         }
     }
@@ -109,9 +109,9 @@ impl Common {
 
 fn cache(text: &str) -> Result<ByteSize, String> {
     match text.parse()? {
-        size if (Wish::LEAST_CACHE..=ByteSize::tib(1)).contains(&size) => Ok(size),
+        size if (ClusterSpec::LEAST_CACHE..=ByteSize::tib(1)).contains(&size) => Ok(size),
         // The manual gives the smallest cache as "256 MB" and as "0.25 GB".
-        size if (ByteSize::mb(250)..Wish::LEAST_CACHE).contains(&size) => Ok(Wish::LEAST_CACHE),
+        size if (ByteSize::mb(250)..ClusterSpec::LEAST_CACHE).contains(&size) => Ok(ClusterSpec::LEAST_CACHE),
         _ => Err("the cache must be from 256MiB to 1TiB, with its unit".to_owned()),
     }
 }

@@ -28,7 +28,7 @@ pub use self::exit::Exit;
 use crate::cluster::Home;
 use crate::notice::User;
 use crate::problem::{Context, Result};
-use crate::run::site;
+use crate::run::recovery;
 
 /// Runs MongoDB transactions against a real three-member replica set, under contention and faults
 #[derive(Parser)]
@@ -37,7 +37,7 @@ struct Cli {
     #[command(flatten)]
     common: flags::Common,
     #[command(subcommand)]
-    command: Command,
+    command: Action,
 }
 
 const EXAMPLES: &str = "\
@@ -50,7 +50,7 @@ Examples:
 Exit codes: 0 held, 1 violated, 2 a mistake in arguments or files, 3 could not run, 4 inconclusive, 130 interrupted";
 
 #[derive(Subcommand)]
-enum Command {
+enum Action {
     Run(Box<run::Args>),
     List(list::Args),
     Show(show::Args),
@@ -78,7 +78,7 @@ enum Command {
 }
 
 /// What every command has at hand.
-struct Session {
+struct Invocation {
     common: flags::Common,
     user: User,
 }
@@ -88,34 +88,34 @@ pub async fn main() -> Exit {
         Ok(cli) => cli,
         Err(error) => return console::usage(&error),
     };
-    let session = Session {
+    let invocation = Invocation {
         common: cli.common,
         user: User { notices: Rc::new(Console::default()), interrupt: CancellationToken::new() },
     };
-    let exit = dispatch(cli.command, &session).await.unwrap_or_else(|problem| console::problem(&problem));
-    if session.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
+    let exit = dispatch(cli.command, &invocation).await.unwrap_or_else(|problem| console::problem(&problem));
+    if invocation.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
 }
 
-async fn dispatch(command: Command, session: &Session) -> Result<Exit> {
+async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
     // Whatever the next command is, it clears up after one that was killed.
-    if let (false, Ok(home)) = (matches!(command, Command::Completions { .. } | Command::Reap), Home::find()) {
-        site::sweep(&home, &session.user).await?;
+    if let (false, Ok(home)) = (matches!(command, Action::Completions { .. } | Action::Reap), Home::find()) {
+        recovery::sweep(&home, &invocation.user).await?;
     }
     match command {
-        Command::Run(args) => run::run(*args, session).await,
-        Command::List(args) => list::run(&args),
-        Command::Show(args) => show::run(&args, session),
-        Command::Compare(args) => compare::run(&args, session),
-        Command::Report(args) => report::run(&args, session),
-        Command::App(args) => app::run(args, session).await,
-        Command::New(args) => new::run(&args),
-        Command::Check(args) => check::run(&args),
-        Command::Up => up::run(session).await,
-        Command::Status => status::run(session).await,
-        Command::Down => down::run(session).await,
-        Command::Doctor => doctor::run(session).await,
-        Command::Reap => reaper::reap(&session.user).await,
-        Command::Completions { shell } => {
+        Action::Run(args) => run::run(*args, invocation).await,
+        Action::List(args) => list::run(&args),
+        Action::Show(args) => show::run(&args, invocation),
+        Action::Compare(args) => compare::run(&args, invocation),
+        Action::Report(args) => report::run(&args, invocation),
+        Action::App(args) => app::run(args, invocation).await,
+        Action::New(args) => new::run(&args),
+        Action::Check(args) => check::run(&args),
+        Action::Up => up::run(invocation).await,
+        Action::Status => status::run(invocation).await,
+        Action::Down => down::run(invocation).await,
+        Action::Doctor => doctor::run(invocation).await,
+        Action::Reap => reaper::reap(&invocation.user).await,
+        Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lab", &mut script);
             console::out(&String::from_utf8_lossy(&script)).map(|()| Exit::Held)
@@ -123,7 +123,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Exit> {
     }
 }
 
-impl Session {
+impl Invocation {
     /// From here on a signal asks for an orderly end, since there will be something to clear up. Ctrl-C
     /// pressed again ends `lab` at once, and leaves that to the reaper.
     fn catch_signals(&self) -> Result<()> {

@@ -8,7 +8,7 @@ use super::Exit;
 use crate::cluster::Home;
 use crate::notice::User;
 use crate::problem::{Context, Result};
-use crate::run::site;
+use crate::run::recovery;
 
 pub struct Reaper(Child);
 
@@ -36,5 +36,5 @@ pub async fn reap(user: &User) -> Result<Exit> {
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).or_trouble("cannot wait")?;
     // Its locks may outlast the pipe by a moment, but not the process.
     crate::wait::until(crate::cluster::QUICK, async || (nix::unistd::getppid() != parent).then_some(())).await;
-    site::sweep(&Home::find()?, user).await.map(|()| Exit::Held)
+    recovery::sweep(&Home::find()?, user).await.map(|()| Exit::Held)
 }

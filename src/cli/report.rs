@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::problem::{Context, Result};
 use crate::report::{self, Block};
 
@@ -18,12 +18,12 @@ pub struct Args {
     output: PathBuf,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Exit> {
-    let shelf = session.common.shelf();
+pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    let results_folder = invocation.common.results_folder();
     let runs = if args.runs.is_empty() {
-        vec![shelf.latest()]
+        vec![results_folder.latest()]
     } else {
-        args.runs.iter().map(|name| shelf.open(name)).collect()
+        args.runs.iter().map(|name| results_folder.open(name)).collect()
     };
     let page = report::page(runs.into_iter().collect::<Result<_>>()?)?;
     std::fs::write(&args.output, page).or_trouble(format!("cannot write {}", args.output.display()))?;

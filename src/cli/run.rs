@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::flags::{positive_time, time};
 use super::reaper::Reaper;
-use super::{Exit, Session, console, show};
-use crate::cluster::{Deployment, Home, Wish};
+use super::{Exit, Invocation, console, show};
+use crate::cluster::{ClusterSpec, Deployment, Home};
 use crate::load::Strategy;
 use crate::problem::{Kind, Problem, Result};
 use crate::report::{self, Block};
 use crate::results::{RunWriter, SavedRun};
-use crate::run::{self, Options, Requirement, RunPlan, site};
+use crate::run::{self, Requirement, RunOptions, RunPlan, recovery};
 use crate::scenario::catalog;
 
 /// Runs scenarios, and saves one run for each
@@ -74,14 +74,14 @@ Examples:
   lab run write-conflict --mongo 7.0,8.0,8.3";
 
 impl Args {
-    fn options(&self, session: &Session) -> Result<Options> {
+    fn options(&self, invocation: &Invocation) -> Result<RunOptions> {
         let setting = |text: &String| {
             let (name, list) = text
                 .split_once('=')
                 .ok_or_else(|| Problem::mistake(format!("--set needs NAME=VALUE, not `{text}`")))?;
             Ok((name.trim().to_owned(), list.to_owned()))
         };
-        Ok(Options {
+        Ok(RunOptions {
             set: self.set.iter().map(setting).collect::<Result<_>>()?,
             strategies: self.strategy.iter().map(|text| Strategy::parse(text)).collect::<Result<_>>()?,
             clients: self.clients.clone(),
@@ -96,13 +96,13 @@ impl Args {
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             requirements: self.require.iter().map(|text| Requirement::parse(text)).collect::<Result<_>>()?,
             label: self.label.clone(),
-            results: session.common.results.clone(),
+            results: invocation.common.results.clone(),
         })
     }
 }
 
-pub async fn run(args: Args, session: &Session) -> Result<Exit> {
-    let (options, wishes) = (args.options(session)?, session.common.wishes()?);
+pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    let (options, specs) = (args.options(invocation)?, invocation.common.specs()?);
     let scenarios =
         if args.all { catalog::all() } else { args.scenarios.iter().map(|name| catalog::open(name)).collect() };
     let scenarios = scenarios.into_iter().collect::<Result<Vec<_>>>()?;
@@ -111,14 +111,14 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
     crate::machine::require_files(plans.iter().map(RunPlan::files_needed).max().unwrap_or(0))?;
     RunWriter::check(&options.results)?;
 
-    let mut batch = Batch { session, home: Home::find()?, options, runs: Vec::new(), exit: Exit::Held };
-    session.catch_signals()?;
+    let mut batch = Batch { invocation, home: Home::find()?, options, runs: Vec::new(), exit: Exit::Held };
+    invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
-    for wish in &wishes {
+    for spec in &specs {
         let mut waiting = &plans[..];
         // A run that ends in trouble may have lost its cluster, so the next gets another.
-        while !waiting.is_empty() && !session.user.interrupt.is_cancelled() {
-            if let Err(problem) = batch.on_one_cluster(wish, &mut waiting).await {
+        while !waiting.is_empty() && !invocation.user.interrupt.is_cancelled() {
+            if let Err(problem) = batch.on_one_cluster(spec, &mut waiting).await {
                 batch.exit = batch.exit.max(console::problem(&problem));
                 break;
             }
@@ -134,31 +134,31 @@ pub async fn run(args: Args, session: &Session) -> Result<Exit> {
 }
 
 struct Batch<'a> {
-    session: &'a Session,
+    invocation: &'a Invocation,
     home: Home,
-    options: Options,
+    options: RunOptions,
     runs: Vec<SavedRun>,
     exit: Exit,
 }
 
 impl Batch<'_> {
-    async fn on_one_cluster(&mut self, wish: &Wish, waiting: &mut &[RunPlan]) -> Result<()> {
-        let user = &self.session.user;
-        let deployment = Rc::new(site::acquire(wish, &self.home, user).await?);
-        if let Some(version) = wish.version.as_ref().filter(|version| !version.fits(&deployment.version)) {
+    async fn on_one_cluster(&mut self, spec: &ClusterSpec, waiting: &mut &[RunPlan]) -> Result<()> {
+        let user = &self.invocation.user;
+        let deployment = Rc::new(recovery::acquire(spec, &self.home, user).await?);
+        if let Some(version) = spec.version.as_ref().filter(|version| !version.fits(&deployment.version)) {
             console::warning(&format!(
                 "--mongo asks for {version}, but the server that you named is {}",
                 deployment.version
             ));
         }
         let ran = self.run_plans(&deployment, waiting).await;
-        let released = site::release(&deployment, &self.home, user).await;
+        let released = recovery::release(&deployment, &self.home, user).await;
         ran.and(released)
     }
 
     async fn run_plans(&mut self, deployment: &Rc<Deployment>, waiting: &mut &[RunPlan]) -> Result<()> {
         while let Some(plan) = waiting.split_off_first() {
-            let ended = run::run(plan, &self.options, deployment, &self.session.user).await?;
+            let ended = run::run(plan, &self.options, deployment, &self.invocation.user).await?;
             console::out(if self.runs.is_empty() { "" } else { "\n" })?;
             let (saved, exit) = show::ended(&ended);
             self.runs.extend(saved);

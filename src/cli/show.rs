@@ -1,6 +1,6 @@
 //! `lab show`
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::problem::Result;
 use crate::report;
 use crate::results::SavedRun;
@@ -14,9 +14,10 @@ pub struct Args {
     run: Option<String>,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<Exit> {
-    let shelf = session.common.shelf();
-    print(&args.run.as_ref().map_or_else(|| shelf.latest(), |name| shelf.open(name))?).map(|()| Exit::Held)
+pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
+    let results_folder = invocation.common.results_folder();
+    print(&args.run.as_ref().map_or_else(|| results_folder.latest(), |name| results_folder.open(name))?)
+        .map(|()| Exit::Held)
 }
 
 fn print(run: &SavedRun) -> Result<()> {

@@ -1,13 +1,13 @@
 //! `lab status`
 
-use super::{Exit, Session, console};
+use super::{Exit, Invocation, console};
 use crate::cluster::{self, Home};
 use crate::problem::Result;
 use crate::report::{Block, Table};
 
-pub async fn run(session: &Session) -> Result<Exit> {
+pub async fn run(invocation: &Invocation) -> Result<Exit> {
     let mut blocks = Vec::new();
-    for cluster in cluster::inspect(&Home::find()?, session.common.own_wish("status")?.allows_docker()).await? {
+    for cluster in cluster::inspect(&Home::find()?, invocation.common.own_spec("status")?.allows_docker()).await? {
         let is_healthy =
             cluster.members.iter().all(|(_, role)| role.is_some_and(|role| role != crate::mongo::Role::Other));
         let row = |(address, role): (String, Option<_>)| {

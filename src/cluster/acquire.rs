@@ -5,18 +5,18 @@ use std::time::Instant;
 use super::bring_up::{attach, bring_up, start_members};
 use super::deployment::destroy;
 use super::docker::{self, Engine};
-use super::record::{Cluster, Host, Life, Record, free_ports};
-use super::{Backend, Deployment, Home, Wish, external, home, install, kept};
+use super::record::{Cluster, Host, Lifetime, Record, free_ports};
+use super::{Backend, ClusterSpec, Deployment, Home, external, home, install, kept};
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 
 /// The deployment of `--uri`, else a running cluster that fits, else a new one that goes afterwards.
-pub async fn acquire(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
-    if let Some(uri) = &wish.uri {
-        return external::open(uri, wish.allow_faults, home, user).await;
+pub async fn acquire(spec: &ClusterSpec, home: &Home, user: &User) -> Result<Deployment> {
+    if let Some(uri) = &spec.uri {
+        return external::open(uri, spec.allow_faults, home, user).await;
     }
-    for found in kept::find(home, wish.allows_docker()).await? {
-        if found.cluster.fits(wish)
+    for found in kept::find(home, spec.allows_docker()).await? {
+        if found.cluster.fits(spec)
             && found.is_running().await
             && let Some(deployment) = found.adopt(home, user).await?
         {
@@ -24,36 +24,36 @@ pub async fn acquire(wish: &Wish, home: &Home, user: &User) -> Result<Deployment
             return Ok(deployment);
         }
     }
-    throwaway(wish, home, user).await
+    throwaway(spec, home, user).await
 }
 
-pub async fn throwaway(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
-    start(wish, Life::Throwaway, home, user).await
+pub async fn throwaway(spec: &ClusterSpec, home: &Home, user: &User) -> Result<Deployment> {
+    start(spec, Lifetime::Throwaway, home, user).await
 }
 
 /// The cluster that stays between runs, started if there is none.
-pub async fn keep(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
+pub async fn keep(spec: &ClusterSpec, home: &Home, user: &User) -> Result<Deployment> {
     let _only_one = home::lock(&home.folder("clusters")?.join("up.lock"), "another `lab up`", user).await?;
-    for found in kept::find(home, wish.allows_docker()).await? {
+    for found in kept::find(home, spec.allows_docker()).await? {
         let Cluster { version, life, .. } = &found.cluster;
-        if found.cluster.fits(wish) {
+        if found.cluster.fits(spec) {
             if let Some(deployment) = found.adopt(home, user).await? {
                 return Ok(deployment);
             }
-        } else if *life == Life::Kept {
+        } else if *life == Lifetime::Kept {
             let words = found.cluster.words();
             return Err(Problem::mistake(format!("a different cluster is already up: MongoDB {version}, {words}"))
                 .help("remove it with `lab down` first"));
         }
     }
-    start(wish, Life::Kept, home, user).await
+    start(spec, Lifetime::Kept, home, user).await
 }
 
-async fn start(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Deployment> {
+async fn start(spec: &ClusterSpec, life: Lifetime, home: &Home, user: &User) -> Result<Deployment> {
     let mut no_docker = None;
-    if wish.allows_docker() {
-        match start_in_docker(wish, life, home, user).await {
-            Err(problem) if wish.backend == Backend::Auto && problem.kind == Kind::Trouble => {
+    if spec.allows_docker() {
+        match start_in_docker(spec, life, home, user).await {
+            Err(problem) if spec.backend == Backend::Auto && problem.kind == Kind::Trouble => {
                 problem.message.lines().enumerate().for_each(|(index, line)| {
                     user.say(if index == 0 { format!("not using Docker: {line}") } else { line.to_owned() })
                 });
@@ -62,36 +62,36 @@ async fn start(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Depl
             started => return started,
         }
     }
-    let mongod = install::mongod(wish, home, user).await.map_err(|problem| match no_docker {
+    let mongod = install::mongod(spec, home, user).await.map_err(|problem| match no_docker {
         Some(docker) if problem.kind == Kind::Trouble => {
             Problem { message: format!("cannot get a server\n- {docker}\n- {}", problem.message), ..problem }
         }
         _ => problem,
     })?;
-    start_on(Host::Process { mongod }, new_name(), wish, life, home, user).await
+    start_on(Host::Process { mongod }, new_name(), spec, life, home, user).await
 }
 
 fn new_name() -> String {
     format!("lab-{:08x}", rand::random::<u32>())
 }
 
-async fn start_in_docker(wish: &Wish, life: Life, home: &Home, user: &User) -> Result<Deployment> {
-    let (name, image) = (new_name(), wish.image());
+async fn start_in_docker(spec: &ClusterSpec, life: Lifetime, home: &Home, user: &User) -> Result<Deployment> {
+    let (name, image) = (new_name(), spec.image());
     let engine = user.unless_interrupted(async {
         let engine = Engine::find().await?;
-        docker::require_image(&engine, &image, wish.pull, user).await.map(|()| engine)
+        docker::require_image(&engine, &image, spec.pull, user).await.map(|()| engine)
     });
     let endpoint = engine.await?.endpoint;
     let members = std::array::from_fn(|member| format!("{name}-member-{member}"));
     let host = Host::Docker { endpoint, image, holder: format!("{name}-holder"), members };
-    start_on(host, name, wish, life, home, user).await
+    start_on(host, name, spec, life, home, user).await
 }
 
 async fn start_on(
     host: Host,
     set_name: String,
-    wish: &Wish,
-    life: Life,
+    spec: &ClusterSpec,
+    life: Lifetime,
     home: &Home,
     user: &User,
 ) -> Result<Deployment> {
@@ -99,10 +99,10 @@ async fn start_on(
     // A throwaway until it is healthy, so that a start that is cut short is swept away.
     let cluster = Cluster {
         ports: free_ports()?,
-        cache_bytes: wish.cache.unwrap_or(Wish::LEAST_CACHE).0,
-        image: wish.image.clone(),
+        cache_bytes: spec.cache.unwrap_or(ClusterSpec::LEAST_CACHE).0,
+        image: spec.image.clone(),
         version: String::new(),
-        life: Life::Throwaway,
+        life: Lifetime::Throwaway,
         set_name,
         host,
     };

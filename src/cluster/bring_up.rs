@@ -62,7 +62,7 @@ pub async fn bring_up(deployment: &mut Deployment) -> Result<()> {
         match deployment.nodes[0].command(initiate).await {
             // Members that have just restarted answer before they have read their configuration.
             Err(failure) if failure.code != Some(ALREADY_INITIALIZED) => {
-                deployment.casualty().await?;
+                deployment.check_members_alive().await?;
                 return Err(failure).or_trouble("cannot initiate the replica set");
             }
             _ => {}
@@ -90,7 +90,7 @@ async fn listening(deployment: &Deployment, node: &Node) -> Result<Hello> {
                 return Some(Ok(hello));
             }
         }
-        deployment.casualty().await.err().map(Err)
+        deployment.check_members_alive().await.err().map(Err)
     });
     answer.await.unwrap_or_else(|| {
         Err(Problem::trouble(format!("the member {} runs, but does not answer", node.address))

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use mongodb::Client;
 use mongodb::options::{ClientOptions, ServerAddress};
 
-use super::record::{Cluster, Life};
+use super::record::{Cluster, Lifetime};
 use super::{Child, Claim, Members, State, diagnosis};
 use crate::mongo::{self, Failure, Hello, Role};
 use crate::problem::{Context, Problem, Result};
@@ -92,7 +92,7 @@ impl Deployment {
     }
 
     pub fn is_throwaway(&self) -> bool {
-        self.own.as_ref().is_some_and(|(cluster, _)| cluster.life == Life::Throwaway)
+        self.own.as_ref().is_some_and(|(cluster, _)| cluster.life == Lifetime::Throwaway)
     }
 
     pub fn cache_bytes(&self) -> Option<u64> {
@@ -159,7 +159,7 @@ impl Deployment {
                 if needs_primary && primary_of(&hellos).is_none() {
                     self.elect(&hellos).await;
                 }
-                return self.casualty().await.err().map(Err);
+                return self.check_members_alive().await.err().map(Err);
             };
             let Some(primary) = primary_of(&hellos).and_then(|index| hellos[index].as_ref()) else {
                 if needs_primary {
@@ -195,7 +195,7 @@ impl Deployment {
     }
 
     /// An error if a member has died that no fault killed.
-    pub async fn casualty(&self) -> Result<()> {
+    pub async fn check_members_alive(&self) -> Result<()> {
         let Some((_, members)) = &self.own else { return Ok(()) };
         for (index, node) in self.nodes.iter().enumerate() {
             let is_killed = || node.down.get() == Some(Down::Killed);

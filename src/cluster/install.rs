@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use nix::sys::signal::Signal;
 
 use super::process::mongod_command;
-use super::{Home, Version, Wish, conda, home};
+use super::{ClusterSpec, Home, Version, conda, home};
 use crate::machine;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
@@ -27,13 +27,13 @@ pub enum Source {
 }
 
 /// Where `mongod` would come from. Changes nothing.
-pub fn source(wish: &Wish, home: &Home) -> Result<Source> {
+pub fn source(spec: &ClusterSpec, home: &Home) -> Result<Source> {
     machine::require_avx()?;
     let ready = |mongod: PathBuf| Ok(Source::Ready { version: version_of(&mongod)?, mongod });
-    if let Some(given) = &wish.mongod {
+    if let Some(given) = &spec.mongod {
         return ready(which::which(given).or_trouble(format!("cannot run {}", given.display()))?);
     }
-    let wanted = wish.version();
+    let wanted = spec.version();
     let on_path = which::which("mongod").ok().and_then(|mongod| ready(mongod).ok());
     if let Some(Source::Ready { mongod, version }) = on_path
         && wanted.fits(&version)
@@ -70,16 +70,16 @@ fn version_of(mongod: &Path) -> Result<String> {
     })
 }
 
-pub async fn mongod(wish: &Wish, home: &Home, user: &User) -> Result<PathBuf> {
-    if let Source::Ready { mongod, .. } = source(wish, home)? {
+pub async fn mongod(spec: &ClusterSpec, home: &Home, user: &User) -> Result<PathBuf> {
+    if let Source::Ready { mongod, .. } = source(spec, home)? {
         return Ok(mongod);
     }
     let servers = home.folder("servers")?;
     let _lock =
         home::lock(&servers.join("install.lock"), "another lab command that is installing a server", user).await?;
-    let prefix = prefix(home, &wish.version());
+    let prefix = prefix(home, &spec.version());
     if !prefix.join(COMPLETE).exists() {
-        install(&wish.version(), &servers, &prefix, user).await?;
+        install(&spec.version(), &servers, &prefix, user).await?;
     }
     Ok(prefix.join("bin/mongod"))
 }

@@ -8,7 +8,7 @@ use super::bring_up::{self, attach, bring_up, start_members};
 use super::deployment::destroy;
 use super::docker::{self, Engine};
 use super::home::{self, read_record};
-use super::record::{Cluster, Life, Record};
+use super::record::{Cluster, Lifetime, Record};
 use super::{Claim, Deployment, Home, MEMBERS, Node, State};
 use crate::mongo::Role;
 use crate::notice::User;
@@ -21,7 +21,7 @@ pub struct Found {
 
 pub async fn find(home: &Home, in_docker: bool) -> Result<Vec<Found>> {
     let kept = home.cluster_folders().into_iter().filter_map(|folder| match read_record(&folder)? {
-        Record::Own(cluster) if cluster.life == Life::Kept => Some(Found { cluster: *cluster, folder }),
+        Record::Own(cluster) if cluster.life == Lifetime::Kept => Some(Found { cluster: *cluster, folder }),
         _ => None,
     });
     let mut found: Vec<Found> = kept.collect();
@@ -47,7 +47,7 @@ impl Found {
 
     /// Waits for its turn, and makes the cluster healthy. `None` if it was removed in the meantime.
     pub async fn adopt(&self, home: &Home, user: &User) -> Result<Option<Deployment>> {
-        let claim = if self.cluster.life == Life::Compose {
+        let claim = if self.cluster.life == Lifetime::Compose {
             let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
             home.claim_new(&name, &Record::Own(self.cluster.clone().into()), user).await?
         } else {
@@ -96,7 +96,7 @@ pub enum Removal {
 pub async fn remove_kept(home: &Home, in_docker: bool, user: &User) -> Result<Vec<Removal>> {
     let mut removals = Vec::new();
     for Found { cluster, folder } in find(home, in_docker).await? {
-        if cluster.life == Life::Compose {
+        if cluster.life == Lifetime::Compose {
             removals.push(Removal::LeftToCompose);
             continue;
         }

@@ -14,9 +14,9 @@ mod kept;
 mod process;
 mod record;
 mod sampler;
+mod spec;
 mod sweep;
 mod uri;
-mod wish;
 
 use async_trait::async_trait;
 
@@ -28,8 +28,8 @@ pub use home::{Claim, Home};
 pub use kept::{Removal, inspect, remove_kept};
 pub use record::{DATA_SIZE, MEMBERS};
 pub use sampler::Sampler;
+pub use spec::{Backend, ClusterSpec, Pull, Version};
 pub use sweep::sweep;
-pub use wish::{Backend, Pull, Version, Wish};
 
 use crate::problem::Result;
 

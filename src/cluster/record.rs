@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::docker::{Containers, Engine};
 use super::process::Processes;
-use super::{Backend, Members, Wish};
+use super::{Backend, ClusterSpec, Members};
 use crate::problem::{Problem, Result};
 
 pub const MEMBERS: usize = 3;
@@ -35,13 +35,13 @@ pub struct Cluster {
     pub image: Option<String>,
     /// Known once the members answer.
     pub version: String,
-    pub life: Life,
+    pub life: Lifetime,
     pub host: Host,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Life {
+pub enum Lifetime {
     /// Goes with the command that started it.
     Throwaway,
     /// From `lab up` until `lab down`.
@@ -90,7 +90,7 @@ impl Cluster {
 
     pub fn words(&self) -> String {
         let place = match (&self.host, self.life) {
-            (_, Life::Compose) => "in Docker Compose",
+            (_, Lifetime::Compose) => "in Docker Compose",
             (Host::Docker { .. }, _) => "in Docker",
             (Host::Process { .. }, _) => "as local processes",
         };
@@ -98,22 +98,22 @@ impl Cluster {
     }
 
     /// Whether no flag asks for a different cluster than this running one.
-    pub fn fits(&self, wish: &Wish) -> bool {
+    pub fn fits(&self, spec: &ClusterSpec) -> bool {
         let host_fits = match &self.host {
             Host::Process { mongod } => {
-                let is_same = |wished: &PathBuf| which::which(wished).is_ok_and(|wished| wished == *mongod);
-                wish.backend != Backend::Docker && wish.mongod.as_ref().is_none_or(is_same)
+                let is_same = |asked: &PathBuf| which::which(asked).is_ok_and(|asked| asked == *mongod);
+                spec.backend != Backend::Docker && spec.mongod.as_ref().is_none_or(is_same)
             }
-            Host::Docker { .. } => wish.allows_docker(),
+            Host::Docker { .. } => spec.allows_docker(),
         };
         let image = match &self.host {
             Host::Docker { image, .. } => Some(image),
             Host::Process { .. } => self.image.as_ref(),
         };
         host_fits
-            && (!wish.allows_docker() || wish.image.is_none() || wish.image.as_ref() == image)
-            && (wish.mongod.is_some() || wish.version.as_ref().is_none_or(|version| version.fits(&self.version)))
-            && wish.cache.is_none_or(|cache| cache.0 == self.cache_bytes)
+            && (!spec.allows_docker() || spec.image.is_none() || spec.image.as_ref() == image)
+            && (spec.mongod.is_some() || spec.version.as_ref().is_none_or(|version| version.fits(&self.version)))
+            && spec.cache.is_none_or(|cache| cache.0 == self.cache_bytes)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::deployment::destroy;
 use super::home::{self, read_record};
-use super::record::{Life, Record};
+use super::record::{Lifetime, Record};
 use super::{Claim, Deployment, Home, kept};
 use crate::notice::User;
 use crate::problem::{Kind, Result};
@@ -27,12 +27,12 @@ pub async fn sweep(home: &Home, user: &User, undo: impl AsyncFn(&Deployment) -> 
 
 async fn sweep_one(claim: Claim, user: &User, undo: &impl AsyncFn(&Deployment) -> Result<()>) -> Result<()> {
     match read_record(&claim.folder) {
-        Some(Record::Own(cluster)) if cluster.life == Life::Throwaway => {
+        Some(Record::Own(cluster)) if cluster.life == Lifetime::Throwaway => {
             user.say("removing a cluster that an earlier lab command left behind");
             destroy(&*cluster.members(&claim.folder).await?, &claim).await
         }
         Some(Record::Own(cluster)) if claim.has_journal() => {
-            if cluster.life == Life::Compose && cluster.members(&claim.folder).await?.state(0).await.is_err() {
+            if cluster.life == Lifetime::Compose && cluster.members(&claim.folder).await?.state(0).await.is_err() {
                 return claim.delete();
             }
             undo(&kept::revive(*cluster, claim, user).await?).await

@@ -192,7 +192,7 @@ mod tests {
     use crate::seed::{Generator, Purpose, Seed};
 
     /// Three strategies whose figures each have 10% of noise of their own.
-    fn side(repeats: u32, slowdown: f64, committed: f64, dice: &mut Generator) -> Side {
+    fn side(repeats: u32, slowdown: f64, committed: f64, random: &mut Generator) -> Side {
         let noise = Normal::new(1.0, 0.1).unwrap();
         let mut trials = Vec::new();
         for (repeat, strategy) in
@@ -206,9 +206,9 @@ mod tests {
             for (figure, usual) in
                 [(Figure::Attempts, 2000.0), (Figure::CommitsPerS, 200.0), (Figure::P50, 10.0), (Figure::P95, 50.0)]
             {
-                trial[figure] = Some(usual * noise.sample(dice));
+                trial[figure] = Some(usual * noise.sample(random));
             }
-            trial[Figure::P99] = Some(100.0 * slowdown * noise.sample(dice));
+            trial[Figure::P99] = Some(100.0 * slowdown * noise.sample(random));
             trials.push(trial);
         }
         Side { id: String::new(), name: String::new(), trials, saved: None }
@@ -216,9 +216,9 @@ mod tests {
 
     /// In how many of 400 simulated comparisons `claims` is true of some difference.
     fn simulate(repeats: u32, slowdown: f64, committed: f64, claims: impl Fn(&Difference) -> bool) -> usize {
-        let mut dice = Seed(7, 1).generator(Purpose::Order, &[]);
+        let mut random = Seed(7, 1).generator(Purpose::Order, &[]);
         let compare = |_: &i32| {
-            let sides = [side(repeats, 1.0, 1000.0, &mut dice), side(repeats, slowdown, committed, &mut dice)];
+            let sides = [side(repeats, 1.0, 1000.0, &mut random), side(repeats, slowdown, committed, &mut random)];
             Comparison::between(&sides).differences.iter().any(&claims)
         };
         (0..400).filter(compare).count()
@@ -240,10 +240,10 @@ mod tests {
 
     #[test]
     fn dropping_requests_never_makes_latency_better() {
-        let mut dice = Seed(7, 1).generator(Purpose::Order, &[]);
+        let mut random = Seed(7, 1).generator(Purpose::Order, &[]);
         let mut p99 = |committed| {
             let comparison =
-                Comparison::between(&[side(10, 1.0, 1000.0, &mut dice), side(10, 0.2, committed, &mut dice)]);
+                Comparison::between(&[side(10, 1.0, 1000.0, &mut random), side(10, 0.2, committed, &mut random)]);
             comparison.differences.iter().find(|it| it.metric == Metric::P99).map(|it| (it.finding, it.is_masked))
         };
         assert_eq!(p99(1000.0), Some((Finding::Better, false)));
@@ -252,9 +252,9 @@ mod tests {
 
     #[test]
     fn the_repeats_that_are_asked_for_are_enough_and_one_fewer_is_not() {
-        let mut dice = Seed(7, 1).generator(Purpose::Order, &[]);
+        let mut random = Seed(7, 1).generator(Purpose::Order, &[]);
         let mut compare = |repeats| {
-            Comparison::between(&[side(repeats, 1.0, 1000.0, &mut dice), side(repeats, 9.0, 1000.0, &mut dice)])
+            Comparison::between(&[side(repeats, 1.0, 1000.0, &mut random), side(repeats, 9.0, 1000.0, &mut random)])
         };
         assert_eq!(compare(5).repeats_needed, Some(6));
         assert_eq!(compare(5).worse_than(0.0).count(), 0);

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Group;
 use crate::problem::{Problem, Result};
-use crate::results::{PARAM_PREFIX, SavedRun, Shelf, Summary, Verdict, read_summary};
+use crate::results::{PARAM_PREFIX, ResultsFolder, SavedRun, Summary, Verdict, read_summary};
 
 pub struct Side {
     /// What the csv and json formats call it.
@@ -26,12 +26,12 @@ impl From<SavedRun> for Side {
 
 impl Side {
     /// A sheet may hold the rows of several runs.
-    pub fn open(name: &str, shelf: &Shelf) -> Result<Vec<Self>> {
+    pub fn open(name: &str, results_folder: &ResultsFolder) -> Result<Vec<Self>> {
         let path = Path::new(name);
         let path =
             if path.is_dir() && !path.join("run.json").exists() { path.join("summary.csv") } else { path.to_owned() };
         if !path.is_file() {
-            return Ok(vec![shelf.open(name)?.into()]);
+            return Ok(vec![results_folder.open(name)?.into()]);
         }
         let side = |trials: &[Summary]| {
             let id = if trials[0].run.is_empty() { name } else { &trials[0].run }.to_owned();

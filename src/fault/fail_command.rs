@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use bson::{Document, doc};
 
-use super::{Fault, Scene, When};
+use super::{Fault, FaultContext, When};
 use crate::cluster::Down;
 use crate::mongo::value::{Style, integer, render_document};
 use crate::problem::{Problem, Result};
@@ -36,19 +36,19 @@ impl FailCommand {
         Self { data, when, counts: RefCell::default(), fired: Cell::new(0) }
     }
 
-    fn order(&self, scene: &Scene) -> Document {
+    fn order(&self, context: &FaultContext) -> Document {
         let mode = match self.when {
             When::Times(times) => doc! { "times": times.min(i32::MAX as u64) as i32 },
             When::Probability(probability) => doc! { "activationProbability": probability },
         };
         let mut data = self.data.clone();
-        data.insert("appName", &scene.app_name);
+        data.insert("appName", &context.app_name);
         doc! { "configureFailPoint": "failCommand", "mode": mode, "data": data }
     }
 
     /// Adds the firings on a member since it was last asked.
-    async fn count(&self, scene: &Scene, member: usize) {
-        let node = &scene.deployment.nodes[member];
+    async fn count(&self, context: &FaultContext, member: usize) {
+        let node = &context.deployment.nodes[member];
         if node.down.get().is_some() {
             return;
         }
@@ -64,15 +64,15 @@ impl FailCommand {
     }
 
     /// Whether it will fire no more, so that the next may take the server's one `failCommand`.
-    pub async fn is_spent(&self, scene: &Scene) -> bool {
-        for member in scene.all_members() {
-            self.count(scene, member).await;
+    pub async fn is_spent(&self, context: &FaultContext) -> bool {
+        for member in context.all_members() {
+            self.count(context, member).await;
         }
         matches!(self.when, When::Times(times) if self.fired.get() >= times)
     }
 
-    pub fn is_standing(&self, scene: &Scene) -> bool {
-        scene.orders.borrow().contains(&self.order(scene))
+    pub fn is_active(&self, context: &FaultContext) -> bool {
+        context.settings.borrow().contains(&self.order(context))
     }
 }
 
@@ -82,31 +82,31 @@ impl Fault for FailCommand {
         format!("failCommand {}, {}", render_document(&self.data, Style::Shell, 120), self.when)
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()> {
+    async fn apply(&self, context: &FaultContext) -> Result<()> {
         // Firings from before this fault are not its own.
-        self.is_spent(scene).await;
+        self.is_spent(context).await;
         let killed =
-            scene.all_members().filter(|&member| scene.deployment.nodes[member].down.get() == Some(Down::Killed));
+            context.all_members().filter(|&member| context.deployment.nodes[member].down.get() == Some(Down::Killed));
         self.counts.borrow_mut().extend(killed.map(|member| (member, 0)));
-        scene.orders.borrow_mut().push(self.order(scene));
-        for member in scene.all_members() {
-            scene.journal.note_command(member, off())?;
-            scene.send(member, self.order(scene)).await.map_err(|failure| match failure.code {
+        context.settings.borrow_mut().push(self.order(context));
+        for member in context.all_members() {
+            context.journal.note_command(member, off())?;
+            context.send(member, self.order(context)).await.map_err(|failure| match failure.code {
                 Some(COMMAND_NOT_FOUND) => {
                     Problem::inconclusive("failCommand needs servers started with enableTestCommands=1")
                 }
-                _ => scene.refusal("failCommand", failure),
+                _ => context.refusal("failCommand", failure),
             })?;
         }
         Ok(())
     }
 
-    async fn undo(&self, scene: &Scene) -> Result<()> {
-        scene.withdraw(&self.order(scene));
-        for member in scene.all_members() {
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
+        context.withdraw(&self.order(context));
+        for member in context.all_members() {
             // If this fails, the journal's copy of it is tried again and reports the failure.
-            let _ = scene.send(member, off()).await;
-            self.count(scene, member).await;
+            let _ = context.send(member, off()).await;
+            self.count(context, member).await;
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Fault for FailCommand {
         self.fired.get() > 0
     }
 
-    async fn take_leave(&self, scene: &Scene, member: usize) {
-        self.count(scene, member).await;
+    async fn before_member_goes_down(&self, context: &FaultContext, member: usize) {
+        self.count(context, member).await;
     }
 }

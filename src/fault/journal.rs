@@ -50,7 +50,7 @@ impl Journal {
     }
 
     /// Notes the undo of a raw command that changes a server's settings behind the faults' backs.
-    pub async fn foresee(&self, operation: &Operation) -> Result<()> {
+    pub async fn record_undo(&self, operation: &Operation) -> Result<()> {
         let mongo::Action::Command(command) = &operation.action else { return Ok(()) };
         if !matches!(operation.command_name(), Some("configureFailPoint" | "setParameter")) {
             return Ok(());

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use super::{Fault, Nodes, Scene};
+use super::{Fault, FaultContext, Nodes};
 use crate::cluster::{Down, State};
 use crate::problem::Result;
 
@@ -18,27 +18,27 @@ impl Fault for Kill {
         format!("kill {}", self.nodes.name())
     }
 
-    async fn prepare(&self, scene: &Scene) -> Result<()> {
-        scene.take_down(&self.members, Down::Killed).await
+    async fn prepare(&self, context: &FaultContext) -> Result<()> {
+        context.take_down(&self.members, Down::Killed).await
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()> {
-        let servers = scene.deployment.members("kill")?;
+    async fn apply(&self, context: &FaultContext) -> Result<()> {
+        let servers = context.deployment.members("kill")?;
         let kill = async |member| {
             servers.kill(member).await?;
-            scene.sampler.killed(member).await;
+            context.sampler.killed(member).await;
             Ok(())
         };
         join_all(self.members.iter().copied().map(kill)).await.into_iter().collect()
     }
 
-    async fn undo(&self, scene: &Scene) -> Result<()> {
-        let servers = scene.deployment.members("start")?;
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
+        let servers = context.deployment.members("start")?;
         let restart = async |member| {
             if servers.state(member).await? != State::Alive {
                 servers.start(member).await?;
             }
-            scene.welcome_back(member).await
+            context.restore_member(member).await
         };
         join_all(self.members.iter().copied().map(restart)).await.into_iter().collect()
     }

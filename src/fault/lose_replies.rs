@@ -8,15 +8,15 @@ use async_trait::async_trait;
 use bson::RawDocument;
 use rand::RngExt;
 
-use super::{Fault, Scene, When};
+use super::{Fault, FaultContext, When};
 use crate::problem::Result;
 use crate::proxy::{Command, Handling, Tap};
 use crate::seed::Generator;
 
 /// The proxy's view of the faults that stand.
-pub struct Wire {
+pub struct ReplyLosses {
     rules: RefCell<Vec<Rc<Rule>>>,
-    dice: RefCell<Generator>,
+    random: RefCell<Generator>,
 }
 
 struct Rule {
@@ -28,22 +28,22 @@ struct Rule {
 }
 
 pub struct LoseReplies {
-    wire: Rc<Wire>,
+    wire: Rc<ReplyLosses>,
     rule: Rc<Rule>,
 }
 
-impl Wire {
-    pub fn new(dice: Generator) -> Self {
-        Self { rules: RefCell::default(), dice: dice.into() }
+impl ReplyLosses {
+    pub fn new(random: Generator) -> Self {
+        Self { rules: RefCell::default(), random: random.into() }
     }
 }
 
-impl Tap for Wire {
+impl Tap for ReplyLosses {
     fn handling(&self, command: &Command) -> Handling {
         let fires = |rule: &&Rc<Rule>| match rule.when {
             _ if rule.command != command.name || !command.expects_reply => false,
             When::Times(times) => rule.chosen.get() < times,
-            When::Probability(probability) => self.dice.borrow_mut().random_bool(probability),
+            When::Probability(probability) => self.random.borrow_mut().random_bool(probability),
         };
         self.rules.borrow().iter().find(fires).map_or(Handling::Pass, |rule| {
             rule.chosen.update(|chosen| chosen + 1);
@@ -63,7 +63,7 @@ impl Tap for Wire {
 }
 
 impl LoseReplies {
-    pub fn new(wire: Rc<Wire>, command: String, when: When) -> Self {
+    pub fn new(wire: Rc<ReplyLosses>, command: String, when: When) -> Self {
         Self { wire, rule: Rc::new(Rule { command, when, chosen: Cell::new(0), lost: Cell::new(0) }) }
     }
 }
@@ -75,12 +75,12 @@ impl Fault for LoseReplies {
         format!("lose replies to {command}, {when} ({} lost)", lost.get())
     }
 
-    async fn apply(&self, _: &Scene) -> Result<()> {
+    async fn apply(&self, _: &FaultContext) -> Result<()> {
         self.wire.rules.borrow_mut().push(self.rule.clone());
         Ok(())
     }
 
-    async fn undo(&self, _: &Scene) -> Result<()> {
+    async fn undo(&self, _: &FaultContext) -> Result<()> {
         self.wire.rules.borrow_mut().retain(|rule| !Rc::ptr_eq(rule, &self.rule));
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! A file for each fault, with its undo and its proof that it fired.
 
+mod context;
 mod fail_command;
 mod journal;
 mod kill;
 mod lose_replies;
 mod nodes;
 mod pause;
-mod scene;
 mod set_parameter;
 mod step_down;
 
@@ -18,13 +18,13 @@ use std::time::Instant;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
+pub use context::FaultContext;
 pub use fail_command::{FAIL_COMMAND_DATA, FailCommand};
 pub use journal::{Journal, Undo, end_sessions, replay};
 pub use kill::Kill;
-pub use lose_replies::{LoseReplies, Wire};
+pub use lose_replies::{LoseReplies, ReplyLosses};
 pub use nodes::Nodes;
 pub use pause::Pause;
-pub use scene::Scene;
 pub use set_parameter::SetParameter;
 pub use step_down::StepDown;
 
@@ -37,13 +37,13 @@ pub trait Fault {
     fn describe(&self) -> String;
 
     /// What has to come first, and is not yet the fault.
-    async fn prepare(&self, _scene: &Scene) -> Result<()> {
+    async fn prepare(&self, _scene: &FaultContext) -> Result<()> {
         Ok(())
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()>;
+    async fn apply(&self, context: &FaultContext) -> Result<()>;
     /// Must cope with a `prepare` or an `apply` that failed half-way.
-    async fn undo(&self, scene: &Scene) -> Result<()>;
+    async fn undo(&self, context: &FaultContext) -> Result<()>;
 
     /// Asked after `undo`. A fault that acts at once has fired when `apply` succeeds.
     fn has_fired(&self) -> bool {
@@ -51,7 +51,7 @@ pub trait Fault {
     }
 
     /// A member is about to be paused or killed, and cannot be asked afterwards.
-    async fn take_leave(&self, _scene: &Scene, _member: usize) {}
+    async fn before_member_goes_down(&self, _scene: &FaultContext, _member: usize) {}
 }
 
 /// How often a fault that matches commands fires.
@@ -72,13 +72,13 @@ impl std::fmt::Display for When {
 
 /// The faults of one trial.
 pub struct Faults {
-    pub scene: Scene,
-    made: RefCell<Vec<Rc<Made>>>,
+    pub context: FaultContext,
+    made: RefCell<Vec<Rc<Injected>>>,
     /// Held while a fault is applied or undone.
     busy: Arc<Mutex<()>>,
 }
 
-struct Made {
+struct Injected {
     fault: Rc<dyn Fault>,
     began: Cell<Instant>,
     place: Option<Place>,
@@ -87,8 +87,8 @@ struct Made {
 }
 
 impl Faults {
-    pub fn new(scene: Scene) -> Self {
-        Self { scene, made: RefCell::default(), busy: Arc::default() }
+    pub fn new(context: FaultContext) -> Self {
+        Self { context, made: RefCell::default(), busy: Arc::default() }
     }
 
     /// Runs `work` to its end even if the caller stops waiting, so that no fault is left half made.
@@ -102,13 +102,13 @@ impl Faults {
         let faults = self.clone();
         self.surely(async move {
             let (is_applied, is_undone) = Default::default();
-            let made = Rc::new(Made { fault, began: Instant::now().into(), place, is_applied, is_undone });
+            let made = Rc::new(Injected { fault, began: Instant::now().into(), place, is_applied, is_undone });
             let number = faults.made.borrow().len();
             faults.made.borrow_mut().push(made.clone());
-            faults.scene.standing.borrow_mut().push(made.fault.clone());
-            made.fault.prepare(&faults.scene).await?;
+            faults.context.active.borrow_mut().push(made.fault.clone());
+            made.fault.prepare(&faults.context).await?;
             made.began.set(Instant::now());
-            made.fault.apply(&faults.scene).await?;
+            made.fault.apply(&faults.context).await?;
             made.is_applied.set(true);
             Ok(number)
         })
@@ -118,7 +118,7 @@ impl Faults {
     /// Does nothing the second time.
     pub async fn undo(self: &Rc<Self>, number: usize) -> Result<()> {
         let (faults, made) = (self.clone(), self.made.borrow()[number].clone());
-        self.surely(async move { if made.is_undone.replace(true) { Ok(()) } else { made.undo(&faults.scene).await } })
+        self.surely(async move { if made.is_undone.replace(true) { Ok(()) } else { made.undo(&faults.context).await } })
             .await
     }
 
@@ -139,23 +139,23 @@ impl Faults {
     }
 }
 
-impl Made {
-    async fn undo(&self, scene: &Scene) -> Result<()> {
+impl Injected {
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
         let ended = Instant::now();
-        let undone = self.fault.undo(scene).await;
-        scene.standing.borrow_mut().retain(|fault| !Rc::ptr_eq(fault, &self.fault));
+        let undone = self.fault.undo(context).await;
+        context.active.borrow_mut().retain(|fault| !Rc::ptr_eq(fault, &self.fault));
         let what = self.fault.describe();
         let outcome = match (self.is_applied.get(), self.fault.has_fired()) {
             (false, _) => StepOutcome::Error,
             (true, true) => StepOutcome::Ok,
             (true, false) => {
                 let reason = Problem::inconclusive(format!("a fault never fired: {what}")).at(self.place.clone());
-                scene.log.doubt(reason.to_string());
+                context.log.doubt(reason.to_string());
                 StepOutcome::Unfinished
             }
         };
-        let step = scene.log.step(FAULT_LANE, what, self.began.get()..ended, self.place.as_ref());
-        scene.log.writer.add(&Step { outcome, ..step });
+        let step = context.log.step(FAULT_LANE, what, self.began.get()..ended, self.place.as_ref());
+        context.log.writer.add(&Step { outcome, ..step });
         undone
     }
 }

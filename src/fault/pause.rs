@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use super::{Fault, Nodes, Scene};
+use super::{Fault, FaultContext, Nodes};
 use crate::cluster::Down;
 use crate::problem::Result;
 
@@ -18,20 +18,20 @@ impl Fault for Pause {
         format!("pause {}", self.nodes.name())
     }
 
-    async fn prepare(&self, scene: &Scene) -> Result<()> {
-        scene.take_down(&self.members, Down::Paused).await
+    async fn prepare(&self, context: &FaultContext) -> Result<()> {
+        context.take_down(&self.members, Down::Paused).await
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()> {
-        let servers = scene.deployment.members("pause")?;
+    async fn apply(&self, context: &FaultContext) -> Result<()> {
+        let servers = context.deployment.members("pause")?;
         join_all(self.members.iter().map(|&member| servers.pause(member))).await.into_iter().collect()
     }
 
-    async fn undo(&self, scene: &Scene) -> Result<()> {
-        let servers = scene.deployment.members("resume")?;
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
+        let servers = context.deployment.members("resume")?;
         let resume = async |member| {
             servers.resume(member).await?;
-            scene.welcome_back(member).await
+            context.restore_member(member).await
         };
         join_all(self.members.iter().copied().map(resume)).await.into_iter().collect()
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use async_trait::async_trait;
 use bson::{Bson, Document, doc};
 
-use super::{Fault, Scene};
+use super::{Fault, FaultContext};
 use crate::mongo::value::{Style, render};
 use crate::problem::{Problem, Result};
 
@@ -26,20 +26,20 @@ impl SetParameter {
     }
 
     /// Its value on each member that is up.
-    async fn read(&self, scene: &Scene) -> Result<Vec<Option<Bson>>> {
+    async fn read(&self, context: &FaultContext) -> Result<Vec<Option<Bson>>> {
         let mut values = Vec::new();
-        for node in &scene.deployment.nodes {
+        for node in &context.deployment.nodes {
             if node.down.get().is_some() {
                 values.push(None);
                 continue;
             }
             let all = node.command(doc! { "getParameter": "*" }).await;
-            let mut all = all.map_err(|failure| scene.refusal("setParameter", failure))?;
+            let mut all = all.map_err(|failure| context.refusal("setParameter", failure))?;
             let value = all.remove(&self.name).ok_or_else(|| {
                 let message = format!("this server has no parameter `{}`", self.name);
                 let names: Vec<&str> = all.keys().map(String::as_str).collect();
                 match crate::text::nearest(&self.name, &names) {
-                    _ if !scene.deployment.is_own() => Problem::inconclusive(message),
+                    _ if !context.deployment.is_own() => Problem::inconclusive(message),
                     Some(nearest) => Problem::mistake(message).help(format!("did you mean `{nearest}`?")),
                     None => {
                         Problem::mistake(message).help("if only some versions have it, test lab.version and skip()")
@@ -58,27 +58,27 @@ impl Fault for SetParameter {
         format!("{} = {}", self.name, render(&self.value, Style::Shell, 60))
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()> {
-        let before = self.read(scene).await?;
+    async fn apply(&self, context: &FaultContext) -> Result<()> {
+        let before = self.read(context).await?;
         let usual =
             before.iter().flatten().next().ok_or_else(|| Problem::inconclusive("setParameter: no member is up"))?;
         for (member, was) in before.iter().enumerate() {
             let restore = self.command(was.as_ref().unwrap_or(usual));
-            scene.journal.note_command(member, restore.clone())?;
-            scene
+            context.journal.note_command(member, restore.clone())?;
+            context
                 .send(member, self.command(&self.value))
                 .await
-                .map_err(|failure| scene.refusal("setParameter", failure))?;
+                .map_err(|failure| context.refusal("setParameter", failure))?;
             self.restores.borrow_mut().push(restore);
         }
-        scene.orders.borrow_mut().push(self.command(&self.value));
+        context.settings.borrow_mut().push(self.command(&self.value));
         Ok(())
     }
 
-    async fn undo(&self, scene: &Scene) -> Result<()> {
-        scene.withdraw(&self.command(&self.value));
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
+        context.withdraw(&self.command(&self.value));
         for (member, restore) in self.restores.take().into_iter().enumerate() {
-            scene.send(member, restore).await.map_err(|failure| scene.refusal("restoring a parameter", failure))?;
+            context.send(member, restore).await.map_err(|failure| context.refusal("restoring a parameter", failure))?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bson::{Document, doc};
 
-use super::{Fault, Scene};
+use super::{Fault, FaultContext};
 use crate::cluster::{Deployment, PATIENCE};
 use crate::problem::{Problem, Result};
 
@@ -35,17 +35,17 @@ impl Fault for StepDown {
         "the primary steps down".to_owned()
     }
 
-    async fn apply(&self, scene: &Scene) -> Result<()> {
-        scene.journal.note_command(self.primary, unfreeze())?;
-        let stepped_down = scene.send(self.primary, doc! { "replSetStepDown": STANDS_ASIDE_SECONDS }).await;
+    async fn apply(&self, context: &FaultContext) -> Result<()> {
+        context.journal.note_command(self.primary, unfreeze())?;
+        let stepped_down = context.send(self.primary, doc! { "replSetStepDown": STANDS_ASIDE_SECONDS }).await;
         stepped_down
             .map(drop)
             .map_err(|failure| Problem::inconclusive(format!("the primary did not step down: {failure}")))
     }
 
-    async fn undo(&self, scene: &Scene) -> Result<()> {
+    async fn undo(&self, context: &FaultContext) -> Result<()> {
         // Refused if it is primary still, and then there is nothing to undo.
-        let _ = scene.send(self.primary, unfreeze()).await;
+        let _ = context.send(self.primary, unfreeze()).await;
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bson::Bson;
 
-use super::crowd::Shared;
+use super::clients::Shared;
 use super::ledger::Entry;
 use crate::mongo::{Change, CommitState, Failure, Watch};
 use crate::problem::Result;
@@ -27,13 +27,13 @@ struct Request {
     due: Instant,
     data: Rc<Bson>,
     attempts: u32,
-    attempt: Option<Attempt>,
+    attempt: Option<OpenAttempt>,
     outcome: Outcome,
     transactions: Option<(i64, i64)>,
     change: Change,
 }
 
-pub struct Attempt {
+pub struct OpenAttempt {
     start: Instant,
     pub change: Change,
     /// The latest call, as its method and collection.
@@ -83,7 +83,7 @@ impl Account {
         if let Some(request) = &mut *self.open.borrow_mut() {
             self.end_attempt(request, Closing::Failed(None));
             request.attempts += 1;
-            request.attempt = Some(Attempt {
+            request.attempt = Some(OpenAttempt {
                 start: Instant::now(),
                 change: Change::None,
                 call: ("", String::new()),
@@ -94,7 +94,7 @@ impl Account {
     }
 
     /// Does nothing once the request has been closed.
-    pub fn with_attempt<T>(&self, visit: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
+    pub fn with_attempt<T>(&self, visit: impl FnOnce(&mut OpenAttempt) -> T) -> Option<T> {
         self.open.borrow_mut().as_mut()?.attempt.as_mut().map(visit)
     }
 
@@ -128,7 +128,7 @@ impl Account {
         let end =
             attempt.end.map(|(at, _)| at).max(seen.last_reply).filter(|_| !is_cut_off).unwrap_or_else(Instant::now);
         let took = end - attempt.start;
-        log.writer.add(&results::Attempt {
+        log.writer.add(&results::AttemptRow {
             trial: log.trial,
             client: self.client,
             request: request.number,

@@ -26,7 +26,7 @@ pub enum Ending {
 }
 
 /// A call that failed.
-pub struct Mishap {
+pub struct FailedCall {
     pub failure: Failure,
     method: &'static str,
     collection: String,
@@ -38,7 +38,7 @@ impl Attempt<'_> {
         self.account.shared.is_stopped.get()
     }
 
-    pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<Mishap>> {
+    pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<FailedCall>> {
         let (method, writes, identity) = (operation.method, operation.writes(), operation.identity());
         let shared = &self.account.shared;
         shared.meter.borrow_mut().add_call(&operation.collection, writes);
@@ -62,18 +62,18 @@ impl Attempt<'_> {
         self.account.with_attempt(|attempt| attempt.change = attempt.change.max(change));
         result.map(|done| done.output).map_err(|failure| {
             let collection = self.account.with_attempt(|attempt| attempt.call.1.clone()).unwrap_or_default();
-            Box::new(Mishap { failure, method, collection, identity })
+            Box::new(FailedCall { failure, method, collection, identity })
         })
     }
 
     /// Counts an error, whether or not the body goes on to catch it.
-    pub fn blame(&self, mishap: &Mishap, place: Option<&Place>) {
+    pub fn blame(&self, failed: &FailedCall, place: Option<&Place>) {
         let mut meter = self.account.shared.meter.borrow_mut();
-        meter.errors.add(mishap.method, place, &mishap.failure);
-        if mishap.failure.code == Some(WRITE_CONFLICT) {
+        meter.errors.add(failed.method, place, &failed.failure);
+        if failed.failure.code == Some(WRITE_CONFLICT) {
             meter.conflicts.add(
-                &mishap.collection,
-                render_document(&mishap.identity, Style::Json, 200),
+                &failed.collection,
+                render_document(&failed.identity, Style::Json, 200),
                 Place::cell(place),
             );
         }

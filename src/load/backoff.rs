@@ -64,10 +64,10 @@ impl Backoff {
     }
 
     /// The sleep after `failed` attempts, the last of which followed a sleep of `previous`.
-    pub fn sleep(&self, failed: u32, previous: Duration, dice: &mut Generator) -> Duration {
+    pub fn sleep(&self, failed: u32, previous: Duration, random: &mut Generator) -> Duration {
         let (base, cap) = (self.base.as_secs_f64(), self.cap.as_secs_f64());
         let ceiling = (base * self.factor.powf(failed.into()).min(f64::MAX)).min(cap);
-        let share: f64 = dice.random();
+        let share: f64 = random.random();
         let seconds = match self.jitter {
             Jitter::None => ceiling,
             Jitter::Full => share * ceiling,
@@ -89,8 +89,8 @@ mod tests {
         [("base", "10"), ("factor", "2"), ("cap", "1s"), ("jitter", jitter)]
             .iter()
             .for_each(|(k, v)| backoff.set(k, v).unwrap());
-        let mut dice = Seed(1, 1).generator(Purpose::Jitter, &[]);
-        let sleeps = (0..5000).map(|_| backoff.sleep(failed, Duration::from_millis(previous), &mut dice).as_millis());
+        let mut random = Seed(1, 1).generator(Purpose::Jitter, &[]);
+        let sleeps = (0..5000).map(|_| backoff.sleep(failed, Duration::from_millis(previous), &mut random).as_millis());
         sleeps.fold((u128::MAX, 0), |(least, most), sleep| (least.min(sleep), most.max(sleep)))
     }
 

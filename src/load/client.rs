@@ -9,7 +9,7 @@ use mongodb::error::Error;
 
 use super::account::{Account, Closing};
 use super::arrivals::Arrivals;
-use super::strategy::{Next, Policy, Setback};
+use super::strategy::{Next, Policy, RetryState};
 use super::{Attempt, Ending, HELPER_LIMIT, Workload};
 use crate::mongo::Failure;
 use crate::problem::{Context, Result};
@@ -18,7 +18,7 @@ use crate::seed::{Generator, Purpose};
 pub struct Client<W> {
     body: Body<W>,
     session: ClientSession,
-    dice: Generator,
+    random: Generator,
 }
 
 struct Body<W> {
@@ -38,8 +38,8 @@ type End = Result<(), Option<Failure>>;
 
 impl<W: Workload> Client<W> {
     pub fn new(workload: W, account: Rc<Account>, session: ClientSession) -> Self {
-        let dice = account.shared.plan.seed.generator(Purpose::Jitter, &[account.client.into()]);
-        Self { body: Body { workload, account }, session, dice }
+        let random = account.shared.plan.seed.generator(Purpose::Jitter, &[account.client.into()]);
+        Self { body: Body { workload, account }, session, random }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -98,16 +98,16 @@ impl<W: Workload> Client<W> {
         } else {
             None
         };
-        let (began, mut setback) = (Instant::now(), Setback::default());
+        let (began, mut retry) = (Instant::now(), RetryState::default());
         loop {
             if policy.in_transaction {
                 let started = self.session.start_transaction().with_options(shared.plan.options.clone()).await;
                 started.map_err(Failure::from).or_mistake("the load's transaction options are not valid")?;
             }
             let ending = self.body.attempt(job, &mut self.session).await?;
-            setback.attempts += 1;
-            setback.at_commit = matches!(ending, Ending::Returned);
-            if policy.in_transaction && !setback.at_commit {
+            retry.attempts += 1;
+            retry.at_commit = matches!(ending, Ending::Returned);
+            if policy.in_transaction && !retry.at_commit {
                 // An abort that fails changes nothing: the server ends the transaction in time.
                 let _ = self.session.abort_transaction().await;
             }
@@ -117,18 +117,18 @@ impl<W: Workload> Client<W> {
                 Ending::Threw(failure) => Err(*failure),
                 Ending::Rejected { .. } | Ending::Stopped => return Ok(Err(None)),
             };
-            setback.last_sleep = loop {
+            retry.last_sleep = loop {
                 let Err(failure) = result else { return Ok(Ok(())) };
-                match policy.next(&failure, setback, &mut self.dice) {
+                match policy.next(&failure, retry, &mut self.random) {
                     Next::CommitAgain if began.elapsed() < HELPER_LIMIT && !shared.is_stopped.get() => {
                         result = self.commit().await
                     }
                     Next::RunAgain { after } if Instant::now() + after <= job.deadline => break after,
-                    _ => return Ok(Err(setback.at_commit.then_some(failure))),
+                    _ => return Ok(Err(retry.at_commit.then_some(failure))),
                 }
             };
             // In whole milliseconds, as the driver's helper sleeps.
-            if let millis @ 1.. = (setback.last_sleep.as_secs_f64() * 1000.0).round() as u64 {
+            if let millis @ 1.. = (retry.last_sleep.as_secs_f64() * 1000.0).round() as u64 {
                 tokio::time::sleep(Duration::from_millis(millis)).await;
             }
         }

@@ -43,7 +43,7 @@ pub enum Next {
 
 /// Where a request stands when an attempt fails.
 #[derive(Clone, Copy, Default)]
-pub struct Setback {
+pub struct RetryState {
     pub at_commit: bool,
     pub attempts: u32,
     pub last_sleep: Duration,
@@ -85,17 +85,17 @@ impl Strategy {
 }
 
 impl Policy {
-    pub fn next(&self, failure: &Failure, setback: Setback, dice: &mut Generator) -> Next {
+    pub fn next(&self, failure: &Failure, retry: RetryState, random: &mut Generator) -> Next {
         match self.retry {
             Retry::Never => return Next::GiveUp,
-            Retry::ByLabel if setback.at_commit && failure.has_label(UNKNOWN_COMMIT) => return Next::CommitAgain,
+            Retry::ByLabel if retry.at_commit && failure.has_label(UNKNOWN_COMMIT) => return Next::CommitAgain,
             Retry::ByLabel if !failure.has_label(TRANSIENT) => return Next::GiveUp,
             Retry::ByLabel | Retry::Anything => {}
         }
         match self.backoff {
             None => Next::RunAgain { after: Duration::ZERO },
-            Some(backoff) if setback.attempts >= backoff.attempts => Next::GiveUp,
-            Some(backoff) => Next::RunAgain { after: backoff.sleep(setback.attempts, setback.last_sleep, dice) },
+            Some(backoff) if retry.attempts >= backoff.attempts => Next::GiveUp,
+            Some(backoff) => Next::RunAgain { after: backoff.sleep(retry.attempts, retry.last_sleep, random) },
         }
     }
 }
@@ -108,9 +108,9 @@ mod tests {
 
     fn next(strategy: &str, label: &str, attempts: u32) -> Next {
         let failure = Failure::in_reply(&bson::doc! { "ok": 0, "code": 1, "errorLabels": [label] }).unwrap();
-        let setback = Setback { at_commit: label == UNKNOWN_COMMIT, attempts, ..Setback::default() };
-        let mut dice = Seed(1, 1).generator(Purpose::Jitter, &[]);
-        Strategy::parse(strategy).unwrap().policy.unwrap().next(&failure, setback, &mut dice)
+        let retry = RetryState { at_commit: label == UNKNOWN_COMMIT, attempts, ..RetryState::default() };
+        let mut random = Seed(1, 1).generator(Purpose::Jitter, &[]);
+        Strategy::parse(strategy).unwrap().policy.unwrap().next(&failure, retry, &mut random)
     }
 
     #[test]

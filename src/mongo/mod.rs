@@ -23,7 +23,7 @@ pub use failure::{Failure, FailureKind, TRANSIENT, UNKNOWN_COMMIT, WRITE_CONFLIC
 pub use hello::{Hello, Role};
 pub use operation::{Action, COLLECTION_METHODS, Operation};
 pub use options::{TRANSACTION_OPTIONS, transaction_options};
-pub use watch::{CommitState, Tally, Watch};
+pub use watch::{CommitState, TransactionCounts, Watch};
 
 /// The driver does not tell its version; a test holds this to `Cargo.lock`.
 pub const DRIVER_VERSION: &str = "3.11.0";

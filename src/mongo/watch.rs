@@ -21,7 +21,7 @@ pub struct Watch(Rc<RefCell<State>>);
 #[derive(Default)]
 struct State {
     seen: Seen,
-    tally: Tally,
+    counts: TransactionCounts,
     in_flight: Option<(Sent, Instant)>,
 }
 
@@ -49,7 +49,7 @@ pub struct CommitSend {
 
 /// Counts over all of a session's transactions.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct TransactionCounts {
     /// Transactions whose first statement was sent.
     pub started: u64,
     /// Those of them that the server may not have counted, because that statement failed.
@@ -84,10 +84,10 @@ impl Watch {
         std::mem::take(&mut self.0.borrow_mut().seen)
     }
 
-    pub fn tally(&self) -> Tally {
+    pub fn counts(&self) -> TransactionCounts {
         let state = self.0.borrow();
         let unanswered = matches!(state.in_flight, Some((Sent::FirstStatement, _)));
-        Tally { uncertain: state.tally.uncertain + u64::from(unanswered), ..state.tally }
+        TransactionCounts { uncertain: state.counts.uncertain + u64::from(unanswered), ..state.counts }
     }
 
     pub fn has_sent_commit(&self) -> bool {
@@ -95,7 +95,7 @@ impl Watch {
     }
 
     pub fn commit_retries(&self) -> u64 {
-        self.0.borrow().tally.commit_retries
+        self.0.borrow().counts.commit_retries
     }
 
     /// When the command that still has no reply was sent, and whether it is a commit.
@@ -110,11 +110,11 @@ impl State {
         match event {
             CommandEvent::Started(event) => {
                 let sent = if event.command_name == "commitTransaction" {
-                    self.tally.commit_retries += u64::from(!self.seen.commits.is_empty());
+                    self.counts.commit_retries += u64::from(!self.seen.commits.is_empty());
                     self.seen.commits.push(CommitSend { sent: now, end: None });
                     Sent::Commit
                 } else if event.command.contains_key("startTransaction") {
-                    self.tally.started += 1;
+                    self.counts.started += 1;
                     self.seen.txn_number = event.command.get_i64("txnNumber").ok();
                     Sent::FirstStatement
                 } else {
@@ -135,8 +135,8 @@ impl State {
                 commit.end = Some((now, failure().map(Failure::of_commit).map_or(Ok(()), Err)));
             }
             (Some((Sent::FirstStatement, _)), _) if refused => match failure().and_then(|failure| failure.code) {
-                Some(WRITE_CONFLICT) => self.tally.conflicted += 1,
-                _ => self.tally.uncertain += 1,
+                Some(WRITE_CONFLICT) => self.counts.conflicted += 1,
+                _ => self.counts.uncertain += 1,
             },
             _ => {}
         }
@@ -160,9 +160,9 @@ impl Seen {
     }
 }
 
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        tallies.fold(Self::default(), |a, b| Self {
+impl std::iter::Sum for TransactionCounts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
             started: a.started + b.started,
             uncertain: a.uncertain + b.uncertain,
             conflicted: a.conflicted + b.conflicted,

@@ -8,7 +8,7 @@ use super::chart::{Bar, Chart, MOST_SERIES, Scale, Series, Tone};
 use super::{Block, load, numbers};
 use crate::compare::{Group, Metric};
 use crate::problem::Result;
-use crate::results::{self, Attempt, SavedRun, percentile_ms};
+use crate::results::{self, AttemptRow, SavedRun, percentile_ms};
 
 const HEIGHT: f64 = 230.0;
 /// The least number of attempts in each class.
@@ -86,7 +86,7 @@ fn class_name(class: usize) -> String {
 /// if it took at least n, so no request needs to be remembered.
 fn attempt_classes(run: &SavedRun, group_of: &HashMap<u32, usize>, groups: usize) -> Result<Vec<Vec<(f64, f64)>>> {
     let mut at_least = vec![[0_u64; ATTEMPT_CLASSES.len() + 1]; groups];
-    run.each(|attempt: Attempt| {
+    run.each(|attempt: AttemptRow| {
         if let (Some(&group), Ok(class)) =
             (group_of.get(&attempt.trial), ATTEMPT_CLASSES.binary_search(&attempt.attempt))
         {

@@ -7,7 +7,7 @@ use super::chart::{Bar, Chart, Scale, Series, Tone};
 use crate::compare::Group;
 use crate::mongo::status;
 use crate::problem::Result;
-use crate::results::{Attempt, Figure, Outcome, Sample, SavedRun, Step};
+use crate::results::{AttemptRow, Figure, Outcome, Sample, SavedRun, Step};
 
 /// For the whole page.
 const MOST_TRIALS: usize = 16;
@@ -39,7 +39,7 @@ pub fn blocks(run: &SavedRun, runs: usize) -> Result<Vec<Block>> {
         let name = format!("{}, trial {}", group.name, trial.trial);
         traces.insert(trial.trial, Trace { name, seconds, buckets: vec![[0; 2]; count], samples: HashMap::new() });
     }
-    run.each(|attempt: Attempt| {
+    run.each(|attempt: AttemptRow| {
         let Some(trace) = traces.get_mut(&attempt.trial).filter(|_| attempt.outcome != Outcome::Rejected) else {
             return;
         };

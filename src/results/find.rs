@@ -8,9 +8,9 @@ use super::{Meta, SavedRun};
 use crate::problem::{Problem, Result};
 
 /// The results folder.
-pub struct Shelf<'a>(pub &'a Path);
+pub struct ResultsFolder<'a>(pub &'a Path);
 
-impl Shelf<'_> {
+impl ResultsFolder<'_> {
     /// Newest first. A folder that is not a readable run is left out; opening it by name says why.
     fn runs(&self) -> Vec<(PathBuf, Meta)> {
         let folders = self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

@@ -14,7 +14,7 @@ mod trial_log;
 mod writer;
 
 pub use cell::guarded;
-pub use find::Shelf;
+pub use find::ResultsFolder;
 pub use latency::{Histogram, Latencies, Series, percentile_ms};
 pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
 pub use records::*;

@@ -94,7 +94,7 @@ words! {
 }
 
 record! {
-    Attempt in "attempts.csv" {
+    AttemptRow in "attempts.csv" {
         trial: u32,
         client: u32,
         request: u64,

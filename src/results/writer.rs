@@ -63,7 +63,7 @@ impl RunWriter {
         writeln!(&latencies, r#""StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram""#)?;
         let writer = Self { folder, tables: RefCell::default(), latencies, failure: RefCell::default() };
         writer.open(summary::FILE, &Summary::header(params))?;
-        writer.open(Attempt::FILE, Attempt::COLUMNS)?;
+        writer.open(AttemptRow::FILE, AttemptRow::COLUMNS)?;
         writer.open(ErrorCount::FILE, ErrorCount::COLUMNS)?;
         writer.open(Conflict::FILE, Conflict::COLUMNS)?;
         writer.open(Check::FILE, Check::COLUMNS)?;

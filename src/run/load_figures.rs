@@ -3,10 +3,10 @@
 use crate::cluster::QUICK;
 use crate::load::{self, Measured, Plan};
 use crate::mongo::oplog::Oplog;
-use crate::mongo::{self, Tally};
+use crate::mongo::{self, TransactionCounts};
 use crate::problem::{Kind, Problem, Result};
 use crate::results::{Figure, Outcome, REJECT_OPERATION, Summary, TrialLog, percentile_ms};
-use crate::scenario::Stage;
+use crate::scenario::TrialContext;
 use crate::text::{counted, listed, thousands};
 
 const COUNT_CHECK: &str = "attempts match the server's count";
@@ -23,12 +23,12 @@ pub struct Around {
     pub busy: f64,
     pub had_faults: bool,
     /// The transactions of `meanwhile`.
-    pub script_tally: Tally,
+    pub script_counts: TransactionCounts,
     pub primary_restarted: bool,
 }
 
 pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &TrialLog) {
-    let Measured { meter, tally, .. } = measured;
+    let Measured { meter, counts, .. } = measured;
     for (figure, count) in [
         (Figure::Requests, meter.requests()),
         (Figure::Committed, meter.count(Outcome::Committed)),
@@ -39,7 +39,7 @@ pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &Trial
     ] {
         summary[figure] = Some(count as f64);
     }
-    summary[Figure::CommitRetries] = plan.strategy.uses_transactions().then_some(tally.commit_retries as f64);
+    summary[Figure::CommitRetries] = plan.strategy.uses_transactions().then_some(counts.commit_retries as f64);
     let warm_seconds =
         summary[Figure::Seconds].map(|seconds| seconds - plan.warmup.as_secs_f64()).filter(|it| *it > 0.0);
     summary[Figure::CommitsPerS] = warm_seconds.map(|seconds| meter.warm_commits as f64 / seconds);
@@ -50,16 +50,22 @@ pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &Trial
     meter.conflicts.rows(log.trial).iter().for_each(|row| log.writer.add(row));
 }
 
-pub async fn judge(measured: &Measured, plan: &Plan, around: &Around, summary: &Summary, stage: &Stage) -> Result<()> {
-    if let Some(reason) = emptiness(measured, stage).await {
-        stage.log.doubt(reason);
+pub async fn judge(
+    measured: &Measured,
+    plan: &Plan,
+    around: &Around,
+    summary: &Summary,
+    context: &TrialContext,
+) -> Result<()> {
+    if let Some(reason) = emptiness(measured, context).await {
+        context.log.doubt(reason);
     }
-    warn(measured, plan, around.busy, summary, &stage.log);
-    check_count(measured, plan, around, summary, &stage.log)
+    warn(measured, plan, around.busy, summary, &context.log);
+    check_count(measured, plan, around, summary, &context.log)
 }
 
 /// Why the load showed nothing, if it did not.
-async fn emptiness(Measured { meter, .. }: &Measured, stage: &Stage) -> Option<String> {
+async fn emptiness(Measured { meter, .. }: &Measured, context: &TrialContext) -> Option<String> {
     let committed = meter.count(Outcome::Committed);
     if committed > 0 && !meter.made_a_call {
         return Some("`transaction` made no database call, so there was nothing to commit".to_owned());
@@ -67,7 +73,7 @@ async fn emptiness(Measured { meter, .. }: &Measured, stage: &Stage) -> Option<S
     if committed > 0 && (meter.hit_something || !meter.tried_to_write) {
         return None;
     }
-    let database = stage.deployment.client.database(&stage.database);
+    let database = context.deployment.client.database(&context.database);
     let existing =
         mongo::answered(QUICK, async move { database.list_collection_names().await }).await.unwrap_or_default();
     let missing = meter.collections.iter().find(|name| !existing.contains(name)).map(|name| {
@@ -141,7 +147,7 @@ fn warn(Measured { meter, .. }: &Measured, plan: &Plan, busy: f64, summary: &Sum
 fn check_count(measured: &Measured, plan: &Plan, around: &Around, summary: &Summary, log: &TrialLog) -> Result<()> {
     let Some(counted_there) = summary[Figure::ServerStarted].map(|count| count as u64) else { return Ok(()) };
     let attempts = if plan.strategy.uses_transactions() { measured.meter.attempts } else { 0 };
-    let sent: Tally = [measured.tally, around.script_tally].into_iter().sum();
+    let sent: TransactionCounts = [measured.counts, around.script_counts].into_iter().sum();
     let uncertain = sent.uncertain + if around.had_faults { sent.conflicted } else { 0 };
     let explanation = if counted_there > sent.started {
         Err("another client probably ran transactions at the same time, so the server's counters include its work")

@@ -3,9 +3,9 @@
 mod load_figures;
 mod plan;
 mod recording;
+pub mod recovery;
 mod require;
 mod settings;
-pub mod site;
 mod supervisor;
 mod trial;
 
@@ -24,7 +24,7 @@ use crate::problem::Result;
 use crate::results::RunKind;
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
-pub struct Options {
+pub struct RunOptions {
     pub set: Vec<(String, String)>,
     pub strategies: Vec<Strategy>,
     pub clients: Vec<u64>,
@@ -41,7 +41,7 @@ pub struct Options {
     pub results: PathBuf,
 }
 
-impl Default for Options {
+impl Default for RunOptions {
     fn default() -> Self {
         let (set, strategies, clients, rates, requirements, results) = Default::default();
         let (requests, duration, deadline, warmup, label) = Default::default();
@@ -66,7 +66,7 @@ impl Default for Options {
 }
 
 /// Runs one scenario on one deployment, and saves the run.
-pub async fn run(plan: &RunPlan, options: &Options, deployment: &Rc<Deployment>, user: &User) -> Result<Ended> {
+pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deployment>, user: &User) -> Result<Ended> {
     let scenario = &plan.scenario;
     let files = scenario.files();
     let params: Vec<String> = scenario.description.params.iter().map(|param| param.name.clone()).collect();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bson::Document;
 use rand::seq::SliceRandom;
 
-use super::Options;
+use super::RunOptions;
 use crate::load::{HELPER_LIMIT, Plan, Strategy};
 use crate::problem::{Problem, Result};
 use crate::results::Variant;
@@ -38,7 +38,7 @@ pub struct Trial {
 }
 
 /// Refuses a flag that none of the scenarios would heed.
-pub fn check_flags(scenarios: &[Scenario], options: &Options) -> Result<()> {
+pub fn check_flags(scenarios: &[Scenario], options: &RunOptions) -> Result<()> {
     let owner = if let [only] = scenarios { &only.name } else { "this set of scenarios" };
     let mut params: Vec<&str> = Vec::new();
     for param in scenarios.iter().flat_map(|scenario| &scenario.description.params) {
@@ -87,7 +87,7 @@ fn check_size(factors: impl IntoIterator<Item = usize>) -> Result<()> {
 }
 
 impl RunPlan {
-    pub fn new(scenario: Scenario, options: &Options) -> Result<Self> {
+    pub fn new(scenario: Scenario, options: &RunOptions) -> Result<Self> {
         let seed = Seed(options.seed, 1);
         let mut variants = Vec::new();
         for (index, params) in sweep(&scenario, options)?.into_iter().enumerate() {
@@ -101,14 +101,14 @@ impl RunPlan {
             check_size([variants.len(), options.repeat as usize])?;
         }
         // The first round keeps the order in which the variants were given, so that the results do too.
-        let (mut trials, mut dice) = (Vec::new(), seed.generator(Purpose::Order, &[]));
+        let (mut trials, mut random) = (Vec::new(), seed.generator(Purpose::Order, &[]));
         for repeat in 1..=options.repeat {
             for mut trial in variants.iter().cloned() {
                 (trial.number, trial.repeat) = (trials.len() as u32 + 1, repeat);
                 trial.load.iter_mut().for_each(|load| load.seed = Seed(options.seed, repeat));
                 trials.push(trial);
             }
-            variants.shuffle(&mut dice);
+            variants.shuffle(&mut random);
         }
         Ok(Self { varying: Variant::varying(trials.iter().map(|trial| &trial.variant)), scenario, trials })
     }
@@ -133,7 +133,7 @@ impl Trial {
 }
 
 /// Every combination of the parameters' values.
-fn sweep(scenario: &Scenario, options: &Options) -> Result<Vec<Document>> {
+fn sweep(scenario: &Scenario, options: &RunOptions) -> Result<Vec<Document>> {
     let mut params = scenario.description.params.clone();
     for param in &mut params {
         if let Some((_, list)) = options.set.iter().find(|(name, _)| *name == param.name) {
@@ -152,7 +152,7 @@ fn sweep(scenario: &Scenario, options: &Options) -> Result<Vec<Document>> {
     }))
 }
 
-fn loads(scenario: &Scenario, params: &Document, options: &Options) -> Result<Vec<Plan>> {
+fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Result<Vec<Plan>> {
     let seed = Seed(options.seed, 1);
     let file = scenario.load_defaults(params, seed)?;
     // A wrong value is the flag's fault if there is one, and otherwise the file's.

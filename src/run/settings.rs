@@ -3,12 +3,12 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{Options, RunPlan};
+use super::{RunOptions, RunPlan};
 use crate::results::{PARAM_PREFIX, Settings};
 use crate::text::span;
 
 /// A setting that the trials do not share is the list of its values.
-pub fn of(plan: &RunPlan, options: &Options) -> Settings {
+pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
     let mut values: IndexMap<String, IndexSet<Value>> = IndexMap::new();
     let mut add = |name: &str, value: Value| {
         if !value.is_null() {

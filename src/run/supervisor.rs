@@ -6,29 +6,34 @@ use std::time::Duration;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::cluster::Sampler;
-use crate::load::Crowd;
+use crate::load::Clients;
 use crate::problem::{Problem, Result};
-use crate::scenario::{Stage, Worker};
+use crate::scenario::{TrialContext, Worker};
 
 const SAMPLE: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(200);
 
 /// Ends only with a reason to stop the trial.
-pub async fn supervise(stage: &Stage, sampler: &Sampler, crowd: Option<&Crowd<Worker>>, title: &str) -> Problem {
+pub async fn supervise(
+    context: &TrialContext,
+    sampler: &Sampler,
+    clients: Option<&Clients<Worker>>,
+    title: &str,
+) -> Problem {
     let sampling = every(SAMPLE, async || {
-        stage.deployment.casualty().await?;
+        context.deployment.check_members_alive().await?;
         sampler.sample().await;
         Ok(())
     });
     let saving = every(SAMPLE, async || {
-        crowd.inspect(|crowd| crowd.save_latencies(stage.log.began().elapsed()));
-        stage.log.writer.flush()
+        clients.inspect(|clients| clients.save_latencies(context.log.began().elapsed()));
+        context.log.writer.flush()
     });
     let glancing = every(GLANCE, async || {
-        crowd.inspect(|crowd| stage.user.notices.progress(title, crowd.progress()));
-        crowd.map_or(Ok(()), Crowd::check_waits)
+        clients.inspect(|clients| context.user.notices.progress(title, clients.progress()));
+        clients.map_or(Ok(()), Clients::check_waits)
     });
-    let Err(problem) = stage.user.unless_interrupted(async { tokio::try_join!(sampling, saving, glancing) }).await;
+    let Err(problem) = context.user.unless_interrupted(async { tokio::try_join!(sampling, saving, glancing) }).await;
     problem
 }
 

@@ -20,7 +20,7 @@ const LONGEST_PRINT: usize = 100_000;
 
 pub enum Call {
     /// On a named session, or else on the function's own `db`.
-    Send(Option<usize>, Command),
+    Send(Option<usize>, SessionCall),
     Print(String),
     Anywhere(Anywhere),
     Reject(String),
@@ -29,7 +29,7 @@ pub enum Call {
     Lab(Lab),
 }
 
-pub enum Command {
+pub enum SessionCall {
     Operate(Box<Operation>),
     Start(Box<TransactionOptions>),
     Commit,
@@ -51,7 +51,7 @@ pub enum Anywhere {
 pub enum Lab {
     Version,
     Session(String),
-    Background(String, Option<usize>, Command),
+    Background(String, Option<usize>, SessionCall),
     Blocked(usize),
     Join(usize),
     WithTransaction(usize, Box<TransactionOptions>),
@@ -59,11 +59,11 @@ pub enum Lab {
     BodyEnded(usize, Result<(), Option<Box<Failure>>>),
     Oplog(usize),
     ServerLog(Option<i64>),
-    Fault(Harm),
+    Fault(FaultSpec),
     Undo(usize),
 }
 
-pub enum Harm {
+pub enum FaultSpec {
     Pause(Nodes),
     Kill(Nodes),
     StepDown,
@@ -157,19 +157,22 @@ fn options(args: &mut Args) -> Result<Box<TransactionOptions>> {
     transaction_options(&mut args.fields("options", &TRANSACTION_OPTIONS)?).map(Box::new)
 }
 
-fn send(mut args: Args) -> Result<(Option<usize>, Command)> {
+fn send(mut args: Args) -> Result<(Option<usize>, SessionCall)> {
     let session = args.optional::<u64>("session")?.map(|index| index as usize);
     let (database, collection) = (args.optional("database")?, args.required("collection")?);
     let method: String = args.required("method")?;
     let verbs = ["startTransaction", "commitTransaction", "abortTransaction"];
     let Some(verb) = verbs.into_iter().find(|verb| *verb == method) else {
-        return Ok((session, Command::Operate(Operation::parse(database, collection, &method, args.rest())?.into())));
+        return Ok((
+            session,
+            SessionCall::Operate(Operation::parse(database, collection, &method, args.rest())?.into()),
+        ));
     };
     args.call = verb;
     let command = match verb {
-        "startTransaction" => Command::Start(options(&mut args)?),
-        "commitTransaction" => Command::Commit,
-        _ => Command::Abort,
+        "startTransaction" => SessionCall::Start(options(&mut args)?),
+        "commitTransaction" => SessionCall::Commit,
+        _ => SessionCall::Abort,
     };
     args.end().map(|()| (session, command))
 }
@@ -185,18 +188,18 @@ fn lab(args: &mut Args) -> Result<Lab> {
         "oplog" => Lab::Oplog(index(args)?),
         "serverLog" => Lab::ServerLog(args.fields("filter", &["id"])?.take("id")?),
         "undo" => Lab::Undo(index(args)?),
-        "pause" => Lab::Fault(Harm::Pause(nodes(args)?)),
-        "kill" => Lab::Fault(Harm::Kill(nodes(args)?)),
-        "stepDown" => Lab::Fault(Harm::StepDown),
-        "setParameter" => Lab::Fault(Harm::SetParameter(args.required("name")?, args.required("value")?)),
+        "pause" => Lab::Fault(FaultSpec::Pause(nodes(args)?)),
+        "kill" => Lab::Fault(FaultSpec::Kill(nodes(args)?)),
+        "stepDown" => Lab::Fault(FaultSpec::StepDown),
+        "setParameter" => Lab::Fault(FaultSpec::SetParameter(args.required("name")?, args.required("value")?)),
         "failCommand" => {
             let data = args.fields("data", FAIL_COMMAND_DATA)?.rest();
             if !data.get_array("failCommands").is_ok_and(|commands| !commands.is_empty()) {
                 return Err(Problem::mistake("failCommand: `data` needs failCommands, an array of command names"));
             }
-            Lab::Fault(Harm::FailCommand(data, when(args.fields("when", &WHEN)?)?))
+            Lab::Fault(FaultSpec::FailCommand(data, when(args.fields("when", &WHEN)?)?))
         }
-        _ => Lab::Fault(Harm::LoseReplies(args.required("command")?, when(args.fields("when", &WHEN)?)?)),
+        _ => Lab::Fault(FaultSpec::LoseReplies(args.required("command")?, when(args.fields("when", &WHEN)?)?)),
     })
 }
 

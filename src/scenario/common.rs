@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::Stage;
+use super::TrialContext;
 use super::call::{Anywhere, Call};
 use crate::problem::{Place, Problem, Result};
 use crate::text::span;
@@ -11,7 +11,7 @@ use crate::text::span;
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Common {
-    pub stage: Rc<Stage>,
+    pub context: Rc<TrialContext>,
     /// The calls of `until` that are under way, the outermost first.
     pub waits: Vec<Wait>,
 }
@@ -23,12 +23,12 @@ pub struct Wait {
 }
 
 impl Common {
-    pub fn new(stage: Rc<Stage>) -> Self {
-        Self { stage, waits: Vec::new() }
+    pub fn new(context: Rc<TrialContext>) -> Self {
+        Self { context, waits: Vec::new() }
     }
 
     pub async fn answer(&mut self, call: Anywhere, place: Option<&Place>) -> Result<()> {
-        let log = &self.stage.log;
+        let log = &self.context.log;
         match call {
             Anywhere::Check(name, judgement) => {
                 log.check(&name, judgement.held, judgement.expected, judgement.actual, place)?

@@ -19,8 +19,8 @@ use std::rc::Rc;
 use bson::{Bson, Document};
 
 pub use description::{Description, LoadDefaults, Param};
-pub use script::{Director, Props};
-pub use stage::Stage;
+pub use script::{HookRunner, ScriptResources};
+pub use stage::TrialContext;
 pub use worker::Worker;
 
 use self::engine::{Engine, Part};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bson::{Bson, Document, bson, doc};
 
-use super::call::{Anywhere, Call, Command, Harm, Lab};
+use super::call::{Anywhere, Call, FaultSpec, Lab, SessionCall};
 use super::common::misplaced;
 use super::engine::{Answer, Engine, LONGEST_COMPUTATION, Part, Step};
 use super::{Scenario, worker};
@@ -34,10 +34,10 @@ impl Scenario {
                 thoroughly.then(|| client.play("transaction", Some(request))).transpose()?;
             }
             if thoroughly {
-                let mut director = new()?;
+                let mut hooks = new()?;
                 for hook in ["setup", "script", "meanwhile", "verify"] {
-                    director.is_blind |= hook == "verify";
-                    director.play(hook, Some("loop".into()))?;
+                    hooks.is_blind |= hook == "verify";
+                    hooks.play(hook, Some("loop".into()))?;
                 }
             }
             Ok(())
@@ -91,7 +91,7 @@ impl Rehearsal<'_> {
     fn answer(&mut self, call: Call, hook: &str) -> Result<Bson> {
         let has_lab = matches!(hook, "script" | "meanwhile");
         let (answer, is_true_to_life) = match call {
-            Call::Send(_, Command::Operate(operation)) => {
+            Call::Send(_, SessionCall::Operate(operation)) => {
                 let inserts = matches!(
                     operation.action,
                     Action::InsertOne(_) | Action::InsertMany(_) | Action::CreateIndex { .. }
@@ -103,7 +103,7 @@ impl Rehearsal<'_> {
             Call::Send(..) | Call::Anywhere(_) => (Bson::Undefined, false),
             Call::ExpectViolation(_) if hook == "verify" => (Bson::Undefined, true),
             Call::History(..) if hook == "verify" => (bson!({ "requests": [], "next": null }), false),
-            Call::Lab(Lab::Fault(Harm::LoseReplies(..))) if !self.scenario.description.uses_proxy => {
+            Call::Lab(Lab::Fault(FaultSpec::LoseReplies(..))) if !self.scenario.description.uses_proxy => {
                 return Err(Problem { is_unknown_name: true, ..super::script::needs_proxy() });
             }
             Call::Lab(call) if has_lab => match call {

@@ -13,7 +13,7 @@ use crate::problem::{Context, Result};
 use crate::results::TrialLog;
 use crate::seed::Seed;
 
-pub struct Stage {
+pub struct TrialContext {
     pub deployment: Rc<Deployment>,
     pub journal: Rc<Journal>,
     pub log: Rc<TrialLog>,
@@ -27,12 +27,12 @@ pub struct Stage {
     pub siblings: RefCell<HashSet<String>>,
 }
 
-impl Stage {
+impl TrialContext {
     /// Refuses an operation that reaches too far, and notes how to take back what it will leave behind.
     pub(super) async fn admit(&self, operation: &Operation) -> Result<()> {
         let Some(what) = operation.reaches_beyond() else { return Ok(()) };
         self.deployment.require_faults(&what)?;
-        self.journal.foresee(operation).await?;
+        self.journal.record_undo(operation).await?;
         let is_users =
             |name: &&String| !["admin", "config", "local"].contains(&name.as_str()) && **name != self.database;
         let Some(name) = operation.database.as_ref().filter(is_users) else { return Ok(()) };

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use bson::{Bson, Document};
 use bytesize::ByteSize;
 
-use super::call::{Anywhere, Call, Command};
+use super::call::{Anywhere, Call, SessionCall};
 use super::common::{Common, misplaced};
 use super::engine::{Answer, Engine, MOST_MEMORY, Part, Step};
 use super::sources::Sources;
-use super::{Param, Scenario, Stage};
+use super::{Param, Scenario, TrialContext};
 use crate::load::{Attempt, Ending, Workload};
 use crate::mongo::value::number;
 use crate::problem::{Problem, Result};
@@ -27,10 +27,10 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(scenario: &Scenario, params: &Document, stage: Rc<Stage>, clients: u32) -> Result<Self> {
+    pub fn new(scenario: &Scenario, params: &Document, context: Rc<TrialContext>, clients: u32) -> Result<Self> {
         let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
-        let engine = scenario.engine(Part::Client { memory }, params, stage.seed)?;
-        Ok(Self { engine, common: Common::new(stage), sources: scenario.sources.clone() })
+        let engine = scenario.engine(Part::Client { memory }, params, context.seed)?;
+        Ok(Self { engine, common: Common::new(context), sources: scenario.sources.clone() })
     }
 }
 
@@ -47,7 +47,7 @@ impl Workload for Worker {
     fn request(&mut self, random: Generator) -> Result<Bson> {
         self.engine.reseed(random);
         let request = self.engine.compute("request", None);
-        self.sources.take_printed().into_iter().for_each(|text| self.common.stage.user.say(text));
+        self.sources.take_printed().into_iter().for_each(|text| self.common.context.user.say(text));
         request
     }
 
@@ -72,9 +72,9 @@ impl Workload for Worker {
             }
             step = match answer {
                 Ok(answer) => self.engine.answer(answer),
-                Err(mishap) => {
-                    let step = self.engine.answer(Answer::Failed(mishap.failure.clone()));
-                    attempt.blame(&mishap, self.engine.failed_at().as_ref());
+                Err(failed) => {
+                    let step = self.engine.answer(Answer::Failed(failed.failure.clone()));
+                    attempt.blame(&failed, self.engine.failed_at().as_ref());
                     step
                 }
             };
@@ -88,18 +88,18 @@ impl Worker {
         &mut self,
         call: Call,
         attempt: &mut Attempt<'_>,
-    ) -> Result<Result<Answer, Box<crate::load::Mishap>>> {
-        let stage = &self.common.stage;
+    ) -> Result<Result<Answer, Box<crate::load::FailedCall>>> {
+        let context = &self.common.context;
         match call {
-            Call::Send(None, Command::Operate(operation)) => {
+            Call::Send(None, SessionCall::Operate(operation)) => {
                 if operation.reaches_beyond().is_some() {
                     // Boxed, to keep its size out of every client's future.
-                    Box::pin(stage.admit(&operation)).await?;
+                    Box::pin(context.admit(&operation)).await?;
                 }
                 return Ok(attempt.run(*operation).await.map(Answer::Output));
             }
-            Call::Print(text) => stage.user.say(text),
-            Call::Anywhere(Anywhere::Sleep(time)) if time > stage.timeout => {
+            Call::Print(text) => context.user.say(text),
+            Call::Anywhere(Anywhere::Sleep(time)) if time > context.timeout => {
                 return Err(Problem::inconclusive("this sleep is longer than --timeout"));
             }
             Call::Anywhere(call) => self.common.answer(call, self.engine.place().as_ref()).await?,

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bollard::query_parameters::ListContainersOptions;
 
 use super::{CLUSTER_LABEL, Engine};
-use crate::cluster::record::{Cluster, Host, Life};
-use crate::cluster::{MEMBERS, Wish};
+use crate::cluster::record::{Cluster, Host, Lifetime};
+use crate::cluster::{ClusterSpec, MEMBERS};
 use crate::problem::{Context, Problem, Result};
 
 /// As in `docker-compose.yml`.
@@ -42,10 +42,10 @@ pub async fn find_compose(engine: &Engine) -> Result<Option<(String, Cluster)>> 
     let cluster = Cluster {
         set_name: SET_NAME.to_owned(),
         ports: COMPOSE_PORTS,
-        cache_bytes: Wish::LEAST_CACHE.0,
+        cache_bytes: ClusterSpec::LEAST_CACHE.0,
         image: None,
         version: String::new(),
-        life: Life::Compose,
+        life: Lifetime::Compose,
         host,
     };
     Ok(Some((name, cluster)))

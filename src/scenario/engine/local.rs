@@ -9,12 +9,12 @@ use crate::problem::{Context, Problem, Result};
 
 /// Gives the arguments back if the call is not one of these.
 pub(super) fn answer(state: &State, name: &str, values: Vec<Bson>) -> Result<Result<Bson, Vec<Bson>>> {
-    let dice = &mut *state.random.borrow_mut();
+    let random = &mut *state.random.borrow_mut();
     Ok(Ok(match name {
-        "int" => random::int(dice, Args::new("random.int", values))?,
-        "float" => dice.random::<f64>().into(),
-        "distinct" => random::distinct(dice, Args::new("random.distinct", values))?,
-        "uuid" => random::uuid(dice),
+        "int" => random::int(random, Args::new("random.int", values))?,
+        "float" => random.random::<f64>().into(),
+        "distinct" => random::distinct(random, Args::new("random.distinct", values))?,
+        "uuid" => random::uuid(random),
         "bsonsize" => {
             let document: Document = Args::new("bsonsize", values).required("doc")?;
             (document.to_vec().or_mistake("bsonsize")?.len() as i64).into()

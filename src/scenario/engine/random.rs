@@ -14,23 +14,23 @@ const MOST_DISTINCT: u64 = 1_000_000;
 /// Under a steep skew the last few numbers hardly ever come up.
 const MOST_REDRAWS: usize = 200;
 
-pub fn int(dice: &mut Generator, mut args: Args) -> Result<Bson> {
+pub fn int(random: &mut Generator, mut args: Args) -> Result<Bson> {
     let (min, max): (i64, i64) = (args.required("min")?, args.required("max")?);
     args.end()?;
     if min > max {
         return Err(Problem::mistake(format!("random.int: there is no number from {min} to {max}")));
     }
-    Ok(dice.random_range(min..=max).into())
+    Ok(random.random_range(min..=max).into())
 }
 
-pub fn uuid(dice: &mut Generator) -> Bson {
-    let mut bytes: [u8; 16] = dice.random();
+pub fn uuid(random: &mut Generator) -> Bson {
+    let mut bytes: [u8; 16] = random.random();
     // The version and the variant of a random UUID.
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
     bson::Uuid::from_bytes(bytes).to_string().into()
 }
 
-pub fn distinct(dice: &mut Generator, mut args: Args) -> Result<Bson> {
+pub fn distinct(random: &mut Generator, mut args: Args) -> Result<Bson> {
     let (count, bound): (u64, u64) = (args.required("count")?, args.required("bound")?);
     let skew: f64 = args.optional("skew")?.unwrap_or(0.0);
     args.end()?;
@@ -38,12 +38,15 @@ pub fn distinct(dice: &mut Generator, mut args: Args) -> Result<Bson> {
         return Err(Problem::mistake(format!("random.distinct: cannot draw {count} different integers below {bound}")));
     }
     if skew == 0.0 || count == 0 {
-        return Ok(rand::seq::index::sample(dice, bound as usize, count as usize).iter().map(|it| it as i64).collect());
+        return Ok(rand::seq::index::sample(random, bound as usize, count as usize)
+            .iter()
+            .map(|it| it as i64)
+            .collect());
     }
     let zipf = Zipf::new(bound as f64, skew).or_mistake("random.distinct: the skew must not be negative")?;
     let (mut taken, mut lowest) = (HashSet::new(), 0..);
     let mut draw = || {
-        let draws = (0..MOST_REDRAWS).map(|_| dice.sample(zipf) as i64 - 1);
+        let draws = (0..MOST_REDRAWS).map(|_| random.sample(zipf) as i64 - 1);
         draws.chain(&mut lowest).find(|number| taken.insert(*number))
     };
     Ok((0..count).filter_map(|_| draw()).collect())

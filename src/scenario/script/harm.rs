@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::lab::Props;
+use super::lab::ScriptResources;
 use crate::fault::{FailCommand, Fault, Kill, LoseReplies, Nodes, Pause, SetParameter, StepDown};
 use crate::problem::{Place, Problem, Result};
-use crate::scenario::call::Harm;
+use crate::scenario::call::FaultSpec;
 
 pub fn needs_proxy() -> Problem {
     Problem::mistake("loseReplies needs the wire proxy").help("add `export const proxy = true;` to the scenario")
@@ -19,41 +19,46 @@ pub struct Harms {
 
 impl Harms {
     /// Returns the number by which to undo it.
-    pub async fn inflict(&mut self, harm: Harm, props: &Props, place: Option<Place>) -> Result<usize> {
-        let (faults, scene) = (&props.faults, &props.faults.scene);
-        let deployment = &scene.deployment;
+    pub async fn inject(
+        &mut self,
+        harm: FaultSpec,
+        resources: &ScriptResources,
+        place: Option<Place>,
+    ) -> Result<usize> {
+        let (faults, context) = (&resources.faults, &resources.faults.context);
+        let deployment = &context.deployment;
         // Each member counts `times` for itself, so a spent one would fire again on a new primary.
-        self.fail_command.take_if(|(last, _)| !last.is_standing(scene));
+        self.fail_command.take_if(|(last, _)| !last.is_active(context));
         if let Some((last, number)) = &self.fail_command
-            && last.is_spent(scene).await
+            && last.is_spent(context).await
         {
             faults.undo(*number).await?;
             self.fail_command = None;
         }
         let fault: Rc<dyn Fault> = match harm {
-            Harm::Pause(nodes) => {
+            FaultSpec::Pause(nodes) => {
                 deployment.members("pause")?;
                 Rc::new(Pause { nodes, members: nodes.resolve(deployment).await? })
             }
-            Harm::Kill(nodes) => {
+            FaultSpec::Kill(nodes) => {
                 deployment.members("kill")?;
                 Rc::new(Kill { nodes, members: nodes.resolve(deployment).await? })
             }
-            Harm::SetParameter(name, value) => {
+            FaultSpec::SetParameter(name, value) => {
                 deployment.require_faults("setParameter")?;
                 Rc::new(SetParameter::new(name, value))
             }
-            Harm::LoseReplies(command, when) => {
-                Rc::new(LoseReplies::new(props.wire.clone().ok_or_else(needs_proxy)?, command, when))
+            FaultSpec::LoseReplies(command, when) => {
+                Rc::new(LoseReplies::new(resources.wire.clone().ok_or_else(needs_proxy)?, command, when))
             }
-            Harm::StepDown => {
+            FaultSpec::StepDown => {
                 deployment.require_faults("stepDown")?;
                 let fault = Rc::new(StepDown { primary: Nodes::Primary.resolve(deployment).await?[0] });
                 let number = faults.inject(fault.clone(), place).await?;
                 fault.successor(deployment).await?;
                 return faults.undo(number).await.map(|()| number);
             }
-            Harm::FailCommand(data, when) => {
+            FaultSpec::FailCommand(data, when) => {
                 deployment.require_faults("failCommand")?;
                 if self.fail_command.is_some() {
                     return Err(Problem::mistake("the server has room for one failCommand at a time")

@@ -7,26 +7,26 @@ use mongodb::Database;
 
 use super::background::Background;
 use super::harm::Harms;
-use super::lane::{Lane, Turn};
+use super::lane::{SessionHandle, Turn};
 use super::server_log::ServerLog;
 use super::timeline::Timeline;
-use super::{OUTSIDE, Patience};
-use crate::fault::{Faults, Wire};
-use crate::mongo::Tally;
+use super::{CallLimit, OUTSIDE};
+use crate::fault::{Faults, ReplyLosses};
+use crate::mongo::TransactionCounts;
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Place, Problem, Result};
 use crate::results::{FAULT_LANE, HELPER_STEP};
-use crate::scenario::Stage;
-use crate::scenario::call::{Command, Lab};
+use crate::scenario::TrialContext;
+use crate::scenario::call::{Lab, SessionCall};
 use crate::scenario::engine::Answer;
 
 const MOST_SESSIONS: usize = 1000;
 
 /// What `lab` is made of.
 #[derive(Clone)]
-pub struct Props {
+pub struct ScriptResources {
     pub faults: Rc<Faults>,
-    pub wire: Option<Rc<Wire>>,
+    pub wire: Option<Rc<ReplyLosses>>,
     /// Or why it cannot be read.
     pub oplog: Result<Oplog, String>,
     /// The trial's database, for calls outside any session.
@@ -35,11 +35,11 @@ pub struct Props {
     pub for_sessions: Database,
 }
 
-pub struct Live {
+pub struct ScriptRuntime {
     pub timeline: Rc<Timeline>,
-    props: Props,
-    stage: Rc<Stage>,
-    sessions: Vec<Lane>,
+    resources: ScriptResources,
+    context: Rc<TrialContext>,
+    sessions: Vec<SessionHandle>,
     backgrounds: Vec<Background>,
     harms: Harms,
     server_log: ServerLog,
@@ -47,25 +47,25 @@ pub struct Live {
     made_a_call: bool,
 }
 
-impl Live {
-    pub fn new(props: Props, stage: Rc<Stage>) -> Self {
+impl ScriptRuntime {
+    pub fn new(resources: ScriptResources, context: Rc<TrialContext>) -> Self {
         let (timeline, server_log) =
-            (Rc::new(Timeline::new(stage.log.clone())), ServerLog::from_now(&stage.deployment));
+            (Rc::new(Timeline::new(context.log.clone())), ServerLog::from_now(&context.deployment));
         let (sessions, backgrounds, harms, made_a_call) = Default::default();
-        Self { timeline, props, stage, sessions, backgrounds, harms, server_log, made_a_call }
+        Self { timeline, resources, context, sessions, backgrounds, harms, server_log, made_a_call }
     }
 
-    pub fn close(self) -> (Tally, bool) {
+    pub fn close(self) -> (TransactionCounts, bool) {
         for background in self.backgrounds.iter().filter(|background| !background.is_joined.get()) {
             if let Some(Err(failure)) = background.reply_now().as_deref() {
                 let (name, at) = (&background.name, Place::cell(background.place.as_ref()));
-                self.stage
+                self.context
                     .log
                     .doubt(format!("`{name}` at {at} failed with {}, and nothing joined it", failure.brief()));
             }
         }
         self.timeline.close();
-        (self.sessions.iter().map(|lane| lane.watch.tally()).sum(), self.made_a_call)
+        (self.sessions.iter().map(|lane| lane.watch.counts()).sum(), self.made_a_call)
     }
 
     /// The session's lane, or one made for this call alone.
@@ -73,23 +73,23 @@ impl Live {
         &mut self,
         session: Option<usize>,
         name: &str,
-        send: impl FnOnce(&Lane, &Rc<Timeline>) -> T,
+        send: impl FnOnce(&SessionHandle, &Rc<Timeline>) -> T,
     ) -> Result<T> {
         Ok(match session {
             Some(index) => send(&self.sessions[index], &self.timeline),
-            None => send(&Lane::open(&self.props.outside, name.to_owned(), None).await?, &self.timeline),
+            None => send(&SessionHandle::open(&self.resources.outside, name.to_owned(), None).await?, &self.timeline),
         })
     }
 
     pub async fn send(
         &mut self,
         session: Option<usize>,
-        command: Command,
+        command: SessionCall,
         place: Option<&Place>,
-        patience: &Patience,
+        patience: &CallLimit,
     ) -> Result<Answer> {
-        let (what, command) = (command.describe(), command.admitted(&self.stage).await?);
-        let send = |lane: &Lane, timeline: &Rc<Timeline>| {
+        let (what, command) = (command.describe(), command.admitted(&self.context).await?);
+        let send = |lane: &SessionHandle, timeline: &Rc<Timeline>| {
             lane.send(command, (!patience.is_polling).then(|| timeline.begin(&lane.name, what.clone(), place)))
         };
         self.made_a_call |= !patience.is_polling;
@@ -97,8 +97,8 @@ impl Live {
         patience.wait(&what, reply).await.map(Answer::from)
     }
 
-    pub async fn answer(&mut self, call: Lab, place: Option<&Place>, patience: &Patience) -> Result<Answer> {
-        let deployment = self.stage.deployment.clone();
+    pub async fn answer(&mut self, call: Lab, place: Option<&Place>, patience: &CallLimit) -> Result<Answer> {
+        let deployment = self.context.deployment.clone();
         let index = |index: usize| Answer::value(index as i64);
         Ok(match call {
             Lab::Version => Answer::value(
@@ -106,8 +106,8 @@ impl Live {
             ),
             Lab::Session(name) => index(self.open_session(name).await?),
             Lab::Background(name, session, command) => {
-                let (what, command) = (command.describe(), command.admitted(&self.stage).await?);
-                let send = |lane: &Lane, timeline: &Rc<Timeline>| {
+                let (what, command) = (command.describe(), command.admitted(&self.context).await?);
+                let send = |lane: &SessionHandle, timeline: &Rc<Timeline>| {
                     let what = if session.is_some() { format!("{what} in the background: {name}") } else { what };
                     let reply = lane.send(command, Some(timeline.begin(&lane.name, what, place)));
                     Background::new(name.clone(), place.cloned(), lane.session_id.clone(), reply)
@@ -119,10 +119,10 @@ impl Live {
             }
             Lab::Blocked(which) => {
                 let background = &self.backgrounds[which];
-                let flight = self.timeline.begin("", format!("is `{}` blocked?", background.name), place);
+                let step = self.timeline.begin("", format!("is `{}` blocked?", background.name), place);
                 let is_blocked = background.is_blocked(&deployment).await?;
-                flight.append(if is_blocked { " yes" } else { " no" });
-                flight.land(None);
+                step.append(if is_blocked { " yes" } else { " no" });
+                step.finish(None);
                 Answer::value(is_blocked)
             }
             Lab::Join(which) => {
@@ -139,7 +139,7 @@ impl Live {
                 self.helper_turn(session, self.sessions[session].body_ended(result), place, patience).await?
             }
             Lab::Oplog(session) => {
-                let oplog = self.props.oplog.clone().map_err(Problem::inconclusive)?;
+                let oplog = self.resources.oplog.clone().map_err(Problem::inconclusive)?;
                 let id = self.sessions[session].session_id.clone();
                 let read = tokio::task::spawn_local(async move { oplog.of_session(&id).await });
                 let entries =
@@ -147,9 +147,9 @@ impl Live {
                 Answer::Value(entries.map_err(Problem::inconclusive)?.into_iter().map(Bson::Document).collect())
             }
             Lab::ServerLog(id) => Answer::value(self.server_log.read(&deployment, id).await?),
-            Lab::Fault(harm) => index(self.harms.inflict(harm, &self.props, place.cloned()).await?),
+            Lab::Fault(harm) => index(self.harms.inject(harm, &self.resources, place.cloned()).await?),
             Lab::Undo(number) => {
-                self.props.faults.undo(number).await?;
+                self.resources.faults.undo(number).await?;
                 deployment.catch_up().await?;
                 Answer::nothing()
             }
@@ -161,11 +161,11 @@ impl Live {
         session: usize,
         turn: impl Future<Output = Turn>,
         place: Option<&Place>,
-        patience: &Patience,
+        patience: &CallLimit,
     ) -> Result<Answer> {
-        let flight = self.timeline.begin(&self.sessions[session].name, format!("the end of {HELPER_STEP}"), place);
+        let step = self.timeline.begin(&self.sessions[session].name, format!("the end of {HELPER_STEP}"), place);
         let turn = patience.wait(&format!("the commit of {HELPER_STEP}"), turn).await?;
-        flight.cancel();
+        step.cancel();
         Ok(match turn {
             Turn::RunBody => Answer::value("run"),
             Turn::Done(failure) => failure.map_or(Answer::nothing(), Answer::Failed),
@@ -176,7 +176,9 @@ impl Live {
         if self.sessions.len() >= MOST_SESSIONS {
             return Err(Problem::mistake(format!("a trial can have at most {MOST_SESSIONS} sessions")));
         }
-        let lane = Lane::open(&self.props.for_sessions, self.unused_name(&name), Some(self.timeline.clone())).await?;
+        let lane =
+            SessionHandle::open(&self.resources.for_sessions, self.unused_name(&name), Some(self.timeline.clone()))
+                .await?;
         self.sessions.push(lane);
         Ok(self.sessions.len() - 1)
     }

@@ -10,18 +10,18 @@ use mongodb::options::TransactionOptions;
 use mongodb::{ClientSession, Database};
 use tokio::sync::{mpsc, oneshot};
 
-use super::timeline::{Flight, Timeline};
+use super::timeline::{OpenStep, Timeline};
 use crate::mongo::{Failure, Output, Watch};
 use crate::problem::{Context, Place, Result};
 use crate::results::{HELPER_STEP, START_STEP};
-use crate::scenario::Stage;
-use crate::scenario::call::Command;
+use crate::scenario::TrialContext;
+use crate::scenario::call::SessionCall;
 
 const COMMIT: &str = "commitTransaction";
 
 pub type Reply = Result<Output, Failure>;
 
-pub struct Lane {
+pub struct SessionHandle {
     pub name: String,
     pub session_id: Document,
     pub watch: Watch,
@@ -29,7 +29,7 @@ pub struct Lane {
 }
 
 enum Order {
-    Send(Command, Option<Flight>, oneshot::Sender<Reply>),
+    Send(SessionCall, Option<OpenStep>, oneshot::Sender<Reply>),
     WithTransaction(Box<TransactionOptions>, Option<Place>, oneshot::Sender<Turn>),
     BodyEnded(Result<(), Option<Box<Failure>>>, oneshot::Sender<Turn>),
 }
@@ -41,7 +41,7 @@ pub enum Turn {
     Done(Option<Failure>),
 }
 
-impl Command {
+impl SessionCall {
     fn method(&self) -> &'static str {
         match self {
             Self::Operate(operation) => operation.method,
@@ -55,35 +55,35 @@ impl Command {
         if let Self::Operate(operation) = self { operation.describe() } else { self.method().to_owned() }
     }
 
-    pub(super) async fn admitted(self, stage: &Stage) -> Result<Self> {
+    pub(super) async fn admitted(self, context: &TrialContext) -> Result<Self> {
         if let Self::Operate(operation) = &self {
-            stage.admit(operation).await?;
+            context.admit(operation).await?;
         }
         Ok(self)
     }
 }
 
-impl Lane {
+impl SessionHandle {
     /// Without a timeline it stands for calls outside any session, which are not causally consistent.
     pub async fn open(database: &Database, name: String, timeline: Option<Rc<Timeline>>) -> Result<Self> {
         let session = database.client().start_session().causal_consistency(timeline.is_some()).await;
         let mut session = session.map_err(Failure::from).or_trouble("cannot start a session")?;
         let (orders, inbox) = mpsc::unbounded_channel();
         let lane = Self { name: name.clone(), session_id: session.id().clone(), watch: Watch::default(), orders };
-        let mut clerk = Clerk { database: database.clone(), watch: lane.watch.clone(), name, timeline, inbox };
-        tokio::task::spawn_local(lane.watch.over(async move { clerk.serve(&mut session).await }));
+        let mut task = SessionTask { database: database.clone(), watch: lane.watch.clone(), name, timeline, inbox };
+        tokio::task::spawn_local(lane.watch.over(async move { task.serve(&mut session).await }));
         Ok(lane)
     }
 
     fn order<T, F: FnOnce(oneshot::Sender<T>) -> Order>(&self, order: F) -> impl Future<Output = T> + use<T, F> {
         let (reply, replied) = oneshot::channel();
         let _ = self.orders.send(order(reply));
-        async { replied.await.expect("the clerk answers every order") }
+        async { replied.await.expect("the task answers every order") }
     }
 
     /// Sends at once, whether or not the reply is waited for.
-    pub fn send(&self, command: Command, flight: Option<Flight>) -> impl Future<Output = Reply> + use<> {
-        self.order(|reply| Order::Send(command, flight, reply))
+    pub fn send(&self, command: SessionCall, step: Option<OpenStep>) -> impl Future<Output = Reply> + use<> {
+        self.order(|reply| Order::Send(command, step, reply))
     }
 
     pub async fn with_transaction(&self, options: Box<TransactionOptions>, place: Option<Place>) -> Turn {
@@ -95,7 +95,7 @@ impl Lane {
     }
 }
 
-struct Clerk {
+struct SessionTask {
     database: Database,
     watch: Watch,
     name: String,
@@ -105,12 +105,12 @@ struct Clerk {
 
 type BodyEnd = (Result<(), Option<Box<Failure>>>, oneshot::Sender<Turn>);
 
-impl Clerk {
+impl SessionTask {
     /// Carries out orders until the body of a transaction ends, or the lane is dropped.
     async fn serve(&mut self, session: &mut ClientSession) -> Option<BodyEnd> {
         loop {
             match self.inbox.recv().await? {
-                Order::Send(command, flight, reply) => drop(reply.send(self.send(session, command, flight).await)),
+                Order::Send(command, step, reply) => drop(reply.send(self.send(session, command, step).await)),
                 Order::WithTransaction(options, place, reply) => {
                     Box::pin(self.with_transaction(session, *options, place, reply)).await
                 }
@@ -119,23 +119,23 @@ impl Clerk {
         }
     }
 
-    async fn send(&self, session: &mut ClientSession, command: Command, flight: Option<Flight>) -> Reply {
+    async fn send(&self, session: &mut ClientSession, command: SessionCall, step: Option<OpenStep>) -> Reply {
         let (method, retries) = (command.method(), self.watch.commit_retries());
         let nothing = |result: mongodb::error::Result<()>| Ok(result.map(|()| Output::Value(Bson::Undefined))?);
         let is_repeat = self.watch.has_sent_commit();
         let reply = match command {
-            Command::Operate(operation) => operation.run(&self.database, session).await.map(|done| done.output),
-            Command::Start(options) => {
+            SessionCall::Operate(operation) => operation.run(&self.database, session).await.map(|done| done.output),
+            SessionCall::Start(options) => {
                 nothing(session.start_transaction().with_options(*options).await.inspect(|()| drop(self.watch.take())))
             }
-            Command::Commit => nothing(session.commit_transaction().await),
-            Command::Abort => nothing(session.abort_transaction().await),
+            SessionCall::Commit => nothing(session.commit_transaction().await),
+            SessionCall::Abort => nothing(session.abort_transaction().await),
         };
-        if let Some(flight) = flight {
+        if let Some(step) = step {
             if self.watch.commit_retries() - retries > u64::from(is_repeat) {
-                flight.append(" (the driver sent it twice)");
+                step.append(" (the driver sent it twice)");
             }
-            flight.land(reply.as_ref().err().map(|failure| (method, failure)));
+            step.finish(reply.as_ref().err().map(|failure| (method, failure)));
         }
         reply
     }

@@ -15,17 +15,17 @@ use mongodb::Database;
 use mongodb::options::{DatabaseOptions, WriteConcern};
 
 pub use harm::needs_proxy;
-pub use lab::Props;
+pub use lab::ScriptResources;
 
-use self::lab::Live;
-use self::lane::Lane;
-use self::timeline::{Flight, Timeline};
-use super::call::{Anywhere, Call, Command};
+use self::lab::ScriptRuntime;
+use self::lane::SessionHandle;
+use self::timeline::{OpenStep, Timeline};
+use super::call::{Anywhere, Call, SessionCall};
 use super::common::{Common, misplaced};
 use super::engine::{Answer, Engine, Part, Step};
-use super::{Scenario, Stage};
+use super::{Scenario, TrialContext};
 use crate::load::Ledger;
-use crate::mongo::{Failure, FailureKind, Tally};
+use crate::mongo::{Failure, FailureKind, TransactionCounts};
 use crate::problem::{Place, Problem, Result};
 use crate::results::{Outcome, TrialLog};
 use crate::text::span;
@@ -36,28 +36,33 @@ const TIMEOUTS_FOR_A_FUNCTION: u32 = 5;
 /// The lane of calls that belong to no session.
 const OUTSIDE: &str = "db";
 
-/// Its functions may be dropped at any point; [`Director::wind_down`] then records what was under way.
-pub struct Director {
+/// Its functions may be dropped at any point; [`HookRunner::wind_down`] then records what was under way.
+pub struct HookRunner {
     engine: Engine,
     common: Common,
     /// For `setup` and `verify`: no proxy, and majority writes.
-    backstage: Database,
-    live: Option<Live>,
+    direct: Database,
+    live: Option<ScriptRuntime>,
     /// The outermost `until`, which stands in the timeline for the calls that it makes.
-    polling: Option<Flight>,
+    polling: Option<OpenStep>,
 }
 
-impl Director {
-    pub fn new(scenario: &Scenario, params: &Document, stage: Rc<Stage>, client: &mongodb::Client) -> Result<Self> {
-        let engine = scenario.engine(Part::Whole, params, stage.seed)?;
-        scenario.sources.take_printed().into_iter().for_each(|text| stage.user.say(text));
+impl HookRunner {
+    pub fn new(
+        scenario: &Scenario,
+        params: &Document,
+        context: Rc<TrialContext>,
+        client: &mongodb::Client,
+    ) -> Result<Self> {
+        let engine = scenario.engine(Part::Whole, params, context.seed)?;
+        scenario.sources.take_printed().into_iter().for_each(|text| context.user.say(text));
         let majority = DatabaseOptions::builder().write_concern(WriteConcern::majority()).build();
-        let backstage = client.database_with_options(&stage.database, majority);
-        Ok(Self { engine, common: Common::new(stage), backstage, live: None, polling: None })
+        let direct = client.database_with_options(&context.database, majority);
+        Ok(Self { engine, common: Common::new(context), direct, live: None, polling: None })
     }
 
     fn log(&self) -> &TrialLog {
-        &self.common.stage.log
+        &self.common.context.log
     }
 
     pub async fn setup(&mut self) -> Result<()> {
@@ -65,8 +70,8 @@ impl Director {
     }
 
     /// `hook` is `script` or `meanwhile`.
-    pub async fn direct(&mut self, hook: &'static str, props: Props) -> Result<()> {
-        self.live = Some(Live::new(props, self.common.stage.clone()));
+    pub async fn direct(&mut self, hook: &'static str, resources: ScriptResources) -> Result<()> {
+        self.live = Some(ScriptRuntime::new(resources, self.common.context.clone()));
         self.play(hook, None, None).await
     }
 
@@ -81,9 +86,9 @@ impl Director {
     }
 
     /// Gives the count of the script's transactions, and whether it made a database call outside `until`.
-    pub fn wind_down(&mut self) -> (Tally, bool) {
+    pub fn wind_down(&mut self) -> (TransactionCounts, bool) {
         self.polling = None;
-        self.live.take().map(Live::close).unwrap_or_default()
+        self.live.take().map(ScriptRuntime::close).unwrap_or_default()
     }
 
     async fn play(
@@ -94,7 +99,7 @@ impl Director {
     ) -> Result<()> {
         self.common.waits.clear();
         // `meanwhile` ends with the load.
-        let limit = (self.common.stage.timeout * TIMEOUTS_FOR_A_FUNCTION).max(Duration::from_secs(60));
+        let limit = (self.common.context.timeout * TIMEOUTS_FOR_A_FUNCTION).max(Duration::from_secs(60));
         let limit = if hook == "meanwhile" { Duration::MAX } else { limit };
         let (began, mut calls) = (Instant::now(), 0);
         let mut step = self.engine.run(hook, argument);
@@ -127,18 +132,18 @@ impl Director {
     }
 
     async fn answer(&mut self, call: Call, hook: &str, place: Option<&Place>) -> Result<Answer> {
-        let stage = self.common.stage.clone();
-        let patience = Patience::of(&self.common);
+        let context = self.common.context.clone();
+        let patience = CallLimit::of(&self.common);
         match (call, &mut self.live) {
-            (Call::Print(text), _) => stage.user.say(text),
+            (Call::Print(text), _) => context.user.say(text),
             (Call::Anywhere(call), _) => self.anywhere(call, place).await?,
-            (Call::ExpectViolation(name), _) if hook == "verify" => stage.log.expect_violation(name),
+            (Call::ExpectViolation(name), _) if hook == "verify" => context.log.expect_violation(name),
             (Call::Send(session, command), Some(live)) => return live.send(session, command, place, &patience).await,
             (Call::Lab(call), Some(live)) => return live.answer(call, place, &patience).await,
-            (Call::Send(None, command @ Command::Operate(_)), None) => {
-                let lane = Lane::open(&self.backstage, OUTSIDE.to_owned(), None).await?;
+            (Call::Send(None, command @ SessionCall::Operate(_)), None) => {
+                let lane = SessionHandle::open(&self.direct, OUTSIDE.to_owned(), None).await?;
                 let what = command.describe();
-                let reply = lane.send(command.admitted(&stage).await?, None);
+                let reply = lane.send(command.admitted(&context).await?, None);
                 return patience.wait(&what, reply).await.map(Answer::from);
             }
             (other, _) => return Err(misplaced(&other, hook)),
@@ -150,22 +155,22 @@ impl Director {
         let timeline: Option<Rc<Timeline>> = self.live.as_ref().map(|live| live.timeline.clone());
         let is_outermost = self.common.waits.is_empty();
         let begin = |what| timeline.as_ref().filter(|_| is_outermost).map(|timeline| timeline.begin("", what, place));
-        let mut flight = None;
+        let mut step = None;
         match &call {
-            Anywhere::Sleep(time) => flight = begin(format!("sleep {}", span(*time))),
+            Anywhere::Sleep(time) => step = begin(format!("sleep {}", span(*time))),
             Anywhere::Until(name, _) if is_outermost => self.polling = begin(format!("until {name}")),
-            Anywhere::UntilEnded if self.common.waits.len() == 1 => flight = self.polling.take(),
+            Anywhere::UntilEnded if self.common.waits.len() == 1 => step = self.polling.take(),
             _ => {}
         }
         self.common.answer(call, place).await?;
-        flight.into_iter().for_each(|flight| flight.land(None));
+        step.into_iter().for_each(|step| step.finish(None));
         Ok(())
     }
 
     fn uncaught(&self, hook: &str, failure: &Failure, place: Option<Place>) -> Result<()> {
         let message = format!("`{hook}` met {failure}");
         Err(match hook {
-            _ if failure.is_unauthorized() && !self.common.stage.deployment.is_own() => {
+            _ if failure.is_unauthorized() && !self.common.context.deployment.is_own() => {
                 Problem::inconclusive(message).help("lab needs a user who may read and write databases named lab_…")
             }
             "script" | "meanwhile" => {
@@ -188,20 +193,20 @@ fn history(ledger: &mut Ledger, outcome: Outcome, mut offset: u64) -> Result<Ans
 }
 
 /// How long one call may be waited for: `--timeout`, or what is left of an `until` around it.
-pub struct Patience {
+pub struct CallLimit {
     limit: Duration,
     /// The problem of that `until`, if it is the first to run out.
     expired: Option<Problem>,
     pub is_polling: bool,
 }
 
-impl Patience {
+impl CallLimit {
     fn of(common: &Common) -> Self {
         // The last poll of an `until` begins as its time runs out, and deserves an answer too.
         let left = |wait: &&super::common::Wait| wait.left() + Duration::from_secs(1);
-        let wait = common.first_to_expire().filter(|wait| left(wait) < common.stage.timeout);
+        let wait = common.first_to_expire().filter(|wait| left(wait) < common.context.timeout);
         Self {
-            limit: wait.as_ref().map_or(common.stage.timeout, left),
+            limit: wait.as_ref().map_or(common.context.timeout, left),
             expired: wait.map(|wait| wait.expired()),
             is_polling: !common.waits.is_empty(),
         }

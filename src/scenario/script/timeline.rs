@@ -27,7 +27,7 @@ struct Begun {
 }
 
 /// A step that has begun.
-pub struct Flight {
+pub struct OpenStep {
     timeline: Rc<Timeline>,
     number: u64,
 }
@@ -38,11 +38,11 @@ impl Timeline {
         Self { log, under_way, count, errors, is_closed }
     }
 
-    pub fn begin(self: &Rc<Self>, lane: &str, what: String, place: Option<&Place>) -> Flight {
+    pub fn begin(self: &Rc<Self>, lane: &str, what: String, place: Option<&Place>) -> OpenStep {
         let number = self.count.replace(self.count.get() + 1);
         let begun = Begun { lane: lane.to_owned(), what, start: Instant::now(), place: place.cloned() };
         self.under_way.borrow_mut().insert(number, begun);
-        Flight { timeline: self.clone(), number }
+        OpenStep { timeline: self.clone(), number }
     }
 
     pub fn record(
@@ -77,12 +77,12 @@ impl Timeline {
 /// A failure, and the method that met it.
 pub type Blame<'a> = (&'static str, &'a Failure);
 
-impl Flight {
+impl OpenStep {
     pub fn append(&self, text: &str) {
         self.timeline.under_way.borrow_mut().entry(self.number).and_modify(|begun| begun.what += text);
     }
 
-    pub fn land(self, failure: Option<Blame>) {
+    pub fn finish(self, failure: Option<Blame>) {
         let begun = self.timeline.under_way.borrow_mut().remove(&self.number);
         if let Some(Begun { lane, what, start, place }) = begun {
             self.timeline.record(&lane, what, start..Instant::now(), place.as_ref(), failure);

@@ -1,6 +1,6 @@
 //! Gets a deployment that earlier commands have left nothing on.
 
-use crate::cluster::{self, Deployment, Home, Wish};
+use crate::cluster::{self, ClusterSpec, Deployment, Home};
 use crate::fault::replay;
 use crate::notice::User;
 use crate::problem::Result;
@@ -10,8 +10,8 @@ pub async fn sweep(home: &Home, user: &User) -> Result<()> {
     cluster::sweep(home, user, async |deployment| recover(deployment, home, user).await).await
 }
 
-pub async fn acquire(wish: &Wish, home: &Home, user: &User) -> Result<Deployment> {
-    let deployment = cluster::acquire(wish, home, user).await?;
+pub async fn acquire(spec: &ClusterSpec, home: &Home, user: &User) -> Result<Deployment> {
+    let deployment = cluster::acquire(spec, home, user).await?;
     // The command that this one waited for may have been killed in the meantime.
     match recover(&deployment, home, user).await {
         Ok(()) => Ok(deployment),

@@ -30,7 +30,7 @@ pub struct Version(String);
 
 /// What is `None` was not asked for, so a running cluster fits whatever it has.
 #[derive(Clone, Default)]
-pub struct Wish {
+pub struct ClusterSpec {
     pub backend: Backend,
     pub version: Option<Version>,
     pub image: Option<String>,
@@ -41,7 +41,7 @@ pub struct Wish {
     pub allow_faults: bool,
 }
 
-impl Wish {
+impl ClusterSpec {
     pub const LEAST_CACHE: ByteSize = ByteSize::mib(256);
 
     pub fn version(&self) -> Version {

@@ -11,24 +11,24 @@ use crate::mongo::{Failure, FailureKind};
 use crate::problem::{Problem, Result};
 use crate::results::TrialLog;
 
-pub struct Scene {
+pub struct FaultContext {
     pub deployment: Rc<Deployment>,
     pub log: Rc<TrialLog>,
     pub sampler: Rc<Sampler>,
     pub journal: Rc<Journal>,
     /// The `appName` of the trial's connections.
     pub app_name: String,
-    pub(super) standing: RefCell<Vec<Rc<dyn Fault>>>,
+    pub(super) active: RefCell<Vec<Rc<dyn Fault>>>,
     /// The settings in force, which a member forgets when it is killed.
-    pub(super) orders: RefCell<Vec<Document>>,
+    pub(super) settings: RefCell<Vec<Document>>,
     /// Commands that wait for a paused member to come back.
     deferred: RefCell<Vec<(usize, Document)>>,
 }
 
-impl Scene {
+impl FaultContext {
     pub fn new(journal: Rc<Journal>, log: Rc<TrialLog>, sampler: Rc<Sampler>, app_name: String) -> Self {
-        let (standing, orders, deferred) = Default::default();
-        Self { deployment: journal.deployment.clone(), log, sampler, journal, app_name, standing, orders, deferred }
+        let (active, settings, deferred) = Default::default();
+        Self { deployment: journal.deployment.clone(), log, sampler, journal, app_name, active, settings, deferred }
     }
 
     pub(super) fn all_members(&self) -> std::ops::Range<usize> {
@@ -47,19 +47,19 @@ impl Scene {
     }
 
     pub(super) fn withdraw(&self, order: &Document) {
-        let mut orders = self.orders.borrow_mut();
-        if let Some(index) = orders.iter().rposition(|each| each == order) {
-            orders.remove(index);
+        let mut settings = self.settings.borrow_mut();
+        if let Some(index) = settings.iter().rposition(|each| each == order) {
+            settings.remove(index);
         }
     }
 
     /// Collects what is about to become unreachable, and marks the members as down.
     pub(super) async fn take_down(&self, members: &[usize], down: Down) -> Result<()> {
         self.journal.note(Undo::Revive)?;
-        let standing = self.standing.borrow().clone();
+        let active = self.active.borrow().clone();
         for &member in members {
-            for fault in &standing {
-                fault.take_leave(self, member).await;
+            for fault in &active {
+                fault.before_member_goes_down(self, member).await;
             }
         }
         // Last, to leave the least time in which the counters can still move.
@@ -69,9 +69,9 @@ impl Scene {
     }
 
     /// Tells a member that is back what it missed.
-    pub(super) async fn welcome_back(&self, member: usize) -> Result<()> {
+    pub(super) async fn restore_member(&self, member: usize) -> Result<()> {
         let missed = match self.deployment.nodes[member].down.take() {
-            Some(Down::Killed) => self.orders.borrow().clone(),
+            Some(Down::Killed) => self.settings.borrow().clone(),
             _ => {
                 self.deferred.borrow_mut().extract_if(.., |(to, _)| *to == member).map(|(_, command)| command).collect()
             }

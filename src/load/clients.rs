@@ -16,7 +16,7 @@ use super::client::Client;
 use super::meter::Meter;
 use super::queue::Queues;
 use super::{Ledger, Plan, Workload};
-use crate::mongo::{Failure, Tally};
+use crate::mongo::{Failure, TransactionCounts};
 use crate::problem::{Context, Problem, Result};
 use crate::results::TrialLog;
 
@@ -35,7 +35,7 @@ impl Shared {
     }
 }
 
-pub struct Crowd<W> {
+pub struct Clients<W> {
     shared: Rc<Shared>,
     accounts: Vec<Rc<Account>>,
     sessions: Vec<Bson>,
@@ -45,14 +45,14 @@ pub struct Crowd<W> {
 /// What a load came to.
 pub struct Measured {
     pub meter: Meter,
-    pub tally: Tally,
+    pub counts: TransactionCounts,
     /// Each client's session id.
     pub sessions: Vec<Bson>,
 }
 
-impl<W: Workload + 'static> Crowd<W> {
+impl<W: Workload + 'static> Clients<W> {
     /// `driver` must be new, with a pool for all the clients: the audit relies on sessions that nobody has used.
-    pub async fn gather(
+    pub async fn connect(
         plan: Plan,
         driver: &mongodb::Client,
         database: &str,
@@ -144,13 +144,13 @@ impl<W: Workload + 'static> Crowd<W> {
     }
 
     /// Stops the clients, and closes the accounts of the requests that are still under way.
-    pub fn disperse(self) -> Result<Measured> {
+    pub fn stop(self) -> Result<Measured> {
         self.shared.is_stopped.set(true);
         self.accounts.iter().try_for_each(|account| account.end_request(Closing::Abandoned))?;
         self.save_latencies(self.shared.log.began().elapsed());
         // Clients that are still waiting for a reply get a meter that nobody reads.
         let meter = self.shared.meter.replace(Meter::new(Ledger::create(self.shared.log.writer.folder())?));
-        let tally = self.accounts.iter().map(|account| account.watch.tally()).sum();
-        Ok(Measured { meter, tally, sessions: self.sessions })
+        let counts = self.accounts.iter().map(|account| account.watch.counts()).sum();
+        Ok(Measured { meter, counts, sessions: self.sessions })
     }
 }
