@@ -16,8 +16,10 @@ mod report;
 mod results;
 mod run;
 mod scenario;
+mod script;
 mod seed;
 mod text;
+mod trial;
 mod wait;
 
 #[tokio::main(flavor = "current_thread")]

@@ -19,9 +19,10 @@ use crate::cluster::Deployment;
 use crate::mongo::oplog::Effects;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
-use crate::results::{AppOutcome, AppTrial, RunKind, TrialLog, Variant};
+use crate::results::{AppOutcome, AppTrial, RunKind, Variant};
 use crate::run::{Ended, Recording};
 use crate::text::{counted, redacted, span};
+use crate::trial::TrialLog;
 
 pub struct AppOptions {
     /// The program and its arguments.

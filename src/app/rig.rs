@@ -16,7 +16,8 @@ use crate::mongo;
 use crate::mongo::oplog::{Effects, Oplog};
 use crate::problem::{Context, Problem, Result};
 use crate::proxy::Proxy;
-use crate::results::{RunWriter, TrialLog};
+use crate::results::RunWriter;
+use crate::trial::TrialLog;
 
 const DEFAULT_DATABASE: &str = "app";
 /// An orphaned transaction holds its documents for up to one and a half lifetimes.

@@ -10,7 +10,8 @@ use bson::{Document, RawDocument};
 use super::points::{Site, Sites, Target};
 use crate::mongo::Failure;
 use crate::proxy::{Command, Handling, Tap};
-use crate::results::{AppFault, FAULT_LANE, Step, StepOutcome, TrialLog};
+use crate::results::{AppFault, FAULT_LANE, Step, StepOutcome};
+use crate::trial::TrialLog;
 
 /// The commands that are saved from before the fault, and from the fault on.
 const BEFORE: usize = 20;

@@ -8,7 +8,8 @@ use tokio::sync::Mutex;
 
 use super::{Deployment, Node, QUICK};
 use crate::mongo::status::{self, Status};
-use crate::results::{Figure, Sample, TrialLog};
+use crate::results::{Figure, Sample};
+use crate::trial::TrialLog;
 
 const TOTALS: [(&str, Figure); 4] = [
     (status::STARTED, Figure::ServerStarted),

@@ -9,7 +9,7 @@ use super::{Fault, Journal, Undo};
 use crate::cluster::{Deployment, Down, Sampler};
 use crate::mongo::{Failure, FailureKind};
 use crate::problem::{Problem, Result};
-use crate::results::TrialLog;
+use crate::trial::TrialLog;
 
 pub struct FaultContext {
     pub deployment: Rc<Deployment>,

@@ -18,7 +18,7 @@ use super::queue::Queues;
 use super::{Ledger, Plan, Workload};
 use crate::mongo::{Failure, TransactionCounts};
 use crate::problem::{Context, Problem, Result};
-use crate::results::TrialLog;
+use crate::trial::TrialLog;
 
 pub struct Shared {
     pub plan: Plan,

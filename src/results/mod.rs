@@ -1,7 +1,6 @@
 //! Plain records, and writing and reading a saved run.
 
 mod cell;
-mod checks;
 mod find;
 mod latency;
 mod meta;
@@ -10,7 +9,6 @@ mod records;
 mod saved;
 mod sheet;
 mod summary;
-mod trial_log;
 mod writer;
 
 pub use cell::guarded;
@@ -21,7 +19,6 @@ pub use records::*;
 pub use saved::SavedRun;
 pub use sheet::read_summary;
 pub use summary::{Figure, PARAM_PREFIX, Summary, Variant};
-pub use trial_log::{TrialLog, Warning};
 pub use writer::RunWriter;
 
 /// Milliseconds, to the microsecond.

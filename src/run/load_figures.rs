@@ -5,9 +5,10 @@ use crate::load::{self, Measured, Plan};
 use crate::mongo::oplog::Oplog;
 use crate::mongo::{self, TransactionCounts};
 use crate::problem::{Kind, Problem, Result};
-use crate::results::{Figure, Outcome, REJECT_OPERATION, Summary, TrialLog, percentile_ms};
+use crate::results::{Figure, Outcome, REJECT_OPERATION, Summary, percentile_ms};
 use crate::scenario::TrialContext;
 use crate::text::{counted, listed, thousands};
+use crate::trial::TrialLog;
 
 const COUNT_CHECK: &str = "attempts match the server's count";
 const AUDIT_CHECK: &str = "exactly once";

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use crate::cluster::Deployment;
 use crate::mongo::DRIVER_VERSION;
 use crate::problem::{Kind, Problem, Result};
-use crate::results::{Meta, Reason, RunKind, RunWriter, Summary, TrialLog, Variant, Verdict, Versions, Warning};
+use crate::results::{Meta, Reason, RunKind, RunWriter, Summary, Variant, Verdict, Versions};
 use crate::text::{counted, redacted};
+use crate::trial::{TrialLog, Warning};
 
 pub struct Recording {
     pub writer: Rc<RunWriter>,

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::fmt::{self, Display};
 
 use crate::problem::{Problem, Result};
-use crate::results::{Figure, Summary, TrialLog};
+use crate::results::{Figure, Summary};
+use crate::trial::TrialLog;
 
 /// Each with the orderings that satisfy it. The longer ones come first, since `<=` starts with `<`.
 const OPERATORS: [(&str, &[Ordering]); 7] = {

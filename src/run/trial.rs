@@ -19,9 +19,10 @@ use crate::mongo::oplog::Oplog;
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::Proxy;
-use crate::results::{Figure, Outcome, Summary, TrialLog, millis};
+use crate::results::{Figure, Outcome, Summary, millis};
 use crate::scenario::{HookRunner, Scenario, ScriptResources, TrialContext, Worker};
 use crate::seed::{Purpose, Seed};
+use crate::trial::TrialLog;
 
 /// The driver's own default for finding a server, which covers an election.
 const LONGEST_SELECTION: Duration = Duration::from_secs(30);

@@ -5,13 +5,13 @@ use std::time::Duration;
 use bson::{Bson, Document};
 use mongodb::options::TransactionOptions;
 
-use super::judgement::Judgement;
 use crate::fault::{FAIL_COMMAND_DATA, Nodes, When};
 use crate::mongo::value::{Style, render};
 use crate::mongo::{Args, Failure, Fields, Operation, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Problem, Result};
 use crate::results::Outcome;
 use crate::text::shortened;
+use crate::trial::Judgement;
 
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 pub const LONGEST_VALUE: usize = 2000;

@@ -1,27 +1,22 @@
 //! Finds and loads scenario files, and binds the JavaScript API. The only place that knows JavaScript.
 
-mod call;
+pub mod call;
 pub mod catalog;
-mod common;
+mod client;
 mod description;
-mod engine;
-mod judgement;
+pub mod engine;
 mod rehearsal;
 pub mod scaffold;
-mod script;
-mod sources;
-mod stage;
-mod worker;
+pub mod sources;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use bson::{Bson, Document};
 
+pub use crate::script::{HookRunner, ScriptResources, TrialContext};
+pub use client::Worker;
 pub use description::{Description, LoadDefaults, Param};
-pub use script::{HookRunner, ScriptResources};
-pub use stage::TrialContext;
-pub use worker::Worker;
 
 use self::engine::{Engine, Part};
 use self::sources::Sources;
@@ -31,7 +26,7 @@ use crate::seed::{Purpose, Seed};
 pub struct Scenario {
     pub name: String,
     pub description: Description,
-    sources: Rc<Sources>,
+    pub sources: Rc<Sources>,
 }
 
 impl Scenario {
@@ -77,7 +72,7 @@ impl Scenario {
             .map_err(|problem| self.blame("load", problem))
     }
 
-    fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {
+    pub fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {
         let mut engine = start(&self.sources, part, seed)?;
         engine.set_params(params).map(|()| engine)
     }

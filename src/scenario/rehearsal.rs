@@ -8,11 +8,11 @@ use std::time::Duration;
 use bson::{Bson, Document, bson, doc};
 
 use super::call::{Anywhere, Call, FaultSpec, Lab, SessionCall};
-use super::common::misplaced;
 use super::engine::{Answer, Engine, LONGEST_COMPUTATION, Part, Step};
-use super::{Scenario, worker};
+use super::{Scenario, client};
 use crate::mongo::{Action, Operation};
 use crate::problem::{Problem, Result};
+use crate::script::waits::misplaced;
 use crate::seed::{Purpose, Seed};
 
 const MOST_CALLS: usize = 1000;
@@ -29,7 +29,7 @@ impl Scenario {
                 client.engine.reseed(seed.generator(Purpose::Request, &[1, 1]));
                 let request = client.engine.compute("request", None)?;
                 if self.description.has("keys") {
-                    worker::keys(&mut client.engine, &self.sources, &request)?;
+                    client::keys(&mut client.engine, &self.sources, &request)?;
                 }
                 thoroughly.then(|| client.play("transaction", Some(request))).transpose()?;
             }
@@ -104,7 +104,7 @@ impl Rehearsal<'_> {
             Call::ExpectViolation(_) if hook == "verify" => (Bson::Undefined, true),
             Call::History(..) if hook == "verify" => (bson!({ "requests": [], "next": null }), false),
             Call::Lab(Lab::Fault(FaultSpec::LoseReplies(..))) if !self.scenario.description.uses_proxy => {
-                return Err(Problem { is_unknown_name: true, ..super::script::needs_proxy() });
+                return Err(Problem { is_unknown_name: true, ..crate::script::needs_proxy() });
             }
             Call::Lab(call) if has_lab => match call {
                 Lab::Session(_) | Lab::Fault(_) | Lab::Background(..) => (0.into(), true),

@@ -158,7 +158,7 @@ impl Sources {
         }
     }
 
-    pub(super) fn take_printed(&self) -> Vec<String> {
+    pub fn take_printed(&self) -> Vec<String> {
         self.printed.take()
     }
 }

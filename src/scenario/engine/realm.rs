@@ -40,7 +40,7 @@ struct Kept {
 pub fn live(state: Rc<State>, yielder: &Yielder<Input, Step>) {
     let (kept, functions, is_in_hook, is_too_slow) = Default::default();
     let realm = Rc::new(Realm { state, yielder, kept, functions, is_in_hook, is_too_slow });
-    // Injected here, because QuickJS takes the stack that it is made on for its own.
+    // Made here, because QuickJS takes the stack that it is made on for its own.
     let made = Runtime::new().and_then(|runtime| Ok((Context::full(&runtime)?, runtime)));
     let (context, runtime) = match made.or_trouble("cannot start a JavaScript engine") {
         Ok(made) => made,

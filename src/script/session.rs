@@ -10,11 +10,11 @@ use mongodb::options::TransactionOptions;
 use mongodb::{ClientSession, Database};
 use tokio::sync::{mpsc, oneshot};
 
+use super::TrialContext;
 use super::timeline::{OpenStep, Timeline};
 use crate::mongo::{Failure, Output, Watch};
 use crate::problem::{Context, Place, Result};
 use crate::results::{HELPER_STEP, START_STEP};
-use crate::scenario::TrialContext;
 use crate::scenario::call::SessionCall;
 
 const COMMIT: &str = "commitTransaction";

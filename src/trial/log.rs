@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::checks::Checks;
-use super::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
 use crate::problem::{Place, Result};
+use crate::results::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
 
 pub struct TrialLog {
     pub trial: u32,

@@ -7,7 +7,7 @@ use bson::{Document, doc};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 
-use super::lane::Reply;
+use super::session::Reply;
 use crate::cluster::{Deployment, QUICK};
 use crate::mongo;
 use crate::problem::{Place, Problem, Result};

@@ -2,10 +2,10 @@
 
 use bson::Bson;
 
-use super::call::LONGEST_VALUE;
 use crate::mongo::value::{Style, equal, render};
 use crate::mongo::{Args, Failure, Fields, TRANSIENT, UNKNOWN_COMMIT};
 use crate::problem::{Problem, Result};
+use crate::scenario::call::LONGEST_VALUE;
 
 pub struct Judgement {
     pub held: bool,

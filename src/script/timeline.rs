@@ -9,7 +9,8 @@ use std::time::Instant;
 use crate::load::Errors;
 use crate::mongo::Failure;
 use crate::problem::Place;
-use crate::results::{Step, StepOutcome, TrialLog};
+use crate::results::{Step, StepOutcome};
+use crate::trial::TrialLog;
 
 pub struct Timeline {
     log: Rc<TrialLog>,

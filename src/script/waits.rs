@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::TrialContext;
-use super::call::{Anywhere, Call};
 use crate::problem::{Place, Problem, Result};
+use crate::scenario::call::{Anywhere, Call};
 use crate::text::span;
 
 const POLL: Duration = Duration::from_millis(50);

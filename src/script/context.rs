@@ -10,8 +10,8 @@ use crate::fault::{Journal, Undo};
 use crate::mongo::{self, Operation};
 use crate::notice::User;
 use crate::problem::{Context, Result};
-use crate::results::TrialLog;
 use crate::seed::Seed;
+use crate::trial::TrialLog;
 
 pub struct TrialContext {
     pub deployment: Rc<Deployment>,
@@ -29,7 +29,7 @@ pub struct TrialContext {
 
 impl TrialContext {
     /// Refuses an operation that reaches too far, and notes how to take back what it will leave behind.
-    pub(super) async fn admit(&self, operation: &Operation) -> Result<()> {
+    pub async fn admit(&self, operation: &Operation) -> Result<()> {
         let Some(what) = operation.reaches_beyond() else { return Ok(()) };
         self.deployment.require_faults(&what)?;
         self.journal.record_undo(operation).await?;

@@ -6,13 +6,13 @@ use bson::{Bson, Document};
 use bytesize::ByteSize;
 
 use super::call::{Anywhere, Call, SessionCall};
-use super::common::{Common, misplaced};
 use super::engine::{Answer, Engine, MOST_MEMORY, Part, Step};
 use super::sources::Sources;
 use super::{Param, Scenario, TrialContext};
 use crate::load::{Attempt, Ending, Workload};
 use crate::mongo::value::number;
 use crate::problem::{Problem, Result};
+use crate::script::waits::{Common, misplaced};
 use crate::seed::Generator;
 
 const MOST_CALLS: u32 = 10_000;

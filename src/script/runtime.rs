@@ -5,10 +5,11 @@ use std::rc::Rc;
 use bson::Bson;
 use mongodb::Database;
 
+use super::TrialContext;
 use super::background::Background;
 use super::harm::Harms;
-use super::lane::{SessionHandle, Turn};
 use super::server_log::ServerLog;
+use super::session::{SessionHandle, Turn};
 use super::timeline::Timeline;
 use super::{CallLimit, OUTSIDE};
 use crate::fault::{Faults, ReplyLosses};
@@ -16,7 +17,6 @@ use crate::mongo::TransactionCounts;
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Place, Problem, Result};
 use crate::results::{FAULT_LANE, HELPER_STEP};
-use crate::scenario::TrialContext;
 use crate::scenario::call::{Lab, SessionCall};
 use crate::scenario::engine::Answer;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Check, Status};
 use crate::problem::{Problem, Result};
+use crate::results::{Check, Status};
 
 const MOST_NAMES: usize = 10_000;
 

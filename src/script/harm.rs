@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::lab::ScriptResources;
+use super::runtime::ScriptResources;
 use crate::fault::{FailCommand, Fault, Kill, LoseReplies, Nodes, Pause, SetParameter, StepDown};
 use crate::problem::{Place, Problem, Result};
 use crate::scenario::call::FaultSpec;

@@ -1,11 +1,13 @@
 //! Runs the functions of a scenario that run once in a trial: `setup`, `script`, `meanwhile` and `verify`.
 
 mod background;
+mod context;
 mod harm;
-mod lab;
-mod lane;
+mod runtime;
 mod server_log;
+mod session;
 mod timeline;
+pub mod waits;
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,20 +17,22 @@ use mongodb::Database;
 use mongodb::options::{DatabaseOptions, WriteConcern};
 
 pub use harm::needs_proxy;
-pub use lab::ScriptResources;
+pub use runtime::ScriptResources;
 
-use self::lab::ScriptRuntime;
-use self::lane::SessionHandle;
+use self::runtime::ScriptRuntime;
+use self::session::SessionHandle;
 use self::timeline::{OpenStep, Timeline};
-use super::call::{Anywhere, Call, SessionCall};
-use super::common::{Common, misplaced};
-use super::engine::{Answer, Engine, Part, Step};
-use super::{Scenario, TrialContext};
+use self::waits::{Common, misplaced};
 use crate::load::Ledger;
 use crate::mongo::{Failure, FailureKind, TransactionCounts};
 use crate::problem::{Place, Problem, Result};
-use crate::results::{Outcome, TrialLog};
+use crate::results::Outcome;
+use crate::scenario::Scenario;
+use crate::scenario::call::{Anywhere, Call, SessionCall};
+use crate::scenario::engine::{Answer, Engine, Part, Step};
 use crate::text::span;
+use crate::trial::TrialLog;
+pub use context::TrialContext;
 
 const MOST_SCRIPT_CALLS: u64 = 100_000;
 /// A function may run for this many times `--timeout`, and for a minute in any case.
@@ -203,7 +207,7 @@ pub struct CallLimit {
 impl CallLimit {
     fn of(common: &Common) -> Self {
         // The last poll of an `until` begins as its time runs out, and deserves an answer too.
-        let left = |wait: &&super::common::Wait| wait.left() + Duration::from_secs(1);
+        let left = |wait: &&self::waits::Wait| wait.left() + Duration::from_secs(1);
         let wait = common.first_to_expire().filter(|wait| left(wait) < common.context.timeout);
         Self {
             limit: wait.as_ref().map_or(common.context.timeout, left),
