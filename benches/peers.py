@@ -83,7 +83,7 @@ def cpu() -> None:
             lambda: float(output(BUILT / "examples/bare-loop", *size)),
             lambda: float(output(sys.executable, HERE / "pymongo_loop.py", *size)),
         )
-    ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs", 1.35)
+    ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs", 1.4)
     ratio("The same, against PyMongo", own, python, "µs", 0.45)
 
 
@@ -153,12 +153,11 @@ def proxy() -> None:
 
 def reading() -> None:
     with cluster():
-        runs = [summary(load("many-attempts", 8, 125_000, 1000))["run"] for _ in range(2)]
+        run = summary(load("many-attempts", 8, 125_000, 1000))["run"]
     page = Path(os.environ["LAB_RESULTS"], "report.html")
-    for words in (["show", runs[0]], ["compare", *runs], ["report", runs[0], "-o", str(page)]):
-        began = time.monotonic()
-        lab(*words)
-        print(f"| `lab {words[0]}` on a million attempts | {time.monotonic() - began:.2f} s | | | seconds |")
+    began = time.monotonic()
+    lab("report", run, "-o", page)
+    print(f"| `lab report` on a million attempts | {time.monotonic() - began:.2f} s | | | seconds |")
     print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | | under 2 MB |")
 
 

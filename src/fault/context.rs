@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bson::Document;
 
-use super::{Fault, Journal, Undo};
+use super::{Fault, Journal, ReplyLosses, Undo};
 use crate::cluster::{Deployment, Down, Sampler};
 use crate::mongo::{Failure, FailureKind};
 use crate::problem::{Problem, Result};
@@ -18,6 +18,8 @@ pub struct FaultContext {
     pub journal: Rc<Journal>,
     /// The `appName` of the trial's connections.
     pub app_name: String,
+    /// Present if the trial's connections go through the proxy.
+    pub reply_losses: Option<Rc<ReplyLosses>>,
     pub(super) active: RefCell<Vec<Rc<dyn Fault>>>,
     /// The settings in force, which a member forgets when it is killed.
     pub(super) settings: RefCell<Vec<Document>>,
@@ -26,9 +28,25 @@ pub struct FaultContext {
 }
 
 impl FaultContext {
-    pub fn new(journal: Rc<Journal>, log: Rc<TrialLog>, sampler: Rc<Sampler>, app_name: String) -> Self {
+    pub fn new(
+        journal: Rc<Journal>,
+        log: Rc<TrialLog>,
+        sampler: Rc<Sampler>,
+        app_name: String,
+        reply_losses: Option<Rc<ReplyLosses>>,
+    ) -> Self {
         let (active, settings, deferred) = Default::default();
-        Self { deployment: journal.deployment.clone(), log, sampler, journal, app_name, active, settings, deferred }
+        Self {
+            deployment: journal.deployment.clone(),
+            log,
+            sampler,
+            journal,
+            app_name,
+            reply_losses,
+            active,
+            settings,
+            deferred,
+        }
     }
 
     pub(super) fn all_members(&self) -> std::ops::Range<usize> {

@@ -1,18 +1,22 @@
 //! The server's `failCommand` fail point, for the trial's connections only.
 
+use std::rc::Rc;
+
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use async_trait::async_trait;
 use bson::{Document, doc};
 
-use super::{Fault, FaultContext, When};
+use super::FaultSpec;
+use super::{Fault, FaultContext, Faults, When};
 use crate::cluster::Down;
+use crate::mongo::Args;
 use crate::mongo::value::{Style, integer, render_document};
 use crate::problem::{Problem, Result};
 
 #[rustfmt::skip]
-pub const FAIL_COMMAND_DATA: &[&str] = &[
+const DATA: &[&str] = &[
     "failCommands", "errorCode", "errorLabels", "errorExtraInfo", "closeConnection", "writeConcernError",
     "blockConnection", "blockTimeMS", "namespace", "threadName", "failInternalCommands", "failLocalClients",
 ];
@@ -31,11 +35,37 @@ fn off() -> Document {
     doc! { "configureFailPoint": "failCommand", "mode": "off" }
 }
 
-impl FailCommand {
-    pub fn new(data: Document, when: When) -> Self {
-        Self { data, when, counts: RefCell::default(), fired: Cell::new(0) }
+pub fn parse(args: &mut Args) -> Result<FaultSpec> {
+    let data = args.fields("data", DATA)?.rest();
+    if !data.get_array("failCommands").is_ok_and(|commands| !commands.is_empty()) {
+        return Err(Problem::mistake("failCommand: `data` needs failCommands, an array of command names"));
     }
+    let fault =
+        Rc::new(FailCommand { data, when: When::parse(args)?, counts: RefCell::default(), fired: Cell::new(0) });
+    Ok(FaultSpec::new(async |faults, place| {
+        faults.context.deployment.require_faults("failCommand")?;
+        if faults.fail_command.borrow().is_some() {
+            return Err(
+                Problem::mistake("the server has room for one failCommand at a time").help("undo the first one")
+            );
+        }
+        let number = faults.inject(fault.clone(), place).await?;
+        faults.fail_command.replace(Some((fault, number)));
+        Ok(number)
+    }))
+}
 
+/// Each member counts `times` for itself, so a spent one would fire again on a new primary.
+pub async fn retire_if_spent(faults: &Rc<Faults>) -> Result<()> {
+    let Some((last, number)) = faults.fail_command.take() else { return Ok(()) };
+    if last.is_active(&faults.context) && !last.is_spent(&faults.context).await {
+        faults.fail_command.replace(Some((last, number)));
+        return Ok(());
+    }
+    faults.undo(number).await
+}
+
+impl FailCommand {
     fn order(&self, context: &FaultContext) -> Document {
         let mode = match self.when {
             When::Times(times) => doc! { "times": times.min(i32::MAX as u64) as i32 },
@@ -64,14 +94,14 @@ impl FailCommand {
     }
 
     /// Whether it will fire no more, so that the next may take the server's one `failCommand`.
-    pub async fn is_spent(&self, context: &FaultContext) -> bool {
+    async fn is_spent(&self, context: &FaultContext) -> bool {
         for member in context.all_members() {
             self.count(context, member).await;
         }
         matches!(self.when, When::Times(times) if self.fired.get() >= times)
     }
 
-    pub fn is_active(&self, context: &FaultContext) -> bool {
+    fn is_active(&self, context: &FaultContext) -> bool {
         context.settings.borrow().contains(&self.order(context))
     }
 }

@@ -51,8 +51,8 @@ impl Journal {
 
     /// Notes the undo of a raw command that changes a server's settings behind the faults' backs.
     pub async fn record_undo(&self, operation: &Operation) -> Result<()> {
-        let mongo::Action::Command(command) = &operation.action else { return Ok(()) };
-        if !matches!(operation.command_name(), Some("configureFailPoint" | "setParameter")) {
+        let Some(command) = operation.command() else { return Ok(()) };
+        if !matches!(command.keys().next().map(String::as_str), Some("configureFailPoint" | "setParameter")) {
             return Ok(());
         }
         for (member, node) in self.deployment.nodes.iter().enumerate().filter(|(_, node)| node.down.get().is_none()) {

@@ -1,21 +1,34 @@
 //! Kills members, and starts them again on their data.
 
+use std::rc::Rc;
+
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
+use super::FaultSpec;
 use super::{Fault, FaultContext, Nodes};
 use crate::cluster::{Down, State};
+use crate::mongo::Args;
 use crate::problem::Result;
 
-pub struct Kill {
-    pub nodes: Nodes,
-    pub members: Vec<usize>,
+struct Kill {
+    nodes: Nodes,
+    members: Vec<usize>,
+}
+
+pub fn parse(args: &mut Args) -> Result<FaultSpec> {
+    let nodes: Nodes = args.word("role")?;
+    Ok(FaultSpec::new(async move |faults, place| {
+        let deployment = &faults.context.deployment;
+        deployment.members("kill")?;
+        faults.inject(Rc::new(Kill { nodes, members: nodes.resolve(deployment).await? }), place).await
+    }))
 }
 
 #[async_trait(?Send)]
 impl Fault for Kill {
     fn describe(&self) -> String {
-        format!("kill {}", self.nodes.name())
+        format!("kill {}", self.nodes)
     }
 
     async fn prepare(&self, context: &FaultContext) -> Result<()> {

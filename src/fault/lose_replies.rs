@@ -8,8 +8,10 @@ use async_trait::async_trait;
 use bson::RawDocument;
 use rand::RngExt;
 
+use super::FaultSpec;
 use super::{Fault, FaultContext, When};
-use crate::problem::Result;
+use crate::mongo::Args;
+use crate::problem::{Problem, Result};
 use crate::proxy::{Command, Handling, Tap};
 use crate::seed::Generator;
 
@@ -27,7 +29,7 @@ struct Rule {
     lost: Cell<u64>,
 }
 
-pub struct LoseReplies {
+struct LoseReplies {
     wire: Rc<ReplyLosses>,
     rule: Rc<Rule>,
 }
@@ -62,10 +64,19 @@ impl Tap for ReplyLosses {
     }
 }
 
-impl LoseReplies {
-    pub fn new(wire: Rc<ReplyLosses>, command: String, when: When) -> Self {
-        Self { wire, rule: Rc::new(Rule { command, when, chosen: Cell::new(0), lost: Cell::new(0) }) }
-    }
+pub fn needs_proxy() -> Problem {
+    Problem::mistake("loseReplies needs the wire proxy").help("add `export const proxy = true;` to the scenario")
+}
+
+pub fn parse(args: &mut Args) -> Result<FaultSpec> {
+    let (command, when) = (args.required("command")?, When::parse(args)?);
+    let rule = Rc::new(Rule { command, when, chosen: Cell::new(0), lost: Cell::new(0) });
+    let mut spec = FaultSpec::new(async |faults, place| {
+        let wire = faults.context.reply_losses.clone().ok_or_else(needs_proxy)?;
+        faults.inject(Rc::new(LoseReplies { wire, rule }), place).await
+    });
+    spec.needs_proxy = true;
+    Ok(spec)
 }
 
 #[async_trait(?Send)]

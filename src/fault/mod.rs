@@ -8,6 +8,7 @@ mod lose_replies;
 mod nodes;
 mod pause;
 mod set_parameter;
+mod spec;
 mod step_down;
 
 use std::cell::{Cell, RefCell};
@@ -19,14 +20,13 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 pub use context::FaultContext;
-pub use fail_command::{FAIL_COMMAND_DATA, FailCommand};
 pub use journal::{Journal, Undo, end_sessions, replay};
-pub use kill::Kill;
-pub use lose_replies::{LoseReplies, ReplyLosses};
-pub use nodes::Nodes;
-pub use pause::Pause;
-pub use set_parameter::SetParameter;
-pub use step_down::StepDown;
+pub use lose_replies::{ReplyLosses, needs_proxy};
+pub use spec::{FAULTS, FaultSpec};
+
+use self::fail_command::FailCommand;
+use self::nodes::Nodes;
+use self::spec::When;
 
 use crate::problem::{Context, Place, Problem, Result};
 use crate::results::{FAULT_LANE, Step, StepOutcome};
@@ -54,28 +54,14 @@ pub trait Fault {
     async fn before_member_goes_down(&self, _scene: &FaultContext, _member: usize) {}
 }
 
-/// How often a fault that matches commands fires.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum When {
-    Times(u64),
-    Probability(f64),
-}
-
-impl std::fmt::Display for When {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Times(times) => f.write_str(&crate::text::counted(*times, "time")),
-            Self::Probability(probability) => write!(f, "with probability {probability}"),
-        }
-    }
-}
-
 /// The faults of one trial.
 pub struct Faults {
     pub context: FaultContext,
     made: RefCell<Vec<Rc<Injected>>>,
     /// Held while a fault is applied or undone.
     busy: Arc<Mutex<()>>,
+    /// The server has room for one. With it, the number by which to undo it.
+    fail_command: RefCell<Option<(Rc<FailCommand>, usize)>>,
 }
 
 struct Injected {
@@ -88,7 +74,7 @@ struct Injected {
 
 impl Faults {
     pub fn new(context: FaultContext) -> Self {
-        Self { context, made: RefCell::default(), busy: Arc::default() }
+        Self { context, made: RefCell::default(), busy: Arc::default(), fail_command: RefCell::default() }
     }
 
     /// Runs `work` to its end even if the caller stops waiting, so that no fault is left half made.
@@ -98,7 +84,7 @@ impl Faults {
     }
 
     /// Returns the number by which to undo it.
-    pub async fn inject(self: &Rc<Self>, fault: Rc<dyn Fault>, place: Option<Place>) -> Result<usize> {
+    async fn inject(self: &Rc<Self>, fault: Rc<dyn Fault>, place: Option<Place>) -> Result<usize> {
         let faults = self.clone();
         self.surely(async move {
             let (is_applied, is_undone) = Default::default();

@@ -3,7 +3,8 @@
 use crate::cluster::Deployment;
 use crate::problem::{Problem, Result};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Nodes {
     Primary,
     Secondary,
@@ -11,19 +12,7 @@ pub enum Nodes {
     All,
 }
 
-const NAMES: [&str; 4] = ["primary", "secondary", "secondaries", "all"];
-
 impl Nodes {
-    pub fn parse(call: &str, name: &str) -> Result<Self> {
-        let index =
-            NAMES.iter().position(|each| *each == name).ok_or_else(|| Problem::unknown(call, "role", name, &NAMES))?;
-        Ok([Self::Primary, Self::Secondary, Self::Secondaries, Self::All][index])
-    }
-
-    pub fn name(self) -> &'static str {
-        NAMES[self as usize]
-    }
-
     /// The members that have the role now, of those that are up.
     pub async fn resolve(self, deployment: &Deployment) -> Result<Vec<usize>> {
         let up = (0..deployment.nodes.len()).filter(|&member| deployment.nodes[member].down.get().is_none());
@@ -39,7 +28,7 @@ impl Nodes {
             }
         }
         if members.is_empty() {
-            return Err(Problem::inconclusive(format!("no member that is up has the role `{}`", self.name())));
+            return Err(Problem::inconclusive(format!("no member that is up has the role `{self}`")));
         }
         Ok(members)
     }

@@ -1,21 +1,34 @@
 //! Freezes members, as a long garbage collection or a stalled disk would.
 
+use std::rc::Rc;
+
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
+use super::FaultSpec;
 use super::{Fault, FaultContext, Nodes};
 use crate::cluster::Down;
+use crate::mongo::Args;
 use crate::problem::Result;
 
-pub struct Pause {
-    pub nodes: Nodes,
-    pub members: Vec<usize>,
+struct Pause {
+    nodes: Nodes,
+    members: Vec<usize>,
+}
+
+pub fn parse(args: &mut Args) -> Result<FaultSpec> {
+    let nodes: Nodes = args.word("role")?;
+    Ok(FaultSpec::new(async move |faults, place| {
+        let deployment = &faults.context.deployment;
+        deployment.members("pause")?;
+        faults.inject(Rc::new(Pause { nodes, members: nodes.resolve(deployment).await? }), place).await
+    }))
 }
 
 #[async_trait(?Send)]
 impl Fault for Pause {
     fn describe(&self) -> String {
-        format!("pause {}", self.nodes.name())
+        format!("pause {}", self.nodes)
     }
 
     async fn prepare(&self, context: &FaultContext) -> Result<()> {

@@ -1,26 +1,35 @@
 //! Changes a server parameter on every member.
 
+use std::rc::Rc;
+
 use std::cell::RefCell;
 
 use async_trait::async_trait;
 use bson::{Bson, Document, doc};
 
+use super::FaultSpec;
 use super::{Fault, FaultContext};
+use crate::mongo::Args;
 use crate::mongo::value::{Style, render};
 use crate::problem::{Problem, Result};
 
-pub struct SetParameter {
+struct SetParameter {
     name: String,
     value: Bson,
     /// The command that restores each member.
     restores: RefCell<Vec<Document>>,
 }
 
-impl SetParameter {
-    pub fn new(name: String, value: Bson) -> Self {
-        Self { name, value, restores: RefCell::default() }
-    }
+pub fn parse(args: &mut Args) -> Result<FaultSpec> {
+    let fault =
+        SetParameter { name: args.required("name")?, value: args.required("value")?, restores: RefCell::default() };
+    Ok(FaultSpec::new(async |faults, place| {
+        faults.context.deployment.require_faults("setParameter")?;
+        faults.inject(Rc::new(fault), place).await
+    }))
+}
 
+impl SetParameter {
     fn command(&self, value: &Bson) -> Document {
         doc! { "setParameter": 1, &self.name: value }
     }

@@ -1,17 +1,32 @@
 //! Hands the primary's role to another member.
 
+use std::rc::Rc;
+
 use async_trait::async_trait;
 use bson::{Document, doc};
 
+use super::FaultSpec;
 use super::{Fault, FaultContext};
 use crate::cluster::{Deployment, PATIENCE};
+use crate::mongo::Args;
 use crate::problem::{Problem, Result};
 
 /// The server refuses a period shorter than the ten seconds in which secondaries may catch up.
 const STANDS_ASIDE_SECONDS: i32 = 60;
 
-pub struct StepDown {
-    pub primary: usize,
+struct StepDown {
+    primary: usize,
+}
+
+pub fn parse(_: &mut Args) -> Result<FaultSpec> {
+    Ok(FaultSpec::new(async |faults, place| {
+        let deployment = &faults.context.deployment;
+        deployment.require_faults("stepDown")?;
+        let fault = Rc::new(StepDown { primary: super::Nodes::Primary.resolve(deployment).await?[0] });
+        let number = faults.inject(fault.clone(), place).await?;
+        fault.successor(deployment).await?;
+        faults.undo(number).await.map(|()| number)
+    }))
 }
 
 fn unfreeze() -> Document {
@@ -19,7 +34,7 @@ fn unfreeze() -> Document {
 }
 
 impl StepDown {
-    pub async fn successor(&self, deployment: &Deployment) -> Result<()> {
+    async fn successor(&self, deployment: &Deployment) -> Result<()> {
         let elected =
             crate::wait::until(PATIENCE / 3, async || deployment.primary().await.filter(|it| *it != self.primary));
         elected

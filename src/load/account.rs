@@ -5,11 +5,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use bson::Bson;
+use bson::RawBson;
 
-use super::clients::Shared;
 use super::ledger::Entry;
-use crate::mongo::{Change, CommitState, Failure, Watch};
+use super::outcome::{self, AttemptFacts, BodyEnd, Closing};
+use super::shared::Shared;
+use crate::mongo::{Change, Failure, Watch};
 use crate::problem::Result;
 use crate::results::{self, CUT_OFF, Outcome, REQUEST_OPERATION, Series, millis};
 
@@ -25,7 +26,7 @@ pub struct Account {
 struct Request {
     number: u64,
     due: Instant,
-    data: Rc<Bson>,
+    data: Rc<RawBson>,
     attempts: u32,
     attempt: Option<OpenAttempt>,
     outcome: Outcome,
@@ -42,29 +43,12 @@ pub struct OpenAttempt {
     pub end: Option<(Instant, BodyEnd)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum BodyEnd {
-    Returned,
-    Rejected,
-    Threw,
-}
-
-/// How the strategy says that a request's last attempt ended.
-#[derive(Clone, Copy)]
-pub enum Closing<'a> {
-    Succeeded,
-    /// With the commit's error, if that was the end of it.
-    Failed(Option<&'a Failure>),
-    /// The trial ended first. The strategy may still send the commit.
-    Abandoned,
-}
-
 impl Account {
     pub fn new(client: u32, shared: Rc<Shared>) -> Self {
         Self { client, watch: Watch::default(), shared, open: RefCell::default() }
     }
 
-    pub fn begin_request(&self, number: u64, due: Instant, data: Rc<Bson>) {
+    pub fn begin_request(&self, number: u64, due: Instant, data: Rc<RawBson>) {
         let outcome = Outcome::Failed;
         let request = Request {
             number,
@@ -81,7 +65,7 @@ impl Account {
 
     pub fn begin_attempt(&self) {
         if let Some(request) = &mut *self.open.borrow_mut() {
-            self.end_attempt(request, Closing::Failed(None));
+            self.end_attempt(request, Closing::Failed, None);
             request.attempts += 1;
             request.attempt = Some(OpenAttempt {
                 start: Instant::now(),
@@ -98,28 +82,19 @@ impl Account {
         self.open.borrow_mut().as_mut()?.attempt.as_mut().map(visit)
     }
 
-    fn end_attempt(&self, request: &mut Request, closing: Closing) {
+    fn end_attempt(&self, request: &mut Request, closing: Closing, at_commit: Option<&Failure>) {
         let seen = self.watch.take();
         let Some(attempt) = request.attempt.take() else { return };
         let Shared { plan, log, meter, .. } = &*self.shared;
         let mut meter = meter.borrow_mut();
         let body = attempt.end.map(|(_, body)| body);
         let returned = body == Some(BodyEnd::Returned);
-        let outcome = match (seen.commit_state(), closing) {
-            (CommitState::Acknowledged, _) | (_, Closing::Succeeded) => Outcome::Committed,
-            (CommitState::InDoubt, _) => Outcome::Unknown,
-            (_, Closing::Abandoned) if returned || !plan.strategy.uses_transactions() => Outcome::Unknown,
-            // Without a transaction, what was written stays.
-            _ if !plan.strategy.uses_transactions() && attempt.change >= Change::Possible => Outcome::Unknown,
-            _ if body == Some(BodyEnd::Rejected) => Outcome::Rejected,
-            _ => Outcome::Failed,
-        };
+        let (in_transaction, commit) = (plan.strategy.uses_transactions(), seen.commit_state());
+        let outcome =
+            outcome::of_attempt(AttemptFacts { in_transaction, body, change: attempt.change, commit, closing });
 
         // A commit that found no server to go to left no trace on the wire.
-        let unsent = match closing {
-            Closing::Failed(failure) if returned && seen.commits.is_empty() => failure,
-            _ => None,
-        };
+        let unsent = at_commit.filter(|_| returned && seen.commits.is_empty());
         seen.commit_failures().chain(unsent).for_each(|failure| meter.errors.add(COMMIT, None, failure));
         let cause = seen.commit_failures().chain(unsent).last().or(attempt.failure.as_ref());
         let cause = cause.filter(|_| outcome != Outcome::Committed);
@@ -152,16 +127,14 @@ impl Account {
             request.change = attempt.change;
             meter.hit_something |= attempt.change != Change::None;
         }
-        // Once an attempt may have committed, only an acknowledgement says more.
-        if outcome == Outcome::Committed || request.outcome != Outcome::Unknown {
-            request.outcome = outcome;
-        }
+        request.outcome = outcome::of_request(request.outcome, outcome);
     }
 
-    pub fn end_request(&self, closing: Closing) -> Result<()> {
+    /// `at_commit` is the commit's error, if that was the end of it.
+    pub fn end_request(&self, closing: Closing, at_commit: Option<&Failure>) -> Result<()> {
         let now = Instant::now();
         let Some(mut request) = self.open.take() else { return Ok(()) };
-        self.end_attempt(&mut request, closing);
+        self.end_attempt(&mut request, closing, at_commit);
         let Request { number, due, data, attempts, outcome, transactions, change, .. } = request;
         let mut meter = self.shared.meter.borrow_mut();
         let is_committed = outcome == Outcome::Committed;

@@ -1,11 +1,10 @@
 //! What a scenario's body can do during one attempt.
 
-use bson::Document;
 use mongodb::ClientSession;
 
 use super::account::Account;
 use crate::mongo::value::{Style, render_document};
-use crate::mongo::{Change, Failure, FailureKind, Operation, Output, WRITE_CONFLICT};
+use crate::mongo::{Change, Connection, Failure, FailureKind, Operation, Output, WRITE_CONFLICT};
 use crate::problem::Place;
 use crate::results::REJECT_OPERATION;
 
@@ -28,9 +27,7 @@ pub enum Ending {
 /// A call that failed.
 pub struct FailedCall {
     pub failure: Failure,
-    method: &'static str,
-    collection: String,
-    identity: Document,
+    operation: Operation,
 }
 
 impl Attempt<'_> {
@@ -39,48 +36,47 @@ impl Attempt<'_> {
     }
 
     pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<FailedCall>> {
-        let (method, writes, identity) = (operation.method, operation.writes(), operation.identity());
+        let (method, writes) = (operation.method.name, operation.writes());
         let shared = &self.account.shared;
         shared.meter.borrow_mut().add_call(&operation.collection, writes);
         self.account.with_attempt(|attempt| {
             attempt.call.0 = method;
             attempt.call.1.clone_from(&operation.collection);
         });
-        let result = operation.run(&shared.database, self.session).await;
+        let in_transaction = shared.plan.strategy.uses_transactions();
+        let result =
+            operation.run(Connection { database: &shared.database, session: self.session, in_transaction }).await;
         let change = match &result {
             Ok(done) => done.change,
             // A write of many documents may fail after some of them.
             Err(failure)
                 if writes
                     && failure.kind != FailureKind::Client
-                    && (failure.leaves_doubt() || !method.contains("One")) =>
+                    && (failure.leaves_doubt() || operation.may_write_in_part()) =>
             {
                 Change::Possible
             }
             Err(_) => Change::None,
         };
         self.account.with_attempt(|attempt| attempt.change = attempt.change.max(change));
-        result.map(|done| done.output).map_err(|failure| {
-            let collection = self.account.with_attempt(|attempt| attempt.call.1.clone()).unwrap_or_default();
-            Box::new(FailedCall { failure, method, collection, identity })
-        })
+        result.map(|done| done.output).map_err(|failure| Box::new(FailedCall { failure, operation }))
     }
 
     /// Counts an error, whether or not the body goes on to catch it.
     pub fn blame(&self, failed: &FailedCall, place: Option<&Place>) {
         let mut meter = self.account.shared.meter.borrow_mut();
-        meter.errors.add(failed.method, place, &failed.failure);
+        meter.errors.add(failed.operation.method.name, place, &failed.failure);
         if failed.failure.code == Some(WRITE_CONFLICT) {
             meter.conflicts.add(
-                &failed.collection,
-                render_document(&failed.identity, Style::Json, 200),
+                &failed.operation.collection,
+                render_document(&failed.operation.identity(), Style::Json, 200),
                 Place::cell(place),
             );
         }
     }
 
     pub(super) fn note(&self, ending: &Ending) {
-        use super::account::BodyEnd;
+        use super::outcome::BodyEnd;
         let (end, failure) = match ending {
             Ending::Returned => (BodyEnd::Returned, None),
             Ending::Rejected { reason, place } => {

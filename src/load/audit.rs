@@ -7,7 +7,7 @@ use bson::Bson;
 use super::ledger::{Entry, Ledger};
 use crate::mongo::Change;
 use crate::mongo::oplog::Oplog;
-use crate::mongo::value::{Style, render};
+use crate::mongo::value::{Style, parsed, render};
 use crate::problem::{Problem, Result};
 use crate::results::Outcome;
 
@@ -81,7 +81,7 @@ impl Audit {
                 1 => format!("counts as {} but committed", entry.outcome),
                 _ => format!("committed {commits} times"),
             };
-            let request = render(&entry.request, Style::Shell, 80);
+            let request = render(&parsed(entry.request.as_raw_bson_ref()), Style::Shell, 80);
             self.offenders.push(format!("client {} request {} {request} {what}", entry.client, entry.number));
         }
     }
@@ -98,7 +98,10 @@ mod tests {
     /// Duplicated, lost, phantom, and unknown but committed.
     fn judged(outcome: Outcome, is_proven: bool, commits: usize) -> [u64; 4] {
         let (mut audit, change) = (Audit::default(), if is_proven { Change::Proven } else { Change::Possible });
-        audit.judge(&Entry { client: 1, number: 1, outcome, transactions: None, change, request: Bson::Null }, commits);
+        audit.judge(
+            &Entry { client: 1, number: 1, outcome, transactions: None, change, request: bson::RawBson::Null },
+            commits,
+        );
         assert_eq!(audit.is_clean(), audit.offenders.is_empty());
         [audit.duplicated, audit.lost, audit.phantom, audit.unknown_committed]
     }

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bson::Bson;
+use bson::RawBson;
 use mongodb::ClientSession;
 use mongodb::error::Error;
 
-use super::account::{Account, Closing};
+use super::account::Account;
 use super::arrivals::Arrivals;
+use super::outcome::Closing;
 use super::strategy::{Next, Policy, RetryState};
 use super::{Attempt, Ending, HELPER_LIMIT, Workload};
 use crate::mongo::Failure;
@@ -29,7 +30,7 @@ struct Body<W> {
 /// A request, and the time after which no attempt at it starts.
 #[derive(Clone, Copy)]
 struct Job<'a> {
-    request: &'a Bson,
+    request: &'a RawBson,
     deadline: Instant,
 }
 
@@ -67,8 +68,10 @@ impl<W: Workload> Client<W> {
                 None => self.by_helper(job).await?,
             };
             drop(request);
-            account
-                .end_request(end.as_ref().map_or_else(|it| Closing::Failed(it.as_ref()), |()| Closing::Succeeded))?;
+            match end {
+                Ok(()) => account.end_request(Closing::Succeeded, None)?,
+                Err(at_commit) => account.end_request(Closing::Failed, at_commit.as_ref())?,
+            }
         }
         Ok(())
     }

@@ -2,38 +2,24 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bson::{Bson, doc};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
-use mongodb::Database;
 use mongodb::options::DatabaseOptions;
 
-use super::account::{Account, Closing};
+use super::account::Account;
 use super::client::Client;
 use super::meter::Meter;
+use super::outcome::Closing;
 use super::queue::Queues;
+use super::shared::Shared;
 use super::{Ledger, Plan, Workload};
 use crate::mongo::{Failure, TransactionCounts};
 use crate::problem::{Context, Problem, Result};
 use crate::trial::TrialLog;
-
-pub struct Shared {
-    pub plan: Plan,
-    pub database: Database,
-    pub log: Rc<TrialLog>,
-    pub meter: RefCell<Meter>,
-    pub queues: Queues,
-    pub is_stopped: Cell<bool>,
-}
-
-impl Shared {
-    pub fn is_warm(&self, time: Instant) -> bool {
-        time >= self.log.began() + self.plan.warmup
-    }
-}
 
 pub struct Clients<W> {
     shared: Rc<Shared>,
@@ -146,7 +132,7 @@ impl<W: Workload + 'static> Clients<W> {
     /// Stops the clients, and closes the accounts of the requests that are still under way.
     pub fn stop(self) -> Result<Measured> {
         self.shared.is_stopped.set(true);
-        self.accounts.iter().try_for_each(|account| account.end_request(Closing::Abandoned))?;
+        self.accounts.iter().try_for_each(|account| account.end_request(Closing::Abandoned, None))?;
         self.save_latencies(self.shared.log.began().elapsed());
         // Clients that are still waiting for a reply get a meter that nobody reads.
         let meter = self.shared.meter.replace(Meter::new(Ledger::create(self.shared.log.writer.folder())?));

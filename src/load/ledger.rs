@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use bson::{Bson, Document, doc};
+use bson::{RawBson, RawDocument, rawdoc};
+use strum::VariantArray;
 
 use crate::mongo::Change;
 use crate::problem::{Context, Result};
 use crate::results::Outcome;
 
-const OUTCOMES: [Outcome; 4] = [Outcome::Committed, Outcome::Rejected, Outcome::Failed, Outcome::Unknown];
 const BATCH: usize = 500;
 
 pub struct Entry {
@@ -21,7 +21,7 @@ pub struct Entry {
     pub transactions: Option<(i64, i64)>,
     /// What the replies to the acknowledged attempt say about the data.
     pub change: Change,
-    pub request: Bson,
+    pub request: RawBson,
 }
 
 /// The file has no name, so it goes when `lab` does.
@@ -38,11 +38,17 @@ impl Ledger {
 
     pub fn add(&mut self, entry: Entry) -> Result<()> {
         let (first, last) = entry.transactions.unwrap_or((-1, -1));
-        let facts = [entry.client.into(), entry.number as i64, entry.outcome as i64, first, last, entry.change as i64];
-        let record = doc! { "f": facts.to_vec(), "r": entry.request };
-        let bytes = record.to_vec().or_mistake("a request cannot be stored")?;
-        self.length += bytes.len() as u64;
-        self.file.write_all(&bytes).or_trouble("cannot write to the results folder")
+        let record = rawdoc! {
+            "client": i64::from(entry.client),
+            "number": entry.number as i64,
+            "outcome": entry.outcome as i64,
+            "first": first,
+            "last": last,
+            "change": entry.change as i64,
+            "request": entry.request,
+        };
+        self.length += record.as_bytes().len() as u64;
+        self.file.write_all(record.as_bytes()).or_trouble("cannot write to the results folder")
     }
 
     /// Some entries from `offset` on, which is moved past them. At the end there are none.
@@ -54,22 +60,22 @@ impl Ledger {
         while *offset < self.length && entries.len() < BATCH {
             let record = bson::RawDocumentBuf::from_reader(&mut reader).or_trouble(DOING)?;
             *offset += record.as_bytes().len() as u64;
-            entries
-                .push(Document::try_from(record).ok().and_then(entry).ok_or("a record is damaged").or_trouble(DOING)?);
+            entries.push(entry(&record).ok_or("a record is damaged").or_trouble(DOING)?);
         }
         Ok(entries)
     }
 }
 
-fn entry(mut record: Document) -> Option<Entry> {
-    let facts: Vec<i64> = record.get_array("f").ok()?.iter().filter_map(Bson::as_i64).collect();
+fn entry(record: &RawDocument) -> Option<Entry> {
+    let mut values = record.into_iter().flatten().map(|(_, value)| value);
+    let facts: Vec<i64> = values.by_ref().take(6).filter_map(|value| value.as_i64()).collect();
     let [client, number, outcome, first, last, change] = facts[..] else { return None };
     Some(Entry {
         client: client as u32,
         number: number as u64,
-        outcome: *OUTCOMES.get(outcome as usize)?,
+        outcome: *Outcome::VARIANTS.get(outcome as usize)?,
         transactions: (first >= 0).then_some((first, last)),
         change: Change::from_repr(change as usize)?,
-        request: record.remove("r")?,
+        request: values.next()?.into(),
     })
 }

@@ -10,16 +10,18 @@ mod clients;
 mod conflicts;
 mod ledger;
 mod meter;
+mod outcome;
 mod queue;
+mod shared;
 mod strategy;
 
 use std::time::Duration;
 
-use bson::Bson;
+use bson::RawBson;
 use mongodb::options::TransactionOptions;
 
 pub use attempt::{Attempt, Ending, FailedCall};
-pub use audit::audit;
+pub use audit::{Audit, audit};
 pub use clients::{Clients, Measured};
 pub use ledger::Ledger;
 pub use meter::Errors;
@@ -30,9 +32,9 @@ use crate::seed::{Generator, Seed};
 
 /// One client's copy of the scenario.
 pub trait Workload {
-    fn request(&mut self, random: Generator) -> Result<Bson>;
-    fn keys(&mut self, request: &Bson) -> Result<Vec<String>>;
-    async fn transaction(&mut self, request: &Bson, attempt: &mut Attempt) -> Result<Ending>;
+    fn request(&mut self, random: Generator) -> Result<RawBson>;
+    fn keys(&mut self, request: &RawBson) -> Result<Vec<String>>;
+    async fn transaction(&mut self, request: &RawBson, attempt: &mut Attempt) -> Result<Ending>;
 }
 
 /// The load of one trial.

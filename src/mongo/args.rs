@@ -1,9 +1,11 @@
 //! Typed access to the arguments and options of a call, with errors that name the call.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use bson::{Bson, Document};
 use serde::de::DeserializeOwned;
+use strum::VariantNames;
 
 use super::value::{Style, integer, number, render};
 use crate::problem::{Problem, Result};
@@ -47,7 +49,11 @@ fn elements<T: FromBson>(value: Bson) -> Result<Vec<T>, Bson> {
     values.into_iter().map(|each| T::from_bson(each).map_err(|wrong| Bson::Array(vec![wrong]))).collect()
 }
 
-fn convert<T: FromBson>(value: Bson, owner: &str, name: &str) -> Result<T> {
+pub(super) fn too_many(call: &str, extra: &Bson) -> Problem {
+    Problem::mistake(format!("{call} was given an argument too many: {}", render(extra, Style::Shell, 60)))
+}
+
+pub(super) fn convert<T: FromBson>(value: Bson, owner: &str, name: &str) -> Result<T> {
     T::from_bson(value).map_err(|wrong| {
         Problem::mistake(format!("{owner}: `{name}` must be {}, not {}", T::NAME, render(&wrong, Style::Shell, 60)))
     })
@@ -68,12 +74,23 @@ impl Args {
         Self { call, values: values.into_iter() }
     }
 
+    /// Under another name in errors.
+    pub fn of(self, call: &'static str) -> Self {
+        Self { call, ..self }
+    }
+
     pub fn required<T: FromBson>(&mut self, name: &str) -> Result<T> {
         convert(self.values.next().unwrap_or(Bson::Undefined), self.call, name)
     }
 
     pub fn optional<T: FromBson>(&mut self, name: &str) -> Result<Option<T>> {
         present(self.values.next()).map(|value| convert(value, self.call, name)).transpose()
+    }
+
+    /// A string that names one of an enum's values.
+    pub fn word<T: FromStr + VariantNames>(&mut self, what: &str) -> Result<T> {
+        let word: String = self.required(what)?;
+        word.parse().map_err(|_| Problem::unknown(self.call, what, &word, T::VARIANTS))
     }
 
     /// An options document, which may only have the `known` fields.
@@ -87,11 +104,7 @@ impl Args {
 
     pub fn end(mut self) -> Result<()> {
         match self.values.find(|value| *value != Bson::Undefined) {
-            Some(extra) => Err(Problem::mistake(format!(
-                "{} was given an argument too many: {}",
-                self.call,
-                render(&extra, Style::Shell, 60)
-            ))),
+            Some(extra) => Err(too_many(self.call, &extra)),
             None => Ok(()),
         }
     }
@@ -109,6 +122,11 @@ impl Fields {
             Some(name) => Err(Problem::unknown(owner, "option", name, known)),
             None => Ok(Self { owner, fields }),
         }
+    }
+
+    /// For fields whose names have been checked.
+    pub(super) fn unchecked(owner: &'static str, fields: Document) -> Self {
+        Self { owner, fields }
     }
 
     pub fn is_null(&self, name: &str) -> bool {
@@ -132,10 +150,6 @@ impl Fields {
         let Some(fields) = self.take(name)? else { return Ok(None) };
         bson::deserialize_from_document(Fields::new(name, fields, known)?.fields)
             .map_err(|error| Problem::mistake(format!("{}: `{name}` is not valid: {error}", self.owner)))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.fields.is_empty()
     }
 
     /// The fields that have not been taken.

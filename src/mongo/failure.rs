@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use bson::Document;
+use bson::{Document, RawDocument, doc};
 use mongodb::error::{Error, ErrorKind, RETRYABLE_WRITE_ERROR, WriteFailure};
 pub use mongodb::error::{
     TRANSIENT_TRANSACTION_ERROR as TRANSIENT, UNKNOWN_TRANSACTION_COMMIT_RESULT as UNKNOWN_COMMIT,
@@ -19,7 +19,8 @@ const COMMIT_TIMEOUTS: [i32; 3] = [50, 64, 91];
 const INTERRUPTIONS: [i32; 22] =
     [1, 6, 7, 8, 50, 64, 79, 89, 91, 100, 134, 189, 262, 279, 290, 9001, 10107, 11600, 11601, 11602, 13435, 13436];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum FailureKind {
     Server,
     Network,
@@ -34,6 +35,8 @@ pub struct Failure {
     pub code_name: String,
     pub labels: Vec<String>,
     pub message: String,
+    /// `writeErrors`, `keyPattern`, `keyValue` and `errInfo`, where the reply has them.
+    pub details: Option<Box<Document>>,
     /// The command ran, and only its write concern failed.
     is_write_concern: bool,
     /// The driver's own error, which its transaction helper needs back.
@@ -69,11 +72,44 @@ impl From<Error> for Failure {
         };
         failure.labels = error.labels().iter().cloned().collect();
         failure.labels.sort();
+        // A conflict is the commonest error by far, and has none.
+        let reply = error.server_response().filter(|_| failure.code != Some(WRITE_CONFLICT));
+        let is_write = matches!(*error.kind, ErrorKind::Write(_) | ErrorKind::InsertMany(_));
+        let reply = reply.and_then(|reply| Document::try_from(reply).ok());
+        failure.details = reply.or_else(|| is_write.then(super::Watch::take_refused_write)?).as_ref().and_then(details);
+        if let ErrorKind::InsertMany(many) = &*error.kind {
+            // The driver joins the errors of several batches.
+            let errors = many.write_errors.iter().flatten().map(|it| {
+                doc! { "index": it.index as i64, "code": it.code, "errmsg": &it.message, "errInfo": it.details.as_ref() }
+            });
+            failure.details.get_or_insert_default().insert("writeErrors", errors.collect::<Vec<_>>());
+        }
         Self { source: Some(Box::new(error)), ..failure }
     }
 }
 
+fn details(reply: &Document) -> Option<Box<Document>> {
+    let errors = reply.get_array("writeErrors").ok();
+    let first =
+        errors.and_then(|errors| errors.first()?.as_document()).or(reply.get_document("writeConcernError").ok());
+    let field = |key: &str| Some((key.to_owned(), first.unwrap_or(reply).get(key)?.clone()));
+    let mut details: Document = ["keyPattern", "keyValue", "errInfo"].into_iter().filter_map(field).collect();
+    details.extend(errors.map(|errors| ("writeErrors".to_owned(), errors.clone().into())));
+    (!details.is_empty()).then(|| details.into())
+}
+
 impl Failure {
+    /// An operation that was never sent.
+    pub(super) fn refused(message: &str) -> Self {
+        Self { kind: FailureKind::Client, code: None, ..Self::server(0, "", message) }
+    }
+
+    pub fn in_raw_reply(reply: &RawDocument) -> Option<Self> {
+        let mut keys = reply.iter_elements().flatten().map(|element| element.key().as_str());
+        let has_error = keys.any(|key| matches!(key, "errmsg" | "writeErrors" | "writeConcernError"));
+        has_error.then(|| Self::in_reply(&reply.try_into().ok()?)).flatten()
+    }
+
     fn server(code: i32, code_name: &str, message: &str) -> Self {
         Self {
             kind: FailureKind::Server,
@@ -81,6 +117,7 @@ impl Failure {
             code_name: code_name.to_owned(),
             labels: Vec::new(),
             message: message.to_owned(),
+            details: None,
             is_write_concern: false,
             source: None,
         }
@@ -96,6 +133,7 @@ impl Failure {
         let labels = reply.get_array("errorLabels").into_iter().flatten();
         Some(Self {
             labels: labels.filter_map(|label| label.as_str().map(str::to_owned)).collect(),
+            details: details(reply),
             is_write_concern: concern_error.is_some(),
             ..Self::server(error.get("code").and_then(integer).unwrap_or(0) as i32, text("codeName"), text("errmsg"))
         })
@@ -157,11 +195,5 @@ impl Failure {
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.brief(), crate::text::shortened(&self.message, 400))
-    }
-}
-
-impl Display for FailureKind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(["server", "network", "client"][*self as usize])
     }
 }

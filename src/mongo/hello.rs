@@ -1,6 +1,5 @@
 //! What a server says about itself. `hello` needs no privileges.
 
-use std::fmt::{self, Display};
 use std::time::Duration;
 
 use bson::{Bson, Document, Timestamp, doc};
@@ -8,13 +7,16 @@ use mongodb::Client;
 
 use super::Failure;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     Primary,
     Secondary,
+    #[strum(serialize = "mongos")]
     Router,
     Standalone,
     /// Not yet initiated, recovering, rolling back or an arbiter.
+    #[strum(serialize = "starting")]
     Other,
 }
 
@@ -51,11 +53,5 @@ impl Hello {
         let hosts = ["hosts", "passives"].into_iter().flat_map(|key| reply.get_array(key).into_iter().flatten());
         let hosts = hosts.filter_map(Bson::as_str).map(str::to_owned).collect();
         Self { role, set_name, hosts, written: position("opTime"), majority: position("majorityOpTime") }
-    }
-}
-
-impl Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(["primary", "secondary", "mongos", "standalone", "starting"][*self as usize])
     }
 }

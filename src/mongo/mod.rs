@@ -1,16 +1,21 @@
 //! Runs an operation, classifies an error, reads serverStatus and the oplog.
 
 mod args;
-mod execute;
+mod bulk;
+mod commands;
 mod failure;
 mod hello;
+mod methods;
 mod operation;
 pub mod oplog;
 mod options;
 mod reach;
+mod reads;
+mod reply;
 pub mod status;
 pub mod value;
 mod watch;
+mod writes;
 
 use std::time::Duration;
 
@@ -18,11 +23,13 @@ use bson::Document;
 use mongodb::Client;
 
 pub use args::{Args, Fields};
-pub use execute::{Change, Output};
 pub use failure::{Failure, FailureKind, TRANSIENT, UNKNOWN_COMMIT, WRITE_CONFLICT};
 pub use hello::{Hello, Role};
-pub use operation::{Action, COLLECTION_METHODS, Operation};
+pub use methods::{METHODS, MadeUp, Method, Owner};
+pub use operation::{Connection, Operation};
 pub use options::{TRANSACTION_OPTIONS, transaction_options};
+pub use reads::LARGEST_RESULT;
+pub use reply::{Change, Cursor, Output};
 pub use watch::{CommitState, TransactionCounts, Watch};
 
 /// The driver does not tell its version; a test holds this to `Cargo.lock`.

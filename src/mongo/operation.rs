@@ -1,272 +1,249 @@
-//! A database call with mongosh's arguments, checked and ready to run.
+//! A database call with mongosh's arguments, checked and ready to run. They stay the bytes that they came as.
 
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document, RawBson, RawDocument, RawDocumentBuf, doc};
 use mongodb::options::UpdateModifications;
+use mongodb::{ClientSession, Collection, Database};
 
-use super::Args;
-use super::options::Options;
-use super::value::{Style, render, render_document};
+use super::args::{convert, too_many};
+use super::methods::{Method, Writes};
+use super::reply::{Cursor, Sent};
+use super::value::{Style, parsed, render, render_document};
+use super::{Fields, bulk};
 use crate::problem::{Problem, Result};
 
-macro_rules! takes {
-    (write $($more:literal)*) => { &["writeConcern", "comment", $($more),*] };
-    (change $($more:literal)*) => { takes!(write "collation" "hint" "let" $($more)*) };
-    (upsert $($more:literal)*) => { takes!(change "upsert" "bypassDocumentValidation" $($more)*) };
-    (read $($more:literal)*) => { &["readConcern", "readPreference", "maxTimeMS", "collation", "comment", "hint", $($more),*] };
-}
-
-/// Each method with the options that it takes.
-type Methods = &'static [(&'static str, &'static [&'static str])];
-
-pub const COLLECTION_METHODS: Methods = &[
-    ("insertOne", takes!(write "bypassDocumentValidation")),
-    ("insertMany", takes!(write "bypassDocumentValidation" "ordered")),
-    ("updateOne", takes!(upsert "arrayFilters")),
-    ("updateMany", takes!(upsert "arrayFilters")),
-    ("replaceOne", takes!(upsert)),
-    ("deleteOne", takes!(change)),
-    ("deleteMany", takes!(change)),
-    ("findOne", takes!(read "projection" "sort" "skip" "let")),
-    ("find", takes!(read "projection" "sort" "skip" "limit" "let" "allowDiskUse")),
-    (
-        "findOneAndUpdate",
-        takes!(upsert "arrayFilters" "projection" "sort" "maxTimeMS" "returnDocument" "returnNewDocument"),
-    ),
-    ("findOneAndReplace", takes!(upsert "projection" "sort" "maxTimeMS" "returnDocument" "returnNewDocument")),
-    ("findOneAndDelete", takes!(change "projection" "sort" "maxTimeMS")),
-    ("aggregate", takes!(read "let" "allowDiskUse" "writeConcern" "bypassDocumentValidation")),
-    ("countDocuments", takes!(read "skip" "limit")),
-    ("distinct", takes!(read)),
-    ("createIndex", INDEX_OPTIONS),
-    ("drop", &[]),
-];
-
-const DATABASE_METHODS: Methods =
-    &[("getCollectionNames", &[]), ("createCollection", CREATE_OPTIONS), ("runCommand", &[]), ("adminCommand", &[])];
-
-#[rustfmt::skip]
-const INDEX_OPTIONS: &[&str] = &[
-    "name", "unique", "sparse", "hidden", "background", "expireAfterSeconds", "partialFilterExpression", "collation",
-    "weights", "default_language", "wildcardProjection", "commitQuorum", "maxTimeMS", "writeConcern",
-];
-
-#[rustfmt::skip]
-const CREATE_OPTIONS: &[&str] = &[
-    "capped", "size", "max", "validator", "validationLevel", "validationAction", "collation", "timeseries",
-    "expireAfterSeconds", "clusteredIndex", "changeStreamPreAndPostImages", "viewOn", "pipeline", "writeConcern",
-];
-
 pub struct Operation {
-    pub method: &'static str,
+    pub method: &'static Method,
     /// `None` is the trial's own database.
     pub database: Option<String>,
     /// Empty for a method of the database.
     pub collection: String,
-    pub action: Action,
-    pub(super) options: Box<Options>,
+    /// A cursor gives its first batch, and not its whole result.
+    pub streams: bool,
+    /// For `getMore`.
+    pub cursor: Option<Cursor>,
+    /// One for each of the method's, of the right shape.
+    pub(super) args: Vec<RawBson>,
+    pub(super) options: Option<Box<Document>>,
 }
 
-pub enum Action {
-    InsertOne(Document),
-    InsertMany(Vec<Document>),
-    Update { filter: Document, update: UpdateModifications, many: bool },
-    Replace { filter: Document, with: Document },
-    Delete { filter: Document, many: bool },
-    FindOne(Document),
-    Find(Document),
-    FindAndUpdate { filter: Document, update: UpdateModifications },
-    FindAndReplace { filter: Document, with: Document },
-    FindAndDelete(Document),
-    Aggregate(Vec<Document>),
-    Count(Document),
-    Distinct { field: String, filter: Document },
-    CreateIndex { command: Document, name: String },
-    Drop,
-    CollectionNames,
-    Command(Document),
+/// Where an operation is sent.
+pub struct Connection<'a> {
+    pub database: &'a Database,
+    pub session: &'a mut ClientSession,
+    pub in_transaction: bool,
+}
+
+pub struct Arg {
+    name: &'static str,
+    shape: Shape,
+    is_required: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Filter,
+    Inserted,
+    /// Becomes the option of that name.
+    Projection,
+    Document,
+    Documents,
+    Update,
+    Pipeline,
+    BulkOperations,
+    Text,
+    NameOrDocument,
+    Command,
+}
+
+impl Arg {
+    pub const fn required(name: &'static str, shape: Shape) -> Self {
+        Self { name, shape, is_required: true }
+    }
+
+    pub const fn optional(name: &'static str, shape: Shape) -> Self {
+        Self { name, shape, is_required: false }
+    }
+
+    fn check(&self, method: &str, value: &mut RawBson) -> Result<()> {
+        use Shape::*;
+        let has_documents =
+            |array: &bson::RawArrayBuf| array.into_iter().flatten().all(|it| it.as_document().is_some());
+        let wanted = match (self.shape, &*value) {
+            (_, RawBson::Undefined | RawBson::Null) if !self.is_required => {
+                *value = RawDocumentBuf::new().into();
+                return Ok(());
+            }
+            (Command, RawBson::String(name)) => {
+                *value = super::value::raw(&doc! { name: 1 })?.into();
+                return Ok(());
+            }
+            (BulkOperations, RawBson::Array(array)) => return bulk::statements(array).map(drop),
+            (Documents | Pipeline | Update, RawBson::Array(array)) if has_documents(array) => return Ok(()),
+            (Text | NameOrDocument, RawBson::String(_)) => return Ok(()),
+            (Documents | Pipeline | BulkOperations, _) => "an array of documents",
+            (Text, _) => "a string",
+            (_, RawBson::Document(_)) => return Ok(()),
+            (Update, _) => "a document or a pipeline",
+            (NameOrDocument, _) => "a string or a document",
+            (Filter | Inserted | Projection | Document | Command, _) => "a document",
+        };
+        let given = render(&parsed(value.as_raw_bson_ref()), Style::Shell, 60);
+        Err(Problem::mistake(format!("{method}: `{}` must be {wanted}, not {given}", self.name)))
+    }
 }
 
 impl Operation {
-    pub fn parse(database: Option<String>, collection: String, method: &str, values: Vec<Bson>) -> Result<Self> {
-        let mut methods = COLLECTION_METHODS.iter().chain(DATABASE_METHODS);
-        let &(method, known) = methods.find(|(name, _)| *name == method).expect("the prelude calls only these");
-        let mut args = Args::new(method, values);
-        let mut projection = None;
-        let mut filter = || Ok(args.optional("filter")?.unwrap_or_default());
-        let action = match method {
-            "findOne" | "find" => {
-                let filter = filter()?;
-                projection = args.optional("projection")?;
-                if method == "find" { Action::Find(filter) } else { Action::FindOne(filter) }
+    pub fn new(
+        method: &'static Method,
+        database: Option<String>,
+        collection: String,
+        mut args: Vec<RawBson>,
+    ) -> Result<Self> {
+        let count = method.args.len();
+        if let Some(extra) = args.iter().skip(count + 1).find(|extra| **extra != RawBson::Undefined) {
+            return Err(too_many(method.name, &parsed(extra.as_raw_bson_ref())));
+        }
+        let given = args.get(count).filter(|it| !matches!(it, RawBson::Undefined | RawBson::Null));
+        let given = given.map(|given| convert::<Document>(parsed(given.as_raw_bson_ref()), method.name, "options"));
+        let known = |given| Fields::new(method.name, given, &method.options.concat()).map(Fields::rest);
+        let mut options = given.transpose()?.map(known).transpose()?;
+        args.resize(count, RawBson::Undefined);
+        for (arg, value) in method.args.iter().zip(&mut args) {
+            arg.check(method.name, value)?;
+            if arg.shape == Shape::Projection && value.as_document().is_some_and(|it| !it.is_empty()) {
+                options.get_or_insert_default().insert("projection", parsed(value.as_raw_bson_ref()));
             }
-            "countDocuments" => Action::Count(filter()?),
-            "insertOne" => Action::InsertOne(without_null_id(args.required("doc")?)),
-            "insertMany" => {
-                Action::InsertMany(args.required::<Vec<_>>("docs")?.into_iter().map(without_null_id).collect())
-            }
-            "updateOne" | "updateMany" => Action::Update {
-                filter: args.required("filter")?,
-                update: update(&mut args)?,
-                many: method == "updateMany",
-            },
-            "replaceOne" => Action::Replace { filter: args.required("filter")?, with: args.required("doc")? },
-            "deleteOne" | "deleteMany" => {
-                Action::Delete { filter: args.required("filter")?, many: method == "deleteMany" }
-            }
-            "findOneAndUpdate" => {
-                Action::FindAndUpdate { filter: args.required("filter")?, update: update(&mut args)? }
-            }
-            "findOneAndReplace" => {
-                Action::FindAndReplace { filter: args.required("filter")?, with: args.required("doc")? }
-            }
-            "findOneAndDelete" => Action::FindAndDelete(args.required("filter")?),
-            "aggregate" => Action::Aggregate(args.required("pipeline")?),
-            "distinct" => Action::Distinct {
-                field: args.required("field")?,
-                filter: args.optional("filter")?.unwrap_or_default(),
-            },
-            "createIndex" => create_index(&collection, &mut args)?,
-            "createCollection" => {
-                let mut command = doc! { "create": args.required::<String>("name")? };
-                command.extend(args.fields("options", known)?.rest());
-                Action::Command(command)
-            }
-            "drop" => Action::Drop,
-            "getCollectionNames" => Action::CollectionNames,
-            _ => Action::Command(match args.required("command")? {
-                Bson::String(name) => doc! { name: 1 },
-                command => Args::new(method, vec![command]).required("command")?,
-            }),
-        };
-        let mut options = Box::new(Options::parse(args.fields("options", known)?)?);
-        options.projection = projection.or(options.projection.take());
-        args.end()?;
-        let database = if method == "adminCommand" { Some("admin".to_owned()) } else { database };
-        Ok(Self { method, database, collection, action, options })
+        }
+        let without_nulls = |all: Document| Box::new(all.into_iter().filter(|(_, it)| *it != Bson::Null).collect());
+        let database = if method.name == "adminCommand" { Some("admin".to_owned()) } else { database };
+        let options = options.map(without_nulls);
+        let operation = Self { method, database, collection, streams: false, cursor: None, args, options };
+        (method.check_options)(&operation).map(|()| operation)
     }
 
-    /// The filter, or the document inserted.
-    fn subject(&self) -> Option<&Document> {
-        use Action::*;
-        match &self.action {
-            InsertOne(subject) | FindOne(subject) | Find(subject) | FindAndDelete(subject) | Count(subject) => {
-                Some(subject)
-            }
-            Update { filter, .. } | Replace { filter, .. } | Delete { filter, .. } | Distinct { filter, .. } => {
-                Some(filter)
-            }
-            FindAndUpdate { filter, .. } | FindAndReplace { filter, .. } => Some(filter),
-            InsertMany(_) | Aggregate(_) | CreateIndex { .. } | Drop | CollectionNames | Command(_) => None,
+    /// The connection's database is the trial's own, on the client that its session belongs to.
+    pub async fn run(&self, connection: Connection<'_>) -> Sent {
+        let sibling = self.database.as_ref().map(|name| connection.database.client().database(name));
+        let Connection { database, session, in_transaction } = connection;
+        let database = sibling.as_ref().unwrap_or(database);
+        (self.method.send)(self, Connection { database, session, in_transaction }).await
+    }
+
+    pub(super) fn on(&self, database: &Database) -> Collection<RawDocumentBuf> {
+        database.collection(&self.collection)
+    }
+
+    pub(super) fn raw(&self, index: usize) -> &RawDocument {
+        self.args[index].as_document().expect("its shape was checked")
+    }
+
+    pub(super) fn document(&self, index: usize) -> Document {
+        self.raw(index).try_into().unwrap_or_default()
+    }
+
+    pub(super) fn documents(&self, index: usize) -> impl Iterator<Item = &RawDocument> {
+        self.args[index].as_array().into_iter().flatten().flatten().filter_map(|value| value.as_document())
+    }
+
+    pub(super) fn stages(&self, index: usize) -> Vec<Document> {
+        self.documents(index).flat_map(Document::try_from).collect()
+    }
+
+    pub(super) fn update(&self, index: usize) -> UpdateModifications {
+        if self.args[index].as_array().is_some() { self.stages(index).into() } else { self.document(index).into() }
+    }
+
+    pub(super) fn option(&self, name: &str) -> Option<&Bson> {
+        self.options.as_ref()?.get(name)
+    }
+
+    pub(super) fn all_options(&self) -> Document {
+        self.options.as_deref().cloned().unwrap_or_default()
+    }
+
+    fn position(&self, shape: Shape) -> Option<usize> {
+        self.method.args.iter().position(|arg| arg.shape == shape)
+    }
+
+    /// The body of a raw command.
+    pub fn command(&self) -> Option<Document> {
+        self.position(Shape::Command).map(|index| self.document(index))
+    }
+
+    pub(super) fn pipeline(&self) -> Option<Vec<Document>> {
+        self.position(Shape::Pipeline).map(|index| self.stages(index))
+    }
+
+    pub(super) fn has_writing_stage(&self) -> bool {
+        self.pipeline().into_iter().flatten().any(|stage| stage.contains_key("$out") || stage.contains_key("$merge"))
+    }
+
+    /// Whether the call is meant to change data.
+    pub fn writes(&self) -> bool {
+        match self.method.writes {
+            Writes::Never => false,
+            Writes::One | Writes::Many => true,
+            Writes::If(writes) => writes(self),
         }
+    }
+
+    /// Whether it may have written something even if the server reports an error.
+    pub fn may_write_in_part(&self) -> bool {
+        self.writes() && !matches!(self.method.writes, Writes::One)
     }
 
     /// The part of the filter that says which document is meant. A condition such as
     /// `balance: {$gte: 731}` differs from request to request, and would split one document's count.
     pub fn identity(&self) -> Document {
-        let Some(subject) = self.subject() else { return Document::new() };
+        let subject = self.position(Shape::Filter).or(self.position(Shape::Inserted)).map(|index| self.document(index));
+        let subject = subject.or_else(|| self.option("query")?.as_document().cloned()).unwrap_or_default();
         let is_equality = |key: &str, value: &Bson| {
             let operator = value.as_document().and_then(|inner| inner.keys().next());
             !key.starts_with('$') && operator.is_none_or(|name| name == "$eq" || !name.starts_with('$'))
         };
         match subject.get("_id") {
             Some(id) if is_equality("_id", id) => doc! { "_id": id.clone() },
-            _ if !subject.iter().any(|(key, value)| is_equality(key, value)) => subject.clone(),
-            _ => subject
-                .iter()
-                .filter(|(key, value)| is_equality(key, value))
-                .map(|(k, v)| (k.clone(), v.clone()))
-                .collect(),
+            _ if !subject.iter().any(|(key, value)| is_equality(key, value)) => subject,
+            _ => subject.into_iter().filter(|(key, value)| is_equality(key, value)).collect(),
         }
-    }
-
-    /// Whether the call is meant to change data. A raw command counts as one unless it is a known read.
-    pub fn writes(&self) -> bool {
-        use Action::*;
-        match &self.action {
-            FindOne(_) | Find(_) | Count(_) | Distinct { .. } | CollectionNames => false,
-            Aggregate(pipeline) => {
-                pipeline.iter().any(|stage| stage.contains_key("$out") || stage.contains_key("$merge"))
-            }
-            Command(_) => !matches!(self.command_name(), Some("find" | "count" | "distinct" | "ping" | "hello")),
-            _ => true,
-        }
-    }
-
-    /// The name of a raw command.
-    pub fn command_name(&self) -> Option<&str> {
-        let Action::Command(command) = &self.action else { return None };
-        command.keys().next().map(String::as_str)
     }
 
     /// The call as a timeline shows it.
     pub fn describe(&self) -> String {
         const MOST: usize = 80;
-        let shown = |document: &Document| render_document(document, Style::Shell, MOST);
-        let mut args: Vec<String> = self.subject().map(shown).into_iter().collect();
-        match &self.action {
-            Action::Update { update, .. } | Action::FindAndUpdate { update, .. } => args.push(match update {
-                UpdateModifications::Document(update) => shown(update),
-                _ => "[…]".to_owned(),
-            }),
-            Action::Replace { with, .. } | Action::FindAndReplace { with, .. } => args.push(shown(with)),
-            Action::InsertMany(docs) => args.push(crate::text::counted(docs.len() as u64, "document")),
-            Action::Aggregate(pipeline) => args.push(render(&pipeline.as_slice().into(), Style::Shell, MOST)),
-            Action::Distinct { field: name, .. } | Action::CreateIndex { name, .. } => args.insert(0, name.clone()),
-            Action::Command(command) => args.push(shown(command)),
-            _ => {}
+        let shown = |(index, (arg, value)): (usize, (&Arg, &RawBson))| match (arg.shape, value) {
+            (Shape::Projection, _) => None,
+            (Shape::Documents, _) => Some(crate::text::counted(self.documents(index).count() as u64, "document")),
+            (Shape::BulkOperations, _) => Some(crate::text::counted(self.documents(index).count() as u64, "operation")),
+            (Shape::Update, RawBson::Array(_)) => Some("[…]".to_owned()),
+            (_, RawBson::String(text)) => Some(text.clone()),
+            _ => Some(render(&parsed(value.as_raw_bson_ref()), Style::Shell, MOST)),
+        };
+        let mut args: Vec<String> = self.method.args.iter().zip(&self.args).enumerate().filter_map(shown).collect();
+        if let (true, Some(options)) = (args.is_empty(), &self.options) {
+            args.push(render_document(options, Style::Shell, MOST));
+        } else if let Some(concern) = self.option("readConcern") {
+            let level = concern.as_document().and_then(|it| it.get("level")).unwrap_or(concern);
+            args.extend(level.as_str().map(|level| format!("readConcern {level}")));
         }
-        if let Some(concern) = &self.options.read_concern {
-            args.push(format!("readConcern {:?}", concern.level).to_lowercase().replace("readconcern", "readConcern"));
-        }
-        let database = self.database.as_deref().filter(|_| self.method != "adminCommand");
+        let database = self.database.as_deref().filter(|_| self.method.name != "adminCommand");
         let owner = database.into_iter().chain(Some(self.collection.as_str()).filter(|name| !name.is_empty()));
-        format!("{}({})", owner.chain([self.method]).collect::<Vec<_>>().join("."), args.join(", "))
+        format!("{}({})", owner.chain([self.method.name]).collect::<Vec<_>>().join("."), args.join(", "))
     }
-}
-
-/// The Node driver, and so mongosh, generates an `_id` in place of one that is null or undefined.
-fn without_null_id(mut document: Document) -> Document {
-    if document.get("_id") == Some(&Bson::Null) {
-        document.remove("_id");
-    }
-    document
-}
-
-fn update(args: &mut Args) -> Result<UpdateModifications> {
-    match args.required("update")? {
-        Bson::Document(update) => Ok(update.into()),
-        stages @ Bson::Array(_) => Ok(Args::new(args.call, vec![stages]).required::<Vec<Document>>("update")?.into()),
-        _ => Err(Problem::mistake(format!("{}: `update` must be a document or a pipeline", args.call))),
-    }
-}
-
-fn create_index(collection: &str, args: &mut Args) -> Result<Action> {
-    let keys: Document = args.required("keys")?;
-    let mut options = args.fields("options", INDEX_OPTIONS)?;
-    let part =
-        |(field, kind): (&String, &Bson)| format!("{field}_{}", kind.as_str().map_or(kind.to_string(), str::to_owned));
-    let name = options.take("name")?.unwrap_or_else(|| keys.iter().map(part).collect::<Vec<_>>().join("_"));
-    let mut command = doc! { "createIndexes": collection };
-    for option in ["commitQuorum", "maxTimeMS", "writeConcern"] {
-        command.extend(options.take::<Bson>(option)?.map(|value| (option.to_owned(), value)));
-    }
-    let mut index = doc! { "key": keys, "name": &name };
-    index.extend(options.rest());
-    command.insert("indexes", vec![index]);
-    Ok(Action::CreateIndex { command, name })
 }
 
 #[cfg(test)]
 mod tests {
-    use bson::bson;
+    use bson::rawbson;
 
     use super::*;
 
     #[test]
     fn a_document_is_known_by_its_id_or_else_by_its_equalities() {
-        let identity = |filter| Operation::parse(None, "c".into(), "deleteOne", vec![filter]).unwrap().identity();
-        assert_eq!(identity(bson!({ "balance": { "$gte": 7 }, "_id": 3, "open": true })), doc! { "_id": 3 });
-        assert_eq!(identity(bson!({ "sku": "a", "stock": { "$gt": 0 } })), doc! { "sku": "a" });
-        assert_eq!(identity(bson!({ "_id": { "$in": [1, 2] } })), doc! { "_id": { "$in": [1, 2] } });
+        let method = Method::named("deleteOne").unwrap();
+        let identity = |filter| Operation::new(method, None, "c".into(), vec![filter]).unwrap().identity();
+        assert_eq!(identity(rawbson!({ "balance": { "$gte": 7 }, "_id": 3, "open": true })), doc! { "_id": 3 });
+        assert_eq!(identity(rawbson!({ "sku": "a", "stock": { "$gt": 0 } })), doc! { "sku": "a" });
+        assert_eq!(identity(rawbson!({ "_id": { "$in": [1, 2] } })), doc! { "_id": { "$in": [1, 2] } });
     }
 }

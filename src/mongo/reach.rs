@@ -2,7 +2,8 @@
 
 use bson::{Bson, Document};
 
-use super::{Action, Operation};
+use super::Operation;
+use super::commands::name_of;
 
 /// Commands that act on the database that they are sent to, and on nothing else.
 #[rustfmt::skip]
@@ -16,16 +17,14 @@ impl Operation {
     /// What makes the operation reach further, if anything does.
     pub fn reaches_beyond(&self) -> Option<String> {
         if self.database.is_some() {
-            return Some(if self.method == "adminCommand" { self.method } else { "getSiblingDB" }.to_owned());
+            return Some(if self.method.name == "adminCommand" { self.method.name } else { "getSiblingDB" }.to_owned());
         }
-        if let Some(name) = self.command_name().filter(|name| !LOCAL_COMMANDS.contains(name)) {
+        let command = self.command();
+        if let Some(name) = command.as_ref().map(name_of).filter(|name| !LOCAL_COMMANDS.contains(name)) {
             return Some(format!("the command `{name}`"));
         }
-        let names_database = match &self.action {
-            Action::Aggregate(pipeline) => pipeline.iter().any(stage_names_database),
-            Action::Command(command) => command_names_database(command),
-            _ => false,
-        };
+        let names_database = command.as_ref().is_some_and(command_names_database)
+            || self.pipeline().iter().flatten().any(stage_names_database);
         names_database.then(|| "a pipeline that names another database".to_owned())
     }
 }

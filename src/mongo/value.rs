@@ -3,7 +3,32 @@
 use std::fmt::Write;
 
 use bson::spec::BinarySubtype;
-use bson::{Bson, Document};
+use bson::{Bson, Document, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+
+use crate::problem::{Context, Result};
+
+/// The bytes are the server's or `lab`'s own, and so are valid.
+pub fn parsed(value: RawBsonRef) -> Bson {
+    value.try_into().unwrap_or_default()
+}
+
+pub fn raw(document: &Document) -> Result<RawDocumentBuf> {
+    document.try_into().or_mistake("this is not a document that MongoDB can take")
+}
+
+/// The fields must have come from bytes, so that their names are valid.
+pub fn append_all<'a>(to: &mut RawDocumentBuf, fields: impl IntoIterator<Item = (&'a String, &'a Bson)>) {
+    for (name, value) in fields {
+        if let (Ok(name), Ok(value)) = (<&bson::raw::CStr>::try_from(name.as_str()), RawBson::try_from(value.clone())) {
+            to.append(name, value);
+        }
+    }
+}
+
+/// A count in a reply, or 0.
+pub fn raw_integer(document: &RawDocument, key: &str) -> u64 {
+    document.get(key).ok().flatten().and_then(|value| integer(&parsed(value))).unwrap_or(0).unsigned_abs()
+}
 
 pub fn number(value: &Bson) -> Option<f64> {
     match *value {

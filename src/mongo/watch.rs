@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
+use bson::Document;
 use mongodb::event::EventHandler;
 use mongodb::event::command::CommandEvent;
 
@@ -23,6 +24,8 @@ struct State {
     seen: Seen,
     counts: TransactionCounts,
     in_flight: Option<(Sent, Instant)>,
+    /// The latest reply, if it had write errors. The driver's error leaves out which key was a duplicate.
+    refused_write: Option<Document>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +82,11 @@ impl Watch {
         WATCH.scope(self.clone(), work)
     }
 
+    /// Of the task that is running.
+    pub(super) fn take_refused_write() -> Option<Document> {
+        WATCH.try_with(|watch| watch.0.try_borrow_mut().ok()?.refused_write.take()).ok().flatten()
+    }
+
     /// What has been seen since this was last called.
     pub fn take(&self) -> Seen {
         std::mem::take(&mut self.0.borrow_mut().seen)
@@ -122,7 +130,10 @@ impl State {
                 };
                 self.in_flight = Some((sent, now));
             }
-            CommandEvent::Succeeded(event) => self.replied(now, false, || Failure::in_reply(&event.reply)),
+            CommandEvent::Succeeded(event) => {
+                self.replied(now, false, || Failure::in_reply(&event.reply));
+                self.refused_write = Some(event.reply).filter(|reply| reply.contains_key("writeErrors"));
+            }
             CommandEvent::Failed(event) => self.replied(now, true, || Some(event.failure.into())),
             _ => {}
         }

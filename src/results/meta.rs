@@ -1,10 +1,8 @@
 //! `run.json`.
 
-use std::fmt::{self, Display};
-
 use serde::{Deserialize, Serialize};
 
-use super::records::{AppOutcome, words};
+use super::records::words;
 
 pub const FORMAT: u32 = 1;
 
@@ -120,15 +118,5 @@ impl Meta {
     /// Whether the files may end in the middle of a row.
     pub fn is_cut_short(&self) -> bool {
         self.finished.is_none() || self.verdict == Verdict::Error
-    }
-}
-
-impl AppOutcome {
-    pub fn verdict(self) -> Verdict {
-        match self {
-            Self::Safe | Self::GaveUp => Verdict::Held,
-            Self::UnsafeToRepeat | Self::Duplicated | Self::Lost | Self::Hung => Verdict::Violated,
-            Self::Differs | Self::NotFired => Verdict::Inconclusive,
-        }
     }
 }

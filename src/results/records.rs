@@ -1,7 +1,5 @@
 //! The rows of a saved run's tables. A field's name is its column's name.
 
-use std::fmt::{self, Display};
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -29,13 +27,8 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $name { $($(#[$attribute])* #[serde(rename = $word)] $variant,)* }
-
-        impl Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.pad(match self { $(Self::$variant => $word,)* })
-            }
-        }
+        #[derive(strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray, strum::EnumCount)]
+        pub enum $name { $($(#[$attribute])* #[serde(rename = $word)] #[strum(serialize = $word)] $variant,)* }
     };
 }
 pub(super) use words;

@@ -1,32 +1,21 @@
 //! What a load's measurements say: its figures, and the reasons to doubt them.
 
+use super::load_judge::{self, Circumstances};
 use crate::cluster::QUICK;
 use crate::load::{self, Measured, Plan};
+use crate::mongo;
 use crate::mongo::oplog::Oplog;
-use crate::mongo::{self, TransactionCounts};
 use crate::problem::{Kind, Problem, Result};
 use crate::results::{Figure, Outcome, REJECT_OPERATION, Summary, percentile_ms};
-use crate::scenario::TrialContext;
-use crate::text::{counted, listed, thousands};
+use crate::script::TrialContext;
+use crate::text::{counted, listed};
 use crate::trial::TrialLog;
 
-const COUNT_CHECK: &str = "attempts match the server's count";
-const AUDIT_CHECK: &str = "exactly once";
 /// Above this share of its one thread, `lab` holds its own clients up.
 const BUSY: f64 = 0.85;
 /// With fewer samples than these, no sample bounds the percentile from above with 95% confidence.
 const PERCENTILES: [(Figure, f64, u64); 4] =
     [(Figure::P50, 50.0, 5), (Figure::P95, 95.0, 59), (Figure::P99, 99.0, 299), (Figure::Max, 100.0, 0)];
-
-/// What else happened during the load.
-pub struct Around {
-    /// The share of the time in which the clients' thread had work.
-    pub busy: f64,
-    pub had_faults: bool,
-    /// The transactions of `meanwhile`.
-    pub script_counts: TransactionCounts,
-    pub primary_restarted: bool,
-}
 
 pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &TrialLog) {
     let Measured { meter, counts, .. } = measured;
@@ -54,7 +43,7 @@ pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &Trial
 pub async fn judge(
     measured: &Measured,
     plan: &Plan,
-    around: &Around,
+    around: &Circumstances,
     summary: &Summary,
     context: &TrialContext,
 ) -> Result<()> {
@@ -62,7 +51,9 @@ pub async fn judge(
         context.log.doubt(reason);
     }
     warn(measured, plan, around.busy, summary, &context.log);
-    check_count(measured, plan, around, summary, &context.log)
+    let Some(on_server) = summary[Figure::ServerStarted] else { return Ok(()) };
+    let attempts = if plan.strategy.uses_transactions() { measured.meter.attempts } else { 0 };
+    context.log.add_findings(load_judge::count(attempts, on_server as u64, measured.counts, around))
 }
 
 /// Why the load showed nothing, if it did not.
@@ -145,42 +136,9 @@ fn warn(Measured { meter, .. }: &Measured, plan: &Plan, busy: f64, summary: &Sum
     }
 }
 
-fn check_count(measured: &Measured, plan: &Plan, around: &Around, summary: &Summary, log: &TrialLog) -> Result<()> {
-    let Some(counted_there) = summary[Figure::ServerStarted].map(|count| count as u64) else { return Ok(()) };
-    let attempts = if plan.strategy.uses_transactions() { measured.meter.attempts } else { 0 };
-    let sent: TransactionCounts = [measured.counts, around.script_counts].into_iter().sum();
-    let uncertain = sent.uncertain + if around.had_faults { sent.conflicted } else { 0 };
-    let explanation = if counted_there > sent.started {
-        Err("another client probably ran transactions at the same time, so the server's counters include its work")
-    } else if counted_there == attempts {
-        return match attempts {
-            0 => Ok(()),
-            _ => log.compare(COUNT_CHECK, counted_there, attempts),
-        };
-    } else if around.primary_restarted {
-        Ok("a killed primary's counters stop at its last sample")
-    } else if counted_there + uncertain < sent.started {
-        Err("a member may have restarted, or a server that lab does not sample took transactions")
-    } else if counted_there > attempts {
-        Ok("`meanwhile` ran transactions too")
-    } else {
-        Ok("an attempt that sends nothing, or whose first statement is refused, starts no transaction")
-    };
-    let (Ok(cause) | Err(cause)) = explanation;
-    let text = format!(
-        "the server started {} for {}: {cause}",
-        counted(counted_there, "transaction"),
-        counted(attempts, "attempt")
-    );
-    if explanation.is_err() {
-        log.warn("count", &text);
-    }
-    log.observe("the server's count of attempts", text, None)
-}
-
 pub async fn audit(
     measured: &mut Measured,
-    around: &Around,
+    around: &Circumstances,
     oplog: Result<Oplog, String>,
     summary: &mut Summary,
     log: &TrialLog,
@@ -190,44 +148,12 @@ pub async fn audit(
         load::audit(&oplog.map_err(Problem::inconclusive)?, &measured.sessions, &mut measured.meter.ledger).await
     };
     let audit = match audited.await {
-        Err(problem) if problem.kind == Kind::Inconclusive => {
-            let text = format!("`{AUDIT_CHECK}` was not checked, because {problem}");
-            if around.had_faults || unknown > 0 {
-                log.doubt(text)
-            } else {
-                log.warn("audit", text)
-            }
-            return Ok(());
-        }
-        audit => audit?,
+        Err(problem) if problem.kind == Kind::Inconclusive => Err(problem.to_string()),
+        audit => Ok(audit?),
     };
-    summary[Figure::Duplicated] = Some(audit.duplicated as f64);
-    summary[Figure::Lost] = Some(audit.lost as f64).filter(|lost| *lost > 0.0 || audit.unproven == 0);
-    let counts = |duplicated, lost| format!("{} duplicated, {} lost", thousands(duplicated), thousands(lost));
-    let mut actual = counts(audit.duplicated, audit.lost);
-    if audit.phantom > 0 {
-        actual += &format!(", {} committed though failed or rejected", thousands(audit.phantom));
+    if let Ok(audit) = &audit {
+        summary[Figure::Duplicated] = Some(audit.duplicated as f64);
+        summary[Figure::Lost] = Some(audit.lost as f64).filter(|lost| *lost > 0.0 || audit.unproven == 0);
     }
-    if !audit.is_clean() {
-        actual += &format!(": {}", audit.offenders.join("; "));
-    }
-    if audit.is_clean() && audit.unproven > 0 {
-        let text = format!(
-            "no request was duplicated, but a lost commit would go unseen: the oplog lacks {}, and no reply proved \
-             that they changed anything",
-            counted(audit.unproven, "acknowledged request")
-        );
-        if around.had_faults {
-            log.doubt(format!("`{AUDIT_CHECK}` is not proven: {text}"));
-        }
-        log.observe(AUDIT_CHECK, text, None)?;
-    } else if audit.is_clean() && audit.found == 0 {
-        log.observe(AUDIT_CHECK, "not checked, because no request changed any data".to_owned(), None)?;
-    } else {
-        log.check(AUDIT_CHECK, audit.is_clean(), counts(0, 0), actual, None)?;
-    }
-    if unknown > 0 {
-        log.observe("unknown requests that really committed", audit.unknown_committed.to_string(), None)?;
-    }
-    Ok(())
+    log.add_findings(load_judge::exactly_once(audit.as_ref().map_err(String::clone), unknown, around))
 }

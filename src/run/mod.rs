@@ -1,6 +1,7 @@
 //! Plans trials, and takes each through setup, work, checks and saving.
 
 mod load_figures;
+mod load_judge;
 mod plan;
 mod recording;
 pub mod recovery;

@@ -204,7 +204,7 @@ fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Result
     if let Some((_, name, is_flag, wanted)) = rules.into_iter().find(|rule| rule.0) {
         return Err(wrong(name, is_flag, wanted));
     }
-    if strategies.iter().any(Strategy::queues) && !scenario.description.has("keys") {
+    if strategies.iter().any(Strategy::queues) && !scenario.description.has(crate::script::Hook::Keys) {
         return Err(Problem::mistake(format!(
             "the strategy queue needs `keys`, which {} does not export",
             scenario.name

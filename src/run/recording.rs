@@ -8,7 +8,7 @@ use crate::mongo::DRIVER_VERSION;
 use crate::problem::{Kind, Problem, Result};
 use crate::results::{Meta, Reason, RunKind, RunWriter, Summary, Variant, Verdict, Versions};
 use crate::text::{counted, redacted};
-use crate::trial::{TrialLog, Warning};
+use crate::trial::{TrialLog, Warning, verdict};
 
 pub struct Recording {
     pub writer: Rc<RunWriter>,
@@ -23,14 +23,6 @@ pub struct Ended {
     pub verdict: Verdict,
     /// What cut the run short.
     pub problem: Option<Problem>,
-}
-
-fn verdict_of(problem: &Problem) -> Verdict {
-    match problem.kind {
-        Kind::Inconclusive => Verdict::Inconclusive,
-        Kind::Mistake | Kind::Trouble => Verdict::Error,
-        Kind::Interrupted => Verdict::Interrupted,
-    }
 }
 
 impl Recording {
@@ -74,8 +66,10 @@ impl Recording {
     /// Saves a trial. An error means that the run cannot go on.
     pub fn end_trial(&mut self, log: &TrialLog, mut summary: Summary, stopped: Result<()>) -> Result<()> {
         let findings = log.close();
-        summary.verdict =
-            summary.verdict.max(findings.verdict).max(stopped.as_ref().err().map_or(Verdict::Held, verdict_of));
+        summary.verdict = summary
+            .verdict
+            .max(findings.verdict)
+            .max(stopped.as_ref().err().map_or(Verdict::Held, verdict::of_problem));
         self.verdict = self.verdict.max(summary.verdict);
         self.writer.add_summary(&summary);
         let (inconclusive, fatal) = match stopped {
@@ -113,7 +107,7 @@ impl Recording {
     pub fn finish(mut self, stopped: Result<()>) -> Ended {
         let mut problem = stopped.err();
         if let Some(problem) = &problem {
-            self.verdict = self.verdict.max(verdict_of(problem));
+            self.verdict = self.verdict.max(verdict::of_problem(problem));
             let reason = Reason { trial: None, text: redacted(&problem.to_string()) };
             self.meta.reasons.extend(Some(reason).filter(|_| problem.kind != Kind::Interrupted));
         }

@@ -8,7 +8,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use crate::cluster::Sampler;
 use crate::load::Clients;
 use crate::problem::{Problem, Result};
-use crate::scenario::{TrialContext, Worker};
+use crate::scenario::Worker;
+use crate::script::TrialContext;
 
 const SAMPLE: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(200);

@@ -6,7 +6,8 @@ use std::time::Duration;
 use mongodb::Client;
 use mongodb::options::{ServerAddress, Tls};
 
-use super::load_figures::{self, Around};
+use super::load_figures;
+use super::load_judge::Circumstances;
 use super::plan::Trial;
 use super::supervisor::supervise;
 use super::{RunOptions, RunPlan};
@@ -20,7 +21,8 @@ use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::Proxy;
 use crate::results::{Figure, Outcome, Summary, millis};
-use crate::scenario::{HookRunner, Scenario, ScriptResources, TrialContext, Worker};
+use crate::scenario::{HookRunner, Scenario, Worker};
+use crate::script::{Hook, ScriptResources, TrialContext, Work};
 use crate::seed::{Purpose, Seed};
 use crate::trial::TrialLog;
 
@@ -115,8 +117,7 @@ impl Run<'_> {
         let busy = (busy_time() - busy_before).div_duration_f64(began.elapsed());
         user.notices.progress_ended();
         let had_faults = faults.any();
-        let cut_off = hooks.halt();
-        let (script_counts, made_a_call) = hooks.wind_down();
+        let (Work { transactions: script_counts, made_a_call }, cut_off) = hooks.stop();
         let measured = clients.map(Clients::stop).transpose();
         match (&measured, &self.trial.load) {
             (Ok(Some(measured)), Some(plan)) => load_figures::save(measured, plan, self.summary, log),
@@ -148,12 +149,12 @@ impl Run<'_> {
                 "meanwhile",
                 format!("the load ended while `meanwhile` was at {place}, so nothing after that ran; if it should, {LONGER}"),
             ),
-            (None, false) if self.scenario.description.has("meanwhile") => {
+            (None, false) if self.scenario.description.has(Hook::Meanwhile) => {
                 log.doubt("`meanwhile` ended without a fault, or a database call outside `until`");
             }
             (None, _) => {}
         }
-        let around = Around { busy, had_faults, script_counts, primary_restarted: totals.restarted };
+        let around = Circumstances { busy, had_faults, script_counts, primary_restarted: totals.restarted };
         user.unless_interrupted(self.judge_load(&mut hooks, measured, plan, around, oplog)).await
     }
 
@@ -175,7 +176,7 @@ impl Run<'_> {
             let wire = Rc::new(ReplyLosses::new(context.seed.generator(Purpose::Faults, &[])));
             self.proxy = Some((Proxy::start(&members, wire.clone()).await?, wire));
         }
-        if self.scenario.description.has("setup") {
+        if self.scenario.description.has(Hook::Setup) {
             hooks.setup().await?;
             context.deployment.settle().await?;
         }
@@ -216,10 +217,10 @@ impl Run<'_> {
         }
         let oplog = Oplog::from_now(&context.deployment.client).await;
         let sampler = Rc::new(Sampler::start(context.deployment.clone(), context.log.clone()).await);
-        let context =
-            FaultContext::new(context.journal.clone(), context.log.clone(), sampler, context.database.clone());
-        let wire = self.proxy.as_ref().map(|(_, wire)| wire.clone());
-        Ok(ScriptResources { faults: Rc::new(Faults::new(context)), wire, oplog, outside, for_sessions })
+        let losses = self.proxy.as_ref().map(|(_, losses)| losses.clone());
+        let faults =
+            FaultContext::new(context.journal.clone(), context.log.clone(), sampler, context.database.clone(), losses);
+        Ok(ScriptResources { faults: Rc::new(Faults::new(faults)), oplog, outside, for_sessions })
     }
 
     async fn work(
@@ -228,10 +229,10 @@ impl Run<'_> {
         resources: ScriptResources,
         clients: Option<&Clients<Worker>>,
     ) -> Result<()> {
-        let Some(clients) = clients else { return hooks.direct("script", resources).await };
+        let Some(clients) = clients else { return hooks.run_with_lab(Hook::Script, resources).await };
         let meanwhile = async {
-            if self.scenario.description.has("meanwhile") {
-                hooks.direct("meanwhile", resources).await?;
+            if self.scenario.description.has(Hook::Meanwhile) {
+                hooks.run_with_lab(Hook::Meanwhile, resources).await?;
             }
             std::future::pending().await
         };
@@ -266,7 +267,7 @@ impl Run<'_> {
         hooks: &mut HookRunner,
         mut measured: Measured,
         plan: &Plan,
-        around: Around,
+        around: Circumstances,
         oplog: Result<Oplog, String>,
     ) -> Result<()> {
         let (context, log) = (&self.context, &self.context.log);
@@ -274,7 +275,7 @@ impl Run<'_> {
         if plan.strategy.uses_transactions() {
             load_figures::audit(&mut measured, &around, oplog, self.summary, log).await?;
         }
-        if !self.scenario.description.has("verify") {
+        if !self.scenario.description.has(Hook::Verify) {
             return Ok(());
         }
         log.take_judged();

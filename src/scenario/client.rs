@@ -2,17 +2,16 @@
 
 use std::rc::Rc;
 
-use bson::{Bson, Document};
+use bson::{Bson, Document, RawBson};
 use bytesize::ByteSize;
 
-use super::call::{Anywhere, Call, SessionCall};
-use super::engine::{Answer, Engine, MOST_MEMORY, Part, Step};
+use super::engine::{Ended, Engine, Entry, MOST_MEMORY, Part};
 use super::sources::Sources;
-use super::{Param, Scenario, TrialContext};
-use crate::load::{Attempt, Ending, Workload};
-use crate::mongo::value::number;
-use crate::problem::{Problem, Result};
-use crate::script::waits::{Common, misplaced};
+use super::{Param, Scenario};
+use crate::load::{Attempt, Ending, FailedCall, Workload};
+use crate::mongo::value::{number, parsed};
+use crate::problem::{Place, Problem, Result};
+use crate::script::{Answer, Anywhere, Call, Hook, Host, SessionCall, TrialContext, Waits};
 use crate::seed::Generator;
 
 const MOST_CALLS: u32 = 10_000;
@@ -22,20 +21,20 @@ const LEAST_MEMORY: ByteSize = ByteSize::mib(16);
 
 pub struct Worker {
     engine: Engine,
-    common: Common,
+    context: Rc<TrialContext>,
     sources: Rc<Sources>,
 }
 
 impl Worker {
     pub fn new(scenario: &Scenario, params: &Document, context: Rc<TrialContext>, clients: u32) -> Result<Self> {
         let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
-        let engine = scenario.engine(Part::Client { memory }, params, context.seed)?;
-        Ok(Self { engine, common: Common::new(context), sources: scenario.sources.clone() })
+        let engine = scenario.engine_for(&context, Part::Client { memory }, params)?;
+        Ok(Self { engine, context, sources: scenario.sources.clone() })
     }
 }
 
-pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &Bson) -> Result<Vec<String>> {
-    let keys = engine.compute("keys", Some(request.clone()))?;
+pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &RawBson) -> Result<Vec<String>> {
+    let keys = parsed(engine.compute(Entry::Hook(Hook::Keys), request.clone())?.as_raw_bson_ref());
     let is_key = |key: &Bson| key.as_str().is_some() || number(key).is_some();
     let keys = keys.as_array().filter(|keys| keys.iter().all(is_key)).ok_or_else(|| {
         Problem::mistake("`keys` must return an array of strings and numbers").at(sources.find_export("keys"))
@@ -44,67 +43,73 @@ pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &Bson) -> Re
 }
 
 impl Workload for Worker {
-    fn request(&mut self, random: Generator) -> Result<Bson> {
+    fn request(&mut self, random: Generator) -> Result<RawBson> {
         self.engine.reseed(random);
-        let request = self.engine.compute("request", None);
-        self.sources.take_printed().into_iter().for_each(|text| self.common.context.user.say(text));
+        let request = self.engine.compute(Entry::Hook(Hook::Request), RawBson::Undefined);
+        self.sources.take_printed().into_iter().for_each(|text| self.context.user.say(text));
         request
     }
 
-    fn keys(&mut self, request: &Bson) -> Result<Vec<String>> {
+    fn keys(&mut self, request: &RawBson) -> Result<Vec<String>> {
         keys(&mut self.engine, &self.sources, request)
     }
 
-    async fn transaction(&mut self, request: &Bson, attempt: &mut Attempt<'_>) -> Result<Ending> {
-        self.common.waits.clear();
-        let mut step = self.engine.run("transaction", Some(request.clone()));
-        for _ in 0..MOST_CALLS {
-            let call = match step {
-                Step::Returned(_) => return Ok(Ending::Returned),
-                Step::Threw(failure, _) => return Ok(Ending::Threw(failure)),
-                Step::Failed(problem) => return Err(problem),
-                Step::Call(Call::Reject(reason)) => return Ok(Ending::Rejected { reason, place: self.engine.halt() }),
-                Step::Call(call) => call,
-            };
-            let answer = self.answer(call, attempt).await.map_err(|problem| problem.at(self.engine.halt()))?;
-            if attempt.is_stopped() {
-                return Ok(Ending::Stopped);
+    async fn transaction(&mut self, request: &RawBson, attempt: &mut Attempt<'_>) -> Result<Ending> {
+        let waits = Waits::new(self.context.clone());
+        let mut host = AttemptHost { attempt, waits, calls: 0, failed: None, rejection: None };
+        Ok(match self.engine.run(Hook::Transaction, request.clone(), &mut host).await? {
+            Ended::Returned(_) => Ending::Returned,
+            Ended::Threw(failure, _) => Ending::Threw(failure),
+            Ended::Stopped(place) => {
+                host.rejection.map_or(Ending::Stopped, |reason| Ending::Rejected { reason, place })
             }
-            step = match answer {
-                Ok(answer) => self.engine.answer(answer),
-                Err(failed) => {
-                    let step = self.engine.answer(Answer::Failed(failed.failure.clone()));
-                    attempt.blame(&failed, self.engine.failed_at().as_ref());
-                    step
-                }
-            };
-        }
-        Err(Problem::mistake(format!("one attempt made {MOST_CALLS} calls: an endless loop?")).at(self.engine.halt()))
+            Ended::AssertionFailed(message, place) => {
+                let help = "in `transaction`, call check to record a violation, or reject to refuse a request";
+                return Err(Problem::mistake(format!("an assert failed: {message}")).help(help).at(place));
+            }
+        })
     }
 }
 
-impl Worker {
-    async fn answer(
-        &mut self,
-        call: Call,
-        attempt: &mut Attempt<'_>,
-    ) -> Result<Result<Answer, Box<crate::load::FailedCall>>> {
-        let context = &self.common.context;
+struct AttemptHost<'a, 'b> {
+    attempt: &'a mut Attempt<'b>,
+    waits: Waits,
+    calls: u32,
+    failed: Option<Box<FailedCall>>,
+    rejection: Option<String>,
+}
+
+impl Host for AttemptHost<'_, '_> {
+    async fn answer(&mut self, call: Call, place: Option<&Place>) -> Result<Answer> {
+        self.calls += 1;
+        let context = &self.waits.context;
+        let mut answer = Answer::nothing();
         match call {
+            _ if self.calls > MOST_CALLS => {
+                return Err(Problem::mistake(format!("one attempt made {MOST_CALLS} calls: an endless loop?")));
+            }
             Call::Send(None, SessionCall::Operate(operation)) => {
                 if operation.reaches_beyond().is_some() {
                     // Boxed, to keep its size out of every client's future.
                     Box::pin(context.admit(&operation)).await?;
                 }
-                return Ok(attempt.run(*operation).await.map(Answer::Output));
+                answer = match self.attempt.run(operation).await {
+                    Ok(output) => Answer::Output(output),
+                    Err(failed) => Answer::Failed(self.failed.insert(failed).failure.clone()),
+                };
             }
+            Call::Reject(reason) => (self.rejection, answer) = (Some(reason), Answer::Stop),
             Call::Print(text) => context.user.say(text),
             Call::Anywhere(Anywhere::Sleep(time)) if time > context.timeout => {
                 return Err(Problem::inconclusive("this sleep is longer than --timeout"));
             }
-            Call::Anywhere(call) => self.common.answer(call, self.engine.place().as_ref()).await?,
-            other => return Err(misplaced(&other, "transaction")),
+            Call::Anywhere(call) => self.waits.answer(call, place).await?,
+            other => return Err(other.misplaced(Hook::Transaction)),
         }
-        Ok(Ok(Answer::nothing()))
+        Ok(if self.attempt.is_stopped() { Answer::Stop } else { answer })
+    }
+
+    fn failed_at(&mut self, place: Option<&Place>) {
+        self.failed.take().inspect(|failed| self.attempt.blame(failed, place));
     }
 }

@@ -5,14 +5,17 @@ use std::time::Duration;
 use bson::{Bson, Document};
 use mongodb::options::TransactionOptions;
 
+use strum::VariantNames;
+
 use super::sources::Sources;
 use crate::load::Strategy;
 use crate::mongo::value::{Style, number, render};
 use crate::mongo::{Fields, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Place, Problem, Result};
+use crate::script::Hook;
 
 const VALUES: [&str; 5] = ["about", "codes", "params", "proxy", "load"];
-const FUNCTIONS: [&str; 8] = ["load", "setup", "script", "request", "transaction", "keys", "meanwhile", "verify"];
+const FUNCTIONS: &[&str] = Hook::VARIANTS;
 const LOAD_ONLY: [&str; 6] = ["load", "request", "transaction", "keys", "meanwhile", "verify"];
 const LOAD_OPTIONS: [&str; 6] = ["strategy", "clients", "requests", "duration", "rate", "deadline"];
 
@@ -79,8 +82,8 @@ impl Description {
         })
     }
 
-    pub fn has(&self, export: &str) -> bool {
-        self.exports.iter().any(|name| name == export)
+    pub fn has(&self, hook: Hook) -> bool {
+        self.exports.iter().any(|name| name == <&str>::from(hook))
     }
 }
 
@@ -95,9 +98,8 @@ fn check_export(name: &str, function: Option<&str>) -> Result<()> {
         }
         Some(_) if !FUNCTIONS.contains(&name) => Err(Problem::mistake(format!("`{name}` must not be a function"))),
         None if !VALUES.contains(&name) => Err(Problem::mistake(format!("`{name}` must be a function"))),
-        Some("Function") | None => Ok(()),
-        Some(_) => Err(Problem::mistake(format!("`{name}` must not be async or a generator"))
-            .help("calls are synchronous, as in mongosh: remove `async` and `await`")),
+        Some("Function" | "AsyncFunction") | None => Ok(()),
+        Some(_) => Err(Problem::mistake(format!("`{name}` must not be a generator"))),
     }
 }
 

@@ -1,32 +1,35 @@
 //! Finds and loads scenario files, and binds the JavaScript API. The only place that knows JavaScript.
 
-pub mod call;
+mod call;
 pub mod catalog;
 mod client;
 mod description;
-pub mod engine;
+mod engine;
+mod hooks;
 mod rehearsal;
 pub mod scaffold;
-pub mod sources;
+mod sources;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use bson::{Bson, Document};
+use bson::{Bson, Document, RawBson};
 
-pub use crate::script::{HookRunner, ScriptResources, TrialContext};
 pub use client::Worker;
 pub use description::{Description, LoadDefaults, Param};
+pub use hooks::HookRunner;
 
-use self::engine::{Engine, Part};
+use self::engine::{Engine, Entry, Part};
 use self::sources::Sources;
+use crate::mongo::value::parsed;
 use crate::problem::{Problem, Result};
+use crate::script::{Hook, TrialContext};
 use crate::seed::{Purpose, Seed};
 
 pub struct Scenario {
     pub name: String,
     pub description: Description,
-    pub sources: Rc<Sources>,
+    sources: Rc<Sources>,
 }
 
 impl Scenario {
@@ -34,7 +37,8 @@ impl Scenario {
     fn load(sources: Sources, may_be_helper: bool) -> Result<Option<Self>> {
         let sources = Rc::new(sources);
         let load = || {
-            let Bson::Document(described) = start(&sources, Part::Whole, Seed(0, 1))?.compute("describe", None)? else {
+            let described = start(&sources, Part::Whole, Seed(0, 1))?.compute(Entry::Describe, RawBson::Undefined)?;
+            let Bson::Document(described) = parsed(described.as_raw_bson_ref()) else {
                 unreachable!("the prelude describes a module as a document")
             };
             if may_be_helper && description::is_helper(&description::export_names(&described)) {
@@ -47,7 +51,7 @@ impl Scenario {
     }
 
     pub fn is_script(&self) -> bool {
-        self.description.has("script")
+        self.description.has(Hook::Script)
     }
 
     /// The files as they were read, the scenario's own first.
@@ -67,12 +71,18 @@ impl Scenario {
     }
 
     pub fn load_defaults(&self, params: &Document, seed: Seed) -> Result<LoadDefaults> {
-        let load = self.engine(Part::Whole, params, seed).and_then(|mut engine| engine.compute("load", None));
-        LoadDefaults::read(load.map_err(|problem| self.annotate(problem))?)
+        let load = self
+            .engine(Part::Whole, params, seed)
+            .and_then(|mut engine| engine.compute(Entry::Hook(Hook::Load), RawBson::Undefined));
+        LoadDefaults::read(parsed(load.map_err(|problem| self.annotate(problem))?.as_raw_bson_ref()))
             .map_err(|problem| self.blame("load", problem))
     }
 
-    pub fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {
+    fn engine_for(&self, trial: &TrialContext, part: Part, params: &Document) -> Result<Engine> {
+        self.engine(part, params, trial.seed).inspect(|engine| engine.set_database(&trial.database))
+    }
+
+    fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {
         let mut engine = start(&self.sources, part, seed)?;
         engine.set_params(params).map(|()| engine)
     }

@@ -3,16 +3,18 @@
 //! Calls get made-up answers. Until the first of them every error is real; after it only an unknown
 //! name is, since anything else could come from the answer.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
-use bson::{Bson, Document, bson, doc};
+use bson::{Bson, Document, RawBson, bson};
+use futures_util::FutureExt;
 
-use super::call::{Anywhere, Call, FaultSpec, Lab, SessionCall};
-use super::engine::{Answer, Engine, LONGEST_COMPUTATION, Part, Step};
+use super::engine::{Ended, Engine, Entry, Part};
 use super::{Scenario, client};
-use crate::mongo::{Action, Operation};
-use crate::problem::{Problem, Result};
-use crate::script::waits::misplaced;
+use crate::mongo::MadeUp;
+use crate::problem::{Place, Problem, Result};
+use crate::script::{Answer, Anywhere, Call, Hook, Host, Lab, SessionCall, SessionVerb};
 use crate::seed::{Purpose, Seed};
 
 const MOST_CALLS: usize = 1000;
@@ -22,22 +24,22 @@ impl Scenario {
     /// With `thoroughly`, also the functions that use the database.
     pub fn rehearse(&self, params: &Document, seed: Seed, thoroughly: bool) -> Result<()> {
         let rehearse = || {
-            let new =
-                || Ok(Rehearsal { scenario: self, engine: self.engine(Part::Whole, params, seed)?, is_blind: false });
+            let new = || self.engine(Part::Whole, params, seed).map(|engine| (Rehearsal::new(self, &engine), engine));
             if !self.is_script() {
-                let mut client = new()?;
-                client.engine.reseed(seed.generator(Purpose::Request, &[1, 1]));
-                let request = client.engine.compute("request", None)?;
-                if self.description.has("keys") {
-                    client::keys(&mut client.engine, &self.sources, &request)?;
+                let (mut rehearsal, mut engine) = new()?;
+                engine.reseed(seed.generator(Purpose::Request, &[1, 1]));
+                let request = engine.compute(Entry::Hook(Hook::Request), RawBson::Undefined)?;
+                if self.description.has(Hook::Keys) {
+                    client::keys(&mut engine, &self.sources, &request)?;
                 }
-                thoroughly.then(|| client.play("transaction", Some(request))).transpose()?;
+                thoroughly.then(|| rehearsal.play(&mut engine, Hook::Transaction, request)).transpose()?;
             }
             if thoroughly {
-                let mut hooks = new()?;
-                for hook in ["setup", "script", "meanwhile", "verify"] {
-                    hooks.is_blind |= hook == "verify";
-                    hooks.play(hook, Some("loop".into()))?;
+                let (mut rehearsal, mut engine) = new()?;
+                for hook in [Hook::Setup, Hook::Script, Hook::Meanwhile, Hook::Verify] {
+                    if self.description.has(hook) {
+                        rehearsal.play(&mut engine, hook, "loop".into())?;
+                    }
                 }
             }
             Ok(())
@@ -46,97 +48,75 @@ impl Scenario {
     }
 }
 
-struct Rehearsal<'a> {
-    scenario: &'a Scenario,
-    engine: Engine,
+struct Rehearsal {
+    uses_proxy: bool,
+    computation_limit: Rc<Cell<Duration>>,
+    hook: Hook,
+    calls: usize,
     is_blind: bool,
 }
 
-impl Rehearsal<'_> {
-    fn play(&mut self, hook: &'static str, argument: Option<Bson>) -> Result<()> {
-        if !self.scenario.description.has(hook) {
-            return Ok(());
-        }
-        self.limit_computation();
-        let mut step = self.engine.run(hook, argument);
-        for _ in 0..MOST_CALLS {
-            let problem = match step {
-                Step::Returned(_) => return Ok(()),
-                Step::Failed(problem) => problem,
-                Step::Call(Call::Reject(_)) if hook == "transaction" => break,
-                Step::Call(Call::Anywhere(Anywhere::Skip(_))) | Step::Threw(..) => break,
-                Step::Call(call) => match self.answer(call, hook) {
-                    Ok(answer) => {
-                        self.limit_computation();
-                        step = self.engine.answer(Answer::Value(answer));
-                        continue;
-                    }
-                    Err(problem) => problem.at(self.engine.halt()),
-                },
-            };
-            if problem.is_unknown_name || !self.is_blind {
-                return Err(problem);
-            }
-            break;
-        }
-        // It was cut short, so what it left in the module's variables is not to be trusted.
+impl Rehearsal {
+    fn new(scenario: &Scenario, engine: &Engine) -> Self {
+        let (uses_proxy, computation_limit) = (scenario.description.uses_proxy, engine.computation_limit());
+        Self { uses_proxy, computation_limit, hook: Hook::Setup, calls: 0, is_blind: false }
+    }
+
+    fn go_blind(&mut self) {
         self.is_blind = true;
+        self.computation_limit.set(BLIND_COMPUTATION);
+    }
+
+    fn play(&mut self, engine: &mut Engine, hook: Hook, argument: RawBson) -> Result<()> {
+        (self.hook, self.calls) = (hook, 0);
+        if hook == Hook::Verify {
+            self.go_blind();
+        }
+        match engine.run(hook, argument, self).now_or_never().expect("a rehearsal never waits") {
+            Ok(Ended::Returned(_)) => {}
+            Err(problem) if problem.is_unknown_name || !self.is_blind => return Err(problem),
+            // It was cut short, so what it left in the module's variables is not to be trusted.
+            _ => self.go_blind(),
+        }
         Ok(())
-    }
-
-    fn limit_computation(&self) {
-        self.engine.limit_computation(if self.is_blind { BLIND_COMPUTATION } else { LONGEST_COMPUTATION });
-    }
-
-    fn answer(&mut self, call: Call, hook: &str) -> Result<Bson> {
-        let has_lab = matches!(hook, "script" | "meanwhile");
-        let (answer, is_true_to_life) = match call {
-            Call::Send(_, SessionCall::Operate(operation)) => {
-                let inserts = matches!(
-                    operation.action,
-                    Action::InsertOne(_) | Action::InsertMany(_) | Action::CreateIndex { .. }
-                );
-                (reply(&operation), hook == "setup" && inserts)
-            }
-            Call::Anywhere(Anywhere::Check(_, judgement)) => (Bson::Undefined, judgement.held),
-            Call::Print(_) | Call::Anywhere(Anywhere::Observe(..)) => (Bson::Undefined, true),
-            Call::Send(..) | Call::Anywhere(_) => (Bson::Undefined, false),
-            Call::ExpectViolation(_) if hook == "verify" => (Bson::Undefined, true),
-            Call::History(..) if hook == "verify" => (bson!({ "requests": [], "next": null }), false),
-            Call::Lab(Lab::Fault(FaultSpec::LoseReplies(..))) if !self.scenario.description.uses_proxy => {
-                return Err(Problem { is_unknown_name: true, ..crate::script::needs_proxy() });
-            }
-            Call::Lab(call) if has_lab => match call {
-                Lab::Session(_) | Lab::Fault(_) | Lab::Background(..) => (0.into(), true),
-                Lab::Version => (bson!([8, 0, 0]), false),
-                Lab::WithTransaction(..) => ("run".into(), false),
-                Lab::Oplog(_) | Lab::ServerLog(_) => (bson!([]), false),
-                _ => (doc! {}.into(), false),
-            },
-            other => return Err(misplaced(&other, hook)),
-        };
-        self.is_blind |= !is_true_to_life;
-        Ok(answer)
     }
 }
 
-/// Of the right shape, so that the function gets as far as it can.
-fn reply(operation: &Operation) -> Bson {
-    let id = |doc: &Document| doc.get("_id").cloned().unwrap_or_else(|| bson::oid::ObjectId::new().into());
-    match &operation.action {
-        Action::InsertOne(doc) => bson!({ "acknowledged": true, "insertedId": id(doc) }),
-        Action::InsertMany(docs) => {
-            let ids: Document = docs.iter().enumerate().map(|(index, doc)| (index.to_string(), id(doc))).collect();
-            bson!({ "acknowledged": true, "insertedIds": ids })
+impl Host for Rehearsal {
+    async fn answer(&mut self, call: Call, _: Option<&Place>) -> Result<Answer> {
+        let hook = self.hook;
+        self.calls += 1;
+        let (answer, is_true_to_life) = match call {
+            _ if self.calls > MOST_CALLS => return Ok(Answer::Stop),
+            Call::Reject(_) if hook == Hook::Transaction => return Ok(Answer::Stop),
+            Call::Anywhere(Anywhere::Skip(_)) => return Ok(Answer::Stop),
+            Call::Send(_, SessionCall::Operate(operation)) => match operation.method.made_up {
+                MadeUp::Exact(reply) => (reply(&operation), hook == Hook::Setup),
+                MadeUp::Shaped(reply) => (reply(&operation), false),
+            },
+            Call::Anywhere(Anywhere::Check(_, judgement)) => (Bson::Undefined, judgement.held),
+            Call::Print(_) | Call::Anywhere(Anywhere::Observe(..)) => (Bson::Undefined, true),
+            Call::Send(..) | Call::Anywhere(_) => (Bson::Undefined, false),
+            Call::ExpectViolation(_) if hook == Hook::Verify => (Bson::Undefined, true),
+            Call::History(..) if hook == Hook::Verify => (bson!({ "requests": [], "next": null }), false),
+            Call::Session(verb) if hook != Hook::Transaction => match verb {
+                SessionVerb::Open(..) => (0.into(), true),
+                verb => (matches!(verb, SessionVerb::WithTransaction(..)).into(), false),
+            },
+            Call::Lab(Lab::Fault(spec)) if spec.needs_proxy && !self.uses_proxy => {
+                return Err(Problem { is_unknown_name: true, ..crate::fault::needs_proxy() });
+            }
+            Call::Lab(call) if matches!(hook, Hook::Script | Hook::Meanwhile) => match call {
+                Lab::Fault(_) | Lab::Background(..) => (0.into(), true),
+                Lab::Version => (bson!([8, 0, 0]), false),
+                Lab::Oplog(_) | Lab::ServerLog(_) => (bson!([]), false),
+                Lab::Blocked(_) | Lab::Join(_) | Lab::Undo(_) => (bson!({}), false),
+            },
+            other => return Err(other.misplaced(hook)),
+        };
+        if !is_true_to_life {
+            self.go_blind();
         }
-        Action::Update { .. } | Action::Replace { .. } => {
-            bson!({ "matchedCount": 1, "modifiedCount": 1, "upsertedCount": 0 })
-        }
-        Action::Delete { .. } => bson!({ "deletedCount": 1 }),
-        Action::Find(_) | Action::Aggregate(_) => bson!([{}]),
-        Action::Distinct { .. } | Action::CollectionNames => bson!([]),
-        Action::Count(_) => 1.into(),
-        Action::CreateIndex { name, .. } => name.into(),
-        _ => bson!({}),
+        Ok(Answer::value(answer))
     }
 }

@@ -13,6 +13,8 @@ use crate::problem::{Context, Place, Problem, Result};
 pub static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 const LARGEST_FILE: ByteSize = ByteSize::mib(4);
 const MOST_FILES: usize = 200;
+pub const OWN_PROGRAM: &str =
+    "to test code that needs TypeScript, Mongoose or any other package, run your own program with `lab app`";
 
 pub struct Sources {
     /// The entry's folder as the user named it. A built-in scenario has none.
@@ -46,6 +48,9 @@ impl Sources {
 
     fn fetch(&self, name: &str) -> Result<String> {
         let doing = format!("cannot read {}", self.shown(name));
+        if [".ts", ".mts", ".cts"].iter().any(|ending| name.ends_with(ending)) {
+            return Err(Problem::mistake(format!("{doing}: a scenario is plain JavaScript")).help(OWN_PROGRAM));
+        }
         let Some(folder) = &self.folder else {
             return BUILT_IN
                 .get_file(name)
@@ -71,10 +76,9 @@ impl Sources {
             |problem: Problem| problem.at(self.find_in(base, &format!(r#"["'`]{}["'`]"#, regex::escape(specifier))));
         let is_relative = specifier.starts_with("./") || specifier.starts_with("../");
         if !is_relative || !(specifier.ends_with(".js") || specifier.ends_with(".mjs")) {
-            return Err(here(
-                Problem::mistake(format!("cannot import `{specifier}`"))
-                    .help("a scenario can import only other .js files, by a relative path such as ./bank.js"),
-            ));
+            return Err(here(Problem::mistake(format!("cannot import `{specifier}`")).help(format!(
+                "a scenario can import only other .js files, by a relative path such as ./bank.js;\n{OWN_PROGRAM}"
+            ))));
         }
         let name = normalized(&Path::new(base).with_file_name("").join(specifier)).to_string_lossy().into_owned();
         if let Some(cycle) = self.route(&name, base, &mut Vec::new()) {
@@ -158,7 +162,7 @@ impl Sources {
         }
     }
 
-    pub fn take_printed(&self) -> Vec<String> {
+    pub(super) fn take_printed(&self) -> Vec<String> {
         self.printed.take()
     }
 }

@@ -7,11 +7,11 @@ use bson::{Document, doc};
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 
+use super::DEFAULT_WAIT;
 use super::session::Reply;
 use crate::cluster::{Deployment, QUICK};
 use crate::mongo;
 use crate::problem::{Place, Problem, Result};
-use crate::scenario::call::DEFAULT_WAIT;
 
 pub struct Background {
     pub name: String,

@@ -1,21 +1,22 @@
 //! A session, owned by a task of its own. The script sends it orders, and may stop waiting for them
 //! without cutting a driver call short.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
 
 use bson::{Bson, Document};
 use mongodb::error::Error;
-use mongodb::options::TransactionOptions;
+use mongodb::options::{SessionOptions, TransactionOptions};
 use mongodb::{ClientSession, Database};
 use tokio::sync::{mpsc, oneshot};
 
+use super::SessionCall;
 use super::TrialContext;
 use super::timeline::{OpenStep, Timeline};
-use crate::mongo::{Failure, Output, Watch};
+use crate::mongo::{Connection, Failure, Output, Watch};
 use crate::problem::{Context, Place, Result};
 use crate::results::{HELPER_STEP, START_STEP};
-use crate::scenario::call::SessionCall;
 
 const COMMIT: &str = "commitTransaction";
 
@@ -25,6 +26,8 @@ pub struct SessionHandle {
     pub name: String,
     pub session_id: Document,
     pub watch: Watch,
+    pub opened: bson::DateTime,
+    in_transaction: Rc<Cell<bool>>,
     orders: mpsc::UnboundedSender<Order>,
 }
 
@@ -44,7 +47,7 @@ pub enum Turn {
 impl SessionCall {
     fn method(&self) -> &'static str {
         match self {
-            Self::Operate(operation) => operation.method,
+            Self::Operate(operation) => operation.method.name,
             Self::Start(_) => START_STEP,
             Self::Commit => COMMIT,
             Self::Abort => "abortTransaction",
@@ -64,15 +67,31 @@ impl SessionCall {
 }
 
 impl SessionHandle {
-    /// Without a timeline it stands for calls outside any session, which are not causally consistent.
-    pub async fn open(database: &Database, name: String, timeline: Option<Rc<Timeline>>) -> Result<Self> {
-        let session = database.client().start_session().causal_consistency(timeline.is_some()).await;
+    /// The steps of the driver's helper go on `timeline`.
+    pub async fn open(
+        database: &Database,
+        name: String,
+        options: SessionOptions,
+        timeline: Option<Rc<Timeline>>,
+    ) -> Result<Self> {
+        let session = database.client().start_session().with_options(options).await;
         let mut session = session.map_err(Failure::from).or_trouble("cannot start a session")?;
-        let (orders, inbox) = mpsc::unbounded_channel();
-        let lane = Self { name: name.clone(), session_id: session.id().clone(), watch: Watch::default(), orders };
-        let mut task = SessionTask { database: database.clone(), watch: lane.watch.clone(), name, timeline, inbox };
-        tokio::task::spawn_local(lane.watch.over(async move { task.serve(&mut session).await }));
-        Ok(lane)
+        let ((orders, inbox), watch, in_transaction) = (mpsc::unbounded_channel(), Watch::default(), Rc::default());
+        let handle = Self {
+            name: name.clone(),
+            session_id: session.id().clone(),
+            watch: watch.clone(),
+            opened: bson::DateTime::now(),
+            in_transaction: Rc::clone(&in_transaction),
+            orders,
+        };
+        let mut task = SessionTask { database: database.clone(), watch, in_transaction, name, timeline, inbox };
+        tokio::task::spawn_local(handle.watch.over(async move { task.serve(&mut session).await }));
+        Ok(handle)
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.in_transaction.get()
     }
 
     fn order<T, F: FnOnce(oneshot::Sender<T>) -> Order>(&self, order: F) -> impl Future<Output = T> + use<T, F> {
@@ -98,6 +117,7 @@ impl SessionHandle {
 struct SessionTask {
     database: Database,
     watch: Watch,
+    in_transaction: Rc<Cell<bool>>,
     name: String,
     timeline: Option<Rc<Timeline>>,
     inbox: mpsc::UnboundedReceiver<Order>,
@@ -123,13 +143,26 @@ impl SessionTask {
         let (method, retries) = (command.method(), self.watch.commit_retries());
         let nothing = |result: mongodb::error::Result<()>| Ok(result.map(|()| Output::Value(Bson::Undefined))?);
         let is_repeat = self.watch.has_sent_commit();
+        let in_transaction = self.in_transaction.get();
         let reply = match command {
-            SessionCall::Operate(operation) => operation.run(&self.database, session).await.map(|done| done.output),
-            SessionCall::Start(options) => {
-                nothing(session.start_transaction().with_options(*options).await.inspect(|()| drop(self.watch.take())))
+            SessionCall::Operate(operation) => {
+                let connection = Connection { database: &self.database, session, in_transaction };
+                operation.run(connection).await.map(|done| done.output)
             }
-            SessionCall::Commit => nothing(session.commit_transaction().await),
-            SessionCall::Abort => nothing(session.abort_transaction().await),
+            SessionCall::Start(options) => {
+                nothing(session.start_transaction().with_options(*options).await.inspect(|()| {
+                    self.watch.take();
+                    self.in_transaction.set(true);
+                }))
+            }
+            SessionCall::Commit => {
+                self.in_transaction.set(false);
+                nothing(session.commit_transaction().await)
+            }
+            SessionCall::Abort => {
+                self.in_transaction.set(false);
+                nothing(session.abort_transaction().await)
+            }
         };
         if let Some(step) = step {
             if self.watch.commit_retries() - retries > u64::from(is_repeat) {
@@ -151,6 +184,7 @@ impl SessionTask {
         let result = session.start_transaction().with_options(options).and_run2(async |session| {
             self.record_commits(attempts > 0, place.as_ref());
             attempts += 1;
+            self.in_transaction.set(true);
             self.record(
                 format!("{HELPER_STEP}, attempt {attempts}"),
                 Instant::now()..Instant::now(),
@@ -160,6 +194,7 @@ impl SessionTask {
             reply.take().map(|reply| reply.send(Turn::RunBody));
             let (result, next) = self.serve(session).await.ok_or_else(|| Error::custom(()))?;
             (reply, threw) = (Some(next), result.is_err());
+            self.in_transaction.set(false);
             result.map_err(|failure| failure.map_or_else(|| Error::custom(()), |failure| failure.into_driver_error()))
         });
         let failure = result.await.err().filter(|_| !threw).map(Failure::from);

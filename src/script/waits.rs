@@ -3,28 +3,40 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::TrialContext;
+use super::{Anywhere, TrialContext};
 use crate::problem::{Place, Problem, Result};
-use crate::scenario::call::{Anywhere, Call};
 use crate::text::span;
 
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
-pub struct Common {
+pub struct Waits {
     pub context: Rc<TrialContext>,
     /// The calls of `until` that are under way, the outermost first.
-    pub waits: Vec<Wait>,
+    open: Vec<Wait>,
 }
 
-pub struct Wait {
+struct Wait {
     name: String,
     limit: Duration,
     began: Instant,
 }
 
-impl Common {
+/// How long one call may be waited for: `--timeout`, or what is left of an `until` around it.
+pub struct CallLimit {
+    limit: Duration,
+    /// The problem of that `until`, if it is the first to run out.
+    expired: Option<Problem>,
+    pub is_polling: bool,
+}
+
+impl Waits {
     pub fn new(context: Rc<TrialContext>) -> Self {
-        Self { context, waits: Vec::new() }
+        Self { context, open: Vec::new() }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.open.len()
     }
 
     pub async fn answer(&mut self, call: Anywhere, place: Option<&Place>) -> Result<()> {
@@ -36,8 +48,8 @@ impl Common {
             Anywhere::Observe(name, value) => log.observe(&name, value, place)?,
             Anywhere::Skip(reason) => return Err(Problem::inconclusive(format!("skipped: {reason}"))),
             Anywhere::Sleep(time) => tokio::time::sleep(time).await,
-            Anywhere::Until(name, limit) => self.waits.push(Wait { name, limit, began: Instant::now() }),
-            Anywhere::UntilEnded => drop(self.waits.pop()),
+            Anywhere::Until(name, limit) => self.open.push(Wait { name, limit, began: Instant::now() }),
+            Anywhere::UntilEnded => drop(self.open.pop()),
             Anywhere::NotYet => match self.first_to_expire().filter(|wait| wait.left().is_zero()) {
                 Some(wait) => return Err(wait.expired()),
                 None => tokio::time::sleep(POLL).await,
@@ -46,29 +58,37 @@ impl Common {
         Ok(())
     }
 
-    pub fn first_to_expire(&self) -> Option<&Wait> {
-        self.waits.iter().min_by_key(|wait| wait.left())
+    fn first_to_expire(&self) -> Option<&Wait> {
+        self.open.iter().min_by_key(|wait| wait.left())
+    }
+
+    pub fn call_limit(&self) -> CallLimit {
+        // The last poll of an `until` begins as its time runs out, and deserves an answer too.
+        let left = |wait: &&Wait| wait.left() + Duration::from_secs(1);
+        let wait = self.first_to_expire().filter(|wait| left(wait) < self.context.timeout);
+        CallLimit {
+            limit: wait.as_ref().map_or(self.context.timeout, left),
+            expired: wait.map(Wait::expired),
+            is_polling: !self.open.is_empty(),
+        }
     }
 }
 
 impl Wait {
-    pub fn left(&self) -> Duration {
+    fn left(&self) -> Duration {
         self.limit.saturating_sub(self.began.elapsed())
     }
 
-    pub fn expired(&self) -> Problem {
+    fn expired(&self) -> Problem {
         Problem::inconclusive(format!("waited {} in vain until: {}", span(self.limit), self.name))
     }
 }
 
-/// The mistake of making `call` in a function that does not have it.
-pub fn misplaced(call: &Call, function: &str) -> Problem {
-    let (what, home) = match call {
-        Call::Reject(_) => ("reject", "`transaction`"),
-        Call::ExpectViolation(_) => ("expectViolation", "`verify`"),
-        Call::History(..) => ("the history", "`verify`"),
-        _ => ("`lab`", "`script` and `meanwhile`"),
-    };
-    let problem = Problem::mistake(format!("{what} can be used only in {home}, not in `{function}`"));
-    Problem { is_unknown_name: true, ..problem }
+impl CallLimit {
+    pub async fn wait<T>(&self, what: &str, work: impl Future<Output = T>) -> Result<T> {
+        tokio::time::timeout(self.limit, work).await.map_err(|_| {
+            let silence = || Problem::inconclusive(format!("no reply within {} to {what}", span(self.limit)));
+            self.expired.clone().unwrap_or_else(silence)
+        })
+    }
 }

@@ -5,7 +5,9 @@ use bson::Bson;
 use crate::mongo::value::{Style, equal, render};
 use crate::mongo::{Args, Failure, Fields, TRANSIENT, UNKNOWN_COMMIT};
 use crate::problem::{Problem, Result};
-use crate::scenario::call::LONGEST_VALUE;
+
+/// The most characters of a value that are saved.
+pub const LONGEST_VALUE: usize = 2000;
 
 pub struct Judgement {
     pub held: bool,

@@ -25,8 +25,23 @@ pub struct Warning {
     pub text: String,
 }
 
+/// What a pure judge has to say about a trial.
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    Check {
+        name: &'static str,
+        held: bool,
+        expected: String,
+        actual: String,
+    },
+    Observation(&'static str, String),
+    Doubt(String),
+    /// With its topic.
+    Warning(&'static str, String),
+}
+
 /// What a trial's checks and doubts add up to.
-pub struct Findings {
+pub struct Closed {
     pub verdict: Verdict,
     pub reasons: Vec<String>,
     pub warnings: Vec<Warning>,
@@ -72,8 +87,16 @@ impl TrialLog {
         self.record(name, if held { Status::Held } else { Status::Violated }, expected, actual, place)
     }
 
-    pub fn compare(&self, name: &str, actual: u64, expected: u64) -> Result<()> {
-        self.check(name, actual == expected, expected.to_string(), actual.to_string(), None)
+    pub fn add_findings(&self, findings: Vec<Finding>) -> Result<()> {
+        for finding in findings {
+            match finding {
+                Finding::Check { name, held, expected, actual } => self.check(name, held, expected, actual, None)?,
+                Finding::Observation(name, value) => self.observe(name, value, None)?,
+                Finding::Doubt(reason) => self.doubt(reason),
+                Finding::Warning(topic, text) => self.warn(topic, text),
+            }
+        }
+        Ok(())
     }
 
     pub fn observe(&self, name: &str, value: String, place: Option<&Place>) -> Result<()> {
@@ -104,15 +127,10 @@ impl TrialLog {
     }
 
     /// Saves the checks, and judges them.
-    pub fn close(&self) -> Findings {
+    pub fn close(&self) -> Closed {
         let (checks, missed) = self.checks.take().close();
         checks.iter().for_each(|check| self.writer.add(check));
         let reasons = [self.doubts.take(), missed].concat();
-        let verdict = match checks.iter().any(|check| check.status == Status::Violated) {
-            true => Verdict::Violated,
-            false if reasons.is_empty() => Verdict::Held,
-            false => Verdict::Inconclusive,
-        };
-        Findings { verdict, reasons, warnings: self.warnings.take() }
+        Closed { verdict: super::verdict::of_checks(&checks, &reasons), reasons, warnings: self.warnings.take() }
     }
 }

@@ -3,6 +3,7 @@
 mod checks;
 mod judgement;
 mod log;
+pub mod verdict;
 
-pub use judgement::Judgement;
-pub use log::{TrialLog, Warning};
+pub use judgement::{Judgement, LONGEST_VALUE};
+pub use log::{Finding, TrialLog, Warning};

@@ -8,7 +8,15 @@ fn a_mistake_in_a_script_gets_its_cause_its_line_and_its_source() {
     for (body, cause) in [
         ("let x = ;", "SyntaxError"),
         ("chek('a', true);", "did you mean `check`?"),
-        ("console.log(1);", "use print()"),
+        ("setTimeout(() => {}, 1);", "write sleep(ms)"),
+        ("lab.db.dropDatabase();", "a database has no method `dropDatabase`"),
+        ("lab.db.c.insert({});", "write insertOne or insertMany"),
+        ("lab.db.c.find().count();", "write countDocuments"),
+        ("lab.db.c.findOne().then(print);", "write await"),
+        ("client.startSession();", "write db.getMongo()"),
+        ("mongoose.model('a');", "`lab app`"),
+        ("lab.db.c.bulkWrite([{ updateOne: { filter: {}, update: { a: 1 } } }]);", "must use operators"),
+        ("lab.db.c.bulkWrite([{ insertone: {} }]);", "did you mean `insertOne`?"),
         ("fetch('http://127.0.0.1/');", "reaches the database and nothing else"),
         ("lab.db.c.findOne(); lab.db.c.updateone({}, {});", "did you mean `updateOne`?"),
         ("lab.db.c.updateOne({}, { $set: {} }, { upsrt: true });", "did you mean `upsert`?"),
@@ -23,7 +31,7 @@ fn a_mistake_in_a_script_gets_its_cause_its_line_and_its_source() {
         ("const a = {}; a.a = a; lab.db.c.insertOne(a);", "cyclic"),
         ("let a = {}; for (let i = 0; i < 500; i++) a = { a }; lab.db.c.insertOne(a);", "more than 100 levels"),
         ("lab.db.c.insertOne({ a: new Array(2 ** 32 - 1) });", "512.0 MiB"),
-        ("return Promise.resolve();", "promises"),
+        ("return new Promise(() => {});", "nothing will ever settle"),
     ] {
         lab.script(body, "").exits(2).complains(cause).says("at: s.js:3").says(body);
     }
@@ -44,7 +52,10 @@ fn a_mistake_in_the_exports_is_never_ignored() {
     let lab = Lab::offline();
     for (exports, cause) in [
         ("export function verfy() {}", "did you mean `verify`?"),
-        ("export async function verify() {}", "must not be async"),
+        ("export function* verify() {}", "must not be a generator"),
+        ("export function transaction() { throw new Error('no funds'); }", "call reject(reason)"),
+        ("export function transaction(db) { db.getMongo().startSession(); }", "already inside a transaction"),
+        ("import mongoose from 'mongoose';", "`lab app`"),
         ("export const load = { client: 4 };", "did you mean `clients`?"),
         ("export const load = { clients: 0 };", "from 1 to 5,000"),
         ("export const load = { strategy: ['lop'] };", "did you mean `loop`?"),

@@ -13,6 +13,7 @@ mod faults;
 mod install;
 mod load;
 mod package;
+mod pasted;
 mod report;
 mod saved_runs;
 mod scripts;

@@ -109,7 +109,11 @@ fn a_mistake_cannot_be_caught_or_hidden_in_a_promise() {
     // Behind a reply, so that the rehearsal cannot find them first.
     for (body, cause) in [
         ("try { lab.db.c.findOne({}, null, { sotr: {} }); } catch {}", "did you mean `sort`"),
-        ("(async () => { throw new Error('hidden'); })();", "async"),
+        ("(async () => { throw new Error('hidden'); })();", "nothing handled it: Error: hidden"),
+        ("check('forgot', (async () => false)());", "a promise is not data"),
+        ("(async () => { await 0; lab.db.c.insertOne({}); })();", "returned before this call was made"),
+        ("until('never', () => new Promise(() => {}));", "nothing will ever settle"),
+        ("const s = lab.session('s'); s.endSession(); s.db.c.findOne();", "this session has ended"),
         ("check('sets', new Set([1]), new Set([2]));", "a Set is not data"),
         ("check('cursors', lab.db.a.find(), lab.db.b.find());", "a cursor is not data"),
         ("check('typo', 1, params.nothing);", "`expected` is undefined"),
@@ -147,6 +151,7 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
             members("interface Lab ", lab);
             members("interface Session", lab.session("s"));
             members("type Db", lab.db);
+            members("interface Mongo ", lab.db.getMongo());
             members("interface Collection", lab.db.c);
             members("interface Cursor", lab.db.c.find());
             members("interface Pending", lab.background("b", () => lab.db.c.findOne()));
@@ -160,11 +165,11 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
     lab.run("run s.js --strategy cb --clients 1 --requests 2").exits(0);
     let types = std::fs::read_to_string(repository("scenarios/lab.d.ts")).unwrap();
     let bound = |name: &str| serde_json::from_str::<BTreeSet<String>>(&lab.observed(name)).unwrap();
-    for name in ["Random", "Lab ", "Session", "Collection", "Cursor", "Pending", "Fault", "LoadHistory"] {
+    for name in ["Random", "Lab ", "Session", "Mongo ", "Collection", "Cursor", "Pending", "Fault", "LoadHistory"] {
         assert_eq!(bound(&format!("interface {name}")), declared(&types, &format!("interface {name}")), "{name}");
     }
     assert_eq!(bound("type Db"), declared(&types, "type Db"));
-    let functions = types.lines().filter_map(|line| line.strip_prefix("declare function ")?.split(['(', '<']).next());
+    let functions = types.lines().filter_map(|line| line.strip_prefix("declare ")?.split([' ', '(', '<', ':']).nth(1));
     assert_eq!(bound("globals"), functions.map(str::to_owned).collect());
 
     let refusal = lab.write("s.js", "export const nothing = 1;").run("check s.js").exits(2);

@@ -1,9 +1,16 @@
-// The part of lab.d.ts that every client has. `call` hands a request to Rust, and returns its answer.
-// A thousand clients each compile this file, so what only a script needs is in lab.js.
+// The part of lab.d.ts that every client has. `call` hands a request to Rust and returns its answer, and
+// `send` does that for a database call. A thousand clients each compile this file, so whatever most
+// loads do without is in another, which `part` loads on first use.
 
-export default function core(call, collectionMethods) {
+export default function core(call, send, methods) {
   const AT = Symbol("at");
   const FAILURE = Symbol("failure");
+  const SESSION = Symbol("session");
+  const parts = {};
+  const part = (name) => {
+    parts[name] ??= call("part", name)(tools);
+    return parts[name];
+  };
   // Names that the language itself asks any object for.
   const isProbe = (name) =>
     typeof name === "symbol" || name === "then" || name === "toJSON" || name in Object.prototype;
@@ -17,10 +24,12 @@ export default function core(call, collectionMethods) {
   }
 
   const bound = (members, at) => Object.create(members, { [AT]: { value: at } });
+  const settle = (value) => (value instanceof Promise ? part("shell").settle(value) : value);
 
-  function run(owner, action) {
+  /** Runs a callback to its end, even an async one, so that a forgotten `await` around it changes nothing. */
+  function run(owner, action, argument) {
     if (typeof action !== "function") call("mistake", `${owner} needs a function, as in () => …`);
-    return action();
+    return settle(action(argument));
   }
 
   class MongoError extends Error {
@@ -35,94 +44,54 @@ export default function core(call, collectionMethods) {
     }
   }
 
-  class BsonValue {
-    constructor(type, text) {
-      this._bsontype = type;
-      this.text = text;
-      Object.freeze(Object.assign(this, type === "Other" && JSON.parse(text).$timestamp));
-    }
+  // `background` puts its own functions here while its action runs.
+  const wire = { send, call };
 
-    [Symbol.toPrimitive](hint) {
-      if (hint !== "string" && "t" in this) return (BigInt(this.t) << 32n) | BigInt(this["i"]);
-      const isNumber = ["Int32", "Long", "Double"].includes(this._bsontype);
-      const asNumber = isNumber ? hint !== "string" : hint === "number" && this._bsontype === "Decimal128";
-      return asNumber ? Number(this.text) : this.text;
-    }
-
-    toString() {
-      return this.text;
-    }
-
-    toJSON() {
-      return this.text;
-    }
-
-    equals(other) {
-      if (other instanceof BsonValue) return other._bsontype === this._bsontype && other.text === this.text;
-      return typeof other !== "object" && String(other).toLowerCase() === this.text;
-    }
+  /** `at` is the session, the database and the collection. Anything in `more` is passed on. */
+  function operate(at, method, args, more) {
+    const options = args[method.optionsAt];
+    if (options === undefined) return wire.send(at[0], at[1], at[2], method.index, args, more);
+    if (options === null || typeof options !== "object" || !("session" in options))
+      return wire.send(at[0], at[1], at[2], method.index, args, more);
+    const { session, ...others } = options;
+    const rest = args.with(method.optionsAt, others);
+    return wire.send(sessionOf(session) ?? at[0], at[1], at[2], method.index, rest, more);
   }
 
-  // Not arrow functions, which refuse `new`.
-  const wrapper = (type) =>
-    function (value) {
-      return new BsonValue(type, call("canonical", type, value === undefined ? null : String(value)));
-    };
-
-  // A script puts its own function here for the length of `background`.
-  const wire = { send: call };
-  const send = (at, method, ...args) => wire.send("send", at[0], at[1], at[2], method, ...args);
-
-  const refine = (option) =>
-    function (value) {
-      const query = this[AT];
-      if (query[1] === "find") query[4] = { ...query[4], [option]: value };
-      else query[2] = [...query[2], { [`$${option}`]: value }];
-      return this;
-    };
-
-  const cursor = strict("a cursor", "method", {
-    sort: refine("sort"),
-    skip: refine("skip"),
-    limit: refine("limit"),
-    toArray() {
-      return send(...this[AT]);
-    },
-    [Symbol.iterator]() {
-      return this.toArray().values();
-    },
-  });
+  const sessionOf = (session) =>
+    session == null ? undefined : (session[SESSION] ?? call("mistake", "the option `session` must be a session"));
 
   const collection = {};
-  for (const method of collectionMethods) {
-    // The hot path, so nothing is spread. No method takes four arguments, and Rust refuses a fourth.
-    collection[method] = function (first, second, third, fourth) {
-      const at = this[AT];
-      return wire.send("send", at[0], at[1], at[2], method, first, second, third, fourth);
-    };
+  const dbMethods = {};
+  for (const [name, method] of Object.entries(methods)) {
+    if (method.owner === "database") dbMethods[name] = method;
+    if (method.owner !== "collection") continue;
+    collection[name] =
+      name === "find" || name === "aggregate"
+        ? function (...args) {
+            return part("cursor")[name](this[AT], args);
+          }
+        : function (...args) {
+            return operate(this[AT], method, args);
+          };
   }
-  collection.find = function (...args) {
-    return bound(cursor, [this[AT], "find", ...args]);
-  };
-  collection.aggregate = function (pipeline, options) {
-    const last = pipeline?.at?.(-1);
-    // A pipeline that writes must run whether or not anybody reads its cursor.
-    if (Array.isArray(pipeline) && !last?.$out && !last?.$merge)
-      return bound(cursor, [this[AT], "aggregate", pipeline, options]);
-    send(this[AT], "aggregate", pipeline, options);
-    return Object.assign(bound(cursor, []), { toArray: () => [] });
-  };
   strict("a collection", "method", collection);
 
   function database(session, name) {
+    const at = (each) => [session, name, String(each)];
     const db = {
-      getCollection: (each) => bound(collection, [session, name, String(each)]),
-      getSiblingDB: (other) => database(session, String(other)),
+      getName: () => name ?? call("databaseName"),
+      getMongo: () => part("session").mongo,
+      getCollection: (each) => bound(collection, at(each)),
+      getSiblingDB: (other) => database(session, other === call("databaseName") ? null : String(other)),
+      // It is the collection of that name too.
+      collection: Object.setPrototypeOf(
+        (each) => bound(part("shell").nodeCollection, at(each)),
+        bound(collection, at("collection")),
+      ),
       [Symbol.toStringTag]: "a database",
     };
-    for (const method of ["getCollectionNames", "createCollection", "runCommand", "adminCommand"]) {
-      db[method] = (...args) => send([session, name, ""], method, ...args);
-    }
+    for (const key in dbMethods) db[key] = (...args) => operate(at(""), dbMethods[key], args);
     const get = (_, key) =>
       isProbe(key) ? Object.prototype[key] : Object.defineProperty(db, key, { value: db.getCollection(key) })[key];
     return Object.setPrototypeOf(db, new Proxy({}, { get }));
@@ -143,49 +112,46 @@ export default function core(call, collectionMethods) {
   for (const name of ["check", "observe", "expectViolation", "reject", "skip", "sleep", "print", "bsonsize"]) {
     globalThis[name] = call.bind(null, name);
   }
+  const later = {
+    shell: "expectError until console assert printjson EJSON",
+    values:
+      "ISODate ObjectId UUID NumberInt NumberLong NumberDecimal Double Decimal128 Long Int32 Timestamp BinData MinKey MaxKey",
+  };
+  for (const file in later) {
+    for (const name of later[file].split(" ")) {
+      const set = (value) => Object.defineProperty(globalThis, name, { value, writable: true })[name];
+      Object.defineProperty(globalThis, name, {
+        get: () => set(part(file)[name]),
+        set,
+        enumerable: true,
+        configurable: true,
+      });
+    }
+  }
 
-  Object.assign(globalThis, {
-    expectError(name, expected, action) {
-      try {
-        run("expectError", action);
-      } catch (error) {
-        if (!(error instanceof MongoError)) throw error;
-        call("expectError", name, expected, error[FAILURE]);
-        return error;
-      }
-      call("expectError", name, expected);
-    },
-    until(name, condition, timeout) {
-      call("until", name, timeout);
-      try {
-        for (;;) {
-          const value = run("until", condition);
-          if (value) return value;
-          call("notYet");
-        }
-      } finally {
-        call("untilEnded");
-      }
-    },
-    ISODate: function (text) {
-      // As in mongosh, a time without a zone is UTC.
-      const date = text === undefined ? new Date() : new Date(String(text).replace(/[T ](\d[\d:.]*)$/, "T$1Z"));
-      return Number.isNaN(date.getTime()) ? call("mistake", `ISODate: ${text} is not a date`) : date;
-    },
-    ObjectId: wrapper("ObjectId"),
-    UUID: wrapper("UUID"),
-    NumberInt: wrapper("Int32"),
-    NumberLong: wrapper("Long"),
-    NumberDecimal: wrapper("Decimal128"),
-    Double: wrapper("Double"),
-  });
-
-  const db = database(null, null);
-  const shared = { db, params: undefined };
+  const shared = { db: database(null, null), params: undefined };
+  const failureOf = (error) => error?.[FAILURE];
+  const tools = {
+    AT,
+    SESSION,
+    call,
+    part,
+    strict,
+    bound,
+    settle,
+    run,
+    wire,
+    operate,
+    sessionOf,
+    methods,
+    collection,
+    database,
+    shared,
+    failureOf,
+  };
 
   return {
-    tools: { call, strict, run, wire, send, database, shared, failureOf: (error) => error?.[FAILURE] },
-    failureOf: (error) => error?.[FAILURE],
+    failureOf,
     failure: (id, fields) => new MongoError(id, fields),
     updated: (matchedCount, modifiedCount) => ({
       acknowledged: true,
@@ -194,26 +160,16 @@ export default function core(call, collectionMethods) {
       modifiedCount,
       upsertedCount: 0,
     }),
-    wrap: (type, text, flags) =>
-      type === "Date" ? new Date(text) : type === "RegExp" ? new RegExp(text, flags) : new BsonValue(type, text),
+    wrap: (type, text, flags) => part("values").wrap(type, text, flags),
+    unwrap: (value) => part("values").unwrap(value),
 
-    /** The BSON type of an object that is not plain, and what it holds. */
-    unwrap(value) {
-      if (value instanceof BsonValue) return [value._bsontype, value.text];
-      if (value instanceof Date) return ["Date", String(value.getTime())];
-      if (value instanceof RegExp) return ["RegExp", String(value)];
-      if (value instanceof Map) return ["Document", Object.fromEntries(value)];
-      if (value instanceof Error) return ["Document", { name: value.name, message: value.message, ...value }];
-      const tag = Object.prototype.toString.call(value).slice(8, -1);
-      return tag === "Object" ? ["Document", { ...value }] : ["Foreign", tag];
-    },
-
-    // The hooks, each of which gets the scenario's module.
+    // The ways in, each of which gets the scenario's module.
     params(_, values) {
       shared.params = Object.freeze(strict("this scenario", "parameter", values, true));
     },
-    request: (module) => module.request(random, shared.params),
-    keys: (module, request) => module.keys(request),
-    transaction: (module, request) => void module.transaction(db, request, shared.params),
+    request: (module) => settle(module.request(random, shared.params)),
+    keys: (module, request) => settle(module.keys(request)),
+    transaction: (module, request) => void settle(module.transaction(shared.db, request, shared.params)),
+    other: (module, argument, name) => part("lab")[name](module, argument),
   };
 }

@@ -1,11 +1,12 @@
 //! BSON values as JavaScript ones.
 
-use bson::{Bson, Document, RawDocumentBuf};
+use bson::{Bson, RawBson, RawBsonRef};
 use rquickjs::object::Property;
 use rquickjs::{Array, Ctx, IntoJs, Object, Value};
 
 use super::realm::Realm;
 use super::wrapped;
+use crate::mongo::value::parsed;
 use crate::problem::Context;
 
 const LARGEST_EXACT: u64 = (1 << 53) - 1;
@@ -19,59 +20,63 @@ pub enum Numbers {
 }
 
 impl Realm {
-    pub fn decode<'js>(&self, ctx: &Ctx<'js>, value: Bson, numbers: Numbers) -> rquickjs::Result<Value<'js>> {
+    pub fn valid<T>(&self, ctx: &Ctx, read: Result<T, impl std::fmt::Display>) -> rquickjs::Result<T> {
+        read.or_trouble("cannot read a document").map_err(|problem| self.fail(ctx, problem))
+    }
+
+    pub fn decode_tree<'js>(&self, ctx: &Ctx<'js>, value: Bson, numbers: Numbers) -> rquickjs::Result<Value<'js>> {
+        self.decode(ctx, self.valid(ctx, RawBson::try_from(value))?.as_raw_bson_ref(), numbers)
+    }
+
+    pub fn decode<'js>(&self, ctx: &Ctx<'js>, value: RawBsonRef, numbers: Numbers) -> rquickjs::Result<Value<'js>> {
         let is_plain = numbers == Numbers::Plain;
         match value {
-            Bson::Undefined => Ok(Value::new_undefined(ctx.clone())),
-            Bson::Null => Ok(Value::new_null(ctx.clone())),
-            Bson::Boolean(truth) => truth.into_js(ctx),
-            Bson::String(text) => text.into_js(ctx),
-            Bson::Int32(number) => number.into_js(ctx),
-            Bson::Int64(number) if is_plain && number.unsigned_abs() <= LARGEST_EXACT => (number as f64).into_js(ctx),
-            Bson::Double(number) if is_plain || f64::from(number as i32).to_bits() != number.to_bits() => {
+            RawBsonRef::Undefined => Ok(Value::new_undefined(ctx.clone())),
+            RawBsonRef::Null => Ok(Value::new_null(ctx.clone())),
+            RawBsonRef::Boolean(truth) => truth.into_js(ctx),
+            RawBsonRef::String(text) => text.into_js(ctx),
+            RawBsonRef::Int32(number) => number.into_js(ctx),
+            RawBsonRef::Int64(number) if is_plain && number.unsigned_abs() <= LARGEST_EXACT => {
+                (number as f64).into_js(ctx)
+            }
+            RawBsonRef::Double(number) if is_plain || f64::from(number as i32).to_bits() != number.to_bits() => {
                 Ok(Value::new_float(ctx.clone(), number))
             }
-            Bson::Array(values) => array(ctx, values.into_iter().map(|value| self.decode(ctx, value, numbers))),
-            Bson::Document(document) => {
+            RawBsonRef::Array(values) => {
+                let array = Array::new(ctx.clone())?;
+                self.append(ctx, &array, values, numbers).map(|()| array.into_value())
+            }
+            RawBsonRef::Document(document) => {
                 let object = Object::new(ctx.clone())?;
-                for (key, value) in document {
+                for field in document {
+                    let (key, value) = self.valid(ctx, field)?;
                     // Defined, not assigned: a field may be called `__proto__`.
-                    object.prop(
-                        key,
-                        Property::from(self.decode(ctx, value, numbers)?).writable().enumerable().configurable(),
-                    )?;
+                    let property = Property::from(self.decode(ctx, value, numbers)?);
+                    object.prop(key.as_str(), property.writable().enumerable().configurable())?;
                 }
                 Ok(object.into_value())
             }
-            Bson::DateTime(date) => self.helper(ctx, "wrap")?.call(("Date", date.timestamp_millis() as f64)),
-            Bson::RegularExpression(regex) => {
+            RawBsonRef::DateTime(date) => self.helper(ctx, "wrap")?.call(("Date", date.timestamp_millis() as f64)),
+            RawBsonRef::RegularExpression(regex) => {
                 let flags = regex.options.as_str().replace(|flag| !"ims".contains(flag), "");
                 self.helper(ctx, "wrap")?.call(("RegExp", regex.pattern.as_str(), flags))
             }
-            other => self.helper(ctx, "wrap")?.call(wrapped::describe(other)),
+            other => {
+                let (kind, text) = wrapped::describe(parsed(other));
+                self.helper(ctx, "wrap")?.call((<&str>::from(kind), text))
+            }
         }
     }
 
-    pub fn decode_documents<'js>(
+    pub fn append<'js>(
         &self,
         ctx: &Ctx<'js>,
-        documents: Vec<RawDocumentBuf>,
-    ) -> rquickjs::Result<Value<'js>> {
-        let decode = |raw| match Document::try_from(raw).or_trouble("cannot read a document") {
-            Ok(document) => self.decode(ctx, document.into(), Numbers::Plain),
-            Err(problem) => Err(self.fail(ctx, problem)),
-        };
-        array(ctx, documents.into_iter().map(decode))
+        to: &Array<'js>,
+        values: &bson::RawArray,
+        numbers: Numbers,
+    ) -> rquickjs::Result<()> {
+        (to.len()..)
+            .zip(values)
+            .try_for_each(|(at, value)| to.set(at, self.decode(ctx, self.valid(ctx, value)?, numbers)?))
     }
-}
-
-fn array<'js>(
-    ctx: &Ctx<'js>,
-    values: impl Iterator<Item = rquickjs::Result<Value<'js>>>,
-) -> rquickjs::Result<Value<'js>> {
-    let array = Array::new(ctx.clone())?;
-    for (index, value) in values.enumerate() {
-        array.set(index, value?)?;
-    }
-    Ok(array.into_value())
 }

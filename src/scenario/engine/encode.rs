@@ -1,42 +1,50 @@
-//! JavaScript values as BSON, with numbers as the Node driver writes them.
+//! Writes JavaScript values as BSON bytes, with numbers as the Node driver writes them.
 
-use bson::{Bson, Document};
+use bson::spec::ElementType;
+use bson::{RawBson, RawDocumentBuf};
 use rquickjs::{Array, Coerced, Ctx, Object, Type, Value};
 
 use super::realm::Realm;
-use super::{MOST_MEMORY, exception, wrapped};
+use super::wrapped::{self, Kind};
+use super::{MOST_MEMORY, exception};
 use crate::problem::Problem;
 
 const DEEPEST: usize = 100;
-/// Bounds what one call can make of a sparse array, or of one object referred to many times.
-const BUDGET_BYTES: usize = MOST_MEMORY.0 as usize;
-const BYTES_PER_VALUE: usize = size_of::<Bson>();
 
-/// What `undefined` becomes inside a document or an array.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Undefined {
-    Null,
-    Kept,
+pub enum Purpose {
+    /// Inside a document or an array, `undefined` becomes null.
+    ForServer,
+    /// It stays `undefined`, and the bytes will become a tree, which takes more room.
+    ForLab,
 }
 
 struct Encoder<'a, 'js> {
     realm: &'a Realm,
     ctx: &'a Ctx<'js>,
-    undefined: Undefined,
+    purpose: Purpose,
+    plain: Object<'js>,
+    bytes: Vec<u8>,
     ancestors: Vec<Object<'js>>,
-    spent: usize,
+    /// Beside the bytes. The limit bounds what a sparse array can become, or one object referred to many times.
+    overhead: usize,
 }
 
 impl Realm {
     pub fn encode<'js>(
         &self,
         ctx: &Ctx<'js>,
-        values: &[Value<'js>],
-        undefined: Undefined,
-    ) -> rquickjs::Result<Vec<Bson>> {
-        let mut encoder = Encoder { realm: self, ctx, undefined, ancestors: Vec::new(), spent: 0 };
-        values.iter().map(|value| encoder.value(value)).collect()
+        values: impl Iterator<Item = rquickjs::Result<Value<'js>>>,
+        purpose: Purpose,
+    ) -> rquickjs::Result<Vec<RawBson>> {
+        let (bytes, ancestors, plain) = (Vec::new(), Vec::new(), self.plain(ctx)?);
+        let mut encoder = Encoder { realm: self, ctx, purpose, plain, bytes, ancestors, overhead: 0 };
+        values.map(|value| encoder.whole(&value?)).collect()
     }
+}
+
+fn int32(number: f64) -> Option<i32> {
+    Some(number as i32).filter(|whole| f64::from(*whole).to_bits() == number.to_bits())
 }
 
 impl<'js> Encoder<'_, 'js> {
@@ -44,33 +52,64 @@ impl<'js> Encoder<'_, 'js> {
         self.realm.fail(self.ctx, Problem::mistake(message))
     }
 
-    fn spend(&mut self, bytes: usize) -> rquickjs::Result<()> {
-        self.spent += bytes;
-        if self.spent > BUDGET_BYTES {
-            Err(self.mistake(format!("this value would take more than {MOST_MEMORY} of memory")))
-        } else {
-            Ok(())
+    fn make_room(&mut self, bytes: usize) -> rquickjs::Result<()> {
+        // A tree is made while the bytes are still there.
+        let copies = if self.purpose == Purpose::ForLab { 2 } else { 1 };
+        if copies * (self.bytes.len() + bytes) + self.overhead > MOST_MEMORY.0 as usize {
+            return Err(self.mistake(format!("this value would take more than {MOST_MEMORY} of memory")));
         }
+        Ok(())
     }
 
-    fn value(&mut self, value: &Value<'js>) -> rquickjs::Result<Bson> {
-        self.spend(BYTES_PER_VALUE)?;
+    fn whole(&mut self, value: &Value<'js>) -> rquickjs::Result<RawBson> {
         if let Some(number) = value.as_number() {
-            let is_int32 = f64::from(number as i32).to_bits() == number.to_bits();
-            return Ok(if is_int32 { Bson::Int32(number as i32) } else { Bson::Double(number) });
+            return Ok(int32(number).map_or(RawBson::Double(number), RawBson::Int32));
+        }
+        if value.is_undefined() {
+            return Ok(RawBson::Undefined);
+        }
+        self.bytes.reserve(128);
+        let kind = self.value(value)?;
+        let bytes = std::mem::take(&mut self.bytes);
+        self.overhead += bytes.len();
+        let read = match kind {
+            ElementType::EmbeddedDocument => RawDocumentBuf::from_bytes(bytes).ok().map(RawBson::Document),
+            _ => {
+                let length = (bytes.len() as i32 + 8).to_le_bytes();
+                let holder = [&length[..], &[kind as u8, b'0', 0], &bytes, &[0]].concat();
+                drop(bytes);
+                let holder = RawDocumentBuf::from_bytes(holder).ok();
+                holder.as_deref().and_then(|holder| holder.get("0").ok()?).map(RawBson::from)
+            }
+        };
+        Ok(read.expect("the encoder writes valid BSON"))
+    }
+
+    /// Writes the value without its type, and gives that.
+    fn value(&mut self, value: &Value<'js>) -> rquickjs::Result<ElementType> {
+        if let Some(number) = value.as_number() {
+            return Ok(match int32(number) {
+                Some(whole) => (self.bytes.extend(whole.to_le_bytes()), ElementType::Int32).1,
+                None => (self.bytes.extend(number.to_le_bytes()), ElementType::Double).1,
+            });
         }
         if let Some(text) = value.as_string() {
             let text = text.to_string().map_err(|_| self.mistake("this string has half of a surrogate pair"))?;
-            return self.spend(text.len()).map(|()| Bson::String(text));
+            self.make_room(text.len())?;
+            self.bytes.extend((text.len() as i32 + 1).to_le_bytes());
+            self.bytes.extend(text.as_bytes());
+            self.bytes.push(0);
+            return Ok(ElementType::String);
         }
         match (value.type_of(), value.as_object()) {
-            (Type::Undefined, _) if self.undefined == Undefined::Kept || self.ancestors.is_empty() => {
-                Ok(Bson::Undefined)
+            (Type::Undefined, _) if self.purpose == Purpose::ForLab => Ok(ElementType::Undefined),
+            (Type::Undefined | Type::Null, _) => Ok(ElementType::Null),
+            (Type::Bool, _) => {
+                self.bytes.push(u8::from(value.as_bool() == Some(true)));
+                Ok(ElementType::Boolean)
             }
-            (Type::Undefined | Type::Null, _) => Ok(Bson::Null),
-            (Type::Bool, _) => Ok(Bson::Boolean(value.as_bool() == Some(true))),
-            (Type::BigInt, _) => self.wrapped("Long", &value.get::<Coerced<String>>()?),
-            (Type::Promise, _) => Err(self.realm.fail(self.ctx, exception::promise())),
+            (Type::BigInt, _) => self.wrapped(Kind::Long, &value.get::<Coerced<String>>()?),
+            (Type::Promise, _) => Err(self.realm.fail(self.ctx, exception::promise_as_data())),
             (Type::Function | Type::Constructor, _) => {
                 Err(self.mistake("a function is not data: did you mean to call it?"))
             }
@@ -79,11 +118,17 @@ impl<'js> Encoder<'_, 'js> {
         }
     }
 
-    fn wrapped(&self, kind: &str, text: &str) -> rquickjs::Result<Bson> {
-        wrapped::parse(kind, Some(text)).map_err(|problem| self.realm.fail(self.ctx, problem))
+    fn wrapped(&mut self, kind: Kind, text: &str) -> rquickjs::Result<ElementType> {
+        let holder =
+            wrapped::parse(kind, Some(text)).and_then(|value| crate::mongo::value::raw(&bson::doc! { "": value }));
+        let holder = holder.map_err(|problem| self.realm.fail(self.ctx, problem))?;
+        // Its length, its one field's type and empty name, the value, and its end.
+        let [_, _, _, _, kind, _, value @ .., _] = holder.as_bytes() else { unreachable!("it has one field") };
+        self.bytes.extend(value);
+        Ok(ElementType::from(*kind).expect("bson wrote it"))
     }
 
-    fn nested(&mut self, object: &Object<'js>) -> rquickjs::Result<Bson> {
+    fn nested(&mut self, object: &Object<'js>) -> rquickjs::Result<ElementType> {
         if self.ancestors.len() > DEEPEST {
             return Err(self.mistake(match self.ancestors.contains(object) {
                 true => "this document is cyclic: it contains itself".to_owned(),
@@ -93,32 +138,54 @@ impl<'js> Encoder<'_, 'js> {
         self.ancestors.push(object.clone());
         let encoded = match object.as_array() {
             Some(array) => self.array(array),
-            None if object.get_prototype() == Some(self.realm.plain(self.ctx)?) => self.document(object),
+            None if object.get_prototype().as_ref() == Some(&self.plain) => self.document(object),
             None => self.exotic(object),
         };
         self.ancestors.pop();
         encoded
     }
 
-    fn array(&mut self, array: &Array<'js>) -> rquickjs::Result<Bson> {
-        let length = array.as_object().get::<_, f64>("length")? as usize;
-        self.spend(length * BYTES_PER_VALUE)?;
-        self.spent -= length * BYTES_PER_VALUE;
-        (0..length).map(|index| self.value(&array.get(index)?)).collect::<rquickjs::Result<_>>().map(Bson::Array)
+    fn framed(&mut self, fields: impl FnOnce(&mut Self) -> rquickjs::Result<()>) -> rquickjs::Result<()> {
+        let start = self.bytes.len();
+        self.bytes.extend([0; 4]);
+        fields(self)?;
+        self.bytes.push(0);
+        let length = (self.bytes.len() - start) as i32;
+        self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        Ok(())
     }
 
-    fn document(&mut self, object: &Object<'js>) -> rquickjs::Result<Bson> {
-        let mut document = Document::new();
-        for field in object.props::<String, Value>() {
-            let (key, value) = field?;
-            // A document's table has room to spare, and its keys are strings of their own.
-            self.spend(key.len() + BYTES_PER_VALUE * if document.is_empty() { 4 } else { 1 })?;
-            document.insert(key, self.value(&value)?);
+    fn field(&mut self, key: &str, value: &Value<'js>) -> rquickjs::Result<()> {
+        if self.purpose == Purpose::ForLab {
+            self.overhead += 2 * size_of::<bson::Bson>();
         }
-        Ok(document.into())
+        self.make_room(key.len())?;
+        let start = self.bytes.len();
+        self.bytes.push(0);
+        self.bytes.extend(key.as_bytes());
+        self.bytes.push(0);
+        self.bytes[start] = self.value(value)? as u8;
+        Ok(())
     }
 
-    fn exotic(&mut self, object: &Object<'js>) -> rquickjs::Result<Bson> {
+    fn array(&mut self, array: &Array<'js>) -> rquickjs::Result<ElementType> {
+        let length = array.as_object().get::<_, f64>("length")? as usize;
+        self.make_room(length * 8)?;
+        self.framed(|this| (0..length).try_for_each(|index| this.field(&index.to_string(), &array.get(index)?)))?;
+        Ok(ElementType::Array)
+    }
+
+    fn document(&mut self, object: &Object<'js>) -> rquickjs::Result<ElementType> {
+        self.framed(|this| {
+            object.props::<String, Value>().try_for_each(|field| match field? {
+                (key, _) if key.contains('\0') => Err(this.mistake("the name of a field cannot have a null character")),
+                (key, value) => this.field(&key, &value),
+            })
+        })?;
+        Ok(ElementType::EmbeddedDocument)
+    }
+
+    fn exotic(&mut self, object: &Object<'js>) -> rquickjs::Result<ElementType> {
         let parts: Array = self.realm.helper(self.ctx, "unwrap")?.call((object.clone(),))?;
         match parts.get::<String>(0)?.as_str() {
             "Document" => self.document(&parts.get(1)?),
@@ -127,11 +194,10 @@ impl<'js> Encoder<'_, 'js> {
                 let what: String = parts.get(1)?;
                 let what = if what.starts_with(char::is_uppercase) { format!("a {what}") } else { what };
                 let problem = Problem::mistake(format!("{what} is not data that can be stored or compared"));
-                Err(self
-                    .realm
-                    .fail(self.ctx, problem.help("if it holds several values, make an array of it with [...it]")))
+                let help = "if it holds several values, make an array of it with [...it]";
+                Err(self.realm.fail(self.ctx, problem.help(help)))
             }
-            kind => self.wrapped(kind, &parts.get::<String>(1)?),
+            kind => self.wrapped(kind.parse().unwrap_or(Kind::Other), &parts.get::<String>(1)?),
         }
     }
 }

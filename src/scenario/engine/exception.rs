@@ -2,17 +2,29 @@
 
 use rquickjs::{Coerced, Ctx, Exception, Object, Value};
 
-use super::Step;
 use super::realm::Realm;
+use super::{Ended, missing};
+use crate::mongo::{METHODS, Owner};
 use crate::problem::{Place, Problem};
+use crate::script::Hook;
 use crate::text::{nearest, span};
 
-pub fn promise() -> Problem {
-    let problem = Problem::mistake("a scenario cannot use async functions or promises");
-    Problem {
-        is_unknown_name: true,
-        ..problem.help("calls are synchronous, as in mongosh: remove `async` and `await`")
-    }
+pub fn promise_as_data() -> Problem {
+    Problem::mistake("a promise is not data").help("put `await` before the call of the async function")
+}
+
+pub fn never_settles() -> Problem {
+    Problem::mistake("the scenario waits for a promise that nothing will ever settle")
+        .help("there are no timers or events here: to wait, write sleep(ms) or until(name, condition)")
+}
+
+pub fn too_slow(realm: &Realm) -> Problem {
+    let limit = span(realm.state.computation_limit.get());
+    Problem::mistake(format!("the scenario computed for {limit} without a call: an endless loop?"))
+}
+
+pub fn out_of_memory(realm: &Realm) -> Problem {
+    Problem::mistake(format!("the scenario ran out of memory: its limit is {}", realm.memory()))
 }
 
 /// The innermost line of the user's that is running.
@@ -53,8 +65,8 @@ pub fn explain<'js>(
     ctx: &Ctx<'js>,
     error: rquickjs::Error,
     thrown: Option<Value<'js>>,
-    hook: Option<&str>,
-) -> Step {
+    hook: Option<Hook>,
+) -> crate::problem::Result<Ended> {
     let state = &realm.state;
     let is_too_slow = realm.is_too_slow.take();
     state.computing_since.set(None);
@@ -63,7 +75,11 @@ pub fn explain<'js>(
     let failure =
         thrown.clone().and_then(|thrown| realm.helper(ctx, "failureOf").ok()?.call::<_, usize>((thrown,)).ok());
     if let Some(failure) = failure.and_then(|id| state.failures.borrow().get(id).cloned()) {
-        return Step::Threw(Box::new(failure), place);
+        return Ok(Ended::Threw(Box::new(failure), place));
+    }
+    let field = |name: &str| thrown.as_ref()?.as_object()?.get::<_, String>(name).ok();
+    if field("name").as_deref() == Some("AssertionError") {
+        return Ok(Ended::AssertionFailed(crate::text::shortened(&field("message").unwrap_or_default(), 1000), place));
     }
     let text = thrown
         .as_ref()
@@ -72,40 +88,51 @@ pub fn explain<'js>(
     let is_out_of_memory = matches!(error, rquickjs::Error::Allocation)
         || ["InternalError: out of memory", "InternalError: string too long", "null"].contains(&text.as_str());
     let problem = if is_too_slow {
-        Problem::mistake(format!(
-            "the scenario computed for {} without a call: an endless loop?",
-            span(state.computation_limit.get())
-        ))
+        too_slow(realm)
     } else if is_out_of_memory {
-        Problem::mistake(format!("the scenario ran out of memory: its limit is {}", realm.memory()))
+        out_of_memory(realm)
     } else if text.contains("Maximum call stack size exceeded") || text.contains("stack overflow") {
         Problem::mistake("the scenario's calls nest too deeply: an endless recursion?")
     } else if matches!(error, rquickjs::Error::WouldBlock) {
-        promise()
+        never_settles()
+    } else if text.ends_with("not a function")
+        && let Some(problem) = place.as_ref().and_then(|place| missing_function(realm, place))
+    {
+        problem
     } else if let Some(name) =
         text.strip_prefix("ReferenceError: ").and_then(|rest| rest.strip_suffix(" is not defined"))
     {
         undefined(ctx, name)
     } else {
-        Problem::mistake(crate::text::shortened(&text, 1000))
+        let is_a_bug =
+            ["TypeError", "SyntaxError", "RangeError", "ReferenceError"].iter().any(|it| text.starts_with(it));
+        let help = "to refuse a request, call reject(reason); anything else that is thrown ends the run";
+        let help = (hook == Some(Hook::Transaction) && !is_a_bug).then(|| help.to_owned());
+        Problem { help, ..Problem::mistake(crate::text::shortened(&text, 1000)) }
     };
     // A failed import has no stack, but its message quotes the name.
     let quoted = || state.sources.find_word(text.split('\'').nth(1)?);
-    let fallback = || hook.and_then(|hook| state.sources.find_export(hook)).or_else(quoted);
-    Step::Failed(problem.at(place.or_else(fallback).unwrap_or_else(|| Place::new(&state.sources.entry, 1))))
+    let fallback = || hook.and_then(|hook| state.sources.find_export(hook.into())).or_else(quoted);
+    Err(problem.at(place.or_else(fallback).unwrap_or_else(|| Place::new(&state.sources.entry, 1))))
+}
+
+fn missing_function(realm: &Realm, place: &Place) -> Option<Problem> {
+    let in_table = METHODS.iter().filter(|method| method.owner == Owner::Database).map(|method| method.name);
+    let of_db: Vec<&str> =
+        ["getName", "getMongo", "getCollection", "getSiblingDB", "collection"].into_iter().chain(in_table).collect();
+    let source = realm.state.sources.read(&place.file).ok()?;
+    // A chain of calls may go on over the next lines.
+    let mut lines = source.lines().skip(place.line - 1);
+    let statement: String =
+        lines.next().into_iter().chain(lines.take_while(|it| it.trim_start().starts_with('.'))).collect();
+    missing::function(&statement, &of_db)
 }
 
 fn undefined(ctx: &Ctx, name: &str) -> Problem {
     let globals: Vec<String> = ctx.globals().keys().flatten().collect();
-    let help = match name {
-        "console" => Some("use print()".to_owned()),
-        "require" | "module" | "exports" => Some("a scenario is an ES module: use import and export".to_owned()),
-        "process" | "fetch" | "Deno" | "setTimeout" => {
-            Some("a scenario reaches the database and nothing else".to_owned())
-        }
-        _ => nearest(name, &globals.iter().map(String::as_str).collect::<Vec<_>>())
-            .map(|it| format!("did you mean `{it}`?")),
-    };
+    let globals: Vec<&str> = globals.iter().map(String::as_str).collect();
+    let help = missing::global(name).map(str::to_owned);
+    let help = help.or_else(|| nearest(name, &globals).map(|it| format!("did you mean `{it}`?")));
     Problem { help, is_unknown_name: true, ..Problem::mistake(format!("`{name}` is not defined")) }
 }
 

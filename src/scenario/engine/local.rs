@@ -1,33 +1,85 @@
 //! The calls that are answered without leaving the coroutine.
 
+use base64::Engine;
 use bson::{Bson, Document};
 use rand::RngExt;
 
-use super::{State, random, wrapped};
+use super::{State, missing, random, wrapped};
+use crate::fault::FAULTS;
 use crate::mongo::Args;
+use crate::mongo::value::{Style, equal, render};
 use crate::problem::{Context, Problem, Result};
 
-/// Gives the arguments back if the call is not one of these.
-pub(super) fn answer(state: &State, name: &str, values: Vec<Bson>) -> Result<Result<Bson, Vec<Bson>>> {
-    let random = &mut *state.random.borrow_mut();
-    Ok(Ok(match name {
-        "int" => random::int(random, Args::new("random.int", values))?,
-        "float" => random.random::<f64>().into(),
-        "distinct" => random::distinct(random, Args::new("random.distinct", values))?,
-        "uuid" => random::uuid(random),
-        "bsonsize" => {
-            let document: Document = Args::new("bsonsize", values).required("doc")?;
-            (document.to_vec().or_mistake("bsonsize")?.len() as i64).into()
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
+pub enum Local {
+    Int,
+    Float,
+    Distinct,
+    Uuid,
+    Bsonsize,
+    Canonical,
+    Show,
+    Equal,
+    ToEjson,
+    FromEjson,
+    #[strum(serialize = "fromBase64")]
+    FromBase64,
+    DatabaseName,
+    Faults,
+    CloseCursor,
+    NextInBackground,
+    Mistake,
+    Unknown,
+}
+
+pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bson> {
+    let generator = &mut *state.random.borrow_mut();
+    let mut args = Args::new(call.into(), values);
+    Ok(match call {
+        Local::Int => random::int(generator, args.of("random.int"))?,
+        Local::Float => generator.random::<f64>().into(),
+        Local::Distinct => random::distinct(generator, args.of("random.distinct"))?,
+        Local::Uuid => random::uuid(generator),
+        Local::Bsonsize => (args.required::<Document>("doc")?.to_vec().or_mistake("bsonsize")?.len() as i64).into(),
+        Local::Canonical => {
+            let (kind, text): (_, Option<String>) = (args.word("type")?, args.optional("text")?);
+            wrapped::describe(wrapped::parse(kind, text.as_deref())?).1.into()
         }
-        "canonical" => {
-            let mut args = Args::new("a BSON type", values);
-            let (kind, text): (String, Option<String>) = (args.required("type")?, args.optional("text")?);
-            wrapped::describe(wrapped::parse(&kind, text.as_deref())?).1.into()
+        Local::Show => match args.required("value")? {
+            text @ Bson::String(_) => text,
+            value => render(&value, Style::Shell, 200).into(),
+        },
+        Local::Equal => equal(&args.required("a")?, &args.required("b")?).into(),
+        Local::ToEjson => {
+            let (value, is_relaxed): (Bson, bool) = (args.required("value")?, args.required("relaxed")?);
+            if is_relaxed { value.into_relaxed_extjson() } else { value.into_canonical_extjson() }.to_string().into()
         }
-        "mistake" => return Err(Problem::mistake(Args::new("mistake", values).required::<String>("message")?)),
-        "unknown" => unknown(Args::new("unknown", values))?,
-        _ => return Ok(Err(values)),
-    }))
+        Local::FromEjson => {
+            let text: String = args.of("EJSON.parse").required("text")?;
+            serde_json::from_str::<serde_json::Value>(&text).or_mistake("EJSON")?.try_into().or_mistake("EJSON")?
+        }
+        Local::FromBase64 => {
+            let bytes =
+                base64::prelude::BASE64_STANDARD.decode(args.required::<String>("text")?).or_mistake("BinData")?;
+            match args.required("asHex")? {
+                true => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
+                false => String::from_utf8_lossy(&bytes).as_ref().into(),
+            }
+        }
+        Local::DatabaseName => state.database.borrow().as_str().into(),
+        Local::Faults => FAULTS.iter().map(|(name, _)| *name).collect(),
+        Local::CloseCursor => {
+            state.cursors.borrow_mut().remove(&args.required("cursor")?);
+            Bson::Undefined
+        }
+        Local::NextInBackground => {
+            state.background.replace(Some(args.required("name")?));
+            Bson::Undefined
+        }
+        Local::Mistake => return Err(Problem::mistake(args.required::<String>("message")?)),
+        Local::Unknown => unknown(args)?,
+    })
 }
 
 fn unknown(mut args: Args) -> Result<Bson> {
@@ -40,9 +92,9 @@ fn unknown(mut args: Args) -> Result<Bson> {
         return Ok(Bson::Undefined);
     }
     let problem = Problem::unknown(&owner, &what, &name, &known);
-    Err(if known.is_empty() {
-        problem.help("loop over it with for…of, or make an array of it with [...it]")
-    } else {
-        problem
+    Err(match missing::member(&name).filter(|_| what != "parameter") {
+        _ if known.is_empty() => problem.help("loop over it with for…of, or make an array of it with [...it]"),
+        Some(advice) => problem.help(advice),
+        None => problem,
     })
 }

@@ -1,66 +1,76 @@
 //! A QuickJS runtime on a coroutine of its own. A scenario's calls look synchronous: each one suspends
-//! the coroutine, and async Rust resumes it with the answer. One thread thus serves every client.
+//! the coroutine, and async Rust resumes it with the answer. One thread thus serves many clients.
 
+mod calls;
 mod decode;
 mod encode;
 mod exception;
 mod imports;
 mod local;
+mod missing;
 mod random;
 mod realm;
 mod wrapped;
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bson::{Bson, Document};
+use bson::{Bson, Document, RawBson};
 use bytesize::ByteSize;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
+use futures_util::FutureExt;
 
-use super::call::Call;
 use super::sources::Sources;
-use crate::mongo::{Failure, Output};
+use crate::machine::cpu_time;
+use crate::mongo::{Cursor, Failure};
 use crate::problem::{Context, Place, Problem, Result};
+use crate::script::{Answer, Anywhere, Call, Hook, Host};
 use crate::seed::Generator;
 
 /// Pages that are never touched cost nothing.
 const STACK: usize = 4 << 20;
-pub const MOST_MEMORY: ByteSize = ByteSize::mib(512);
+pub const MOST_MEMORY: ByteSize = crate::mongo::LARGEST_RESULT;
 /// The CPU time that a scenario may use between two calls.
 pub const LONGEST_COMPUTATION: Duration = Duration::from_secs(10);
+const MOST_PRINTS: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
-    /// Has only the functions that a load's client calls, and finds the line of a database call only if it fails.
+    /// Finds the line of a database call only if it fails.
     Client {
         memory: ByteSize,
     },
     Whole,
 }
 
-/// Where a scenario's function has got to.
-pub enum Step {
-    Call(Call),
-    Returned(Bson),
-    Threw(Box<Failure>, Option<Place>),
-    Failed(Problem),
+/// A way into a scenario's module.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    Describe,
+    Params,
+    Hook(Hook),
 }
 
-pub enum Answer {
-    Value(Bson),
-    Output(Output),
-    /// Requests that the scenario drew, which come back with the number types that they had.
-    Requests(Bson),
-    Failed(Failure),
+/// How a scenario's function ended, if not by a mistake.
+pub enum Ended {
+    Returned(RawBson),
+    Threw(Box<Failure>, Option<Place>),
+    AssertionFailed(String, Option<Place>),
+    /// By its host.
+    Stopped(Option<Place>),
+}
+
+enum Step {
+    Call(Call),
+    Ended(Result<Ended>),
 }
 
 enum Input {
-    Run(&'static str, Option<Bson>),
+    Run(Entry, RawBson),
     Answer(Answer),
-    /// Ends the function that is running, in a way that it cannot catch.
-    Halt,
     Quit,
 }
 
@@ -69,6 +79,7 @@ struct State {
     part: Part,
     sources: Rc<Sources>,
     random: RefCell<Generator>,
+    database: RefCell<String>,
     /// Of the latest call.
     place: RefCell<Option<Place>>,
     /// Of the latest call that failed.
@@ -77,9 +88,14 @@ struct State {
     halt: RefCell<Option<Problem>>,
     /// The errors thrown into the running function. A `MongoError` holds its index.
     failures: RefCell<Vec<Failure>>,
+    /// Those of the running function that the server has more for, by number.
+    cursors: RefCell<HashMap<u64, Cursor>>,
+    cursors_opened: Cell<u64>,
+    /// The name under which the next call is sent and not waited for.
+    background: RefCell<Option<Bson>>,
     /// The CPU time at which the interpreter first reported in since it was last resumed.
     computing_since: Cell<Option<Duration>>,
-    computation_limit: Cell<Duration>,
+    computation_limit: Rc<Cell<Duration>>,
 }
 
 pub struct Engine {
@@ -95,103 +111,100 @@ impl Engine {
             part,
             sources: sources.clone(),
             random: random.into(),
+            database: RefCell::new("lab".to_owned()),
             place: RefCell::default(),
             failed_at: RefCell::default(),
             halt: RefCell::default(),
             failures: RefCell::default(),
+            cursors: RefCell::default(),
+            cursors_opened: Cell::default(),
+            background: RefCell::default(),
             computing_since: Cell::default(),
-            computation_limit: LONGEST_COMPUTATION.into(),
+            computation_limit: Rc::new(LONGEST_COMPUTATION.into()),
         });
         let stack = DefaultStack::new(STACK).or_trouble("cannot allocate a stack for a client")?;
         let inside = state.clone();
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| realm::live(inside, yielder));
         let mut engine = Self { coroutine, state, is_in_call: false };
-        let evaluated = engine.resume(Input::Quit);
-        engine.finish("the top level of a file", evaluated).map(|_| engine)
+        engine.only_compute(None, Input::Quit).map(|_| engine)
     }
 
     fn resume(&mut self, input: Input) -> Step {
         self.state.computing_since.set(None);
         let step = match self.coroutine.resume(input) {
             CoroutineResult::Yield(step) => step,
-            CoroutineResult::Return(()) => Step::Failed(Problem::trouble("the JavaScript engine has stopped")),
+            CoroutineResult::Return(()) => Step::Ended(Err(Problem::trouble("the JavaScript engine has stopped"))),
         };
         self.is_in_call = matches!(step, Step::Call(_));
         step
     }
 
-    /// Calls one of the prelude's hooks, after ending any that was left waiting for an answer.
-    pub fn run(&mut self, hook: &'static str, argument: Option<Bson>) -> Step {
+    /// Runs one of the scenario's functions, after ending any that was left waiting for an answer.
+    pub async fn run(&mut self, hook: Hook, argument: RawBson, host: &mut impl Host) -> Result<Ended> {
         self.halt();
-        self.resume(Input::Run(hook, argument))
+        self.drive(Input::Run(Entry::Hook(hook), argument), host).await
     }
 
-    pub fn answer(&mut self, answer: Answer) -> Step {
-        self.resume(Input::Answer(answer))
+    /// The one loop between a function and whoever answers its calls.
+    async fn drive(&mut self, input: Input, host: &mut impl Host) -> Result<Ended> {
+        let mut step = self.resume(input);
+        loop {
+            let call = match step {
+                Step::Ended(ended) => return ended,
+                Step::Call(call) => call,
+            };
+            let place = self.state.place.borrow().clone();
+            step = match host.answer(call, place.as_ref()).await {
+                Err(problem) => return Err(problem.at(self.halt())),
+                Ok(Answer::Stop) => return Ok(Ended::Stopped(self.halt())),
+                Ok(failed @ Answer::Failed(_)) => {
+                    let step = self.resume(Input::Answer(failed));
+                    host.failed_at(self.state.failed_at.take().as_ref());
+                    step
+                }
+                Ok(answer) => self.resume(Input::Answer(answer)),
+            };
+        }
     }
 
-    /// Ends the function that is waiting for an answer, and says where it was.
+    /// Ends the function that is waiting for an answer, if one is, and says where it was.
     pub fn halt(&mut self) -> Option<Place> {
-        if self.is_in_call {
-            self.resume(Input::Halt);
-        }
-        self.place()
+        self.is_in_call.then(|| self.resume(Input::Answer(Answer::Stop)))?;
+        self.state.place.take()
     }
 
-    pub fn is_waiting(&self) -> bool {
-        self.is_in_call
+    /// Runs a function that only computes.
+    pub fn compute(&mut self, entry: Entry, argument: RawBson) -> Result<RawBson> {
+        self.halt();
+        self.only_compute(if let Entry::Hook(hook) = entry { Some(hook) } else { None }, Input::Run(entry, argument))
     }
 
-    pub fn place(&self) -> Option<Place> {
-        self.state.place.borrow().clone()
-    }
-
-    pub fn failed_at(&self) -> Option<Place> {
-        self.state.failed_at.take()
-    }
-
-    /// Runs a hook that only computes.
-    pub fn compute(&mut self, hook: &'static str, argument: Option<Bson>) -> Result<Bson> {
-        let step = self.run(hook, argument);
-        self.finish(&format!("`{hook}`"), step)
-    }
-
-    fn finish(&mut self, what: &str, mut step: Step) -> Result<Bson> {
-        const MOST_PRINTS: usize = 10_000;
-
-        let mut first_print = None;
-        for _ in 0..MOST_PRINTS {
-            step = match step {
-                Step::Returned(value) => return Ok(value),
-                Step::Failed(problem) => return Err(problem),
-                Step::Call(Call::Print(text)) => {
-                    let now = crate::machine::cpu_time();
-                    if now - *first_print.get_or_insert(now) > LONGEST_COMPUTATION {
-                        break;
-                    }
-                    self.state.sources.printed(text);
-                    self.answer(Answer::nothing())
-                }
-                Step::Call(_) | Step::Threw(..) => {
-                    let problem =
-                        Problem::mistake(format!("{what} can only compute: it cannot make checks, waits or calls"));
-                    return Err(problem.at(self.halt()));
-                }
+    fn only_compute(&mut self, hook: Option<Hook>, input: Input) -> Result<RawBson> {
+        let mut host = Computation { hook, state: self.state.clone(), prints: 0, first_print: None };
+        match self.drive(input, &mut host).now_or_never().expect("this host never waits")? {
+            Ended::Returned(value) => Ok(value),
+            Ended::AssertionFailed(message, place) => {
+                Err(Problem::mistake(format!("an assert failed: {message}")).at(place))
             }
+            Ended::Threw(_, place) | Ended::Stopped(place) => Err(host.refusal().at(place)),
         }
-        Err(Problem::mistake(format!("{what} keeps printing and does not return: an endless loop?")).at(self.halt()))
     }
 
     pub fn set_params(&mut self, params: &Document) -> Result<()> {
-        self.compute("params", Some(params.into())).map(drop)
+        self.compute(Entry::Params, crate::mongo::value::raw(params)?.into()).map(drop)
+    }
+
+    pub fn set_database(&self, name: &str) {
+        self.state.database.replace(name.to_owned());
     }
 
     pub fn reseed(&self, random: Generator) {
         self.state.random.replace(random);
     }
 
-    pub fn limit_computation(&self, limit: Duration) {
-        self.state.computation_limit.set(limit);
+    /// The CPU time that it may use between two calls, which can be changed while it runs.
+    pub fn computation_limit(&self) -> Rc<Cell<Duration>> {
+        self.state.computation_limit.clone()
     }
 }
 
@@ -205,18 +218,39 @@ impl Drop for Engine {
     }
 }
 
-impl Answer {
-    pub fn nothing() -> Self {
-        Self::Value(Bson::Undefined)
+/// The host of the top level of a file, and of the functions that have no database.
+struct Computation {
+    hook: Option<Hook>,
+    state: Rc<State>,
+    prints: usize,
+    first_print: Option<Duration>,
+}
+
+impl Computation {
+    fn name(&self) -> String {
+        self.hook.map_or("the top level of a file".to_owned(), |hook| format!("`{hook}`"))
     }
 
-    pub fn value(value: impl Into<Bson>) -> Self {
-        Self::Value(value.into())
+    fn refusal(&self) -> Problem {
+        Problem::mistake(format!("{} can only compute: it cannot make checks, waits or calls", self.name()))
     }
 }
 
-impl From<Result<Output, Failure>> for Answer {
-    fn from(result: Result<Output, Failure>) -> Self {
-        result.map_or_else(Self::Failed, Self::Output)
+impl Host for Computation {
+    async fn answer(&mut self, call: Call, _: Option<&Place>) -> Result<Answer> {
+        let now = cpu_time();
+        self.prints += 1;
+        if self.prints > MOST_PRINTS || now - *self.first_print.get_or_insert(now) > LONGEST_COMPUTATION {
+            return Err(Problem::mistake(format!(
+                "{} keeps printing and does not return: an endless loop?",
+                self.name()
+            )));
+        }
+        match call {
+            Call::Print(text) => self.state.sources.printed(text),
+            Call::Anywhere(Anywhere::Check(name, _)) if name == super::call::ASSERT_CHECK => {}
+            _ => return Err(self.refusal()),
+        }
+        Ok(Answer::nothing())
     }
 }

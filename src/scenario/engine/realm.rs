@@ -1,34 +1,47 @@
-//! The inside of the coroutine: the runtime, its limits, and the one native function.
+//! The inside of the coroutine: the runtime, its limits, and how a function is run to its end.
 
 use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
-use bson::{Bson, doc};
+use bson::RawBson;
 use corosensei::Yielder;
 use rquickjs::function::Rest;
-use rquickjs::promise::PromiseHookType;
 use rquickjs::{Context, Ctx, Exception, Function, Module, Object, Persistent, Runtime, Value};
 
 use super::decode::Numbers;
-use super::encode::Undefined;
+use super::encode::Purpose;
 use super::imports::Imports;
-use super::{Answer, Input, MOST_MEMORY, Part, STACK, State, Step, exception, local};
+use super::{Ended, Entry, Input, MOST_MEMORY, Part, STACK, State, Step, exception};
 use crate::machine::cpu_time;
-use crate::mongo::{COLLECTION_METHODS, Failure, Output};
-use crate::problem::{Context as _, Problem};
-use crate::scenario::call::Call;
+use crate::mongo::METHODS;
+use crate::problem::{Context as _, Problem, Result};
+use crate::script::Hook;
 
 /// The rest of the stack is for Rust's frames.
 const SCRIPT_STACK: usize = STACK / 4;
+
+type Saved = Persistent<Value<'static>>;
 
 pub struct Realm {
     pub state: Rc<State>,
     yielder: *const Yielder<Input, Step>,
     kept: RefCell<Option<Kept>>,
-    /// The functions of the prelude that have been looked up, by name.
+    /// The functions of core.js that have been looked up, by name.
     functions: RefCell<Vec<(&'static str, Persistent<Function<'static>>)>>,
-    is_in_hook: Cell<bool>,
+    /// The promises that were rejected and have no handler yet, with their reasons.
+    unhandled: RefCell<Vec<(Saved, Saved)>>,
     pub is_too_slow: Cell<bool>,
+    pub progress: Cell<Progress>,
+}
+
+/// How far the running function has come.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Progress {
+    #[default]
+    Running,
+    Checked,
+    /// It made a check and returned. What is running now is async work that it did not wait for.
+    ReturnedAfterCheck,
 }
 
 struct Kept {
@@ -38,27 +51,33 @@ struct Kept {
 }
 
 pub fn live(state: Rc<State>, yielder: &Yielder<Input, Step>) {
-    let (kept, functions, is_in_hook, is_too_slow) = Default::default();
-    let realm = Rc::new(Realm { state, yielder, kept, functions, is_in_hook, is_too_slow });
+    let (kept, functions, unhandled, is_too_slow, progress) = Default::default();
+    let realm = Rc::new(Realm { state, yielder, kept, functions, unhandled, is_too_slow, progress });
     // Made here, because QuickJS takes the stack that it is made on for its own.
     let made = Runtime::new().and_then(|runtime| Ok((Context::full(&runtime)?, runtime)));
     let (context, runtime) = match made.or_trouble("cannot start a JavaScript engine") {
         Ok(made) => made,
-        Err(problem) => return drop(realm.suspend(Step::Failed(problem))),
+        Err(problem) => return drop(realm.suspend(Step::Ended(Err(problem)))),
     };
     realm.limit(&runtime);
-    let mut step = realm.guarded(&context, None, |ctx| realm.evaluate(ctx).map(|()| Bson::Null));
-    while let Input::Run(hook, argument) = realm.suspend(step) {
-        realm.is_in_hook.set(true);
-        step = realm.guarded(&context, Some(hook), |ctx| realm.run_hook(ctx, hook, argument));
+    let mut ended = realm.guarded(&context, None, |ctx| realm.evaluate(ctx).map(|()| RawBson::Null));
+    while let Input::Run(entry, argument) = realm.suspend(Step::Ended(ended)) {
+        let hook = if let Entry::Hook(hook) = entry { Some(hook) } else { None };
+        ended = realm.guarded(&context, hook, |ctx| realm.enter(ctx, entry, argument));
     }
     // These must go before the runtime does.
     realm.kept.take();
     realm.functions.take();
 }
 
+pub fn module<'js>(ctx: &Ctx<'js>, name: &str, source: &str) -> rquickjs::Result<Object<'js>> {
+    let (module, evaluated) = Module::declare(ctx.clone(), name, source)?.eval()?;
+    evaluated.finish::<()>()?;
+    module.namespace()
+}
+
 impl Realm {
-    fn suspend(&self, step: Step) -> Input {
+    pub(super) fn suspend(&self, step: Step) -> Input {
         // SAFETY: the realm is only used from `live` and from JavaScript that `live` runs, on the
         // coroutine that the yielder belongs to. rquickjs wants 'static closures, so it cannot be a
         // reference. The alternative, a thread for each client, costs about a third more CPU.
@@ -81,67 +100,111 @@ impl Realm {
             realm.is_too_slow.set(now - since > state.computation_limit.get());
             realm.is_too_slow.get() || state.halt.borrow().is_some()
         })));
-        // An error inside an async function would become a rejected promise that nobody looks at.
         let realm = self.clone();
-        runtime.set_promise_hook(Some(Box::new(move |ctx, event, _, _| {
-            if event == PromiseHookType::Init && realm.is_in_hook.get() {
-                realm.stop(exception::promise().at(exception::here(&ctx)));
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, reason, is_handled| {
+            let (promise, mut unhandled) = (Persistent::save(&ctx, promise), realm.unhandled.borrow_mut());
+            match unhandled.iter().rposition(|(each, _)| *each == promise) {
+                Some(index) if is_handled => drop(unhandled.remove(index)),
+                None if !is_handled => unhandled.push((promise, Persistent::save(&ctx, reason))),
+                _ => {}
             }
         })));
     }
 
-    /// Runs `work`, and turns however it ends into a step.
+    /// Runs `work` and the async work that it leaves behind, and says how that ended.
     fn guarded(
         &self,
         context: &Context,
-        hook: Option<&str>,
-        work: impl FnOnce(&Ctx) -> rquickjs::Result<Bson>,
-    ) -> Step {
+        hook: Option<Hook>,
+        work: impl FnOnce(&Ctx) -> rquickjs::Result<RawBson>,
+    ) -> Result<Ended> {
         self.state.failures.borrow_mut().clear();
-        let result = context.with(|ctx| work(&ctx).map_err(|error| (error, Persistent::save(&ctx, ctx.catch()))));
-        self.is_in_hook.set(false);
-        match (self.state.halt.take(), result) {
+        self.progress.take();
+        let result = context.with(|ctx| {
+            let result = work(&ctx).map_err(|error| (error, Persistent::save(&ctx, ctx.catch())));
+            (result.map_err(Some), self.finish_jobs(&ctx))
+        });
+        let unhandled = self.unhandled.take().into_iter().next();
+        self.state.cursors.borrow_mut().clear();
+        let export = || hook.and_then(|hook| self.state.sources.find_export(hook.into()));
+        let explain = |error, thrown: Saved| {
+            // Looking at the error takes memory, and its cause may be that there is none.
+            context.runtime().set_memory_limit(0);
+            let ended = context.with(|ctx| exception::explain(self, &ctx, error, thrown.restore(&ctx).ok(), hook));
+            context.runtime().set_memory_limit(self.memory().0 as usize);
+            ended
+        };
+        match (self.state.halt.take(), result.0, unhandled) {
             // Every `reject` comes this way, and searching the source costs many times what an attempt does.
-            (Some(problem), _) if problem.place.is_some() => Step::Failed(problem),
-            (Some(problem), _) => Step::Failed(problem.at(hook.and_then(|hook| self.state.sources.find_export(hook)))),
-            (None, Ok(value)) => Step::Returned(value),
-            (None, Err((error, thrown))) => {
-                // Looking at the error takes memory, and its cause may be that there is none.
-                context.runtime().set_memory_limit(0);
-                let step = context.with(|ctx| exception::explain(self, &ctx, error, thrown.restore(&ctx).ok(), hook));
-                context.runtime().set_memory_limit(self.memory().0 as usize);
-                step
+            (Some(problem), ..) if problem.place.is_some() => Err(problem),
+            (Some(problem), ..) => Err(problem.at(export())),
+            (None, Err(Some((error, thrown))), _) => explain(error, thrown),
+            (None, _, _) if self.is_too_slow.take() => Err(exception::too_slow(self).at(export())),
+            (None, Ok(value), None) => Ok(Ended::Returned(value)),
+            (None, _, reason) => {
+                let (what, place) = match reason.map(|(_, reason)| explain(rquickjs::Error::Exception, reason)) {
+                    Some(Ok(Ended::Threw(failure, place))) => (failure.to_string(), place),
+                    Some(Ok(Ended::AssertionFailed(message, place))) => (message, place),
+                    Some(Err(problem)) if problem.is_unknown_name => return Err(problem),
+                    Some(Err(problem)) => (problem.message, problem.place.map(|place| *place)),
+                    _ => (String::new(), None),
+                };
+                let problem = Problem::mistake(format!("a promise was rejected, and nothing handled it: {what}"));
+                Err(problem.help("put `await` before the call of the async function").at(place.or_else(export)))
             }
         }
     }
 
-    fn evaluate<'js>(self: &Rc<Self>, ctx: &Ctx<'js>) -> rquickjs::Result<()> {
-        let module = |name: &str, source: &str| {
-            let (module, evaluated) = Module::declare(ctx.clone(), name, source)?.eval()?;
-            evaluated.finish::<()>()?;
-            module.namespace()
-        };
-        let realm = Rc::downgrade(self);
-        let call = Function::new(ctx.clone(), move |ctx: Ctx<'js>, name: String, args: Rest<Value<'js>>| {
-            Weak::upgrade(&realm).expect("the realm outlives its runtime").call(&ctx, &name, args.0)
-        })?;
-        let methods: Vec<&str> = COLLECTION_METHODS.iter().map(|(name, _)| *name).collect();
-        let core: Object =
-            module("lab:core", include_str!("core.js"))?.get::<_, Function>("default")?.call((call, methods))?;
-        if self.state.part == Part::Whole {
-            let lab: Function = module("lab:lab", include_str!("lab.js"))?.get("default")?;
-            core.set_prototype(Some(&lab.call((core.get::<_, Object>("tools")?,))?))?;
+    /// As Node does, it runs what the function started and did not wait for. After a halt, that ends at once.
+    fn finish_jobs(&self, ctx: &Ctx) {
+        if self.progress.get() == Progress::Checked {
+            self.progress.set(Progress::ReturnedAfterCheck);
         }
-        let plain = Object::new(ctx.clone())?.get_prototype().expect("an object literal has a prototype");
-        self.kept.replace(Some(Kept {
-            core: Persistent::save(ctx, core),
-            plain: Persistent::save(ctx, plain),
-            module: None,
-        }));
+        while ctx.execute_pending_job() {
+            ctx.catch();
+        }
+    }
+
+    /// One step of waiting for a promise.
+    pub fn run_job(&self, ctx: &Ctx) -> rquickjs::Result<()> {
+        if ctx.execute_pending_job() {
+            ctx.catch();
+            return Ok(());
+        }
+        Err(match self.is_too_slow.take() {
+            true => self.fail(ctx, exception::too_slow(self)),
+            false => self.fail(ctx, exception::never_settles().at(self.state.sources.find_word("Promise"))),
+        })
+    }
+
+    fn evaluate<'js>(self: &Rc<Self>, ctx: &Ctx<'js>) -> rquickjs::Result<()> {
+        let alive = |realm: &std::rc::Weak<Self>| realm.upgrade().expect("the realm outlives its runtime");
+        let realm = Rc::downgrade(self);
+        let call =
+            Function::new(ctx.clone(), move |ctx: Ctx<'js>, name: rquickjs::String<'js>, args: Rest<Value<'js>>| {
+                alive(&realm).call(&ctx, name.to_cstring()?.as_str(), args.0)
+            })?;
+        let realm = Rc::downgrade(self);
+        let send =
+            Function::new(ctx.clone(), move |ctx: Ctx<'js>, session, database, collection, method, args, more| {
+                alive(&realm).send(&ctx, (session, database, collection), method, args, more)
+            })?;
+        let methods = Object::new(ctx.clone())?;
+        for (index, method) in METHODS.iter().enumerate() {
+            let row = Object::new(ctx.clone())?;
+            row.set("index", index)?;
+            row.set("optionsAt", method.args.len())?;
+            row.set("owner", <&str>::from(method.owner))?;
+            methods.set(method.name, row)?;
+        }
+        let plain = methods.get_prototype().expect("an object literal has a prototype");
+        let core: Function = module(ctx, "lab:core", include_str!("core.js"))?.get("default")?;
+        let core = Persistent::save(ctx, core.call::<_, Object>((call, send, methods))?);
+        self.kept.replace(Some(Kept { core, plain: Persistent::save(ctx, plain), module: None }));
 
         let sources = &self.state.sources;
-        let scenario =
-            module(&sources.entry, &sources.read(&sources.entry).map_err(|problem| self.fail(ctx, problem))?)?;
+        let source = sources.read(&sources.entry).map_err(|problem| self.fail(ctx, problem))?;
+        let scenario = module(ctx, &sources.entry, &source)?;
         self.kept.borrow_mut().iter_mut().for_each(|kept| kept.module = Some(Persistent::save(ctx, scenario.clone())));
         Ok(())
     }
@@ -154,7 +217,7 @@ impl Realm {
         self.kept.borrow().as_ref().and_then(pick).ok_or(rquickjs::Error::Unknown)?.clone().restore(ctx)
     }
 
-    /// One of the functions that core.js or lab.js returns.
+    /// One of the functions that core.js returns.
     pub fn helper<'js>(&self, ctx: &Ctx<'js>, name: &'static str) -> rquickjs::Result<Function<'js>> {
         if let Some((_, function)) = self.functions.borrow().iter().find(|(each, _)| *each == name) {
             return function.clone().restore(ctx);
@@ -169,72 +232,27 @@ impl Realm {
         self.kept(ctx, |kept| Some(&kept.plain))
     }
 
-    fn run_hook(&self, ctx: &Ctx, hook: &'static str, argument: Option<Bson>) -> rquickjs::Result<Bson> {
-        let function = self.helper(ctx, hook)?;
-        let argument = self.decode(ctx, argument.unwrap_or(Bson::Undefined), Numbers::Typed)?;
-        let value: Value = function.call((self.kept(ctx, |kept| kept.module.as_ref())?, argument))?;
-        Ok(self.encode(ctx, &[value], Undefined::Kept)?.remove(0))
-    }
-
-    fn stop(&self, problem: Problem) {
-        self.state.halt.borrow_mut().get_or_insert(problem);
+    fn enter(&self, ctx: &Ctx, entry: Entry, argument: RawBson) -> rquickjs::Result<RawBson> {
+        let module = self.kept(ctx, |kept| kept.module.as_ref())?;
+        let argument = self.decode(ctx, argument.as_raw_bson_ref(), Numbers::Typed)?;
+        let value: Value = match entry {
+            Entry::Params => self.helper(ctx, "params")?.call((module, argument))?,
+            Entry::Describe => self.helper(ctx, "other")?.call((module, argument, "describe"))?,
+            Entry::Hook(hook @ (Hook::Request | Hook::Keys | Hook::Transaction)) => {
+                self.helper(ctx, hook.into())?.call((module, argument))?
+            }
+            Entry::Hook(hook) => self.helper(ctx, "other")?.call((module, argument, <&str>::from(hook)))?,
+        };
+        if value.is_undefined() {
+            return Ok(RawBson::Undefined);
+        }
+        Ok(self.encode(ctx, [Ok(value)].into_iter(), Purpose::ForLab)?.remove(0))
     }
 
     /// Ends the running function with `problem`, even if it catches the exception.
     pub fn fail(&self, ctx: &Ctx, problem: Problem) -> rquickjs::Error {
-        self.stop(problem.at(exception::here(ctx)));
+        let problem = if problem.place.is_some() { problem } else { problem.at(exception::here(ctx)) };
+        self.state.halt.borrow_mut().get_or_insert(problem);
         Exception::throw_internal(ctx, "stopped")
-    }
-
-    fn call<'js>(&self, ctx: &Ctx<'js>, name: &str, args: Vec<Value<'js>>) -> rquickjs::Result<Value<'js>> {
-        if self.state.halt.borrow().is_some() {
-            return Err(Exception::throw_internal(ctx, "stopped"));
-        }
-        let is_for_server = matches!(name, "send" | "background" | "bsonsize");
-        let args = self.encode(ctx, &args, if is_for_server { Undefined::Null } else { Undefined::Kept })?;
-        let args = match local::answer(&self.state, name, args).map_err(|problem| self.fail(ctx, problem))? {
-            Ok(value) => return self.decode(ctx, value, Numbers::Plain),
-            Err(args) => args,
-        };
-        let call = Call::parse(name, args, &self.state.failures.borrow()).map_err(|problem| self.fail(ctx, problem))?;
-        self.state.place.replace(match (name, self.state.part) {
-            ("send", Part::Client { .. }) => None,
-            ("send", Part::Whole) => exception::here_in(ctx, &self.state.sources.entry),
-            _ => exception::here(ctx),
-        });
-        match self.suspend(Step::Call(call)) {
-            Input::Answer(Answer::Value(value) | Answer::Output(Output::Value(value))) => {
-                self.decode(ctx, value, Numbers::Plain)
-            }
-            Input::Answer(Answer::Output(Output::TooLarge)) => Err(self.fail(
-                ctx,
-                Problem::mistake(format!("the scenario ran out of memory: its limit is {}", self.memory())),
-            )),
-            Input::Answer(Answer::Requests(value)) => self.decode(ctx, value, Numbers::Typed),
-            Input::Answer(Answer::Output(Output::Documents(documents))) => self.decode_documents(ctx, documents),
-            Input::Answer(Answer::Output(Output::Updated { matched, modified })) => {
-                self.helper(ctx, "updated")?.call((matched as f64, modified as f64))
-            }
-            Input::Answer(Answer::Failed(failure)) => Err(ctx.throw(self.mongo_error(ctx, failure)?.into_value())),
-            Input::Halt | Input::Run(..) | Input::Quit => {
-                self.state.place.replace(exception::here(ctx));
-                Err(self.fail(ctx, Problem::interrupted()))
-            }
-        }
-    }
-
-    fn mongo_error<'js>(&self, ctx: &Ctx<'js>, failure: Failure) -> rquickjs::Result<Object<'js>> {
-        let mut fields =
-            doc! { "message": &failure.message, "kind": failure.kind.to_string(), "errorLabels": &failure.labels };
-        fields.extend(failure.code.map(|code| ("code".to_owned(), code.into())));
-        fields.extend(
-            (!failure.code_name.is_empty()).then(|| ("codeName".to_owned(), failure.code_name.as_str().into())),
-        );
-        let id = self.state.failures.borrow().len();
-        self.state.failures.borrow_mut().push(failure);
-        let error: Object =
-            self.helper(ctx, "failure")?.call((id, self.decode(ctx, fields.into(), Numbers::Plain)?))?;
-        self.state.failed_at.replace(exception::place_of(&error));
-        Ok(error)
     }
 }

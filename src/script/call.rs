@@ -1,0 +1,130 @@
+//! What a scenario can ask of `lab`, and what it gets back.
+
+use std::time::Duration;
+
+use bson::Bson;
+use mongodb::options::{SessionOptions, TransactionOptions};
+
+use crate::fault::FaultSpec;
+use crate::mongo::{Failure, Operation, Output};
+use crate::problem::{Place, Problem, Result};
+use crate::results::Outcome;
+use crate::trial::Judgement;
+
+/// The functions that a scenario can export.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Hook {
+    Load,
+    Setup,
+    Script,
+    Request,
+    Transaction,
+    Keys,
+    Meanwhile,
+    Verify,
+}
+
+pub type SessionId = u64;
+
+pub enum Call {
+    /// On a session, or else on the function's own `db`.
+    Send(Option<SessionId>, SessionCall),
+    Print(String),
+    Anywhere(Anywhere),
+    Reject(String),
+    ExpectViolation(String),
+    History(Outcome, u64),
+    Session(SessionVerb),
+    Lab(Lab),
+}
+
+pub enum SessionCall {
+    Operate(Operation),
+    Start(Box<TransactionOptions>),
+    Commit,
+    Abort,
+}
+
+/// The calls that mean the same in every function that may wait.
+pub enum Anywhere {
+    Check(String, Judgement),
+    Observe(String, String),
+    Skip(String),
+    Sleep(Duration),
+    Until(String, Duration),
+    NotYet,
+    UntilEnded,
+}
+
+pub enum SessionVerb {
+    Open(Option<String>, Box<SessionOptions>),
+    End(SessionId),
+    IsInTransaction(SessionId),
+    WithTransaction(SessionId, Box<TransactionOptions>),
+    /// What the body threw: a database error, or something else.
+    BodyEnded(SessionId, Result<(), Option<Box<Failure>>>),
+}
+
+/// The calls of `script` and `meanwhile`.
+pub enum Lab {
+    Version,
+    Background(String, Option<SessionId>, SessionCall),
+    Blocked(usize),
+    Join(usize),
+    Oplog(SessionId),
+    ServerLog(Option<i64>),
+    Fault(FaultSpec),
+    Undo(usize),
+}
+
+pub enum Answer {
+    Output(Output),
+    /// Requests that the scenario drew, which come back with the number types that they had.
+    Requests(Bson),
+    Failed(Failure),
+    /// Ends the function, in a way that it cannot catch.
+    Stop,
+}
+
+/// Answers the calls of a function that is running.
+pub trait Host {
+    async fn answer(&mut self, call: Call, place: Option<&Place>) -> Result<Answer>;
+
+    /// Told after each [`Answer::Failed`] where the call was. Finding that out for every call would be slow.
+    fn failed_at(&mut self, _place: Option<&Place>) {}
+}
+
+impl Answer {
+    pub fn nothing() -> Self {
+        Self::value(Bson::Undefined)
+    }
+
+    pub fn value(value: impl Into<Bson>) -> Self {
+        Self::Output(Output::Value(value.into()))
+    }
+}
+
+impl From<Result<Output, Failure>> for Answer {
+    fn from(result: Result<Output, Failure>) -> Self {
+        result.map_or_else(Self::Failed, Self::Output)
+    }
+}
+
+impl Call {
+    /// The mistake of making this call in a function that does not have it.
+    pub fn misplaced(&self, hook: Hook) -> Problem {
+        let only = |what, home| Problem::mistake(format!("{what} can be used only in {home}, not in `{hook}`"));
+        let problem = match self {
+            Self::Reject(_) => only("reject", "`transaction`"),
+            Self::ExpectViolation(_) => only("expectViolation", "`verify`"),
+            Self::History(..) => only("the history", "`verify`"),
+            Self::Lab(_) => only("`lab`", "`script` and `meanwhile`"),
+            Self::Session(_) | Self::Send(..) | Self::Print(_) | Self::Anywhere(_) => {
+                Problem::mistake(format!("`{hook}` cannot have a session of its own"))
+                    .help("its `db` is already inside a transaction, which the strategy starts, commits and retries")
+            }
+        };
+        Problem { is_unknown_name: true, ..problem }
+    }
+}

@@ -1,0 +1,50 @@
+//! From what was recorded to a verdict. Of several verdicts, the greatest counts.
+
+use crate::problem::{Kind, Problem};
+use crate::results::{AppOutcome, Check, Status, Verdict};
+
+/// `doubts` are the reasons why the trial may have shown nothing.
+pub fn of_checks(checks: &[Check], doubts: &[String]) -> Verdict {
+    match checks.iter().any(|check| check.status == Status::Violated) {
+        true => Verdict::Violated,
+        false if doubts.is_empty() => Verdict::Held,
+        false => Verdict::Inconclusive,
+    }
+}
+
+pub fn of_problem(problem: &Problem) -> Verdict {
+    match problem.kind {
+        Kind::Inconclusive => Verdict::Inconclusive,
+        Kind::Mistake | Kind::Trouble => Verdict::Error,
+        Kind::Interrupted => Verdict::Interrupted,
+    }
+}
+
+impl AppOutcome {
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::Safe | Self::GaveUp => Verdict::Held,
+            Self::UnsafeToRepeat | Self::Duplicated | Self::Lost | Self::Hung => Verdict::Violated,
+            Self::Differs | Self::NotFired => Verdict::Inconclusive,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_violation_outweighs_a_doubt_and_an_error_outweighs_both() {
+        let check = |status| {
+            let (name, expected, actual, location) = Default::default();
+            Check { trial: 1, name, status, expected, actual, location }
+        };
+        let doubt = ["skipped".to_owned()];
+        assert_eq!(of_checks(&[check(Status::Held), check(Status::Shown)], &[]), Verdict::Held);
+        assert_eq!(of_checks(&[check(Status::Held)], &doubt), Verdict::Inconclusive);
+        assert_eq!(of_checks(&[check(Status::Violated)], &doubt), Verdict::Violated);
+        assert!(of_problem(&Problem::inconclusive("")) < Verdict::Violated);
+        assert!(of_problem(&Problem::trouble("")) > Verdict::Violated);
+    }
+}
