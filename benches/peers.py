@@ -8,6 +8,7 @@ import csv
 import os
 import random
 import re
+import shlex
 import signal
 import statistics
 import subprocess
@@ -161,8 +162,34 @@ def reading() -> None:
     print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | | under 2 MB |")
 
 
+def added_to_a_trial(flags: list[Word], program: str, settle: float) -> float:
+    """The median of each trial's time, less the program's own and the time to settle."""
+    faults = "write-conflict,commit-timeout,aborted-commit"
+    timed = ["bash", "-c", f"TIMEFORMAT='took %R'; time {program}"]
+    folder = Path(lab("app", *flags, "--faults", faults, "--", *timed).rsplit("saved in ", 1)[1])
+
+    def added(row: dict[str, str]) -> float:
+        own = re.findall(r"took ([\d.]+)", (folder / f"output/trial-{row['trial']}.log").read_text())
+        return float(row["seconds"]) - sum(map(float, own)) - settle
+
+    with (folder / "summary.csv").open(newline="") as file:
+        return statistics.median(map(added, csv.DictReader(file)))
+
+
+def app() -> None:
+    examples = HERE.parent / "docs/examples"
+    serve: list[Word] = ["--serve", shlex.join([sys.executable, str(examples / "shop_fixed.py")]), "--settle", "100ms"]
+    fill = "pymongo.MongoClient(os.environ['MONGODB_URI']).app.wallets.insert_many({'_id': n} for n in range(100_000))"
+    seed: list[Word] = ["--setup", shlex.join([sys.executable, "-c", f"import os, pymongo; {fill}"])]
+    caller = "curl -fsS -X POST 127.0.0.1:$PORT/pay/42"
+    plain = added_to_a_trial([], shlex.join([sys.executable, str(examples / "charge_fixed.py")]), 0)
+    empty, seeded = (added_to_a_trial(flags, caller, 0.1) for flags in (serve, serve + seed))
+    print(f"| What `lab app` adds to a trial | {plain:.3f} s | | | at most 0.3 s |")
+    ratio("The same under `--serve`, with a seed of 100,000 documents against none", seeded, empty, "s", 2)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading)}
+    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app)}
     build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
     subprocess.run(build, cwd=HERE, check=True)
     with tempfile.TemporaryDirectory() as results:

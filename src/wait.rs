@@ -5,7 +5,16 @@ use std::time::{Duration, Instant};
 const POLL: Duration = Duration::from_millis(25);
 
 /// Asks `probe` until it has an answer, or `limit` has passed.
-pub async fn until<T>(limit: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+pub async fn until<T>(limit: Duration, probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+    every(POLL, limit, probe).await
+}
+
+/// For a probe that costs next to nothing, on a path that is taken many times.
+pub async fn briskly<T>(limit: Duration, probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
+    every(Duration::from_millis(2), limit, probe).await
+}
+
+async fn every<T>(pause: Duration, limit: Duration, mut probe: impl AsyncFnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     loop {
         if let Some(answer) = probe().await {
@@ -14,7 +23,7 @@ pub async fn until<T>(limit: Duration, mut probe: impl AsyncFnMut() -> Option<T>
         if began.elapsed() >= limit {
             return None;
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(pause).await;
     }
 }
 

@@ -1,149 +1,133 @@
 //! Plans and judges the trials of `lab app`.
 
+pub mod cause;
+mod clean;
+mod commands;
+mod faults;
 mod judge;
-mod output;
 mod points;
-mod program;
-mod rig;
-mod spy;
+mod subject;
+mod tap;
+mod trial;
 
-use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde_json::json;
 
-use self::judge::{First, Judgement};
-use self::points::{Sites, Target};
-use self::rig::Rig;
+use self::clean::Clean;
+pub use self::faults::FAULTS;
+use self::subject::Subject;
+use self::trial::Trials;
 use crate::cluster::Deployment;
-use crate::mongo::oplog::Effects;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
-use crate::results::{AppOutcome, AppTrial, RunKind, Variant};
+use crate::program::{ProgramOptions, Site};
+use crate::results::{APP_DATABASE, AppFault, CLEAN_WRITES, RunKind, VARYING_FIELDS, Variant};
 use crate::run::{Ended, Recording};
 use crate::text::{counted, redacted, span};
 use crate::trial::TrialLog;
 
+/// Between two looks at a service whose work is late.
+const LEAST_PAUSE: Duration = Duration::from_millis(100);
+
 pub struct AppOptions {
+    pub program: ProgramOptions,
     /// The program and its arguments.
     pub command: Vec<String>,
-    pub setup: Option<String>,
-    pub variable: String,
-    pub ignored: Vec<String>,
-    pub timeout: Duration,
+    pub faults: Vec<AppFault>,
     pub only_trial: Option<u32>,
-    pub label: Option<String>,
-    pub results: PathBuf,
-    /// The command line that repeats this run, up to the program.
-    pub flags: Vec<String>,
+    pub is_test_suite: bool,
+}
+
+impl AppOptions {
+    fn compares_data(&self) -> bool {
+        !self.is_test_suite && !self.program.verify_only
+    }
+
+    /// This run's command line, with more flags.
+    fn again(&self, more: &[&str]) -> String {
+        let flags = self.program.flags.iter().map(String::as_str).chain(more.iter().copied());
+        redacted(&shell_words::join(
+            ["lab", "app"].into_iter().chain(flags).chain(["--"]).chain(self.command.iter().map(String::as_str)),
+        ))
+    }
 }
 
 pub async fn examine(options: &AppOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
-    let mut recording = Recording::start(&options.results, "app", RunKind::App, deployment, &[], |meta| {
-        let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect::<Vec<_>>();
+    let program = &options.program;
+    let mut recording = Recording::start(&program.results, "app", RunKind::App, deployment, &[], |meta| {
+        let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect_vec();
         meta.about = redacted(&shell_words::join(&options.command));
-        meta.label = options.label.clone();
+        meta.label = program.label.clone();
         meta.settings.insert("command".into(), json!(hidden(&options.command)));
-        meta.settings.insert("flags".into(), json!(hidden(&options.flags)));
-        meta.settings.insert("timeout".into(), json!(span(options.timeout)));
+        meta.settings.insert("flags".into(), json!(hidden(&program.flags)));
+        meta.settings.insert("timeout".into(), json!(span(program.timeout)));
+        meta.settings.insert("faults".into(), json!(options.faults));
+        meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
     })?;
-    let stopped = user.unless_interrupted(trials(options, deployment, &mut recording, user)).await;
+    let log = recording.begin_trial(0, 1, Variant::default()).0;
+    let stopped = user.unless_interrupted(trials(options, deployment, &mut recording, &log, user)).await;
     user.notices.progress_ended();
+    recording.end_preparation(&log);
     Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
-async fn trials(options: &AppOptions, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
-    let rig = Rig::new(options, deployment, recording.writer.clone()).await?;
+/// `log` is for what the clean runs show.
+async fn trials(
+    options: &AppOptions,
+    deployment: &Deployment,
+    recording: &mut Recording,
+    log: &Rc<TrialLog>,
+    user: &User,
+) -> Result<()> {
+    let site = Site::new(&options.program, deployment, recording.writer.clone()).await?;
+    let mut subject = Subject::new(options, site).await?;
     user.say("running the program twice with no fault");
-    let (clean, sites) = clean_runs(&rig, recording).await?;
-    let (targets, possible) = points::plan(&sites);
-    if targets.len() < possible {
-        let tried = counted(targets.len() as u64, "fault");
-        recording.warn(format!("{tried} of {possible} possible are tried: {}", points::SAMPLING));
+    let Some(clean) = Clean::learn(&mut subject, log).await? else { return Ok(()) };
+    note_clean_runs(options, &clean, log)?;
+    let targets = points::plan(&clean.sites, &subject.tap.shapes.borrow());
+    clean.warnings(&subject, &targets).into_iter().for_each(|warning| recording.warn(warning));
+
+    let numbered = targets.iter().zip(1..).filter(|(target, _)| !options.is_test_suite || target.row.is_default);
+    let chosen = match options.only_trial {
+        Some(only) => numbered.filter(|(_, trial)| *trial == only).collect_vec(),
+        None => numbered.filter(|(target, _)| options.faults.contains(&target.row.fault)).collect_vec(),
+    };
+    let rows = FAULTS.iter().filter(|row| options.faults.contains(&row.fault));
+    let possible: usize = rows.map(|row| points::possible(&clean.sites, row)).sum();
+    match options.only_trial {
+        Some(trial) if chosen.is_empty() => {
+            return Err(Problem::mistake(format!("there is no trial {trial}: this program has {}", targets.len())));
+        }
+        None if chosen.is_empty() => {
+            return Err(Problem::inconclusive("the program has no point for any fault of --faults"));
+        }
+        None if chosen.len() < possible => {
+            let tried = counted(chosen.len() as u64, "fault");
+            recording.warn(format!("{tried} of {possible} possible are tried: {}", points::SAMPLING));
+        }
+        _ => {}
     }
-    if let Some(trial) = options.only_trial.filter(|trial| !(1..=targets.len()).contains(&(*trial as usize))) {
-        return Err(Problem::mistake(format!("there is no trial {trial}: this program has {}", targets.len())));
-    }
-    for (target, trial) in
-        targets.iter().zip(1..).filter(|(_, trial)| options.only_trial.is_none_or(|only| only == *trial))
-    {
-        user.say(format!("trial {trial} of {}: {} at {target}", targets.len(), target.fault));
-        user.notices.progress("lab app", f64::from(trial - 1) / targets.len() as f64);
-        let (log, mut summary) = recording.begin_trial(trial, 1, Variant::default());
-        let (exit_code, Judgement { outcome, detail }) = attempt(&rig, target, &clean, &log).await?;
-        log.writer.add(&AppTrial {
-            trial,
-            fault: target.fault,
-            target: target.to_string(),
-            exit_code,
-            outcome,
-            detail,
-        });
+    let mut trials = Trials::new(subject, clean, log.clone());
+    for (index, (target, trial)) in chosen.iter().enumerate() {
+        user.say(format!("trial {trial} ({} of {}): {} at {}", index + 1, chosen.len(), target.row.fault, target.name));
+        user.notices.progress("lab app", index as f64 / chosen.len() as f64);
+        let (log, mut summary) = recording.begin_trial(*trial, 1, Variant::default());
+        let began = std::time::Instant::now();
+        let Some(outcome) = trials.run(target, &log).await? else { break };
         summary.verdict = outcome.verdict();
+        summary[crate::results::Figure::Seconds] = Some(began.elapsed().as_secs_f64());
         recording.end_trial(&log, summary, Ok(()))?;
     }
-    Ok(())
+    note_clean_runs(options, &trials.clean, log)
 }
 
-/// What the program does when nothing goes wrong, which must be the same twice.
-async fn clean_runs(rig: &Rig<'_>, recording: &Recording) -> Result<(Effects, Sites)> {
-    let mut runs = Vec::new();
-    for name in ["clean-1", "clean-2"] {
-        let mut bench = rig.reset(name).await?;
-        let log = runs.is_empty().then(|| recording.begin_trial(0, 1, Variant::default()).0);
-        let run = bench.execute(None, log.as_ref()).await?;
-        if run.exit != Some(0) {
-            let how = run.exit.map_or("ran past --timeout".to_owned(), |code| format!("exited with {code}"));
-            return Err(Problem::inconclusive(format!("with no fault, the program {how}")).help(bench.output.hint()));
-        }
-        if run.effects.is_empty() || run.sites.is_empty() {
-            let what = if run.effects.is_empty() {
-                "wrote nothing to MongoDB"
-            } else {
-                "made no write that lab can put a fault on"
-            };
-            let help = format!(
-                "it must take its connection string from {}, which --env changes; {}",
-                rig.options.variable,
-                bench.output.hint()
-            );
-            return Err(Problem::inconclusive(format!("with no fault, the program {what}")).help(help));
-        }
-        runs.push(run);
+fn note_clean_runs(options: &AppOptions, clean: &Clean, log: &TrialLog) -> Result<()> {
+    if !options.is_test_suite {
+        log.observe(CLEAN_WRITES, judge::describe(&clean.baseline.counts[0]), None)?;
     }
-    let (second, first) = (runs.remove(1), runs.remove(0));
-    let differ = |how: String| {
-        Problem::inconclusive(format!("two runs with no fault differ: {how}"))
-            .help("the program must do the same each time; --ignore leaves a collection's effects out")
-    };
-    if first.effects != second.effects {
-        return Err(differ(judge::differences(&first.effects, &second.effects)));
-    }
-    let sites = points::common(first.sites, &second.sites).map_err(differ)?;
-    let log = recording.begin_trial(0, 1, Variant::default()).0;
-    log.observe("with no fault", judge::describe(&first.effects), None)?;
-    log.close();
-    Ok((first.effects, sites))
-}
-
-async fn attempt(
-    rig: &Rig<'_>,
-    target: &Target,
-    clean: &Effects,
-    log: &std::rc::Rc<TrialLog>,
-) -> Result<(Option<i32>, Judgement)> {
-    let mut bench = rig.reset(&format!("trial-{}", log.trial)).await?;
-    let run = bench.execute(Some(target.clone()), Some(log)).await?;
-    let judgement = match judge::first(clean, run.exit, &run.effects) {
-        // A fault that did not fire explains nothing, but a hang is a hang.
-        _ if !run.has_fired && run.exit.is_some() => {
-            Judgement::new(AppOutcome::NotFired, "the program never reached this point")
-        }
-        First::Decided(judgement) => judgement,
-        First::RunAgain => {
-            let again = bench.execute(None, None).await?;
-            judge::second(clean, &run.effects, again.exit, &again.effects)
-        }
-    };
-    Ok((run.exit, judgement))
+    let varying = crate::data::describe_varying(clean.baseline.expected.varying_fields(), APP_DATABASE);
+    varying.map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))
 }

@@ -16,7 +16,14 @@ pub enum Exit {
 
 impl Exit {
     pub fn code(self) -> i32 {
-        [0, 4, 1, 3, 2, 130][self as usize]
+        match self {
+            Self::Held => 0,
+            Self::Violated => 1,
+            Self::Mistake => 2,
+            Self::Error => 3,
+            Self::Inconclusive => 4,
+            Self::Interrupted => 130,
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod exit;
 mod flags;
 mod list;
 mod new;
+mod program;
 mod reaper;
 mod report;
 mod run;
@@ -28,6 +29,7 @@ pub use self::exit::Exit;
 use crate::cluster::Home;
 use crate::notice::User;
 use crate::problem::{Context, Result};
+use crate::program::keeper;
 use crate::run::recovery;
 
 /// Runs MongoDB transactions against a real three-member replica set, under contention and faults
@@ -56,7 +58,7 @@ enum Action {
     Show(show::Args),
     Compare(compare::Args),
     Report(report::Args),
-    App(app::Args),
+    App(Box<app::Args>),
     New(new::Args),
     Check(check::Args),
     /// Starts a cluster that stays between runs, and prints its connection string
@@ -84,6 +86,15 @@ struct Invocation {
 }
 
 pub async fn main() -> Exit {
+    // Before anything else is read: the variables here are the program's, and so is the exit code.
+    if let [_, command, _, words @ ..] =
+        &std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect::<Vec<_>>()[..]
+        && command == keeper::COMMAND
+        && !words.is_empty()
+    {
+        let code = keeper::keep(words).or_trouble(format!("cannot run {}", words[0]));
+        std::process::exit(code.inspect_err(|problem| _ = console::problem(problem)).unwrap_or(127));
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return console::usage(&error),
@@ -107,7 +118,7 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
         Action::Show(args) => show::run(&args, invocation),
         Action::Compare(args) => compare::run(&args, invocation),
         Action::Report(args) => report::run(&args, invocation),
-        Action::App(args) => app::run(args, invocation).await,
+        Action::App(args) => app::run(*args, invocation).await,
         Action::New(args) => new::run(&args),
         Action::Check(args) => check::run(&args),
         Action::Up => up::run(invocation).await,

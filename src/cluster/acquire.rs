@@ -98,7 +98,7 @@ async fn start_on(
     let began = Instant::now();
     // A throwaway until it is healthy, so that a start that is cut short is swept away.
     let cluster = Cluster {
-        ports: free_ports()?,
+        ports: free_ports(3)?.try_into().expect("three were asked for"),
         cache_bytes: spec.cache.unwrap_or(ClusterSpec::LEAST_CACHE).0,
         image: spec.image.clone(),
         version: String::new(),

@@ -10,6 +10,7 @@ use mongodb::options::{ClientOptions, ServerAddress};
 
 use super::record::{Cluster, Lifetime};
 use super::{Child, Claim, Members, State, diagnosis};
+use crate::mongo::oplog::Oplog;
 use crate::mongo::{self, Failure, Hello, Role};
 use crate::problem::{Context, Problem, Result};
 use crate::wait;
@@ -103,6 +104,22 @@ impl Deployment {
         self.own.as_ref().map(|(cluster, _)| cluster.uri())
     }
 
+    /// The addresses that a client starts from.
+    pub fn entry_addresses(&self) -> Vec<String> {
+        self.nodes.iter().map(|node| node.address.clone()).collect()
+    }
+
+    /// A connection string that has `addresses` in place of those.
+    pub fn uri_through(&self, addresses: &[String], database: &str) -> String {
+        let set = self.options.repl_set_name.as_ref().map(|name| format!("?replicaSet={name}"));
+        format!("mongodb://{}/{database}{}", addresses.join(","), set.unwrap_or_default())
+    }
+
+    /// The servers that hold data.
+    pub fn data_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
     /// The servers themselves, for a scenario that wants `to` do something to them.
     pub fn members(&self, to: &str) -> Result<&dyn Members> {
         let (_, members) = self.own.as_ref().ok_or_else(|| {
@@ -126,6 +143,11 @@ impl Deployment {
         options.max_adaptive_retries = Some(0);
         adjust(&mut options);
         connect(options)
+    }
+
+    /// Marks the present end of the oplog. An error says why it cannot be read.
+    pub async fn oplog(&self) -> Result<Oplog, String> {
+        Oplog::from_now(std::slice::from_ref(&self.client)).await
     }
 
     pub async fn hellos(&self) -> Vec<Option<Hello>> {

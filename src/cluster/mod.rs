@@ -20,13 +20,13 @@ mod uri;
 
 use async_trait::async_trait;
 
+use self::child::Child;
 pub use acquire::{acquire, keep, throwaway};
-pub use child::Child;
 pub use deployment::{Deployment, Down, Node, PATIENCE, QUICK};
 pub use external::abandoned_on;
 pub use home::{Claim, Home};
 pub use kept::{Removal, inspect, remove_kept};
-pub use record::{DATA_SIZE, MEMBERS};
+pub use record::{DATA_SIZE, MEMBERS, free_ports};
 pub use sampler::Sampler;
 pub use spec::{Backend, ClusterSpec, Pull, Version};
 pub use sweep::sweep;

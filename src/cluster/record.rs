@@ -118,10 +118,14 @@ impl Cluster {
 }
 
 /// Ports below the range that outgoing connections use, so that none takes a killed member's port.
-pub fn free_ports() -> Result<[u16; MEMBERS]> {
+pub fn free_ports(count: usize) -> Result<Vec<u16>> {
     let mut ports: Vec<u16> = (20_000..27_000).collect();
     ports.shuffle(&mut rand::rng());
     let free = ports.into_iter().filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
-    let free: Vec<u16> = free.take(MEMBERS).collect();
-    free.try_into().map_err(|_| Problem::trouble("127.0.0.1 has no three free ports from 20000 to 26999"))
+    let free: Vec<u16> = free.take(count).collect();
+    if free.len() == count {
+        Ok(free)
+    } else {
+        Err(Problem::trouble("127.0.0.1 has too few free ports from 20000 to 26999"))
+    }
 }

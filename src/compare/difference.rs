@@ -1,16 +1,16 @@
 //! Which differences between variants are more than noise.
 
-use std::fmt::{self, Display};
-
 use super::side::varying_within;
 use super::stats::{self, ALPHA};
 use super::{Estimate, Group, Metric, Side};
 use crate::results::Summary;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Finding {
     Better,
     Worse,
+    #[strum(serialize = "cannot tell")]
     CannotTell,
 }
 
@@ -174,12 +174,6 @@ impl Difference {
             Some(_) => Finding::Worse,
             None => Finding::CannotTell,
         }
-    }
-}
-
-impl Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(["better", "worse", "cannot tell"][*self as usize])
     }
 }
 

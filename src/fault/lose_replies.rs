@@ -12,7 +12,7 @@ use super::FaultSpec;
 use super::{Fault, FaultContext, When};
 use crate::mongo::Args;
 use crate::problem::{Problem, Result};
-use crate::proxy::{Command, Handling, Tap};
+use crate::proxy::{Command, OnReply, Tap};
 use crate::seed::Generator;
 
 /// The proxy's view of the faults that stand.
@@ -24,7 +24,6 @@ pub struct ReplyLosses {
 struct Rule {
     command: String,
     when: When,
-    chosen: Cell<u64>,
     /// Only a reply that the server really sent counts as lost.
     lost: Cell<u64>,
 }
@@ -40,27 +39,18 @@ impl ReplyLosses {
     }
 }
 
+#[async_trait(?Send)]
 impl Tap for ReplyLosses {
-    fn handling(&self, command: &Command) -> Handling {
+    async fn reply(&self, command: &Command, _: Instant, reply: Option<&RawDocument>) -> OnReply {
         let fires = |rule: &&Rc<Rule>| match rule.when {
-            _ if rule.command != command.name || !command.expects_reply => false,
-            When::Times(times) => rule.chosen.get() < times,
+            _ if rule.command != command.name || reply.is_none() => false,
+            When::Times(times) => rule.lost.get() < times,
             When::Probability(probability) => self.random.borrow_mut().random_bool(probability),
         };
-        self.rules.borrow().iter().find(fires).map_or(Handling::Pass, |rule| {
-            rule.chosen.update(|chosen| chosen + 1);
-            Handling::LoseReply
-        })
-    }
-
-    fn handled(&self, command: &Command, handling: Handling, _: Instant, reply: Option<&RawDocument>) {
-        let is_owed = |rule: &&Rc<Rule>| rule.command == command.name && rule.lost.get() < rule.chosen.get();
-        if handling == Handling::LoseReply
-            && reply.is_some()
-            && let Some(rule) = self.rules.borrow().iter().find(is_owed)
-        {
+        self.rules.borrow().iter().find(fires).map_or(OnReply::Pass, |rule| {
             rule.lost.update(|lost| lost + 1);
-        }
+            OnReply::Lose
+        })
     }
 }
 
@@ -70,7 +60,7 @@ pub fn needs_proxy() -> Problem {
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
     let (command, when) = (args.required("command")?, When::parse(args)?);
-    let rule = Rc::new(Rule { command, when, chosen: Cell::new(0), lost: Cell::new(0) });
+    let rule = Rc::new(Rule { command, when, lost: Cell::new(0) });
     let mut spec = FaultSpec::new(async |faults, place| {
         let wire = faults.context.reply_losses.clone().ok_or_else(needs_proxy)?;
         faults.inject(Rc::new(LoseReplies { wire, rule }), place).await

@@ -20,7 +20,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 pub use context::FaultContext;
-pub use journal::{Journal, Undo, end_sessions, replay};
+pub use journal::{Journal, Undo, end_sessions, has_open_transactions, replay};
 pub use lose_replies::{ReplyLosses, needs_proxy};
 pub use spec::{FAULTS, FaultSpec};
 

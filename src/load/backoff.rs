@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use rand::RngExt;
+use strum::VariantNames;
 
 use crate::problem::{Problem, Result};
 use crate::seed::Generator;
 
 const SETTINGS: [&str; 5] = ["base", "factor", "cap", "jitter", "attempts"];
-const JITTERS: [&str; 4] = ["none", "full", "equal", "decorrelated"];
 const LONGEST: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 enum Jitter {
     None,
     Full,
@@ -54,9 +55,7 @@ impl Backoff {
             }
             "attempts" => self.attempts = value.parse().ok().filter(|it| *it > 0).ok_or_else(|| wrong("at least 1"))?,
             "jitter" => {
-                let index = JITTERS.iter().position(|each| *each == value);
-                let index = index.ok_or_else(|| Problem::unknown("jitter", "value", value, &JITTERS))?;
-                self.jitter = [Jitter::None, Jitter::Full, Jitter::Equal, Jitter::Decorrelated][index];
+                self.jitter = value.parse().map_err(|_| Problem::unknown("jitter", "value", value, Jitter::VARIANTS))?
             }
             _ => return Err(Problem::unknown("backoff", "setting", name, &SETTINGS)),
         }

@@ -57,6 +57,19 @@ pub fn equal(a: &Bson, b: &Bson) -> bool {
     }
 }
 
+/// A text that is the same for two values exactly if they are equal, the order of fields included.
+pub fn canonical(value: &Bson) -> String {
+    let joined = |parts: Vec<String>| parts.join(",");
+    match value {
+        Bson::String(text) => format!("{text:?}"),
+        Bson::Array(values) => format!("[{}]", joined(values.iter().map(canonical).collect())),
+        Bson::Document(fields) => {
+            format!("{{{}}}", joined(fields.iter().map(|(key, it)| format!("{key:?}:{}", canonical(it))).collect()))
+        }
+        _ => decimal_form(value).map_or_else(|| format!("{value:?}"), |form| format!("{form:?}")),
+    }
+}
+
 /// A number's sign, significant digits and exponent, which are the same however it is stored.
 fn decimal_form(value: &Bson) -> Option<(bool, String, i64)> {
     let text = match value {

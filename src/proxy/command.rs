@@ -1,44 +1,84 @@
 //! What a client's message asks for.
 
-use bson::RawDocument;
+use bson::{RawBsonRef, RawDocument};
+use itertools::Itertools;
 
 use super::frame::Frame;
+use crate::mongo::value::raw_integer;
+
+/// A session and a number: a transaction, or a write that the driver may send again.
+pub type Transaction = (Vec<u8>, i64);
+
+/// What drivers send by themselves, which says nothing about a program.
+#[rustfmt::skip]
+const HOUSEKEEPING: [&str; 8] =
+    ["ping", "buildInfo", "buildinfo", "endSessions", "killCursors", "saslStart", "saslContinue", "refreshSessions"];
 
 pub struct Command<'a> {
     pub name: &'a str,
     pub body: &'a RawDocument,
     /// False for a write with `w: 0`.
     pub expects_reply: bool,
+    /// The address of the server that it is for.
+    pub member: &'a str,
+    frame: &'a Frame,
+}
+
+fn is_true(document: &RawDocument, key: &str) -> bool {
+    document.get_bool(key).is_ok_and(|value| value)
 }
 
 impl<'a> Command<'a> {
-    pub(super) fn of(frame: &'a Frame) -> Option<Self> {
+    pub(super) fn of(frame: &'a Frame, member: &'a str) -> Option<Self> {
         let body = frame.body();
         let (name, value) = body.iter().next()?.ok()?;
         // A legacy query with a read preference wraps its command.
         let body = value.as_document().filter(|_| name.as_str() == "$query").unwrap_or(body);
         let name = body.iter().next()?.ok()?.0.as_str();
-        Some(Self { name, body, expects_reply: !frame.more_to_come() })
+        Some(Self { name, body, expects_reply: !frame.more_to_come(), member, frame })
     }
 
     pub(super) fn is_hello(&self) -> bool {
         self.name == "hello" || self.name.eq_ignore_ascii_case("isMaster")
     }
 
-    /// "insert app.charges", or the name alone for a command that is not about one collection.
-    pub fn target(&self) -> String {
-        match (self.body.get_str("$db"), self.body.get_str(self.name)) {
-            (Ok(database), Ok(collection)) => format!("{} {database}.{collection}", self.name),
-            _ => self.name.to_owned(),
+    pub fn is_housekeeping(&self) -> bool {
+        HOUSEKEEPING.contains(&self.name)
+    }
+
+    pub fn is_commit(&self) -> bool {
+        self.name == "commitTransaction"
+    }
+
+    pub fn ends_transaction(&self) -> bool {
+        self.is_commit() || self.name == "abortTransaction"
+    }
+
+    /// The documents of an array, whether it is in the body or travels beside it.
+    pub fn listed(&self, key: &str) -> Vec<&'a RawDocument> {
+        let inline = self.body.get_array(key).into_iter().flatten().flatten().filter_map(RawBsonRef::as_document);
+        inline.chain(self.frame.sequence(key)).collect()
+    }
+
+    /// The collections that it names, each with its database.
+    pub fn namespaces(&self) -> Vec<String> {
+        let collection = self.body.get_str(if self.name == "getMore" { "collection" } else { self.name });
+        match (self.body.get_str("$db"), collection) {
+            (Ok(database), Ok(collection)) => vec![format!("{database}.{collection}")],
+            _ => self.listed("nsInfo").into_iter().filter_map(|it| Some(it.get_str("ns").ok()?.to_owned())).collect(),
         }
+    }
+
+    /// "insert app.charges", or the name alone for a command that is about no collection.
+    pub fn target(&self) -> String {
+        format!("{} {}", self.name, self.namespaces().iter().join(" and ")).trim_end().to_owned()
     }
 
     pub fn session(&self) -> Option<&'a [u8]> {
         Some(self.body.get_document("lsid").ok()?.as_bytes())
     }
 
-    /// The session and number of a transaction, or of a retryable write.
-    pub fn transaction(&self) -> Option<(Vec<u8>, i64)> {
+    pub fn transaction(&self) -> Option<Transaction> {
         Some((self.session()?.to_vec(), self.body.get_i64("txnNumber").ok()?))
     }
 
@@ -46,10 +86,38 @@ impl<'a> Command<'a> {
         self.body.get_bool("autocommit").is_ok()
     }
 
+    pub fn has_stage(&self, names: &[&str]) -> bool {
+        self.listed("pipeline").iter().any(|stage| names.iter().any(|name| matches!(stage.get(name), Ok(Some(_)))))
+    }
+
     pub fn is_write(&self) -> bool {
-        let mut stages =
-            self.body.get_array("pipeline").into_iter().flatten().flatten().filter_map(|it| it.as_document());
         matches!(self.name, "insert" | "update" | "delete" | "findAndModify" | "findandmodify" | "bulkWrite")
-            || stages.any(|stage| ["$out", "$merge"].iter().any(|name| matches!(stage.get(name), Ok(Some(_)))))
+            || self.has_stage(&["$out", "$merge"])
+    }
+
+    /// For a write that does nothing unless a document matches: each statement with its namespace and
+    /// its filter. `None` for one that writes whatever there is, as an insert or an upsert does.
+    pub fn conditions(&self) -> Option<Vec<(String, &'a RawDocument, &'a RawDocument)>> {
+        let (statements, key) = match self.name {
+            "update" => (self.listed("updates"), "q"),
+            "delete" => (self.listed("deletes"), "q"),
+            "findAndModify" | "findandmodify" => (vec![self.body], "query"),
+            "bulkWrite" => (self.listed("ops"), "filter"),
+            _ => return None,
+        };
+        let namespaces = self.namespaces();
+        let condition = |statement: &'a RawDocument| {
+            let at = raw_integer(statement, "update").max(raw_integer(statement, "delete")) as usize;
+            let namespace = namespaces.get(if self.name == "bulkWrite" { at } else { 0 })?.clone();
+            Some((namespace, statement, statement.get_document(key).ok().filter(|_| !is_true(statement, "upsert"))?))
+        };
+        statements.into_iter().map(condition).collect()
+    }
+
+    /// Whether the reply to this write shows that it found no document, as an idle poll does.
+    pub fn matched_nothing(&self, reply: &RawDocument) -> bool {
+        let counts = reply.get_document("lastErrorObject").unwrap_or(reply);
+        let found: u64 = ["n", "nMatched", "nDeleted", "nErrors"].map(|key| raw_integer(counts, key)).iter().sum();
+        found == 0 && self.conditions().is_some() && crate::mongo::Failure::in_raw_reply(reply).is_none()
     }
 }

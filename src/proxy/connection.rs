@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::frame::Frame;
-use super::{Command, Handling, Route, replies};
+use super::{Command, OnReply, OnRequest, Route, replies};
 
 type Stream = BufReader<TcpStream>;
 
@@ -38,21 +38,46 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
             // Between commands, a server only ever hangs up.
             _ = server.fill_buf() => return Err(closed()),
         };
-        let command = Command::of(&request).ok_or_else(closed)?;
+        let command = Command::of(&request, &route.member).ok_or_else(closed)?;
         let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
         if command.is_hello() {
             exchange.hello(&route).await?;
             continue;
         }
-        let (handling, sent) = (route.tap.handling(&command), Instant::now());
-        let reply = exchange.first_reply(handling, command.expects_reply).await;
-        route.tap.handled(&command, handling, sent, reply.as_ref().ok().and_then(Option::as_ref).map(Frame::body));
-        match reply? {
-            _ if handling == Handling::LoseReply => return Err(closed()),
-            Some(reply) => exchange.relay(reply, Ok).await?,
-            None => {}
+        match route.tap.request(&command).await {
+            OnRequest::Send => {}
+            OnRequest::Lose => return Err(closed()),
+            OnRequest::AbortFirst => exchange.abort().await?,
         }
+        let (sent, reply) = (Instant::now(), exchange.first_reply(command.expects_reply).await);
+        let handling =
+            route.tap.reply(&command, sent, reply.as_ref().ok().and_then(Option::as_ref).map(Frame::body)).await;
+        let Some(reply) = reply? else { continue };
+        let reply = match handling {
+            OnReply::Pass => reply,
+            OnReply::Lose => return Err(closed()),
+            OnReply::TimeOut => reply.with_body(&raw(&replies::timed_out(document(&reply)?))?),
+            OnReply::Conflict => {
+                exchange.abort().await?;
+                reply.with_body(&raw(&replies::conflict(&document(&reply)?))?)
+            }
+        };
+        exchange.relay(reply, Ok).await?;
     }
+}
+
+/// Aborts the transaction of `command`, over a connection of its own. That does nothing to one that has ended.
+pub fn abort(command: &Command) -> impl Future<Output = io::Result<()>> + use<> {
+    let (member, statement) = (command.member.to_owned(), Document::try_from(command.body));
+    async move {
+        let mut server = TcpStream::connect(member).await?;
+        server.write_all(abort_frame(&statement.map_err(io::Error::other)?)?.bytes()).await?;
+        Frame::read(&mut server).await.map(drop)
+    }
+}
+
+fn abort_frame(statement: &Document) -> io::Result<Frame> {
+    Ok(Frame::command(&raw(&replies::abort(statement))?))
 }
 
 struct Exchange<'a> {
@@ -64,31 +89,20 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     async fn hello(&mut self, route: &Route) -> io::Result<()> {
         let rewrite = |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases))?));
-        match self.first_reply(Handling::Pass, !self.request.more_to_come()).await? {
+        match self.first_reply(!self.request.more_to_come()).await? {
             Some(reply) => self.relay(reply, rewrite).await,
             None => Ok(()),
         }
     }
 
-    async fn first_reply(&mut self, handling: Handling, expects_reply: bool) -> io::Result<Option<Frame>> {
-        if handling == Handling::LoseRequest {
-            return Err(closed());
-        }
+    async fn first_reply(&mut self, expects_reply: bool) -> io::Result<Option<Frame>> {
         self.server.write_all(self.request.bytes()).await?;
-        if !expects_reply {
-            return Ok(None);
-        }
-        let reply = self.next_reply().await?;
-        let forged = match handling {
-            Handling::TimeOut => replies::timed_out(document(&reply)?),
-            Handling::Conflict => {
-                self.server.write_all(Frame::command(&raw(&replies::abort(&document(self.request)?))?).bytes()).await?;
-                self.next_reply().await?;
-                replies::conflict(&document(&reply)?)
-            }
-            _ => return Ok(Some(reply)),
-        };
-        Ok(Some(reply.with_body(&raw(&forged)?)))
+        if expects_reply { self.next_reply().await.map(Some) } else { Ok(None) }
+    }
+
+    async fn abort(&mut self) -> io::Result<()> {
+        self.server.write_all(abort_frame(&document(self.request)?)?.bytes()).await?;
+        self.next_reply().await.map(drop)
     }
 
     /// Gives up if the client hangs up, as the server would.

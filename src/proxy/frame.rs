@@ -89,6 +89,28 @@ impl Frame {
         RawDocument::from_bytes(&self.bytes[self.body.clone()]).expect("checked when the frame was made")
     }
 
+    /// The documents that an OP_MSG carries beside its body, under `name`.
+    pub fn sequence(&self, name: &str) -> Vec<&RawDocument> {
+        let sized = |bytes: &'_ [u8]| {
+            (word(bytes, 0)? as usize).checked_sub(5).map(|length| length + 5).filter(|it| *it <= bytes.len())
+        };
+        let mut documents = Vec::new();
+        let mut rest =
+            self.bytes.get(HEADER + 4..).filter(|_| word(&self.bytes, 12) == Some(OP_MSG)).unwrap_or_default();
+        while let Some((kind, section)) = rest.split_first()
+            && let Some(length) = sized(section)
+        {
+            let named = section[4..length].strip_prefix(name.as_bytes()).and_then(|it| it.strip_prefix(&[0]));
+            let mut listed = named.filter(|_| *kind == 1).unwrap_or_default();
+            while let Some(length) = sized(listed) {
+                documents.extend(RawDocument::from_bytes(&listed[..length]));
+                listed = &listed[length..];
+            }
+            rest = &section[length..];
+        }
+        documents
+    }
+
     fn flags(&self) -> u32 {
         word(&self.bytes, HEADER).filter(|_| word(&self.bytes, 12) == Some(OP_MSG)).unwrap_or(0)
     }
@@ -146,10 +168,11 @@ mod tests {
             let stream = sent.concat();
             let (head, tail) = stream.split_at(cut.index(stream.len()));
             let mut stream = head.chain(tail);
-            for (bytes, (text, _, flags)) in sent.iter().zip(&shapes) {
+            for (bytes, (text, around, flags)) in sent.iter().zip(&shapes) {
                 let frame = read(&mut stream).unwrap();
                 prop_assert_eq!(frame.bytes(), bytes);
                 prop_assert_eq!(frame.body().get_str("find").unwrap(), text);
+                prop_assert_eq!(frame.sequence("documents"), vec![frame.body(); around.0 + around.1]);
                 prop_assert_eq!(frame.more_to_come(), flags & MORE_TO_COME != 0);
             }
             prop_assert!(read(&mut stream).is_err());
@@ -174,8 +197,8 @@ mod tests {
             }
             if let Ok(frame) = read(&mut &bytes[..]) {
                 prop_assert!(bytes.starts_with(frame.bytes()));
-                let command = Command::of(&frame);
-                let _ = (command.map(|it| (it.target(), it.transaction())), frame.with_body(frame.body()));
+                let command = Command::of(&frame, "");
+                let _ = (command.map(|it| (it.target(), it.transaction(), it.listed("documents").len())), frame.with_body(frame.body()));
             }
         }
 

@@ -10,33 +10,47 @@ use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use bson::RawDocument;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub use command::Command;
+pub use command::{Command, Transaction};
+pub use connection::abort;
 
 use crate::problem::{Context, Result};
 
-/// What the proxy does with one command.
+/// What the proxy does with a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Handling {
-    Pass,
+pub enum OnRequest {
+    Send,
     /// The connection closes, and the server never sees the command.
-    LoseRequest,
-    /// The server runs the command, and the connection closes in place of its reply.
-    LoseReply,
+    Lose,
+    /// The command's transaction is aborted on the server, and then the command is sent.
+    AbortFirst,
+}
+
+/// What it does with the server's reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnReply {
+    Pass,
+    /// The connection closes in its place.
+    Lose,
     /// The command's transaction is aborted on the server, and the client gets a write conflict.
     Conflict,
-    /// The server runs the command, and the client is told that its write concern timed out.
+    /// The client is told that its write concern timed out.
     TimeOut,
 }
 
-/// Sees every command but `hello`.
+/// Sees every command but `hello`. The connection waits for it.
+#[async_trait(?Send)]
 pub trait Tap {
-    fn handling(&self, command: &Command) -> Handling;
-    /// `reply` is what the client got, or would have got had it not been lost.
-    fn handled(&self, command: &Command, handling: Handling, sent: Instant, reply: Option<&RawDocument>);
+    async fn request(&self, _command: &Command) -> OnRequest {
+        OnRequest::Send
+    }
+
+    /// For each command that was sent. There is no reply if none was asked for, or if either side hung up.
+    async fn reply(&self, command: &Command, sent: Instant, reply: Option<&RawDocument>) -> OnReply;
 }
 
 /// Dropping it closes its ports and its connections.

@@ -9,11 +9,14 @@ pub enum Block {
     Text(Vec<String>),
     Marks(Vec<Marked>),
     Table(Table),
+    /// Detail that only the HTML page has room for.
+    PageTable(Table),
     /// Left out where there are no pictures.
     Chart(Box<Chart>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Mark {
     Good,
     Bad,
@@ -42,7 +45,7 @@ impl Block {
         match self {
             Self::Text(lines) => lines.is_empty(),
             Self::Marks(marks) => marks.is_empty(),
-            Self::Table(table) => table.rows.is_empty(),
+            Self::Table(table) | Self::PageTable(table) => table.rows.is_empty(),
             _ => false,
         }
     }
@@ -50,11 +53,12 @@ impl Block {
 
 impl Mark {
     pub fn symbol(self) -> char {
-        ['✓', '✗', '?', '·'][self as usize]
-    }
-
-    pub fn name(self) -> &'static str {
-        ["good", "bad", "doubt", "note"][self as usize]
+        match self {
+            Self::Good => '✓',
+            Self::Bad => '✗',
+            Self::Doubt => '?',
+            Self::Note => '·',
+        }
     }
 
     pub fn on(self, text: impl Into<String>) -> Marked {

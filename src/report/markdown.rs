@@ -12,7 +12,7 @@ pub fn markdown(blocks: &[Block]) -> String {
             Some(marks.iter().map(|it| format!("- {} {}\n", it.mark.symbol(), escaped(&it.text))).collect())
         }
         Block::Table(each) => Some(table(each)),
-        Block::Chart(_) => None,
+        Block::Chart(_) | Block::PageTable(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
 }

@@ -25,7 +25,7 @@ pub fn terminal(blocks: &[Block]) -> String {
             text
         })),
         Block::Table(each) => Some(table(each)),
-        Block::Chart(_) => None,
+        Block::Chart(_) | Block::PageTable(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
 }

@@ -72,6 +72,9 @@ words! {
         Hung = "hung",
         Differs = "differs",
         NotFired = "not-fired",
+        WrongData = "wrong-data",
+        TestFailed = "test-failed",
+        TestPassed = "test-passed",
     }
 }
 
@@ -83,6 +86,34 @@ words! {
         LostCommitReply = "lost-commit-reply",
         CommitTimeout = "commit-timeout",
         LostWriteReply = "lost-write-reply",
+        AbortedCommit = "aborted-commit",
+        LostWrite = "lost-write",
+        Crash = "crash",
+        Resend = "resend",
+    }
+}
+
+words! {
+    /// The likeliest mistake behind a finding of `lab app`.
+    Cause {
+        CommitRunAgain = "commit-run-again",
+        WriteOutsideTransaction = "write-outside-transaction",
+        InsertRepeated = "insert-repeated",
+        UpdateRepeated = "update-repeated",
+        EffectRepeated = "effect-repeated",
+        EffectMissed = "effect-missed",
+        NoKey = "no-key",
+        NoKeyNoTransaction = "no-key-no-transaction",
+        KeyStoredApart = "key-stored-apart",
+        StatementErrorSwallowed = "statement-error-swallowed",
+        CommitErrorSwallowed = "commit-error-swallowed",
+        WriteErrorSwallowed = "write-error-swallowed",
+        StateKeptAcrossRetries = "state-kept-across-retries",
+        UnknownTakenForFailure = "unknown-taken-for-failure",
+        NoRetry = "no-retry",
+        NeverEnds = "never-ends",
+        NotComparable = "not-comparable",
+        NotRepeatable = "not-repeatable",
     }
 }
 
@@ -169,6 +200,56 @@ record! {
         exit_code: Option<i32>,
         outcome: AppOutcome,
         #[serde(with = "cell")] detail: String,
+        #[serde(default)] cause: Option<Cause>,
+    }
+}
+
+record! {
+    /// One way in which a trial's data is not the expected data. With no field, it is about a whole document.
+    Difference in "differences.csv" {
+        trial: u32,
+        #[serde(with = "cell")] collection: String,
+        #[serde(with = "cell")] document: String,
+        #[serde(with = "cell")] field: String,
+        #[serde(with = "cell")] actual: String,
+        #[serde(with = "cell")] expected: String,
+    }
+}
+
+/// The values of a [`Difference`] for what is there, and for what is not.
+pub const PRESENT: &str = "present";
+pub const MISSING: &str = "missing";
+/// The `collection` that stands for the lines of `--effects`.
+pub const EFFECTS: &str = "--effects";
+/// The one that stands for what the actors of a race returned.
+pub const RESULTS: &str = "the result of";
+/// The default database of a user's program, which its collections are named without.
+pub const APP_DATABASE: &str = "app";
+
+/// The names of what the clean runs of a program showed, in `checks.csv`.
+pub const CLEAN_WRITES: &str = "with no fault";
+pub const VARYING_FIELDS: &str = "varies by itself";
+
+/// How the `detail` of a trial ends if its service had to be started again.
+pub const RESTARTED: &str = "; the service died, and was started again";
+
+pub fn short_name(namespace: &str) -> &str {
+    namespace.strip_prefix(APP_DATABASE).and_then(|rest| rest.strip_prefix('.')).unwrap_or(namespace)
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { document, field, actual, expected, .. } = self;
+        let (collection, thing) =
+            (short_name(&self.collection), if self.collection == EFFECTS { "line" } else { "document" });
+        match actual.as_str() {
+            PRESENT if field.is_empty() => write!(f, "{collection} has a {thing} too many: {document}"),
+            _ if field.is_empty() => write!(f, "{collection} lacks a {thing}: {document}"),
+            _ if expected == MISSING => {
+                write!(f, "{collection} {document}: {field} is {actual}, and should not be there")
+            }
+            _ => write!(f, "{collection} {document}: {field} is {actual}, not {expected}"),
+        }
     }
 }
 

@@ -74,6 +74,11 @@ impl SavedRun {
         self.each(|row| rows.push(row)).map(|()| rows)
     }
 
+    /// For a table that runs from an earlier release do not have.
+    pub fn all_if_saved<R: Record>(&self) -> Result<Vec<R>> {
+        if self.folder.join(R::FILE).exists() { self.all() } else { Ok(Vec::new()) }
+    }
+
     /// The steps of each trial in the order in which they began.
     pub fn steps(&self) -> Result<Vec<Step>> {
         let mut steps: Vec<Step> = self.all()?;

@@ -71,6 +71,7 @@ impl RunWriter {
         writer.open(Sample::FILE, Sample::COLUMNS)?;
         if meta.kind == RunKind::App {
             writer.open(AppTrial::FILE, AppTrial::COLUMNS)?;
+            writer.open(Difference::FILE, Difference::COLUMNS)?;
         }
         writer.write_meta(meta)?;
         Ok(writer)

@@ -89,6 +89,11 @@ impl Recording {
         fatal.and(self.save())
     }
 
+    /// Saves the checks of what came before the trials and has no row of its own.
+    pub fn end_preparation(&mut self, log: &TrialLog) {
+        self.verdict = self.verdict.max(log.close().verdict);
+    }
+
     /// A warning about the run as a whole.
     pub fn warn(&mut self, text: String) {
         self.warnings.push((Warning { topic: "", text }, 0, 0));

@@ -215,7 +215,7 @@ impl Run<'_> {
         for database in [&outside, &for_sessions] {
             let _ = database.run_command(bson::doc! { "ping": 1 }).await;
         }
-        let oplog = Oplog::from_now(&context.deployment.client).await;
+        let oplog = context.deployment.oplog().await;
         let sampler = Rc::new(Sampler::start(context.deployment.clone(), context.log.clone()).await);
         let losses = self.proxy.as_ref().map(|(_, losses)| losses.clone());
         let faults =

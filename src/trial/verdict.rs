@@ -23,8 +23,10 @@ pub fn of_problem(problem: &Problem) -> Verdict {
 impl AppOutcome {
     pub fn verdict(self) -> Verdict {
         match self {
-            Self::Safe | Self::GaveUp => Verdict::Held,
-            Self::UnsafeToRepeat | Self::Duplicated | Self::Lost | Self::Hung => Verdict::Violated,
+            Self::Safe | Self::GaveUp | Self::TestPassed => Verdict::Held,
+            Self::UnsafeToRepeat | Self::Duplicated | Self::Lost | Self::Hung | Self::WrongData | Self::TestFailed => {
+                Verdict::Violated
+            }
             Self::Differs | Self::NotFired => Verdict::Inconclusive,
         }
     }

@@ -1,35 +1,14 @@
 //! `lab app`, on real programs.
 
-use std::path::Path;
-
 use nix::sys::signal::Signal;
 
 use crate::need;
+use crate::support::Lab;
+use crate::support::programs::{PYMONGO, judge, on_pymongo, on_rust};
 use crate::support::servers::A_SERVER;
-use crate::support::{Done, LAB, Lab, column, python, repository};
-
-const PYMONGO: &str = "Python with pymongo";
-
-fn on_pymongo(program: &str) -> Option<String> {
-    Some(format!("{} {}", python("pymongo")?, shell_words::quote(repository(program).to_str().unwrap())))
-}
 
 fn charge(way: &str) -> Option<String> {
     Some(format!("{} {way}", on_pymongo("tests/programs/charge.py")?))
-}
-
-fn on_rust(way: &str) -> Option<String> {
-    let program = Path::new(LAB).with_file_name("examples/charge");
-    program.exists().then(|| format!("{} {way}", shell_words::quote(program.to_str().unwrap())))
-}
-
-/// The outcomes of a conflict, a lost commit, a lost reply and a timeout, in that order.
-#[track_caller]
-fn judge(lab: &Lab, line: &str, exit: i32, outcomes: &str) -> Done {
-    let done = lab.run(&format!("app {line}")).exits(exit);
-    assert_eq!(column(&lab.table("app.csv"), "outcome").join(" "), outcomes, "{done}");
-    lab.assert_nothing_is_left();
-    done
 }
 
 macro_rules! programs {
@@ -42,22 +21,23 @@ macro_rules! programs {
     )*};
 }
 
+// The outcomes of a conflict, a lost commit, a lost reply, a timeout and an aborted commit, in that order.
 programs! {
-    pymongos_helper_is_safe: on_pymongo("docs/examples/charge_fixed.py"), 0, "safe safe safe safe";
-    a_stable_key_on_pymongo_is_safe: charge("stable-key"), 0, "safe safe safe safe";
-    a_fresh_key_on_pymongo_is_caught: charge("fresh-key"), 1, "safe safe duplicated duplicated";
-    a_swallowed_commit_on_pymongo_is_caught: charge("swallow"), 1, "lost lost safe safe";
-    the_rust_drivers_helper_is_safe: on_rust("helper"), 0, "safe safe safe safe";
-    a_stable_key_on_rust_is_safe: on_rust("stable-key"), 0, "safe safe safe safe";
-    a_rerun_on_rust_is_caught: on_rust("rerun"), 1, "safe safe duplicated duplicated";
-    a_fresh_key_on_rust_is_caught: on_rust("fresh-key"), 1, "safe safe duplicated duplicated";
-    a_swallowed_commit_on_rust_is_caught: on_rust("swallow"), 1, "lost lost safe safe";
+    pymongos_helper_is_safe: on_pymongo("docs/examples/charge_fixed.py"), 0, "safe safe safe safe safe";
+    a_stable_key_on_pymongo_is_safe: charge("stable-key"), 0, "safe safe safe safe safe";
+    a_stable_key_on_rust_is_safe: on_rust("stable-key"), 0, "safe safe safe safe safe";
+    a_fresh_key_on_rust_is_caught: on_rust("fresh-key"), 1, "safe safe duplicated duplicated safe";
+    a_fresh_key_on_pymongo_is_caught: charge("fresh-key"), 1, "safe safe duplicated duplicated safe";
+    a_swallowed_commit_on_pymongo_is_caught: charge("swallow"), 1, "lost lost safe safe lost";
+    the_rust_drivers_helper_is_safe: on_rust("helper"), 0, "safe safe safe safe safe";
+    a_rerun_on_rust_is_caught: on_rust("rerun"), 1, "safe safe duplicated duplicated safe";
+    a_swallowed_commit_on_rust_is_caught: on_rust("swallow"), 1, "lost lost safe safe lost";
 }
 
 #[test]
 fn a_finding_comes_with_its_commands_its_remedy_and_a_command_that_repeats_it() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
-    let done = judge(&lab, &format!("-- {program} 'a $b'"), 1, "safe safe duplicated duplicated");
+    let done = judge(&lab, &format!("-- {program} 'a $b'"), 1, "safe safe duplicated duplicated safe");
     let done =
         done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("remedy: the commit had landed");
     assert!(std::fs::read_to_string(lab.latest("output/trial-3.log")).unwrap().contains("trying again"));
@@ -70,7 +50,7 @@ fn a_finding_comes_with_its_commands_its_remedy_and_a_command_that_repeats_it() 
 fn a_write_that_reports_failure_and_stays_is_unsafe_to_repeat() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(charge(""), PYMONGO));
     let setup = shell_words::quote(&format!("{program} seed")).into_owned();
-    judge(&lab, &format!("--setup {setup} --env SHOP_DB -- {program} bare-write"), 1, "unsafe-to-repeat")
+    judge(&lab, &format!("--setup {setup} --env SHOP_DB -- {program} bare-write"), 1, "unsafe-to-repeat gave-up")
         .says("2 updates, not 1");
 }
 

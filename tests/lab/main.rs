@@ -1,6 +1,7 @@
 //! Drives the real binary against real servers.
 
 mod app;
+mod app_cases;
 mod audit;
 mod bad_input;
 mod built_in;
@@ -17,5 +18,6 @@ mod pasted;
 mod report;
 mod saved_runs;
 mod scripts;
+mod services;
 mod support;
 mod uri;

@@ -1,6 +1,7 @@
 //! A folder to run `lab` in, and what it printed and saved.
 
 pub mod image;
+pub mod programs;
 pub mod servers;
 
 use std::collections::HashMap;

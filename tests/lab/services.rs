@@ -1,0 +1,59 @@
+//! `lab app --serve`, on a real web service.
+
+use crate::need;
+use crate::support::programs::{CALLER, FLASK, judge, serve};
+use crate::support::servers::A_SERVER;
+use crate::support::{Lab, column};
+
+fn checkout(flaw: &str, flags: &str) -> Option<String> {
+    Some(format!("{} --effects 'cat provider.log' {flags} -- {CALLER}", serve("tests/programs/service.py", flaw)?))
+}
+
+#[test]
+fn a_correct_service_holds_under_every_fault_and_its_relay_gets_faults_too() {
+    let (lab, line) = (need!(Lab::alone(), A_SERVER), need!(checkout("", "--faults all"), FLASK));
+    lab.run(&format!("app {line}")).exits(0).never_says("warning");
+    let trials = lab.table("app.csv");
+    assert!(column(&trials, "outcome").iter().all(|outcome| *outcome == "safe"));
+    let relays = trials.iter().filter(|trial| trial["target"] == "update app.outbox");
+    assert_eq!(
+        relays.map(|trial| trial["fault"].as_str()).collect::<Vec<_>>(),
+        ["lost-write-reply", "lost-write", "crash"]
+    );
+    assert!(std::fs::read_to_string(lab.latest("output/service.log")).unwrap().contains("POST /pay/42"));
+    lab.assert_nothing_is_left();
+}
+
+macro_rules! flaws {
+    ($($test:ident: $flaw:literal, $flags:literal, $outcomes:literal, $said:literal;)*) => {$(
+        #[test]
+        fn $test() {
+            let line = need!(checkout($flaw, $flags), FLASK);
+            judge(&need!(Lab::alone(), A_SERVER), &line, 1, $outcomes).says($said);
+        }
+    )*};
+}
+
+flaws! {
+    an_amount_changed_on_retry_is_caught: "amount", "--faults aborted-commit", "wrong-data", "balance is 860, not 880";
+    a_forgotten_session_is_caught: "session", "--faults aborted-commit", "duplicated", "without the session";
+    a_key_stored_outside_the_transaction_is_caught: "key-outside", "--faults crash --timeout 8s", "safe lost safe", "one transaction";
+    a_provider_called_in_the_callback_is_caught: "provider", "--faults aborted-commit", "duplicated", "outbox";
+}
+
+#[test]
+fn the_readmes_shop_is_caught_and_its_fix_holds() {
+    let lab = need!(Lab::alone(), A_SERVER);
+    let line = |file| Some(format!("{} --faults crash,resend -- {CALLER}", serve(file, "")?));
+    judge(&lab, &need!(line("docs/examples/shop.py"), FLASK), 1, "unsafe-to-repeat duplicated")
+        .says("balance is 800, not 900");
+    judge(&lab, &line("docs/examples/shop_fixed.py").unwrap(), 0, "safe safe");
+}
+
+#[test]
+fn a_service_that_never_gets_ready_is_inconclusive_with_its_last_words() {
+    let lab = need!(Lab::alone(), A_SERVER);
+    judge(&lab, "--serve 'echo no such table; exit 3' -- true", 4, "")
+        .says("before it was ready")
+        .says("no such table");
+}

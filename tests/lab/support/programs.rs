@@ -1,0 +1,48 @@
+//! Command lines for the programs of `tests/programs`.
+
+use std::path::Path;
+
+use shell_words::quote;
+
+use super::{Done, LAB, Lab, column, python, repository};
+
+pub const PYMONGO: &str = "Python with pymongo";
+pub const FLASK: &str = "Python with pymongo and flask, and curl";
+pub const CALLER: &str = "curl -fsS -X POST 127.0.0.1:{port}/pay/42";
+
+fn on_python(modules: &str, program: &str) -> Option<String> {
+    Some(format!("{} {}", python(modules)?, quote(repository(program).to_str().unwrap())))
+}
+
+pub fn on_pymongo(program: &str) -> Option<String> {
+    on_python("pymongo", program)
+}
+
+pub fn on_rust(way: &str) -> Option<String> {
+    let program = Path::new(LAB).with_file_name("examples/charge");
+    program.exists().then(|| format!("{} {way}", quote(program.to_str().unwrap())))
+}
+
+/// One of `cases.py`, as a single word for a flag that takes a shell command.
+pub fn case_command(name: &str) -> Option<String> {
+    Some(quote(&format!("{} {name}", on_pymongo("tests/programs/cases.py")?)).into_owned())
+}
+
+/// `--setup`, then `flags`, then one of `cases.py` as the program.
+pub fn case(name: &str, flags: &str) -> Option<String> {
+    Some(format!("--setup {} {flags} -- {} {name}", case_command("setup")?, on_pymongo("tests/programs/cases.py")?))
+}
+
+/// The flag that serves a Flask program.
+pub fn serve(program: &str, argument: &str) -> Option<String> {
+    Some(format!("--serve {}", quote(&format!("{} {argument}", on_python("pymongo, flask", program)?))))
+}
+
+/// Runs `lab app`, and expects these outcomes in the order of the trials.
+#[track_caller]
+pub fn judge(lab: &Lab, line: &str, exit: i32, outcomes: &str) -> Done {
+    let done = lab.run(&format!("app {line}")).exits(exit);
+    assert_eq!(column(&lab.table("app.csv"), "outcome").join(" "), outcomes, "{done}");
+    lab.assert_nothing_is_left();
+    done
+}
