@@ -188,8 +188,20 @@ def app() -> None:
     ratio("The same under `--serve`, with a seed of 100,000 documents against none", seeded, empty, "s", 2)
 
 
+def race() -> None:
+    def speed() -> float:
+        row = summary(["run", HERE / "scenarios/four-steps.js"])
+        return float(row["schedules"]) / float(row["seconds"])
+
+    with cluster():
+        [rate] = interleaved(speed)
+        count = int(summary(["run", HERE / "scenarios/three-actors.js", "--keep-going"])["schedules"])
+    print(f"| Schedules a second, for two transactions of four steps | {rate:.1f} | | | at least 15 |")
+    print(f"| Schedules run, against all orders of three transactions | {count} | 1,260 | {count / 1260:.2f} | at most 0.1 |")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app)}
+    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race)}
     build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
     subprocess.run(build, cwd=HERE, check=True)
     with tempfile.TemporaryDirectory() as results:

@@ -14,6 +14,7 @@ mod notice;
 mod problem;
 mod program;
 mod proxy;
+mod race;
 mod report;
 mod results;
 mod run;

@@ -18,7 +18,7 @@ use crate::trial::TrialLog;
 
 pub const VERIFY_CHECK: &str = "--verify passes with no fault";
 /// The first clean run waits this many times `--settle`, since nothing says yet what a slow poller has still to do.
-const FIRST_WAIT: u32 = 6;
+pub const FIRST_WAIT: u32 = 6;
 
 pub struct Clean {
     pub baseline: Baseline,

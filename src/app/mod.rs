@@ -6,6 +6,7 @@ mod commands;
 mod faults;
 mod judge;
 mod points;
+mod race;
 mod subject;
 mod tap;
 mod trial;
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use self::clean::Clean;
 pub use self::faults::FAULTS;
+pub use self::race::{RacingOptions, race};
 use self::subject::Subject;
 use self::trial::Trials;
 use crate::cluster::Deployment;
@@ -26,7 +28,7 @@ use crate::problem::{Problem, Result};
 use crate::program::{ProgramOptions, Site};
 use crate::results::{APP_DATABASE, AppFault, CLEAN_WRITES, RunKind, VARYING_FIELDS, Variant};
 use crate::run::{Ended, Recording};
-use crate::text::{counted, redacted, span};
+use crate::text::{counted, redacted};
 use crate::trial::TrialLog;
 
 /// Between two looks at a service whose work is late.
@@ -58,12 +60,7 @@ impl AppOptions {
 pub async fn examine(options: &AppOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
     let program = &options.program;
     let mut recording = Recording::start(&program.results, "app", RunKind::App, deployment, &[], |meta| {
-        let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect_vec();
-        meta.about = redacted(&shell_words::join(&options.command));
-        meta.label = program.label.clone();
-        meta.settings.insert("command".into(), json!(hidden(&options.command)));
-        meta.settings.insert("flags".into(), json!(hidden(&program.flags)));
-        meta.settings.insert("timeout".into(), json!(span(program.timeout)));
+        program.describe(&options.command, meta);
         meta.settings.insert("faults".into(), json!(options.faults));
         meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
     })?;

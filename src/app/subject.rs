@@ -136,7 +136,7 @@ impl<'a> Subject<'a> {
 
     /// Runs the program, and waits until no data has changed for `quiet`. `None` if it ran past the timeout.
     pub async fn call(&self, round: &mut Round, quiet: Duration) -> Result<Option<i32>> {
-        let outputs = [&round.output; 2];
+        let outputs = [&round.output.inlet; 2];
         let program = Rc::new(Service::call(
             self.running.borrow().service.as_ref(),
             &self.options.command,

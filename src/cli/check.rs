@@ -20,7 +20,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     for name in &args.scenarios {
         match catalog::open(name).and_then(|scenario| RunPlan::new(scenario, &RunOptions::default())) {
             Ok(plan) => {
-                let kind = if plan.scenario.is_script() { "script" } else { "load" };
+                let kind = plan.scenario.kind();
                 let trials = counted(plan.trials.len() as u64, "trial");
                 console::blocks(&[Block::Marks(vec![Mark::Good.on(format!("{name}: a {kind} of {trials}"))])])?;
             }

@@ -25,8 +25,12 @@ pub fn run(args: &Args) -> Result<Exit> {
         codes.iter().map(ToString::to_string).collect::<Vec<_>>()
     };
     let row = |scenario: &Scenario| {
-        let kind = if scenario.is_script() { "script" } else { "load" };
-        vec![scenario.name.clone(), kind.to_owned(), codes(&[scenario]).join(" "), scenario.description.about.clone()]
+        vec![
+            scenario.name.clone(),
+            scenario.kind().to_string(),
+            codes(&[scenario]).join(" "),
+            scenario.description.about.clone(),
+        ]
     };
     let rows = scenarios
         .iter()

@@ -11,6 +11,7 @@ mod flags;
 mod list;
 mod new;
 mod program;
+mod race;
 mod reaper;
 mod report;
 mod run;
@@ -48,6 +49,7 @@ Examples:
   lab list --code 251               which scenarios explain this error?
   lab compare                       the latest run against the one before it
   lab app -- python3 charge.py      can my own program charge twice?
+  lab race -- python3 charge.py     can two requests at once break it?
 
 Exit codes: 0 held, 1 violated, 2 a mistake in arguments or files, 3 could not run, 4 inconclusive, 130 interrupted";
 
@@ -59,6 +61,7 @@ enum Action {
     Compare(compare::Args),
     Report(report::Args),
     App(Box<app::Args>),
+    Race(Box<race::Args>),
     New(new::Args),
     Check(check::Args),
     /// Starts a cluster that stays between runs, and prints its connection string
@@ -119,6 +122,7 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
         Action::Compare(args) => compare::run(&args, invocation),
         Action::Report(args) => report::run(&args, invocation),
         Action::App(args) => app::run(*args, invocation).await,
+        Action::Race(args) => race::run(*args, invocation).await,
         Action::New(args) => new::run(&args),
         Action::Check(args) => check::run(&args),
         Action::Up => up::run(invocation).await,

@@ -63,6 +63,8 @@ pub struct Args {
     /// A name for the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
+    #[command(flatten)]
+    search: super::race::SearchArgs,
 }
 
 const EXAMPLES: &str = "\
@@ -96,6 +98,13 @@ impl Args {
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             requirements: self.require.iter().map(|text| Requirement::parse(text)).collect::<Result<_>>()?,
             label: self.label.clone(),
+            race: self.search.options(),
+            server_flags: invocation
+                .common
+                .server_flags()
+                .into_iter()
+                .flat_map(|(flag, value)| [flag.to_owned(), value])
+                .collect(),
             results: invocation.common.results.clone(),
         })
     }

@@ -17,6 +17,7 @@ mod sampler;
 mod spec;
 mod sweep;
 mod uri;
+mod waiting;
 
 use async_trait::async_trait;
 
@@ -30,6 +31,7 @@ pub use record::{DATA_SIZE, MEMBERS, free_ports};
 pub use sampler::Sampler;
 pub use spec::{Backend, ClusterSpec, Pull, Version};
 pub use sweep::sweep;
+pub use waiting::Waiting;
 
 use crate::problem::Result;
 

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::side::varying_within;
 use super::{Finding, Group, Side};
 use crate::problem::Result;
-use crate::results::{AppTrial, Check, RunKind, Status, Verdict};
+use crate::results::{AppTrial, Check, Figure, RunKind, Status, Summary, Verdict};
 
 pub struct CheckRow {
     pub variant: String,
@@ -39,6 +39,11 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
         if run.meta.kind == RunKind::App {
             checks.extend(run.all::<AppTrial>()?.into_iter().map(as_check));
         }
+        if run.meta.kind == RunKind::Race {
+            checks.extend(side.trials.iter().flat_map(|trial| {
+                [Figure::Schedules, Figure::SwitchesCovered].map(|figure| as_observed(trial, figure))
+            }));
+        }
         let groups = Group::by(&side.trials, &settings);
         for (group, checks) in groups.iter().zip(Group::deal(&groups, checks, |check| check.trial)) {
             for check in checks {
@@ -53,6 +58,18 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
         }
     }
     Ok(rows.into_iter().map(|((variant, name), cells)| CheckRow { variant, name, cells }).collect())
+}
+
+fn as_observed(trial: &Summary, figure: Figure) -> Check {
+    let (expected, location) = Default::default();
+    Check {
+        trial: trial.trial,
+        name: figure.name().to_owned(),
+        status: Status::Observed,
+        expected,
+        actual: trial.cell(figure),
+        location,
+    }
 }
 
 fn as_check(trial: AppTrial) -> Check {

@@ -81,6 +81,12 @@ impl Mark {
         }
     }
 
+    /// The collections that were there at the mark, and are neither views nor time series.
+    pub fn plain_collections(&self) -> impl Iterator<Item = String> {
+        let is_plain = |options: &Document| !options.contains_key("viewOn") && !options.contains_key("timeseries");
+        self.catalog.iter().filter(move |(_, it)| is_plain(&it.options)).map(|(name, _)| name.clone())
+    }
+
     /// As of the last poll.
     pub fn counts(&self) -> &Counts {
         &self.writes.counts

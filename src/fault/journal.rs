@@ -49,6 +49,20 @@ impl Journal {
         self.note(Undo::Send { to: self.deployment.nodes[member].address.clone(), command })
     }
 
+    /// Sets a parameter of the servers that hold data, until the journal is restored.
+    pub async fn set_parameter(&self, name: &str, value: impl Into<Bson> + Copy) -> Result<()> {
+        for node in self.deployment.data_nodes() {
+            let doing = format!("cannot set {name} on {}", node.address);
+            let was = node.command(doc! { "getParameter": 1, name: 1 }).await.or_trouble(&doing)?;
+            self.note(Undo::Send {
+                to: node.address.clone(),
+                command: doc! { "setParameter": 1, name: was.get(name) },
+            })?;
+            node.command(doc! { "setParameter": 1, name: value.into() }).await.or_trouble(&doing)?;
+        }
+        Ok(())
+    }
+
     /// Notes the undo of a raw command that changes a server's settings behind the faults' backs.
     pub async fn record_undo(&self, operation: &Operation) -> Result<()> {
         let Some(command) = operation.command() else { return Ok(()) };

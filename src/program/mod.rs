@@ -15,6 +15,8 @@ pub use service::Service;
 pub use site::{Observed, Site};
 
 use crate::data::Ignored;
+use crate::results::Meta;
+use crate::text::{redacted, span};
 
 /// The flags that `lab app` and `lab race` have in common.
 pub struct ProgramOptions {
@@ -34,6 +36,18 @@ pub struct ProgramOptions {
     pub results: PathBuf,
     /// The command line that repeats this run, up to the program.
     pub flags: Vec<String>,
+}
+
+impl ProgramOptions {
+    /// Notes the flags and the program in a run's description.
+    pub fn describe(&self, command: &[String], meta: &mut Meta) {
+        let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect();
+        meta.about = redacted(&shell_words::join(command));
+        meta.label = self.label.clone();
+        meta.settings.insert("command".into(), hidden(command));
+        meta.settings.insert("flags".into(), hidden(&self.flags));
+        meta.settings.insert("timeout".into(), span(self.timeout).into());
+    }
 }
 
 pub fn shell(command: &str) -> Vec<String> {

@@ -56,11 +56,11 @@ impl Service {
         service: Option<&Self>,
         words: &[String],
         variables: &[(&str, String)],
-        outputs: [&Output; 2],
+        outputs: [&std::fs::File; 2],
     ) -> Result<Process> {
         let port = service.map(|service| service.port.to_string());
         let word = |word: &String| port.as_ref().map_or(word.clone(), |port| word.replace("{port}", port));
         let variables: Vec<_> = variables.iter().cloned().chain(port.clone().map(|port| ("PORT", port))).collect();
-        Process::start(&words.iter().map(word).collect::<Vec<_>>(), &variables, &outputs[0].inlet, &outputs[1].inlet)
+        Process::start(&words.iter().map(word).collect::<Vec<_>>(), &variables, outputs[0], outputs[1])
     }
 }

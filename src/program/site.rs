@@ -38,14 +38,18 @@ impl<'a> Site<'a> {
     pub async fn new(options: &'a ProgramOptions, deployment: &'a Deployment, writer: Rc<RunWriter>) -> Result<Self> {
         // Deletes by a TTL index would pass for the program's, and a mark must stay readable for a whole trial.
         let history = (options.timeout.as_secs() * 8).clamp(600, 86_400) as i32;
-        for node in deployment.data_nodes() {
-            for setting in [doc! { "ttlMonitorEnabled": false }, doc! { "minSnapshotHistoryWindowInSeconds": history }]
-            {
-                let command = doc! { "setParameter": 1 }.into_iter().chain(setting).collect();
-                node.command(command).await.or_trouble("cannot prepare the servers")?;
-            }
+        let site = Self { options, deployment, writer };
+        site.set_parameter("ttlMonitorEnabled", false).await?;
+        site.set_parameter("minSnapshotHistoryWindowInSeconds", history).await.map(|()| site)
+    }
+
+    pub async fn set_parameter(&self, name: &str, value: impl Into<bson::Bson> + Copy) -> Result<()> {
+        for node in self.deployment.data_nodes() {
+            node.command(doc! { "setParameter": 1, name: value.into() })
+                .await
+                .or_trouble("cannot prepare the servers")?;
         }
-        Ok(Self { options, deployment, writer })
+        Ok(())
     }
 
     /// A new way to the cluster, and its connection string.

@@ -110,7 +110,10 @@ pub fn finding(trials: &[AppTrial]) -> Option<String> {
 pub fn again(run: &SavedRun, command: &str, more: &[&str]) -> String {
     let [flags, program] = ["flags", "command"].map(|name| run.meta.setting_values(name));
     let words = ["lab", command].into_iter().chain(flags.iter().map(String::as_str)).chain(more.iter().copied());
-    shell_words::join(words.chain((!program.is_empty()).then_some("--")).chain(program.iter().map(String::as_str)))
+    let words = words.chain((!program.is_empty()).then_some("--")).chain(program.iter().map(String::as_str));
+    // After the first word, an equals sign means nothing to a shell.
+    let is_plain = |word: &str| word.split('=').all(|part| shell_words::quote(part) == part);
+    words.map(|word| if is_plain(word) { word.into() } else { shell_words::quote(word) }).join(" ")
 }
 
 fn not_tried(run: &SavedRun, trials: &[AppTrial]) -> String {

@@ -9,6 +9,8 @@ pub enum Block {
     Text(Vec<String>),
     Marks(Vec<Marked>),
     Table(Table),
+    /// A schedule: the number of a step, and then a column for each actor.
+    Lanes(Table),
     /// Detail that only the HTML page has room for.
     PageTable(Table),
     /// Left out where there are no pictures.

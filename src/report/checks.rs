@@ -7,7 +7,7 @@ use super::block::Marked;
 use super::run::trial_names;
 use crate::compare::{Estimate, Group};
 use crate::problem::Result;
-use crate::results::{Check, SavedRun, Status, Verdict};
+use crate::results::{Check, RunKind, SavedRun, Status, VARYING_FIELDS, Verdict};
 use crate::text::shortened;
 
 const MOST_LINES: usize = 200;
@@ -15,7 +15,14 @@ const MOST_LINES: usize = 200;
 pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut groups: Vec<Vec<Check>> = Vec::new();
     let mut index = HashMap::new();
-    run.each(|check: Check| {
+    run.each(|mut check: Check| {
+        // The story of a race has told these.
+        if run.meta.kind == RunKind::Race && check.name == VARYING_FIELDS {
+            return;
+        }
+        if run.meta.kind == RunKind::Race && check.location.is_empty() && check.name != "--verify" {
+            check.expected.clear();
+        }
         let at = *index.entry((check.name.clone(), check.status)).or_insert(groups.len());
         groups.resize_with(groups.len().max(at + 1), Vec::new);
         groups[at].push(check);
@@ -42,9 +49,8 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
             let at = Some(&first.location)
                 .filter(|at| !at.is_empty())
                 .map(|at| format!("at {at}{}", source.unwrap_or_default()));
-            at.into_iter()
-                .chain([format!("expected: {}", first.expected), format!("actual:   {}", first.actual)])
-                .collect()
+            let values = [format!("expected: {}", first.expected), format!("actual:   {}", first.actual)];
+            at.into_iter().chain(values.into_iter().filter(|_| !first.expected.is_empty())).collect()
         };
         match first.status {
             Status::Held => Mark::Good.on(match names(&trials) {

@@ -82,6 +82,12 @@ fn was(run: &SavedRun) -> String {
 }
 
 fn finding(run: &SavedRun) -> Result<String> {
+    let has_ended = matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
+    if let Some(finding) =
+        (run.meta.kind == RunKind::Race && has_ended).then(|| super::race::finding(run)).transpose()?.flatten()
+    {
+        return Ok(finding);
+    }
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);
     if let Some(check) = with(Status::Violated).next() {

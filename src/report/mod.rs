@@ -13,6 +13,7 @@ mod load;
 mod load_charts;
 mod markdown;
 mod numbers;
+mod race;
 mod remedy;
 mod run;
 mod terminal;

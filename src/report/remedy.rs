@@ -1,6 +1,58 @@
 //! What to do about each cause of a finding.
 
+use itertools::Itertools;
+
 use crate::results::Cause::{self, *};
+use crate::results::{RaceOutcome, RaceStep, StepKind};
+
+pub fn of_race(outcome: RaceOutcome, steps: &[RaceStep]) -> Option<&'static str> {
+    let is_write = |step: &&RaceStep| matches!(step.kind, StepKind::Insert | StepKind::Update | StepKind::Delete);
+    let (writes, mut reads) =
+        (steps.iter().filter(is_write).collect_vec(), steps.iter().filter(|step| step.kind == StepKind::Read));
+    let inserts =
+        writes.iter().filter(|step| step.kind == StepKind::Insert).unique_by(|step| (&step.actor, &step.collection));
+    let was_looked_for = |name: &&String| {
+        steps
+            .iter()
+            .any(|step| step.collection == **name && (step.kind == StepKind::Read || step.command.contains('$')))
+    };
+    let both_inserted = inserts.map(|step| &step.collection).duplicates().any(|name| was_looked_for(&name));
+    let in_transactions = writes.iter().all(|step| step.in_transaction);
+    let reads_what_it_writes = |write: &&RaceStep| {
+        steps
+            .iter()
+            .any(|it| it.kind == StepKind::Read && (&it.actor, &it.collection) == (&write.actor, &write.collection))
+    };
+    Some(match outcome {
+        RaceOutcome::Serial | RaceOutcome::GaveUp => return None,
+        RaceOutcome::Diverged => "make each actor send the same commands whenever it gets the same replies.",
+        RaceOutcome::Hung => {
+            "take locks in one order, give a wait a limit, and pass the session to every call in a transaction."
+        }
+        RaceOutcome::Race if both_inserted && in_transactions => {
+            "each saw no document, and each inserted its own. Put a unique index on the key that they looked for; or, for \
+             a limit, have every transaction also change one shared document, so that they conflict."
+        }
+        RaceOutcome::Race if both_inserted => {
+            "each saw no document, and each inserted its own. Put a unique index on the key that they looked for; or, for \
+             a limit, take from a counter with one atomic update whose filter has the limit."
+        }
+        RaceOutcome::Race if in_transactions && reads.any(|step| !step.in_transaction) => {
+            "a read is outside the transaction. Make it inside, with the session."
+        }
+        RaceOutcome::Race if in_transactions => {
+            "transactions conflict only if both change the same document. Have each also change one shared document, \
+             as with $inc on a version; an update that changes nothing takes no lock."
+        }
+        RaceOutcome::Race
+            if writes.iter().map(|step| &step.actor).all_unique() && writes.iter().any(reads_what_it_writes) =>
+        {
+            "the value was stale when it was written. Make it one atomic update, with $inc or $push, and with the \
+             condition in its filter."
+        }
+        RaceOutcome::Race => "another actor came between steps that belong together. Put them in one transaction.",
+    })
+}
 
 pub fn of_app(cause: Cause) -> &'static str {
     match cause {

@@ -21,6 +21,7 @@ pub(super) fn body(run: &SavedRun) -> Result<Vec<Block>> {
         RunKind::Load => load::blocks(run)?,
         RunKind::Script => timeline::blocks(run)?,
         RunKind::App => app::blocks(run)?,
+        RunKind::Race => super::race::blocks(run)?,
     };
     let mut marks = if run.meta.kind == RunKind::App { Vec::new() } else { checks::marks(run)? };
     marks.extend(reasons(run).into_iter().map(|reason| Mark::Doubt.on(reason)));

@@ -24,7 +24,7 @@ pub fn terminal(blocks: &[Block]) -> String {
             text.extend(marked.details.iter().map(|detail| format!("    {}\n", printable(detail))));
             text
         })),
-        Block::Table(each) => Some(table(each)),
+        Block::Table(each) | Block::Lanes(each) => Some(table(each)),
         Block::Chart(_) | Block::PageTable(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")

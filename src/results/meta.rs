@@ -22,6 +22,7 @@ words! {
         Load = "load",
         Script = "script",
         App = "app",
+        Race = "race",
     }
 }
 

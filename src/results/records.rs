@@ -117,6 +117,57 @@ words! {
     }
 }
 
+words! {
+    /// What came of one schedule of a race.
+    RaceOutcome {
+        Serial = "serial",
+        GaveUp = "gave-up",
+        Race = "race",
+        Hung = "hung",
+        Diverged = "diverged",
+    }
+}
+
+words! {
+    StepKind {
+        Read = "read",
+        /// Or an upsert.
+        Insert = "insert",
+        Update = "update",
+        Delete = "delete",
+        Commit = "commit",
+        Abort = "abort",
+        Other = "other",
+        /// No step: how the actor ended.
+        End = "end",
+    }
+}
+
+record! {
+    RaceRow in "race.csv" {
+        trial: u32,
+        #[serde(with = "cell")] schedule: String,
+        switches: u32,
+        outcome: RaceOutcome,
+        #[serde(with = "cell")] detail: String,
+    }
+}
+
+record! {
+    /// The first schedule of each outcome has these.
+    RaceStep in "race_steps.csv" {
+        trial: u32,
+        #[serde(with = "cell")] schedule: String,
+        step: Option<u32>,
+        #[serde(with = "cell")] actor: String,
+        kind: StepKind,
+        #[serde(with = "cell")] collection: String,
+        in_transaction: bool,
+        #[serde(with = "cell")] command: String,
+        #[serde(with = "cell")] result: String,
+    }
+}
+
 record! {
     AttemptRow in "attempts.csv" {
         trial: u32,
@@ -229,6 +280,9 @@ pub const APP_DATABASE: &str = "app";
 /// The names of what the clean runs of a program showed, in `checks.csv`.
 pub const CLEAN_WRITES: &str = "with no fault";
 pub const VARYING_FIELDS: &str = "varies by itself";
+
+/// The check that a race makes by itself.
+pub const SERIALIZABLE: &str = "serializable";
 
 /// How the `detail` of a trial ends if its service had to be started again.
 pub const RESTARTED: &str = "; the service died, and was started again";

@@ -10,7 +10,7 @@ use serde::de::value::{Error, StrDeserializer};
 
 use super::cell::unguarded;
 use super::numbers::Mark;
-use super::summary::PARAM_PREFIX;
+use super::summary::{ALL, PARAM_PREFIX, parse_cell};
 use super::{Figure, Summary, Variant, Verdict};
 use crate::problem::{Context, Place, Problem, Result};
 
@@ -182,7 +182,8 @@ impl<'a> Sheet<'a> {
             figures: Default::default(),
         };
         for &figure in Figure::ALL {
-            summary[figure] = number(figure.name(), figure.decimals() == 0)?;
+            let is_all = figure == Figure::SwitchesCovered && self.cell(row, figure.name()).eq_ignore_ascii_case(ALL);
+            summary[figure] = if is_all { parse_cell(ALL) } else { number(figure.name(), figure.decimals() == 0)? };
         }
         check_sense(&summary).map(|()| summary)
     }

@@ -55,6 +55,16 @@ figures! {
     ServerWriteConflicts = ("server_write_conflicts", 0),
     Duplicated = ("duplicated", 0),
     Lost = ("lost", 0),
+    Schedules = ("schedules", 0),
+    SwitchesCovered = ("switches_covered", 0),
+}
+
+/// The cell of a search that left no schedule out, which stands for infinitely many switches.
+pub const ALL: &str = "all";
+
+/// The number in a cell that `lab` wrote.
+pub fn parse_cell(cell: &str) -> Option<f64> {
+    if cell == ALL { Some(f64::INFINITY) } else { cell.parse().ok() }
 }
 
 /// What sets a trial apart from the others of its run, the repeat aside.
@@ -144,7 +154,9 @@ impl Summary {
     }
 
     pub fn cell(&self, figure: Figure) -> String {
-        self[figure].map(|value| format!("{value:.*}", figure.decimals())).unwrap_or_default()
+        let cell =
+            |value: f64| if value.is_infinite() { ALL.to_owned() } else { format!("{value:.*}", figure.decimals()) };
+        self[figure].map(cell).unwrap_or_default()
     }
 
     /// Whether the trial ran to its end, so that its figures can stand beside others.
@@ -173,7 +185,7 @@ fn read_row(header: &StringRecord, row: &StringRecord) -> Result<Summary, Box<dy
     let text = |name: &str| cell(name).map(str::to_owned).ok_or(format!("the column `{name}` is missing"));
     // A run from an earlier release lacks the columns that came later.
     let number = |name: &str| {
-        let parse = |cell: &str| cell.parse::<f64>().map_err(|_| format!("`{cell}` in the column {name} is no number"));
+        let parse = |cell: &str| parse_cell(cell).ok_or_else(|| format!("`{cell}` in the column {name} is no number"));
         cell(name).filter(|cell| !cell.is_empty()).map(parse).transpose()
     };
     let params = cells().filter_map(|(name, value)| Some((name.strip_prefix(PARAM_PREFIX)?.into(), value.into())));

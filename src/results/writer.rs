@@ -71,6 +71,12 @@ impl RunWriter {
         writer.open(Sample::FILE, Sample::COLUMNS)?;
         if meta.kind == RunKind::App {
             writer.open(AppTrial::FILE, AppTrial::COLUMNS)?;
+        }
+        if meta.kind == RunKind::Race {
+            writer.open(RaceRow::FILE, RaceRow::COLUMNS)?;
+            writer.open(RaceStep::FILE, RaceStep::COLUMNS)?;
+        }
+        if matches!(meta.kind, RunKind::App | RunKind::Race) {
             writer.open(Difference::FILE, Difference::COLUMNS)?;
         }
         writer.write_meta(meta)?;

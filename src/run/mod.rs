@@ -3,6 +3,7 @@
 mod load_figures;
 mod load_judge;
 mod plan;
+mod race;
 mod recording;
 pub mod recovery;
 mod require;
@@ -22,7 +23,7 @@ use crate::cluster::Deployment;
 use crate::load::Strategy;
 use crate::notice::User;
 use crate::problem::Result;
-use crate::results::RunKind;
+use crate::race::RaceOptions;
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
 pub struct RunOptions {
@@ -40,6 +41,9 @@ pub struct RunOptions {
     pub requirements: Vec<Requirement>,
     pub label: Option<String>,
     pub results: PathBuf,
+    pub race: RaceOptions,
+    /// Those that choose the cluster, as they would be typed.
+    pub server_flags: Vec<String>,
 }
 
 impl Default for RunOptions {
@@ -48,6 +52,8 @@ impl Default for RunOptions {
         let (requests, duration, deadline, warmup, label) = Default::default();
         let (timeout, repeat, seed) = (Duration::from_secs(180), 1, 1);
         Self {
+            race: RaceOptions::default(),
+            server_flags: Vec::new(),
             set,
             strategies,
             clients,
@@ -71,7 +77,7 @@ pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deploymen
     let scenario = &plan.scenario;
     let files = scenario.files();
     let params: Vec<String> = scenario.description.params.iter().map(|param| param.name.clone()).collect();
-    let kind = if scenario.is_script() { RunKind::Script } else { RunKind::Load };
+    let kind = scenario.kind();
     let mut recording = Recording::start(&options.results, &scenario.name, kind, deployment, &params, |meta| {
         meta.file = files[0].0.to_string_lossy().into_owned();
         meta.about = scenario.description.about.clone();

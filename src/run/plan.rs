@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use super::RunOptions;
 use crate::load::{HELPER_LIMIT, Plan, Strategy};
 use crate::problem::{Problem, Result};
-use crate::results::Variant;
+use crate::results::{RunKind, Variant};
 use crate::scenario::{Param, Scenario};
 use crate::seed::{Purpose, Seed};
 use crate::text::thousands;
@@ -57,11 +57,15 @@ pub fn check_flags(scenarios: &[Scenario], options: &RunOptions) -> Result<()> {
         ("--deadline", options.deadline.is_some()),
         ("--warmup", options.warmup.is_some()),
     ];
-    match for_loads.iter().find(|(_, is_given)| *is_given) {
-        Some((flag, _)) if scenarios.iter().all(Scenario::is_script) => {
-            Err(Problem::mistake(format!("{flag} is for a load, and {owner} is scripted")))
+    let for_loads =
+        for_loads.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| (flag.to_owned(), RunKind::Load));
+    let for_races = options.race.given().into_iter().map(|(name, _)| (format!("--{name}"), RunKind::Race));
+    match for_loads.chain(for_races).find(|(_, kind)| scenarios.iter().all(|scenario| scenario.kind() != *kind)) {
+        Some((flag, kind)) => {
+            let is = if let [only] = scenarios { format!("is a {}", only.kind()) } else { "has none".to_owned() };
+            Err(Problem::mistake(format!("{flag} is for a {kind}, and {owner} {is}")))
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
@@ -91,11 +95,16 @@ impl RunPlan {
         let seed = Seed(options.seed, 1);
         let mut variants = Vec::new();
         for (index, params) in sweep(&scenario, options)?.into_iter().enumerate() {
-            let loads = if scenario.is_script() {
-                vec![None]
-            } else {
-                loads(&scenario, &params, options)?.into_iter().map(Some).collect()
+            let loads = match scenario.kind() {
+                RunKind::Load => loads(&scenario, &params, options)?.into_iter().map(Some).collect(),
+                _ => vec![None],
             };
+            if scenario.kind() == RunKind::Race {
+                options
+                    .race
+                    .check(scenario.actor_names(&params)?.len())
+                    .map_err(|problem| scenario.blame("actors", problem))?;
+            }
             scenario.rehearse(&params, seed, index == 0)?;
             variants.extend(loads.into_iter().map(|load| Trial::new(&params, load)));
             check_size([variants.len(), options.repeat as usize])?;

@@ -46,7 +46,7 @@ impl Requirement {
     pub fn check(&self, summary: &Summary, log: &TrialLog) -> Result<()> {
         // The cell as it is saved, so that the file bears the verdict out.
         let cell = summary.cell(self.figure);
-        let Some(ordering) = cell.parse::<f64>().ok().and_then(|value| value.partial_cmp(&self.bound)) else {
+        let Some(ordering) = crate::results::parse_cell(&cell).and_then(|value| value.partial_cmp(&self.bound)) else {
             log.doubt(format!("--require '{self}' met an empty cell: {} was not measured", self.figure.name()));
             return Ok(());
         };

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{RunOptions, RunPlan};
-use crate::results::{PARAM_PREFIX, Settings};
+use crate::results::{PARAM_PREFIX, RunKind, Settings};
 use crate::text::span;
 
 /// A setting that the trials do not share is the list of its values.
@@ -36,6 +36,10 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
             .params
             .iter()
             .for_each(|(name, value)| add(&format!("{PARAM_PREFIX}{name}"), value.clone().into_relaxed_extjson()));
+    }
+    if plan.scenario.kind() == RunKind::Race {
+        add("flags", json!([&[plan.scenario.argument()], &options.server_flags[..]].concat()));
+        options.race.given().into_iter().for_each(|(name, value)| add(name, json!(value)));
     }
     add("timeout", json!(span(options.timeout)));
     add("repeat", json!(options.repeat));

@@ -9,6 +9,7 @@ use mongodb::options::{ServerAddress, Tls};
 use super::load_figures;
 use super::load_judge::Circumstances;
 use super::plan::Trial;
+use super::race::Actors;
 use super::supervisor::supervise;
 use super::{RunOptions, RunPlan};
 use crate::cluster::{Deployment, QUICK, Sampler};
@@ -19,8 +20,9 @@ use crate::mongo::Watch;
 use crate::mongo::oplog::Oplog;
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
-use crate::proxy::Proxy;
-use crate::results::{Figure, Outcome, Summary, millis};
+use crate::proxy::{Proxy, Tap};
+use crate::race::{self, Gate, RaceOptions};
+use crate::results::{Figure, Outcome, RunKind, Summary, millis};
 use crate::scenario::{HookRunner, Scenario, Worker};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
 use crate::seed::{Purpose, Seed};
@@ -63,7 +65,11 @@ pub async fn run(
         proxy: None,
     };
 
-    let performed = run.perform().await;
+    let performed = match plan.scenario.kind() {
+        RunKind::Race => user.unless_interrupted(run.race(&options.race)).await,
+        _ => run.perform().await,
+    };
+    user.notices.progress_ended();
     let performed = performed.and_then(|()| options.requirements.iter().try_for_each(|it| it.check(run.summary, log)));
     // A member's death explains whatever else went wrong.
     let performed = worse(performed, deployment.check_members_alive().await);
@@ -158,6 +164,31 @@ impl Run<'_> {
         user.unless_interrupted(self.judge_load(&mut hooks, measured, plan, around, oplog)).await
     }
 
+    async fn race(&mut self, options: &RaceOptions) -> Result<()> {
+        let (hooks, context, scenario, params) =
+            (self.set_up().await?, self.context.clone(), self.scenario, &self.trial.params);
+        let connect = async |gate: Rc<Gate>| {
+            let proxy = self.start_proxy(gate).await?;
+            self.connect_through(Some(&proxy.addresses), SCRIPT_POOL)
+                .map(|client| (proxy, client.database(&context.database)))
+        };
+        let (mut actors, rules) = Actors::new(scenario, params, &context, hooks, connect).await?;
+        let began = context.log.start_clock();
+        let examined = race::examine(&mut actors, &rules, options, &context.log, self.summary, &context.user).await;
+        self.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
+        examined
+    }
+
+    async fn start_proxy(&self, tap: Rc<dyn Tap>) -> Result<Proxy> {
+        let deployment = &self.context.deployment;
+        if matches!(deployment.options.tls, Some(Tls::Enabled(_))) {
+            let problem =
+                Problem::inconclusive("this scenario needs the wire proxy, which cannot read a TLS connection");
+            return Err(problem.help("run it without --uri"));
+        }
+        Proxy::start(&deployment.entry_addresses(), tap).await
+    }
+
     async fn set_up(&mut self) -> Result<HookRunner> {
         let context = self.context.clone();
         context.deployment.settle().await?;
@@ -166,15 +197,8 @@ impl Run<'_> {
         let mut hooks =
             HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connect(SCRIPT_POOL)?)?;
         if self.scenario.description.uses_proxy {
-            if matches!(context.deployment.options.tls, Some(Tls::Enabled(_))) {
-                return Err(Problem::inconclusive(
-                    "this scenario needs the wire proxy, which cannot read a TLS connection",
-                )
-                .help("run it without --uri"));
-            }
-            let members: Vec<String> = context.deployment.nodes.iter().map(|node| node.address.clone()).collect();
             let wire = Rc::new(ReplyLosses::new(context.seed.generator(Purpose::Faults, &[])));
-            self.proxy = Some((Proxy::start(&members, wire.clone()).await?, wire));
+            self.proxy = Some((self.start_proxy(wire.clone()).await?, wire));
         }
         if self.scenario.description.has(Hook::Setup) {
             hooks.setup().await?;
@@ -185,6 +209,10 @@ impl Run<'_> {
 
     /// A client of the trial's own, through the proxy once there is one.
     fn connect(&mut self, pool: u32) -> Result<Client> {
+        self.connect_through(self.proxy.as_ref().map(|(proxy, _)| proxy.addresses.clone()).as_deref(), pool)
+    }
+
+    fn connect_through(&mut self, proxy: Option<&[String]>, pool: u32) -> Result<Client> {
         let context = &self.context;
         let client = context.deployment.connect(|options| {
             options.app_name = Some(context.database.clone());
@@ -192,8 +220,8 @@ impl Run<'_> {
             // The defaults, 10 connections opened 2 at a time, would make a load measure the pool.
             (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(pool), Some(pool), None);
             options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(context.timeout.max(QUICK)));
-            if let Some((proxy, _)) = &self.proxy {
-                options.hosts = proxy.addresses.iter().flat_map(ServerAddress::parse).collect();
+            if let Some(addresses) = proxy {
+                options.hosts = addresses.iter().flat_map(ServerAddress::parse).collect();
             }
         })?;
         self.clients.push(client.clone());

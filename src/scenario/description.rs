@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bson::{Bson, Document};
+use itertools::Itertools;
 use mongodb::options::TransactionOptions;
-
 use strum::VariantNames;
 
 use super::sources::Sources;
@@ -14,9 +14,15 @@ use crate::mongo::{Fields, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Place, Problem, Result};
 use crate::script::Hook;
 
-const VALUES: [&str; 5] = ["about", "codes", "params", "proxy", "load"];
+/// Those that are hooks too may be either a value or a function.
+const VALUES: [&str; 7] = ["about", "codes", "params", "proxy", "load", "actors", "serializable"];
 const FUNCTIONS: &[&str] = Hook::VARIANTS;
-const LOAD_ONLY: [&str; 6] = ["load", "request", "transaction", "keys", "meanwhile", "verify"];
+/// For each kind of scenario: what it must export, and what it may besides the exports of every kind.
+const KINDS: [(&[&str], &[&str]); 3] = [
+    (&["script"], &[]),
+    (&["actors"], &["verify", "serializable"]),
+    (&["load", "request", "transaction"], &["keys", "meanwhile", "verify"]),
+];
 const LOAD_OPTIONS: [&str; 6] = ["strategy", "clients", "requests", "duration", "rate", "deadline"];
 
 pub struct Description {
@@ -24,6 +30,8 @@ pub struct Description {
     pub codes: Vec<i64>,
     pub params: Vec<Param>,
     pub uses_proxy: bool,
+    /// In a race: whether results are held against those of the actors one after another.
+    pub is_serializable: bool,
     exports: Vec<String>,
 }
 
@@ -52,7 +60,7 @@ pub fn export_names(described: &Document) -> Vec<String> {
 
 /// Whether these are a helper's exports, so that a list of scenarios should leave the file out.
 pub fn is_helper(exports: &[String]) -> bool {
-    !exports.iter().any(|name| ["about", "script", "load"].contains(&name.as_str()))
+    !exports.iter().any(|name| ["about", "script", "load", "actors"].contains(&name.as_str()))
 }
 
 impl Description {
@@ -73,7 +81,14 @@ impl Description {
         let params: Document = values.take("params").map_err(at("params"))?.unwrap_or_default();
         let param =
             |(name, default): (String, Bson)| Param::new(&name, default).map_err(|it| it.at(sources.find_word(&name)));
+        let is_serializable = values.take("serializable").map_err(at("serializable"))?.unwrap_or(true);
+        if !is_serializable && !exports.iter().any(|name| name == "verify") {
+            return Err(at("serializable")(Problem::mistake(
+                "with `serializable = false` only `verify` judges, and there is none",
+            )));
+        }
         Ok(Self {
+            is_serializable,
             about: values.take("about").map_err(at("about"))?.unwrap_or_default(),
             codes: values.take("codes").map_err(at("codes"))?.unwrap_or_default(),
             uses_proxy: values.take("proxy").map_err(at("proxy"))?.unwrap_or(false),
@@ -91,7 +106,7 @@ impl Description {
 fn check_export(name: &str, function: Option<&str>) -> Result<()> {
     match function {
         _ if !VALUES.contains(&name) && !FUNCTIONS.contains(&name) => {
-            let known: Vec<&str> = VALUES.iter().chain(&FUNCTIONS[1..]).copied().collect();
+            let known: Vec<&str> = VALUES.iter().chain(FUNCTIONS).copied().unique().collect();
             let problem = Problem::unknown("a scenario", "export", name, &known);
             let help = problem.help.clone().unwrap_or_default();
             Err(problem.help(format!("{help} Code to share belongs in a file of its own.")))
@@ -106,16 +121,16 @@ fn check_export(name: &str, function: Option<&str>) -> Result<()> {
 /// An error comes with the export that it is about.
 fn check_shape(exports: &[String]) -> Result<(), (&'static str, Problem)> {
     let has = |name: &&str| exports.iter().any(|each| each == name);
-    let help = "a scenario exports `about`, and either `script`, or `load`, `request` and `transaction`";
-    let is_script = has(&"script");
-    if let Some(extra) = LOAD_ONLY.into_iter().find(has).filter(|_| is_script) {
-        return Err((
-            extra,
-            Problem::mistake(format!("`{extra}` belongs to a load, and would never run beside `script`")).help(help),
-        ));
+    let help = "a scenario exports `about`, and either `script`, or `actors`, or `load`, `request` and `transaction`";
+    let (needed, allowed) = KINDS.into_iter().find(|(needed, _)| has(&needed[0])).unwrap_or(KINDS[2]);
+    let of_any_kind = KINDS.iter().flat_map(|(needed, allowed)| needed.iter().chain(*allowed));
+    if let Some(extra) = of_any_kind.filter(|name| !needed.contains(name) && !allowed.contains(name)).copied().find(has)
+    {
+        let message =
+            format!("`{extra}` belongs to another kind of scenario, and would never run beside `{}`", needed[0]);
+        return Err((extra, Problem::mistake(message).help(help)));
     }
-    let needed = if is_script { &["about"][..] } else { &["about", "load", "request", "transaction"] };
-    match needed.iter().find(|name| !has(name)) {
+    match ["about"].iter().chain(needed).find(|name| !has(name)) {
         Some(missing) => Err(("about", Problem::mistake(format!("this file does not export `{missing}`")).help(help))),
         None => Ok(()),
     }

@@ -45,6 +45,11 @@ impl HookRunner {
         self.run_plain(Hook::Verify, strategy.into(), Some(ledger)).await
     }
 
+    /// `results` has what each actor of a race returned or threw, by name.
+    pub async fn verify_race(&mut self, results: &Document) -> Result<()> {
+        self.run_plain(Hook::Verify, crate::mongo::value::raw(results)?.into(), None).await
+    }
+
     async fn run_plain(&mut self, hook: Hook, argument: RawBson, ledger: Option<&mut Ledger>) -> Result<()> {
         let mut host = ScriptHost::plain(hook, self.context.clone(), &self.direct, ledger);
         let ended = self.engine.run(hook, argument, &mut host).await?;

@@ -1,5 +1,6 @@
 //! Finds and loads scenario files, and binds the JavaScript API. The only place that knows JavaScript.
 
+mod actor;
 mod call;
 pub mod catalog;
 mod client;
@@ -23,6 +24,7 @@ use self::engine::{Engine, Entry, Part};
 use self::sources::Sources;
 use crate::mongo::value::parsed;
 use crate::problem::{Problem, Result};
+use crate::results::RunKind;
 use crate::script::{Hook, TrialContext};
 use crate::seed::{Purpose, Seed};
 
@@ -50,8 +52,17 @@ impl Scenario {
         load().map_err(|problem| sources.annotate(problem))
     }
 
-    pub fn is_script(&self) -> bool {
-        self.description.has(Hook::Script)
+    pub fn kind(&self) -> RunKind {
+        match () {
+            _ if self.description.has(Hook::Script) => RunKind::Script,
+            _ if self.description.has(Hook::Actors) => RunKind::Race,
+            _ => RunKind::Load,
+        }
+    }
+
+    /// What to give `lab run` for it.
+    pub fn argument(&self) -> String {
+        self.sources.path().unwrap_or_else(|| self.name.clone())
     }
 
     /// The files as they were read, the scenario's own first.

@@ -14,6 +14,7 @@ use super::engine::{Ended, Engine, Entry, Part};
 use super::{Scenario, client};
 use crate::mongo::MadeUp;
 use crate::problem::{Place, Problem, Result};
+use crate::results::RunKind;
 use crate::script::{Answer, Anywhere, Call, Hook, Host, Lab, SessionCall, SessionVerb};
 use crate::seed::{Purpose, Seed};
 
@@ -25,7 +26,12 @@ impl Scenario {
     pub fn rehearse(&self, params: &Document, seed: Seed, thoroughly: bool) -> Result<()> {
         let rehearse = || {
             let new = || self.engine(Part::Whole, params, seed).map(|engine| (Rehearsal::new(self, &engine), engine));
-            if !self.is_script() {
+            let actors = if self.kind() == RunKind::Race { self.actor_names(params)? } else { Vec::new() };
+            for index in (0..actors.len()).filter(|_| thoroughly) {
+                let (mut rehearsal, mut engine) = new()?;
+                rehearsal.play(&mut engine, Hook::Actors, RawBson::Int32(index as i32))?;
+            }
+            if self.kind() == RunKind::Load {
                 let (mut rehearsal, mut engine) = new()?;
                 engine.reseed(seed.generator(Purpose::Request, &[1, 1]));
                 let request = engine.compute(Entry::Hook(Hook::Request), RawBson::Undefined)?;
@@ -36,9 +42,11 @@ impl Scenario {
             }
             if thoroughly {
                 let (mut rehearsal, mut engine) = new()?;
+                let results = crate::mongo::value::raw(&actors.iter().map(|name| (name.clone(), bson!({}))).collect())?;
+                let argument: RawBson = if actors.is_empty() { "loop".into() } else { results.into() };
                 for hook in [Hook::Setup, Hook::Script, Hook::Meanwhile, Hook::Verify] {
                     if self.description.has(hook) {
-                        rehearsal.play(&mut engine, hook, "loop".into())?;
+                        rehearsal.play(&mut engine, hook, argument.clone())?;
                     }
                 }
             }
@@ -88,7 +96,7 @@ impl Host for Rehearsal {
         self.calls += 1;
         let (answer, is_true_to_life) = match call {
             _ if self.calls > MOST_CALLS => return Ok(Answer::Stop),
-            Call::Reject(_) if hook == Hook::Transaction => return Ok(Answer::Stop),
+            Call::Reject(_) if matches!(hook, Hook::Transaction | Hook::Actors) => return Ok(Answer::Stop),
             Call::Anywhere(Anywhere::Skip(_)) => return Ok(Answer::Stop),
             Call::Send(_, SessionCall::Operate(operation)) => match operation.method.made_up {
                 MadeUp::Exact(reply) => (reply(&operation), hook == Hook::Setup),

@@ -32,6 +32,11 @@ impl Sources {
         Self { folder, entry, files, imports, printed }
     }
 
+    /// Of the entry, unless it is built in.
+    pub fn path(&self) -> Option<String> {
+        self.folder.as_ref().map(|_| self.shown(&self.entry))
+    }
+
     /// The path by which the user knows a file.
     fn shown(&self, name: &str) -> String {
         self.folder.as_ref().map_or(name.to_owned(), |folder| folder.join(name).display().to_string())

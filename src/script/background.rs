@@ -3,14 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use bson::{Document, doc};
+use bson::Document;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 
 use super::DEFAULT_WAIT;
 use super::session::Reply;
-use crate::cluster::{Deployment, QUICK};
-use crate::mongo;
+use crate::cluster::Deployment;
 use crate::problem::{Place, Problem, Result};
 
 pub struct Background {
@@ -39,8 +38,8 @@ impl Background {
     pub async fn is_blocked(&self, deployment: &Deployment) -> Result<bool> {
         let mut sightings = 0;
         let answer = crate::wait::until(DEFAULT_WAIT, async || {
-            let is_held_up = match self.is_held_up(deployment).await {
-                Ok(is_held_up) => is_held_up,
+            let is_held_up = match deployment.waiting(self.session_id.get("id")?).await {
+                Ok(waiting) => waiting.is_some(),
                 Err(problem) => return Some(Err(problem)),
             };
             // Twice in a row, since any operation may wait for a lock for a moment.
@@ -54,28 +53,5 @@ impl Background {
                 self.name
             )))
         })
-    }
-
-    async fn is_held_up(&self, deployment: &Deployment) -> Result<bool> {
-        let id = self.session_id.get("id");
-        // An index is built by a thread of the server's own, which keeps only a copy of the command.
-        let is_ours = doc! { "$or": [{ "lsid.id": id }, { "command.lsid.id": id }] };
-        let is_waiting = doc! { "$or": [{ "waitingForLock": true }, { "writeConflicts": { "$gt": 0 } }, { "prepareReadConflicts": { "$gt": 0 } }] };
-        let pipeline = [
-            doc! { "$currentOp": { "allUsers": true } },
-            doc! { "$match": { "$and": [is_ours, is_waiting] } },
-            doc! { "$project": { "opid": 1 } },
-        ];
-        let admin = deployment.client.database("admin");
-        match mongo::answered(QUICK, async move { admin.aggregate(pipeline).await?.advance().await }).await {
-            Err(failure) if failure.is_unauthorized() => {
-                Err(Problem::inconclusive("blocked() reads $currentOp, which this user may not")
-                    .help("the role clusterMonitor allows it"))
-            }
-            Err(failure) if !failure.leaves_doubt() => {
-                Err(Problem::inconclusive(format!("blocked() cannot read $currentOp: {failure}")))
-            }
-            found => Ok(found.unwrap_or(false)),
-        }
     }
 }

@@ -23,6 +23,7 @@ pub enum Hook {
     Keys,
     Meanwhile,
     Verify,
+    Actors,
 }
 
 pub type SessionId = u64;
@@ -116,7 +117,7 @@ impl Call {
     pub fn misplaced(&self, hook: Hook) -> Problem {
         let only = |what, home| Problem::mistake(format!("{what} can be used only in {home}, not in `{hook}`"));
         let problem = match self {
-            Self::Reject(_) => only("reject", "`transaction`"),
+            Self::Reject(_) => only("reject", "`transaction` and an actor"),
             Self::ExpectViolation(_) => only("expectViolation", "`verify`"),
             Self::History(..) => only("the history", "`verify`"),
             Self::Lab(_) => only("`lab`", "`script` and `meanwhile`"),

@@ -13,6 +13,7 @@ use crate::problem::{Context, Result};
 use crate::seed::Seed;
 use crate::trial::TrialLog;
 
+#[derive(Clone)]
 pub struct TrialContext {
     pub deployment: Rc<Deployment>,
     pub journal: Rc<Journal>,

@@ -31,6 +31,8 @@ pub struct ScriptHost<'a> {
     polling: Option<OpenStep>,
     began: Instant,
     calls: u64,
+    /// The reason that an actor gave to `reject`.
+    pub rejection: Option<String>,
 }
 
 /// What a function did.
@@ -54,6 +56,7 @@ impl<'a> ScriptHost<'a> {
             polling: None,
             began: Instant::now(),
             calls: 0,
+            rejection: None,
         }
     }
 
@@ -66,6 +69,10 @@ impl<'a> ScriptHost<'a> {
             lab: Some(LabCalls::new(resources, context.clone(), timeline)),
             ..Self::plain(hook, context, &outside, None)
         }
+    }
+
+    pub async fn end_sessions(&mut self) {
+        self.sessions.end_all().await;
     }
 
     pub fn close(self) -> Work {
@@ -118,6 +125,10 @@ impl Host for ScriptHost<'_> {
             Call::Anywhere(call) => self.anywhere(call, place).await?,
             Call::Send(session, call) => return self.sessions.send(session, call, place, &limit).await,
             Call::Session(verb) => return self.sessions.answer(verb, place, &limit).await,
+            Call::Reject(reason) if self.hook == Hook::Actors => {
+                self.rejection = Some(reason);
+                return Ok(Answer::Stop);
+            }
             Call::ExpectViolation(name) if self.hook == Hook::Verify => context.log.expect_violation(name),
             Call::History(outcome, offset) if let Some(ledger) = &mut self.ledger => {
                 return history(ledger, outcome, offset);

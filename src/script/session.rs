@@ -29,6 +29,8 @@ pub struct SessionHandle {
     pub opened: bson::DateTime,
     in_transaction: Rc<Cell<bool>>,
     orders: mpsc::UnboundedSender<Order>,
+    /// Closed when the task has ended.
+    ended: oneshot::Receiver<()>,
 }
 
 enum Order {
@@ -77,7 +79,9 @@ impl SessionHandle {
         let session = database.client().start_session().with_options(options).await;
         let mut session = session.map_err(Failure::from).or_trouble("cannot start a session")?;
         let ((orders, inbox), watch, in_transaction) = (mpsc::unbounded_channel(), Watch::default(), Rc::default());
+        let (end, ended) = oneshot::channel();
         let handle = Self {
+            ended,
             name: name.clone(),
             session_id: session.id().clone(),
             watch: watch.clone(),
@@ -86,8 +90,20 @@ impl SessionHandle {
             orders,
         };
         let mut task = SessionTask { database: database.clone(), watch, in_transaction, name, timeline, inbox };
-        tokio::task::spawn_local(handle.watch.over(async move { task.serve(&mut session).await }));
+        tokio::task::spawn_local(handle.watch.over(async move {
+            task.serve(&mut session).await;
+            if task.in_transaction.get() {
+                let _ = session.abort_transaction().await;
+            }
+            drop::<oneshot::Sender<()>>(end);
+        }));
         Ok(handle)
+    }
+
+    /// Returns when a transaction that it left open has been aborted.
+    pub async fn end(self) {
+        drop(self.orders);
+        let _ = self.ended.await;
     }
 
     pub fn is_in_transaction(&self) -> bool {

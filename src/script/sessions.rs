@@ -1,6 +1,6 @@
 //! The sessions of one function, and its calls outside any session.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,7 +26,7 @@ pub struct Sessions {
     for_sessions: Database,
     /// One for all the calls outside a session, so that their cursors can be read on.
     implicit: Option<SessionHandle>,
-    open: HashMap<SessionId, SessionHandle>,
+    open: BTreeMap<SessionId, SessionHandle>,
     opened: u64,
 }
 
@@ -44,7 +44,7 @@ impl Sessions {
             outside,
             for_sessions,
             implicit: None,
-            open: HashMap::new(),
+            open: BTreeMap::new(),
             opened: 0,
         }
     }
@@ -53,6 +53,13 @@ impl Sessions {
         self.timeline.inspect(|timeline| timeline.close());
         let counts = self.open.values().map(|session| session.watch.counts()).chain([self.work.transactions]);
         Work { transactions: counts.sum(), ..self.work }
+    }
+
+    /// Ends the sessions one after another, in the order in which they were opened.
+    pub async fn end_all(&mut self) {
+        for (_, session) in std::mem::take(&mut self.open) {
+            session.end().await;
+        }
     }
 
     pub fn get(&self, id: SessionId) -> Result<&SessionHandle> {

@@ -7,7 +7,7 @@ use crate::results::{Check, Status};
 
 const MOST_NAMES: usize = 10_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Checks {
     rows: Vec<Check>,
     by_name: HashMap<String, usize>,
@@ -37,6 +37,13 @@ impl Checks {
         if !self.expected_violations.contains(&name) {
             self.expected_violations.push(name);
         }
+    }
+
+    /// Whether an expected violation has not happened yet, and no other has.
+    pub fn awaits_a_violation(&self) -> bool {
+        let violated = self.rows.iter().filter(|row| row.status == Status::Violated).collect::<Vec<_>>();
+        violated.iter().all(|row| self.expected_violations.contains(&row.name))
+            && violated.len() < self.expected_violations.len()
     }
 
     /// The rows, and a reason for each expected violation that did not happen.

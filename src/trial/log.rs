@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
+use indexmap::IndexSet;
+
 use super::checks::Checks;
 use crate::problem::{Place, Result};
 use crate::results::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
@@ -15,6 +17,7 @@ pub struct TrialLog {
     began: Cell<Instant>,
     checks: RefCell<Checks>,
     judged: Cell<bool>,
+    violated: RefCell<IndexSet<String>>,
     doubts: RefCell<Vec<String>>,
     warnings: RefCell<Vec<Warning>>,
 }
@@ -49,8 +52,8 @@ pub struct Closed {
 
 impl TrialLog {
     pub fn new(trial: u32, writer: Rc<RunWriter>) -> Self {
-        let (checks, judged, doubts, warnings) = Default::default();
-        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, doubts, warnings }
+        let (checks, judged, violated, doubts, warnings) = Default::default();
+        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, violated, doubts, warnings }
     }
 
     /// Sets time zero: setup is over, and the work begins.
@@ -84,6 +87,7 @@ impl TrialLog {
 
     pub fn check(&self, name: &str, held: bool, expected: String, actual: String, place: Option<&Place>) -> Result<()> {
         self.judged.set(true);
+        self.violated.borrow_mut().extend((!held).then(|| name.to_owned()));
         self.record(name, if held { Status::Held } else { Status::Violated }, expected, actual, place)
     }
 
@@ -111,6 +115,23 @@ impl TrialLog {
     /// Whether any check has been made since this was last asked.
     pub fn take_judged(&self) -> bool {
         self.judged.take()
+    }
+
+    /// The names of the checks that have failed since this was last asked.
+    pub fn take_violated(&self) -> Vec<String> {
+        self.violated.take().into_iter().collect()
+    }
+
+    pub fn checks_so_far(&self) -> Checks {
+        self.checks.borrow().clone()
+    }
+
+    pub fn go_back_to(&self, checks: Checks) {
+        self.checks.replace(checks);
+    }
+
+    pub fn awaits_a_violation(&self) -> bool {
+        self.checks.borrow().awaits_a_violation()
     }
 
     pub fn expect_violation(&self, name: String) {

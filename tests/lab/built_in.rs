@@ -87,5 +87,18 @@ without_its_cause! {
     an_uninterrupted_refund_pays_once: "compensation" "", "{ crash: true }" => "{}", "✗ a refund that is repeated pays twice";
     with_no_crash_before_the_checkpoint_nothing_is_paid_twice: "checkpoint" "", "      mayCrash();\n" => "", "✗ a checkpoint after the step pays twice";
     a_transfer_that_forgets_its_credit_is_caught: "hot-wallets" "--strategy cb --requests 10", "{ balance: amount }" => "{ balance: 0 }", "✗ the total is conserved";
+    an_atomic_update_loses_nothing: "lost-update" "--set write=read-then-write",
+        "{ $set: { balance: balance - amount } }" => "{ $inc: { balance: -amount } }",
+        "exists to show `serializable` failing, but it did not fail";
+    a_guard_that_changes_nothing_lets_the_last_seat_go_twice: "last-seat" "--set booking=guarded",
+        "{ version: 1 }" => "{ version: 0 }", "✗ one ticket is sold";
+    upserts_of_one_id_make_one_customer: "racing-upserts" "--set index=plain",
+        "{ email: \"ann@" => "{ _id: \"ann@", "exists to show `serializable` failing, but it did not fail";
+    without_the_report_there_is_no_anomaly: "read-only-anomaly" "--set guard=false",
+        "() => report(session.db)" => "() => void report(session.db)",
+        "exists to show `serializable` failing, but it did not fail";
+    a_guard_that_changes_its_document_takes_the_lock: "idle-guard" "--set guard=set",
+        "{ $set: { locked: true } }" => "{ $set: { locked: UUID() } }",
+        "exists to show `serializable` failing, but it did not fail";
     without_retries_requests_are_lost: "retry-strategies" "--strategy core --requests 20", "" => "", "✗ every request commits in the end";
 }

@@ -15,6 +15,7 @@ mod install;
 mod load;
 mod package;
 mod pasted;
+mod races;
 mod report;
 mod saved_runs;
 mod scripts;

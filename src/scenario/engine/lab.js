@@ -1,5 +1,7 @@
 // The part of lab.d.ts that a client of a load never needs.
 
+const VALUES = ["about", "codes", "params", "proxy", "load", "serializable"];
+
 export default function lab({ call, part, strict, settle, run, wire, shared }) {
   const misuse = (_, name) =>
     name === "then"
@@ -60,12 +62,29 @@ export default function lab({ call, part, strict, settle, run, wire, shared }) {
     return strict("history", "member", members);
   }
 
+  function raceResults(results) {
+    for (const result of Object.values(results)) {
+      if (!result.error) continue;
+      const hasErrorLabel = (label) => result.error.errorLabels?.includes(label) ?? false;
+      result.error = Object.assign(new Error(), result.error, { hasErrorLabel });
+    }
+    return strict("this race", "actor", results);
+  }
+
   return {
+    /** Runs one, or with no index gives their names. */
+    actors(module, index) {
+      const actors = settle(typeof module.actors === "function" ? module.actors(shared.params) : module.actors);
+      const entries = Object.entries(actors ?? [0]);
+      if (index === undefined) return entries.map(([name, actor]) => (typeof actor === "function" ? name : null));
+      const [name, actor] = entries[index];
+      return settle(actor(part("session").session(call("session", name)), shared.params));
+    },
     describe(module) {
       const described = { functions: {}, values: {} };
       for (const [name, value] of Object.entries(module)) {
         if (typeof value === "function") described.functions[name] = value.constructor.name;
-        else described.values[name] = ["about", "codes", "params", "proxy", "load"].includes(name) ? value : null;
+        else described.values[name] = VALUES.includes(name) ? value : null;
       }
       return described;
     },
@@ -73,6 +92,7 @@ export default function lab({ call, part, strict, settle, run, wire, shared }) {
     setup: (module) => void settle(module.setup(shared.db, shared.params)),
     script: (module) => void settle(module.script(lab, shared.params)),
     meanwhile: (module) => void settle(module.meanwhile(lab, shared.params)),
-    verify: (module, strategy) => void settle(module.verify(shared.db, shared.params, history(strategy))),
+    verify: (module, what) =>
+      void settle(module.verify(shared.db, shared.params, module.actors ? raceResults(what) : history(what))),
   };
 }

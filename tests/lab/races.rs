@@ -1,0 +1,160 @@
+//! Race scenarios, and `lab race`.
+
+use crate::need;
+use crate::support::programs::{CALLER, FLASK, PYMONGO, case, case_command, on_rust, serve};
+use crate::support::servers::A_SERVER;
+use crate::support::{Done, Lab, column};
+
+/// `actors` are the members of the export. The collection `c` starts with `{ _id: 1, n: 0 }` and `{ _id: 2, n: 0 }`.
+fn race(lab: &Lab, actors: &str, flags: &str) -> Done {
+    let setup = "export const setup = (db) => db.c.insertMany([{ _id: 1, n: 0 }, { _id: 2, n: 0 }]);";
+    let add = "const add = (db, _id, n) => void db.c.updateOne({ _id }, { $inc: { n } });";
+    let source = format!("export const about = 'a race';\n{setup}\n{add}\nexport const actors = {{ {actors} }};");
+    lab.write("s.js", source).run(&format!("run s.js {flags}"))
+}
+
+fn outcomes(lab: &Lab) -> Vec<String> {
+    let mut outcomes: Vec<_> = lab.table("race.csv").into_iter().map(|row| row["outcome"].clone()).collect();
+    outcomes.sort();
+    outcomes.dedup();
+    outcomes
+}
+
+#[test]
+fn a_finding_tells_the_simplest_schedule_and_its_command_repeats_it() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let done = lab.run("run last-seat --set booking=count").exits(0);
+    let done = done.says("no order of ann and bob").says("→ seats: 1").says("unique index");
+    let found = lab.table("race.csv").pop().unwrap();
+    assert_eq!([&found["schedule"], &found["switches"], &found["outcome"]], ["1,1,2,2,2,1", "1", "race"]);
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: lab ")).unwrap();
+    lab.run(repeat).exits(0).says("No other order was tried");
+    assert_eq!(lab.table("race.csv"), [found]);
+}
+
+#[test]
+fn a_race_that_needs_two_switches_is_missed_under_one_which_says_how_far_it_looked() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let actors = "
+        reader: ({ db }) => { const first = db.c.findOne({ _id: 1 }).n; return db.c.findOne({ _id: 1 }).n > first; },
+        writer: ({ db }) => { add(db, 1, 1); add(db, 1, -1); }";
+    race(&lab, actors, "--switches 1").exits(0).says("up to 1 switch; not all with more were tried");
+    assert_eq!(lab.table("summary.csv")[0]["switches_covered"], "1");
+    race(&lab, actors, "").exits(1).says("--schedule 1,2,1,2");
+    race(&lab, actors, "--max-schedules 2").exits(4).says("raise --max-schedules");
+}
+
+#[test]
+fn a_write_that_waits_for_a_transaction_is_no_deadlock() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let actors = "a: (s) => s.withTransaction(() => add(s.db, 1, 1)), b: ({ db }) => add(db, 1, 10)";
+    race(&lab, actors, "").exits(0).says("every order of the steps");
+    assert!(column(&lab.table("race.csv"), "schedule").contains(&"1,2,1"));
+}
+
+#[test]
+fn a_deadlock_is_hung_and_says_who_waits_for_whom() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let both = |first, second| {
+        format!(
+            "(s) => s.withTransaction(() => {{ add(s.db, {first}, 1); add(s.db.getMongo().getDB(s.db.getName()), {second}, 1); }})"
+        )
+    };
+    race(&lab, &format!("a: {}, b: {}", both(1, 2), both(2, 1)), "--timeout 2s")
+        .exits(1)
+        .says("a waits for b")
+        .says("b waits for a");
+    assert_eq!(lab.table("race.csv").pop().unwrap()["outcome"], "hung");
+}
+
+#[test]
+fn a_spin_lock_ends_and_protects() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let locked = "({ db }) => {
+        while (!db.c.findOneAndUpdate({ _id: 2, n: 0 }, { $set: { n: 1 } }));
+        db.c.updateOne({ _id: 1 }, { $set: { n: db.c.findOne({ _id: 1 }).n + 1 } });
+        db.c.updateOne({ _id: 2 }, { $set: { n: 0 } });
+    }";
+    race(&lab, &format!("a: {locked}, b: {locked}"), "").exits(0).says("every order of the steps");
+    assert_eq!(outcomes(&lab), ["serial"]);
+}
+
+#[test]
+fn an_actor_that_fails_and_leaves_nothing_gave_up_and_is_shown() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let once = "(s) => { s.startTransaction(); add(s.db, 1, 1); s.commitTransaction(); }";
+    race(&lab, &format!("a: {once}, b: {once}"), "").exits(0).says("a caller gets an error").says("112");
+    assert_eq!(outcomes(&lab), ["gave-up", "serial"]);
+}
+
+#[test]
+fn what_varies_by_itself_is_no_race_and_hides_none() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let stamp = "db.log.insertOne({ at: new Date(), token: UUID() }).insertedId";
+    let atomic = format!("({{ db }}) => {{ add(db, 1, 1); return {stamp}; }}");
+    race(&lab, &format!("a: {atomic}, b: {atomic}"), "").exits(0).says("varies by itself");
+    let stale = format!(
+        "({{ db }}) => {{ db.c.updateOne({{ _id: 1 }}, {{ $set: {{ n: db.c.findOne().n + 1 }} }}); return {stamp}; }}"
+    );
+    race(&lab, &format!("a: {stale}, b: {stale}"), "").exits(1).says("n is 1, not 2").says("one atomic update");
+}
+
+#[test]
+fn a_race_that_shows_nothing_is_inconclusive() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    race(&lab, "a: ({ db }) => db.c.findOne(), b: ({ db }) => db.c.findOne()", "").exits(4).says("nothing to race");
+    let writers = "a: ({ db }) => add(db, 1, 1), b: ({ db }) => add(db, 1, 1)";
+    race(&lab, writers, "--schedule 1,1,2").exits(4).says("had no command to send at step 2");
+    assert_eq!(outcomes(&lab), ["diverged"]);
+    race(&lab, writers, "--schedule 1,3").exits(2).says("there are 2");
+    race(&lab, "a: () => {}", "").exits(2).says("2 to 4 actors");
+}
+
+#[track_caller]
+fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
+    let lab = Lab::alone()?;
+    let done = lab.run(&format!("race {line}")).exits(exit);
+    lab.assert_nothing_is_left();
+    Some((done, lab))
+}
+
+#[test]
+fn a_program_that_reads_and_then_writes_is_caught_and_its_command_repeats_it() {
+    let (done, lab) = need!(programs(&need!(case("read_then_write", ""), PYMONGO), 1), A_SERVER);
+    let done = done.says("balance is 900, not 800").says("one atomic update");
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: lab ")).unwrap();
+    lab.run(repeat).exits(1).says("Ran 1 schedule");
+}
+
+#[test]
+fn a_program_that_checks_and_then_inserts_is_caught() {
+    need!(programs(&need!(case("check_then_insert", ""), PYMONGO), 1), A_SERVER).0.says("unique index");
+}
+
+#[test]
+fn a_program_with_one_transaction_holds() {
+    need!(programs(&need!(case("no_key", ""), PYMONGO), 0), A_SERVER).0.says("✓ serializable");
+}
+
+#[test]
+fn different_actors_race_and_their_output_can_count() {
+    let setup = need!(case_command("setup"), PYMONGO);
+    let [writer, reader] = ["debit_and_refund", "print_balance"].map(|name| case_command(name).unwrap());
+    let line = format!("--setup {setup} --actor {writer} --actor {reader}");
+    need!(programs(&line, 0), A_SERVER);
+    need!(programs(&format!("{line} --compare-output"), 1), A_SERVER).0.says("printed 900");
+}
+
+#[test]
+fn a_program_on_the_rust_driver_is_caught_and_holds_with_its_key_as_the_id() {
+    const EXAMPLES: &str = "the examples that a full `cargo test` builds";
+    need!(programs(&format!("-- {}", need!(on_rust("unindexed-key"), EXAMPLES)), 1), A_SERVER).0.says("unique index");
+    need!(programs(&format!("-- {}", need!(on_rust("stable-key"), EXAMPLES)), 0), A_SERVER);
+}
+
+#[test]
+fn a_service_needs_its_unique_index() {
+    let line = |flaw| Some(format!("{} --settle 200ms -- {CALLER}", serve("tests/programs/service.py", flaw)?));
+    need!(programs(&need!(line("no-index"), FLASK), 1), A_SERVER).0.says("payments has a document too many");
+    need!(programs(&need!(line("only-index"), FLASK), 0), A_SERVER).0.says("✓ serializable");
+}
