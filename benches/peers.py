@@ -197,11 +197,25 @@ def race() -> None:
         [rate] = interleaved(speed)
         count = int(summary(["run", HERE / "scenarios/three-actors.js", "--keep-going"])["schedules"])
     print(f"| Schedules a second, for two transactions of four steps | {rate:.1f} | | | at least 15 |")
-    print(f"| Schedules run, against all orders of three transactions | {count} | 1,260 | {count / 1260:.2f} | at most 0.1 |")
+    ratio("Schedules run, against all orders of three transactions", count, 1260, "orders", 0.1)
+
+
+def links() -> None:
+    def run(rtt: str) -> dict[str, str]:
+        return summary([*load("transfers", 1, 100, 1000), "--rtt", rtt])
+
+    with cluster():
+        near, far, measured = interleaved(
+            lambda: float(run("0")["p50_ms"]),
+            lambda: float(run("20ms")["p50_ms"]),
+            lambda: float(run("1ms")["measured_rtt_ms"]),
+        )
+    print(f"| What `--rtt 20ms` adds to a transfer of three round trips | {far - near:.1f} ms | | | 54 to 66 ms |")
+    print(f"| The round trip that `--rtt 1ms` adds | {measured:.2f} ms | | | under 1.5 ms |")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race)}
+    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race, links)}
     build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
     subprocess.run(build, cwd=HERE, check=True)
     with tempfile.TemporaryDirectory() as results:

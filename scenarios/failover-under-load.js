@@ -3,6 +3,7 @@ import * as wallets from "./hot-wallets.js";
 export const about =
   "Hot wallets while the primary is killed: how long do commits stop, and what does each strategy lose?";
 export const codes = [112, 251];
+export const cluster = { members: 3 };
 export { keys, load, params, request } from "./hot-wallets.js";
 
 export function setup(db, params) {

@@ -1,6 +1,7 @@
 import { balance, MAJORITY, START, transfer } from "./lib/bank.js";
 
 export const about = "A commit is acknowledged with w: 1, and then the primary dies: is the money still there?";
+export const cluster = { members: 3 };
 export { setup } from "./lib/bank.js";
 
 export function script(lab) {

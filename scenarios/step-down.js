@@ -2,6 +2,7 @@ import { add, balance, MAJORITY, START, TRANSIENT } from "./lib/bank.js";
 
 export const about = "The primary steps down in mid-transaction: what is lost, and which retry survives it?";
 export const codes = [251, 10107];
+export const cluster = { members: 3 };
 export { setup } from "./lib/bank.js";
 
 export function script(lab) {

@@ -7,6 +7,7 @@ mod cluster;
 mod compare;
 mod data;
 mod fault;
+mod link;
 mod load;
 mod machine;
 mod mongo;

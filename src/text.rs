@@ -23,9 +23,18 @@ pub fn suggest(name: &str, known: &[&str], these: &str) -> String {
 
 /// "a, b and c"
 pub fn listed(items: &[impl AsRef<str>]) -> String {
+    joined(items, "and")
+}
+
+/// "a, b or c"
+pub fn alternatives(items: &[impl AsRef<str>]) -> String {
+    joined(items, "or")
+}
+
+fn joined(items: &[impl AsRef<str>], word: &str) -> String {
     let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
     match items.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        Some((last, rest)) if !rest.is_empty() => format!("{} {word} {last}", rest.join(", ")),
         _ => items.concat(),
     }
 }

@@ -32,3 +32,14 @@ async fn every<T>(pause: Duration, limit: Duration, mut probe: impl AsyncFnMut()
 pub async fn within<T: 'static>(limit: Duration, work: impl Future<Output = T> + 'static) -> Option<T> {
     tokio::time::timeout(limit, tokio::task::spawn_local(work)).await.ok()?.ok()
 }
+
+/// Tokio's timer wakes up to two milliseconds late, which would count as latency. A thread's is finer.
+pub async fn precisely_until(time: Instant) {
+    const COARSE: Duration = Duration::from_millis(2);
+    if time > Instant::now() + COARSE {
+        tokio::time::sleep_until((time - COARSE).into()).await;
+    }
+    if time > Instant::now() {
+        let _ = tokio::task::spawn_blocking(move || std::thread::sleep(time - Instant::now())).await;
+    }
+}

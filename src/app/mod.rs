@@ -27,7 +27,7 @@ use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::program::{ProgramOptions, Site};
 use crate::results::{APP_DATABASE, AppFault, CLEAN_WRITES, RunKind, VARYING_FIELDS, Variant};
-use crate::run::{Ended, Recording};
+use crate::run::{Distance, Ended, Recording};
 use crate::text::{counted, redacted};
 use crate::trial::TrialLog;
 
@@ -82,7 +82,10 @@ async fn trials(
     let site = Site::new(&options.program, deployment, recording.writer.clone()).await?;
     let mut subject = Subject::new(options, site).await?;
     user.say("running the program twice with no fault");
+    let entry = subject.proxy.addresses[0].clone();
+    let distance = Distance::start(options.program.round_trips, deployment, None);
     let Some(clean) = Clean::learn(&mut subject, log).await? else { return Ok(()) };
+    drop(distance);
     note_clean_runs(options, &clean, log)?;
     let targets = points::plan(&clean.sites, &subject.tap.shapes.borrow());
     clean.warnings(&subject, &targets).into_iter().for_each(|warning| recording.warn(warning));
@@ -111,11 +114,13 @@ async fn trials(
     for (index, (target, trial)) in chosen.iter().enumerate() {
         user.say(format!("trial {trial} ({} of {}): {} at {}", index + 1, chosen.len(), target.row.fault, target.name));
         user.notices.progress("lab app", index as f64 / chosen.len() as f64);
-        let (log, mut summary) = recording.begin_trial(*trial, 1, Variant::default());
+        let (log, mut summary) = recording.begin_trial(*trial, 1, options.program.round_trips.variant());
+        let distance = Distance::start(options.program.round_trips, deployment, Some(&entry));
         let began = std::time::Instant::now();
         let Some(outcome) = trials.run(target, &log).await? else { break };
         summary.verdict = outcome.verdict();
         summary[crate::results::Figure::Seconds] = Some(began.elapsed().as_secs_f64());
+        distance.finish(&mut summary, &log).await;
         recording.end_trial(&log, summary, Ok(()))?;
     }
     note_clean_runs(options, &trials.clean, log)

@@ -16,8 +16,8 @@ use crate::proxy::Proxy;
 use crate::race::{
     self, Common, Ending, Gate, Gated, Mode, RaceOptions, Rules, Subject, Switches, TRANSACTION_LIFETIME,
 };
-use crate::results::{APP_DATABASE, EFFECTS, Figure, RunKind, StepKind, Summary, Variant};
-use crate::run::{Ended, Recording};
+use crate::results::{APP_DATABASE, EFFECTS, Figure, RunKind, StepKind, Summary};
+use crate::run::{Distance, Ended, Recording};
 use crate::trial::TrialLog;
 
 const LONGEST_OUTPUT: u64 = 1 << 20;
@@ -56,7 +56,7 @@ struct Lane {
     variables: [(String, String); 2],
     output: Output,
     service: Option<Service>,
-    _proxy: Proxy,
+    proxy: Proxy,
 }
 
 pub async fn race(options: &RacingOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
@@ -71,7 +71,7 @@ pub async fn race(options: &RacingOptions, deployment: &Deployment, user: &User)
             .join(" against ");
         meta.settings.extend(options.search.given().into_iter().map(|(name, value)| (name.to_owned(), value.into())));
     })?;
-    let (log, mut summary) = recording.begin_trial(1, 1, Variant::default());
+    let (log, mut summary) = recording.begin_trial(1, 1, program.round_trips.variant());
     let stopped = user.unless_interrupted(search(options, deployment, &log, &mut summary, user)).await;
     user.notices.progress_ended();
     summary[Figure::Seconds] = Some(log.began().elapsed().as_secs_f64());
@@ -96,13 +96,7 @@ async fn search(
         let gate = Gate::new(&common);
         let (proxy, uri) = site.proxy(gate.clone()).await?;
         let variables = [(program.variable.clone(), uri), ("LAB_ACTOR".to_owned(), number.to_string())];
-        lanes.push(Lane {
-            gate,
-            variables,
-            output: site.output(&format!("actor-{number}"))?,
-            service: None,
-            _proxy: proxy,
-        });
+        lanes.push(Lane { gate, variables, output: site.output(&format!("actor-{number}"))?, service: None, proxy });
     }
     let rules = Rules {
         names: (1..=lanes.len()).map(|number| format!("actor {number}")).collect(),
@@ -129,7 +123,9 @@ async fn search(
         runs,
     };
     user.say("running the actors one after another, and then in each schedule");
+    let distance = Distance::start(program.round_trips, deployment, Some(&programs.lanes[0].proxy.addresses[0]));
     let examined = race::examine(&mut programs, &rules, &options.search, log, summary, user).await;
+    distance.finish(summary, log).await;
     let background = programs.common.background.borrow();
     let writes =
         background.values().filter(|it| it.kind != StepKind::Read).map(|it| it.text.as_str()).sorted().collect_vec();

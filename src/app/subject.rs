@@ -19,7 +19,7 @@ pub struct Subject<'a> {
     running: Rc<RefCell<Running>>,
     served: Option<Served>,
     has_run: bool,
-    _proxy: Proxy,
+    pub proxy: Proxy,
 }
 
 /// What a crash kills.
@@ -70,7 +70,7 @@ impl<'a> Subject<'a> {
             site.set_up(&output).await?;
             served = Some(Served { output, after_setup: site.mark().await?, ready: None });
         }
-        Ok(Self { options, site, tap, uri, running, served, has_run: false, _proxy: proxy })
+        Ok(Self { options, site, tap, uri, running, served, has_run: false, proxy })
     }
 
     pub fn is_service(&self) -> bool {

@@ -62,5 +62,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         only_trial: args.trial,
         is_test_suite: args.tests,
     };
-    on_throwaway("app", invocation, async |deployment| app::examine(&options, deployment, &invocation.user).await).await
+    on_throwaway("app", &options.program, invocation, async |deployment| {
+        app::examine(&options, deployment, &invocation.user).await
+    })
+    .await
 }

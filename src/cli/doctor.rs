@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use super::{Exit, Invocation, console};
 use crate::cluster::docker::{self, COMPOSE_PORTS, Engine};
 use crate::cluster::install::{self, Source};
-use crate::cluster::{self, Backend, ClusterSpec, DATA_SIZE, Home, Pull};
+use crate::cluster::{self, Backend, ClusterSpec, Home, Pull};
 use crate::machine;
 use crate::problem::{Problem, Result};
 use crate::report::{Block, Mark, Marked};
@@ -116,14 +116,20 @@ fn processes(spec: &ClusterSpec, home: &Home, mark: Mark, findings: &mut Finding
             true
         }
         Ok(Source::Ready { mongod, version }) => {
-            findings.add(mark, Ok(format!("mongod {version} is at {}", mongod.display())))
+            let mongos =
+                cluster::mongos_beside(&mongod).map(|mongos| format!("for shards, there is {}", mongos.display()));
+            let is_needed = spec.topology().shards > 0;
+            findings.add(mark, Ok(format!("mongod {version} is at {}", mongod.display())));
+            findings.add(if is_needed { mark } else { Mark::Note }, mongos) || !is_needed
         }
         Err(problem) => findings.add(mark, Err(problem)),
     };
     if cfg!(target_os = "linux") {
         findings.note_kernel("this machine's", &machine::kernel());
     }
-    let disk = home.folder("clusters").and_then(|folder| machine::require_disk(&folder, DATA_SIZE, "LAB_HOME"));
+    let disk = home
+        .folder("clusters")
+        .and_then(|folder| machine::require_disk(&folder, spec.topology().data_size(), "LAB_HOME"));
     source
         & findings
             .add(mark, disk.map(|free| format!("the members' data fits in {}: {free} free", home.path().display())))

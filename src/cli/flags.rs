@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::cluster::{Backend, ClusterSpec, Pull, Version};
+use crate::cluster::{Backend, ClusterSpec, MOST_SHARDS, Needs, Pull, SET_SIZES, Version};
 use crate::problem::{Problem, Result};
 use crate::results::ResultsFolder;
 
+/// With longer ones, members could not keep a primary.
+const LONGEST_ROUND_TRIP: Duration = Duration::from_secs(2);
 const LONGEST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(clap::Args)]
@@ -35,6 +37,12 @@ pub struct Common {
     /// The WiredTiger cache of each member [default: 256MiB]
     #[arg(long, global = true, value_name = "SIZE", value_parser = cache)]
     cache: Option<ByteSize>,
+    /// A sharded cluster: a config server, this many shards and a mongos
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=MOST_SHARDS as i64))]
+    shards: Option<u8>,
+    /// In each replica set or shard: 1, 3 or 5 [default: 3, and 1 in a shard]
+    #[arg(long, global = true, value_name = "N", value_parser = members)]
+    members: Option<usize>,
     /// A deployment that lab did not start, for `lab run` and `lab doctor`
     #[arg(long, global = true, env = "LAB_URI", hide_env_values = true)]
     uri: Option<String>,
@@ -59,6 +67,9 @@ impl Common {
             cache: self.cache,
             uri: self.uri.clone().filter(|uri| !uri.is_empty()),
             allow_faults: self.allow_faults,
+            shards: self.shards.map(usize::from),
+            members: self.members,
+            needs: Needs::default(),
         };
         let fixed = [
             ("--uri", spec.uri.is_some()),
@@ -96,6 +107,8 @@ impl Common {
             ("--image", self.image.clone()),
             ("--mongod", self.mongod.as_ref().map(|path| path.to_string_lossy().into_owned())),
             ("--cache", self.cache.map(|cache| cache.0.to_string())),
+            ("--shards", self.shards.map(|shards| shards.to_string())),
+            ("--members", self.members.map(|members| members.to_string())),
         ];
         let is_from_variable = |flag: &str, value: &String| {
             std::env::var(format!("LAB_{}", flag[2..].to_uppercase())).as_ref() == Ok(value)
@@ -105,6 +118,16 @@ impl Common {
             .filter_map(|(flag, value)| Some((flag, value.filter(|value| !is_from_variable(flag, value))?)))
             .collect()
     }
+}
+
+fn members(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|count| SET_SIZES.contains(count)).ok_or("a replica set has 1, 3 or 5 members")
+}
+
+pub fn round_trip(text: &str) -> Result<Duration, String> {
+    time(text).and_then(|time| {
+        if time > LONGEST_ROUND_TRIP { Err("a round trip can be at most 2s".to_owned()) } else { Ok(time) }
+    })
 }
 
 fn cache(text: &str) -> Result<ByteSize, String> {

@@ -1,6 +1,7 @@
 //! Arguments in, exit code out. The only place that prints.
 
 mod app;
+mod batch;
 mod check;
 mod compare;
 mod console;
@@ -33,7 +34,7 @@ use crate::problem::{Context, Result};
 use crate::program::keeper;
 use crate::run::recovery;
 
-/// Runs MongoDB transactions against a real three-member replica set, under contention and faults
+/// Runs MongoDB transactions against a real cluster, under contention and faults
 #[derive(Parser)]
 #[command(name = "lab", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {

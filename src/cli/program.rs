@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::Invocation;
-use super::flags::{positive_time, time};
+use super::flags::{positive_time, round_trip, time};
 use super::reaper::Reaper;
 use super::{Exit, show};
-use crate::cluster::{self, Deployment, Home};
+use crate::cluster::{self, Deployment, Home, Needs};
 use crate::data::Ignored;
+use crate::link::RoundTrips;
 use crate::problem::Result;
 use crate::program::ProgramOptions;
 use crate::results::RunWriter;
@@ -56,6 +57,12 @@ pub struct ProgramArgs {
     /// How long the program may run [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     timeout: Option<Duration>,
+    /// A round trip to add between the program and the cluster, as in 20ms
+    #[arg(long, value_name = "TIME", value_parser = round_trip)]
+    rtt: Option<Duration>,
+    /// The same between the members; needs processes
+    #[arg(long, value_name = "TIME", value_parser = round_trip)]
+    member_rtt: Option<Duration>,
     /// A name for the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
@@ -89,6 +96,8 @@ impl ProgramArgs {
             ("--verify", self.verify.clone()),
             ("--effects", self.effects.clone()),
             ("--timeout", self.timeout.map(span)),
+            ("--rtt", self.rtt.map(span)),
+            ("--member-rtt", self.member_rtt.map(span)),
         ];
         let valued = valued
             .into_iter()
@@ -101,6 +110,7 @@ impl ProgramArgs {
         ProgramOptions {
             flags: valued.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).chain(more).collect(),
             settle: self.settle.unwrap_or(if self.serve.is_some() { DEFAULT_SETTLE } else { Duration::ZERO }),
+            round_trips: RoundTrips { client: self.rtt, member: self.member_rtt },
             setup: self.setup,
             variable: self.env.unwrap_or_else(|| DEFAULT_VARIABLE.to_owned()),
             ignored: Ignored { collections: self.ignore, fields: self.ignore_field },
@@ -120,10 +130,12 @@ impl ProgramArgs {
 /// Gives `examine` a cluster that nothing else uses, and prints the run that it saves.
 pub async fn on_throwaway(
     command: &str,
+    options: &ProgramOptions,
     invocation: &Invocation,
     examine: impl AsyncFnOnce(&Deployment) -> Result<Ended>,
 ) -> Result<Exit> {
-    let (spec, home) = (invocation.common.own_spec(command)?, Home::find()?);
+    let needs = Needs { links: options.round_trips.member.is_some(), ..Needs::default() };
+    let (spec, home) = (invocation.common.own_spec(command)?.needing(needs, "--member-rtt")?, Home::find()?);
     crate::machine::require_files(256)?;
     RunWriter::check(&invocation.common.results)?;
     invocation.catch_signals()?;

@@ -94,5 +94,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let program = args.program.options(flags.collect(), invocation);
     let options =
         RacingOptions { program, command: args.command, actors, compares_output: args.compare_output, search };
-    on_throwaway("race", invocation, async |deployment| app::race(&options, deployment, &invocation.user).await).await
+    on_throwaway("race", &options.program, invocation, async |deployment| {
+        app::race(&options, deployment, &invocation.user).await
+    })
+    .await
 }

@@ -1,17 +1,16 @@
 //! `lab run`
 
-use std::rc::Rc;
 use std::time::Duration;
 
-use super::flags::{positive_time, time};
+use super::batch::Batch;
+use super::flags::{positive_time, round_trip, time};
 use super::reaper::Reaper;
-use super::{Exit, Invocation, console, show};
-use crate::cluster::{ClusterSpec, Deployment, Home};
+use super::{Exit, Invocation, console};
 use crate::load::Strategy;
-use crate::problem::{Kind, Problem, Result};
-use crate::report::{self, Block};
-use crate::results::{RunWriter, SavedRun};
-use crate::run::{self, Requirement, RunOptions, RunPlan, recovery};
+use crate::problem::{Problem, Result};
+use crate::report::{self, Block, Mark};
+use crate::results::RunWriter;
+use crate::run::{self, Requirement, RunOptions, RunPlan};
 use crate::scenario::catalog;
 
 /// Runs scenarios, and saves one run for each
@@ -36,6 +35,12 @@ pub struct Args {
     /// Arrivals a second over all clients; without it, a client sends its next request at once
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     rate: Vec<f64>,
+    /// A round trip to add between the clients and the cluster, as in 0,2ms,20ms
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = round_trip)]
+    rtt: Vec<Duration>,
+    /// The same between the members; needs processes
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = round_trip)]
+    member_rtt: Vec<Duration>,
     /// Requests for each client
     #[arg(long, value_name = "N")]
     requests: Option<u64>,
@@ -88,6 +93,8 @@ impl Args {
             strategies: self.strategy.iter().map(|text| Strategy::parse(text)).collect::<Result<_>>()?,
             clients: self.clients.clone(),
             rates: self.rate.clone(),
+            round_trips: self.rtt.clone(),
+            member_round_trips: self.member_rtt.clone(),
             requests: self.requests,
             duration: self.duration,
             deadline: self.deadline,
@@ -120,18 +127,12 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     crate::machine::require_files(plans.iter().map(RunPlan::files_needed).max().unwrap_or(0))?;
     RunWriter::check(&options.results)?;
 
-    let mut batch = Batch { invocation, home: Home::find()?, options, runs: Vec::new(), exit: Exit::Held };
+    let mut batch = Batch::new(invocation, options, args.all)?;
+    let rounds = specs.iter().map(|spec| batch.jobs(&plans, spec)).collect::<Result<Vec<_>>>()?;
     invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
-    for spec in &specs {
-        let mut waiting = &plans[..];
-        // A run that ends in trouble may have lost its cluster, so the next gets another.
-        while !waiting.is_empty() && !invocation.user.interrupt.is_cancelled() {
-            if let Err(problem) = batch.on_one_cluster(spec, &mut waiting).await {
-                batch.exit = batch.exit.max(console::problem(&problem));
-                break;
-            }
-        }
+    for jobs in rounds {
+        batch.run(jobs).await;
     }
     if batch.runs.len() > 1 {
         let ids: Vec<&str> = batch.runs.iter().map(|run| run.meta.id.as_str()).collect();
@@ -139,43 +140,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         console::out("\n")?;
         console::blocks(&[Block::Table(report::verdicts(&batch.runs)?), Block::Text(Vec::from_iter(hint))])?;
     }
+    if !batch.skipped.is_empty() {
+        console::out("\n")?;
+        console::blocks(&[Block::Marks(
+            batch.skipped.iter().map(|why| Mark::Note.on(format!("skipped: {why}"))).collect(),
+        )])?;
+    }
     Ok(batch.exit)
-}
-
-struct Batch<'a> {
-    invocation: &'a Invocation,
-    home: Home,
-    options: RunOptions,
-    runs: Vec<SavedRun>,
-    exit: Exit,
-}
-
-impl Batch<'_> {
-    async fn on_one_cluster(&mut self, spec: &ClusterSpec, waiting: &mut &[RunPlan]) -> Result<()> {
-        let user = &self.invocation.user;
-        let deployment = Rc::new(recovery::acquire(spec, &self.home, user).await?);
-        if let Some(version) = spec.version.as_ref().filter(|version| !version.fits(&deployment.version)) {
-            console::warning(&format!(
-                "--mongo asks for {version}, but the server that you named is {}",
-                deployment.version
-            ));
-        }
-        let ran = self.run_plans(&deployment, waiting).await;
-        let released = recovery::release(&deployment, &self.home, user).await;
-        ran.and(released)
-    }
-
-    async fn run_plans(&mut self, deployment: &Rc<Deployment>, waiting: &mut &[RunPlan]) -> Result<()> {
-        while let Some(plan) = waiting.split_off_first() {
-            let ended = run::run(plan, &self.options, deployment, &self.invocation.user).await?;
-            console::out(if self.runs.is_empty() { "" } else { "\n" })?;
-            let (saved, exit) = show::ended(&ended);
-            self.runs.extend(saved);
-            self.exit = self.exit.max(exit);
-            if ended.problem.is_some_and(|problem| problem.kind != Kind::Mistake) {
-                break;
-            }
-        }
-        Ok(())
-    }
 }

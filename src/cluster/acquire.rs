@@ -82,7 +82,7 @@ async fn start_in_docker(spec: &ClusterSpec, life: Lifetime, home: &Home, user: 
         docker::require_image(&engine, &image, spec.pull, user).await.map(|()| engine)
     });
     let endpoint = engine.await?.endpoint;
-    let members = std::array::from_fn(|member| format!("{name}-member-{member}"));
+    let members = (0..spec.topology().parts().len()).map(|member| format!("{name}-member-{member}")).collect();
     let host = Host::Docker { endpoint, image, holder: format!("{name}-holder"), members };
     start_on(host, name, spec, life, home, user).await
 }
@@ -96,9 +96,13 @@ async fn start_on(
     user: &User,
 ) -> Result<Deployment> {
     let began = Instant::now();
+    let (topology, servers) = (spec.topology(), spec.topology().parts().len());
+    let mut ports = free_ports(if spec.needs.links { 2 * servers } else { servers })?;
     // A throwaway until it is healthy, so that a start that is cut short is swept away.
     let cluster = Cluster {
-        ports: free_ports(3)?.try_into().expect("three were asked for"),
+        topology,
+        relay_ports: ports.split_off(servers),
+        ports,
         cache_bytes: spec.cache.unwrap_or(ClusterSpec::LEAST_CACHE).0,
         image: spec.image.clone(),
         version: String::new(),

@@ -3,15 +3,16 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use bson::{Document, doc};
-use futures_util::future::join_all;
+use bson::Document;
+use itertools::Itertools;
 use mongodb::Client;
 use mongodb::options::{ClientOptions, ServerAddress};
 
 use super::record::{Cluster, Lifetime};
-use super::{Child, Claim, Members, State, diagnosis};
+use super::{Child, Claim, ClusterSpec, Members, Needs, Part, State, diagnosis};
+use crate::link::Relay;
 use crate::mongo::oplog::Oplog;
-use crate::mongo::{self, Failure, Hello, Role};
+use crate::mongo::{self, Failure, Hello};
 use crate::problem::{Context, Problem, Result};
 use crate::wait;
 
@@ -30,6 +31,12 @@ pub struct Deployment {
     /// "3 members in Docker"
     pub words: String,
     pub is_sharded: bool,
+    /// Their names, as far as they are known.
+    pub shards: Vec<String>,
+    /// Past the router, for each shard of a cluster that `lab` started.
+    pub(super) shard_clients: Vec<Client>,
+    /// Between the members.
+    pub links: Option<Relay>,
     /// Whether a scenario may touch more than its own database.
     pub allows_faults: bool,
     pub claim: Claim,
@@ -39,6 +46,9 @@ pub struct Deployment {
 
 pub struct Node {
     pub address: String,
+    /// The address by which the other servers and the clients know it.
+    pub advertised: String,
+    pub part: Part,
     /// Connected to this server alone.
     pub client: Client,
     pub down: Cell<Option<Down>>,
@@ -61,14 +71,24 @@ pub(super) fn connect_as_lab(mut options: ClientOptions) -> Result<Client> {
     connect(options)
 }
 
+fn aim_at(address: &str, options: &mut ClientOptions) {
+    options.hosts = ServerAddress::parse(address).into_iter().collect();
+    options.direct_connection = Some(options.load_balanced != Some(true));
+    options.repl_set_name = None;
+    options.server_selection_timeout = Some(QUICK);
+}
+
 impl Node {
-    pub(super) fn new(address: &str, base: &ClientOptions) -> Result<Self> {
+    pub(super) fn new(address: &str, part: Part, base: &ClientOptions) -> Result<Self> {
         let mut options = base.clone();
-        options.hosts = vec![ServerAddress::parse(address).map_err(Failure::from).or_trouble(address)?];
-        options.direct_connection = Some(options.load_balanced != Some(true));
-        options.repl_set_name = None;
-        options.server_selection_timeout = Some(QUICK);
-        Ok(Self { address: address.to_owned(), client: connect_as_lab(options)?, down: Cell::default() })
+        aim_at(address, &mut options);
+        let (client, address) = (connect_as_lab(options)?, address.to_owned());
+        Ok(Self { advertised: address.clone(), address, part, client, down: Cell::default() })
+    }
+
+    /// Makes a client's options name this server alone.
+    pub fn aim(&self, options: &mut ClientOptions) {
+        aim_at(&self.address, options);
     }
 
     pub async fn hello(&self) -> Option<Hello> {
@@ -104,9 +124,62 @@ impl Deployment {
         self.own.as_ref().map(|(cluster, _)| cluster.uri())
     }
 
+    /// Whether a scenario with this `spec` would have been given this deployment, or one like it.
+    pub fn suits(&self, spec: &ClusterSpec) -> bool {
+        self.own.as_ref().is_none_or(|(cluster, _)| match cluster.life {
+            Lifetime::Throwaway => cluster.topology == spec.topology() && self.links.is_some() == spec.needs.links,
+            Lifetime::Kept | Lifetime::Compose => cluster.fits(spec),
+        })
+    }
+
+    /// `--uri` never falls back to a cluster of `lab`'s own.
+    pub fn require(&self, needs: Needs, subject: &str) -> Result<()> {
+        if needs.shards <= self.shards.len() || self.is_sharded && self.shards.is_empty() {
+            return Ok(());
+        }
+        let shards = crate::text::counted(needs.shards as u64, "shard");
+        Err(Problem::inconclusive(format!("{subject} needs {shards}, and this deployment has {}", self.shards.len()))
+            .help("run it without --uri"))
+    }
+
+    fn indexes(&self, is_wanted: impl Fn(Part) -> bool) -> Vec<usize> {
+        self.nodes.iter().positions(|node| is_wanted(node.part)).collect()
+    }
+
+    /// The servers that clients talk to.
+    pub fn entries(&self) -> Vec<usize> {
+        self.indexes(|part| !self.is_sharded || part == Part::Router)
+    }
+
+    /// The members of each replica set, the config server's included.
+    pub(super) fn sets(&self) -> Vec<Vec<usize>> {
+        let parts = self.nodes.iter().map(|node| node.part).filter(|part| *part != Part::Router).dedup();
+        parts.map(|set| self.indexes(|part| part == set)).collect()
+    }
+
+    /// The members of the replica set, or of each shard. Behind somebody else's router, none are known.
+    pub fn data_sets(&self) -> Vec<Vec<usize>> {
+        self.sets().into_iter().filter(|set| self.nodes[set[0]].part != Part::Config).collect()
+    }
+
+    /// The servers that hold data, or else the routers in front of them.
+    pub fn data_members(&self) -> Vec<usize> {
+        Some(self.data_sets().concat()).filter(|all| !all.is_empty()).unwrap_or_else(|| self.entries())
+    }
+
+    /// "member 2", "shard-1", or "shard-1 member 2".
+    pub fn name_of(&self, member: usize) -> String {
+        let (part, set) = (self.nodes[member].part, self.indexes(|part| part == self.nodes[member].part));
+        match (self.is_sharded, member - set[0] + 1) {
+            (false, number) => format!("member {number}"),
+            (true, _) if set.len() == 1 => part.to_string(),
+            (true, number) => format!("{part} member {number}"),
+        }
+    }
+
     /// The addresses that a client starts from.
     pub fn entry_addresses(&self) -> Vec<String> {
-        self.nodes.iter().map(|node| node.address.clone()).collect()
+        self.entries().into_iter().map(|member| self.nodes[member].advertised.clone()).collect()
     }
 
     /// A connection string that has `addresses` in place of those.
@@ -115,9 +188,8 @@ impl Deployment {
         format!("mongodb://{}/{database}{}", addresses.join(","), set.unwrap_or_default())
     }
 
-    /// The servers that hold data.
     pub fn data_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter()
+        self.data_members().into_iter().map(|member| &self.nodes[member])
     }
 
     /// The servers themselves, for a scenario that wants `to` do something to them.
@@ -147,73 +219,8 @@ impl Deployment {
 
     /// Marks the present end of the oplog. An error says why it cannot be read.
     pub async fn oplog(&self) -> Result<Oplog, String> {
-        Oplog::from_now(std::slice::from_ref(&self.client)).await
-    }
-
-    pub async fn hellos(&self) -> Vec<Option<Hello>> {
-        join_all(self.nodes.iter().map(Node::hello)).await
-    }
-
-    /// The index of the primary, waiting through an election. Any `mongos` will do.
-    pub async fn primary(&self) -> Option<usize> {
-        wait::until(PATIENCE / 3, async || primary_of(&self.hellos().await)).await
-    }
-
-    /// Waits until the members that are up answer and, if there is a primary, have caught up with it.
-    pub async fn catch_up(&self) -> Result<()> {
-        self.converge(false).await
-    }
-
-    /// Waits for a primary too, and calls an election rather than wait ten seconds for one.
-    pub async fn settle(&self) -> Result<()> {
-        self.converge(true).await
-    }
-
-    async fn converge(&self, needs_primary: bool) -> Result<()> {
-        let mut target = None;
-        let converged = wait::until(PATIENCE, async || {
-            let hellos = self.hellos().await;
-            // Somebody else's deployment may have members that are delayed or out of reach.
-            let awaited = self.nodes.iter().zip(&hellos).filter(|(node, _)| self.is_own() && node.down.get().is_none());
-            let awaited: Vec<_> =
-                awaited.map(|(_, hello)| hello.as_ref().filter(|it| it.role != Role::Other)).collect();
-            let Some(awaited) = awaited.into_iter().collect::<Option<Vec<_>>>() else {
-                if needs_primary && primary_of(&hellos).is_none() {
-                    self.elect(&hellos).await;
-                }
-                return self.check_members_alive().await.err().map(Err);
-            };
-            let Some(primary) = primary_of(&hellos).and_then(|index| hellos[index].as_ref()) else {
-                if needs_primary {
-                    self.elect(&hellos).await;
-                }
-                return (!needs_primary).then_some(Ok(()));
-            };
-            let term = |position: Option<(i64, _)>| position.map(|(term, _)| term);
-            if term(target) != term(primary.written) {
-                target = primary.written;
-            }
-            let has_majority = !self.is_own() || awaited.len() * 2 > self.nodes.len();
-            (awaited.iter().all(|hello| hello.written >= target) && (!has_majority || primary.majority >= target))
-                .then_some(Ok(()))
-        });
-        if let Some(result) = converged.await {
-            return result;
-        }
-        let role = |hello: Option<Hello>| hello.map_or("no answer".to_owned(), |hello| hello.role.to_string());
-        let roles =
-            self.nodes.iter().zip(self.hellos().await).map(|(node, it)| format!("{}: {}", node.address, role(it)));
-        let (patience, roles) = (crate::text::span(PATIENCE), roles.collect::<Vec<_>>().join(", "));
-        Err(Problem::trouble(format!("the members did not agree within {patience} ({roles})")))
-    }
-
-    async fn elect(&self, hellos: &[Option<Hello>]) {
-        let secondaries = self.nodes.iter().zip(hellos).filter_map(|(node, hello)| Some((node, hello.as_ref()?)));
-        let freshest = secondaries.filter(|(_, it)| it.role == Role::Secondary).rev().max_by_key(|(_, it)| it.written);
-        if let Some((node, _)) = freshest.filter(|_| self.is_own()) {
-            // It fails until enough members can vote, and is tried again.
-            let _ = mongo::admin(&node.client, doc! { "replSetStepUp": 1 }, QUICK).await;
-        }
+        let sets = if self.shard_clients.is_empty() { std::slice::from_ref(&self.client) } else { &self.shard_clients };
+        Oplog::from_now(sets).await
     }
 
     /// An error if a member has died that no fault killed.
@@ -248,14 +255,6 @@ impl Deployment {
             _ => Ok(()),
         }
     }
-}
-
-fn primary_of(hellos: &[Option<Hello>]) -> Option<usize> {
-    let leads = |hello: &Hello| matches!(hello.role, Role::Primary | Role::Router);
-    let leaders =
-        hellos.iter().enumerate().filter_map(|(index, hello)| Some((index, hello.as_ref().filter(|it| leads(it))?)));
-    // A primary that was paused believes in its old term for a moment.
-    leaders.max_by_key(|(_, hello)| hello.written).map(|(index, _)| index)
 }
 
 pub(super) async fn destroy(members: &dyn Members, claim: &Claim) -> Result<()> {

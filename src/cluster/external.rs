@@ -9,7 +9,7 @@ use mongodb::options::ClientOptions;
 use super::deployment::connect_as_lab;
 use super::home::read_record;
 use super::record::Record;
-use super::{Claim, Deployment, Home, Node, PATIENCE, bring_up};
+use super::{Claim, Deployment, Home, Node, PATIENCE, Part, bring_up};
 use crate::mongo::{self, Failure, Hello, Role};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
@@ -31,7 +31,8 @@ pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> R
         }
     };
     hosts.sort();
-    let nodes = hosts.iter().map(|host| Node::new(host, &options)).collect::<Result<Vec<_>>>()?;
+    let part = if hello.role == Role::Router { Part::Router } else { Part::Member(0) };
+    let nodes = hosts.iter().map(|host| Node::new(host, part, &options)).collect::<Result<Vec<_>>>()?;
     let words = format!("{words} at {}", hosts.join(","));
     let name = format!("uri-{:08x}", rand::random::<u32>());
     let mut deployment = Deployment {
@@ -39,6 +40,9 @@ pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> R
         claim: home.claim_new(&name, &Record::External { hosts }, user).await?,
         is_sharded: hello.role == Role::Router,
         version: String::new(),
+        shards: Vec::new(),
+        shard_clients: Vec::new(),
+        links: None,
         own: None,
         options,
         nodes,
@@ -46,7 +50,12 @@ pub async fn open(uri: &str, allows_faults: bool, home: &Home, user: &User) -> R
         allows_faults,
     };
     let version = user.unless_interrupted(async {
-        let primary = deployment.primary().await.ok_or_else(|| Problem::trouble("no member at --uri is primary"))?;
+        let primary = deployment.primary(&deployment.entries()).await;
+        let primary = primary.ok_or_else(|| Problem::trouble("no member at --uri is primary"))?;
+        if deployment.is_sharded {
+            // A user who may not list them has none to name.
+            deployment.shards = mongo::shard_names(&deployment.client).await.unwrap_or_default();
+        }
         bring_up::version(&deployment.nodes[primary]).await
     });
     match version.await {

@@ -9,7 +9,7 @@ use super::deployment::destroy;
 use super::docker::{self, Engine};
 use super::home::{self, read_record};
 use super::record::{Cluster, Lifetime, Record};
-use super::{Claim, Deployment, Home, MEMBERS, Node, State};
+use super::{Claim, Deployment, Home, Node, Part, State};
 use crate::mongo::Role;
 use crate::notice::User;
 use crate::problem::Result;
@@ -29,7 +29,7 @@ pub async fn find(home: &Home, in_docker: bool) -> Result<Vec<Found>> {
         && let Ok(engine) = Engine::find().await
         && let Some((name, mut cluster)) = docker::find_compose(&engine).await?
     {
-        let nodes = bring_up::nodes(&cluster, &bring_up::options(&cluster).await?)?;
+        let nodes = bring_up::nodes(&cluster).await?;
         let versions = nodes.iter().map(|node| Box::pin(bring_up::version(node)));
         cluster.version =
             futures_util::future::select_ok(versions).await.map(|(version, _)| version).unwrap_or_default();
@@ -42,7 +42,10 @@ impl Found {
     /// False after a reboot, for example.
     pub async fn is_running(&self) -> bool {
         let Ok(members) = self.cluster.members(&self.folder).await else { return false };
-        join_all((0..MEMBERS).map(|member| members.state(member))).await.iter().any(|it| matches!(it, Ok(State::Alive)))
+        join_all((0..members.count()).map(|member| members.state(member)))
+            .await
+            .iter()
+            .any(|it| matches!(it, Ok(State::Alive)))
     }
 
     /// Waits for its turn, and makes the cluster healthy. `None` if it was removed in the meantime.
@@ -71,17 +74,18 @@ pub struct Overview {
     pub uri: String,
     pub version: String,
     pub words: String,
-    /// Each member's address, and its role if it answers.
-    pub members: Vec<(String, Option<Role>)>,
+    /// Each server's address, its part if there are shards, and its role if it answers.
+    pub members: Vec<(String, Option<Part>, Option<Role>)>,
 }
 
 /// Looks without claiming, so that it works while a run is under way.
 pub async fn inspect(home: &Home, in_docker: bool) -> Result<Vec<Overview>> {
     let mut overviews = Vec::new();
     for Found { cluster, .. } in find(home, in_docker).await? {
-        let nodes = bring_up::nodes(&cluster, &bring_up::options(&cluster).await?)?;
+        let nodes = bring_up::nodes(&cluster).await?;
         let roles = join_all(nodes.iter().map(Node::hello)).await.into_iter().map(|hello| Some(hello?.role));
-        let members = cluster.addresses().into_iter().zip(roles).collect();
+        let parts = nodes.iter().map(|node| Some(node.part).filter(|_| cluster.topology.shards > 0));
+        let members = itertools::izip!(cluster.addresses(), parts, roles).collect();
         overviews.push(Overview { uri: cluster.uri(), words: cluster.words(), version: cluster.version, members });
     }
     Ok(overviews)

@@ -1,6 +1,7 @@
-//! One trait for members, its back ends, and one replica-set bring-up over it.
+//! A topology of replica sets and routers, with one bring-up over both back ends.
 
 mod acquire;
+mod agreement;
 mod bring_up;
 mod child;
 mod conda;
@@ -16,6 +17,7 @@ mod record;
 mod sampler;
 mod spec;
 mod sweep;
+mod topology;
 mod uri;
 mod waiting;
 
@@ -27,10 +29,12 @@ pub use deployment::{Deployment, Down, Node, PATIENCE, QUICK};
 pub use external::abandoned_on;
 pub use home::{Claim, Home};
 pub use kept::{Removal, inspect, remove_kept};
-pub use record::{DATA_SIZE, MEMBERS, free_ports};
+pub use process::mongos_beside;
+pub use record::free_ports;
 pub use sampler::Sampler;
 pub use spec::{Backend, ClusterSpec, Pull, Version};
 pub use sweep::sweep;
+pub use topology::{MOST_SHARDS, Needs, Part, SET_SIZES, Topology};
 pub use waiting::Waiting;
 
 use crate::problem::Result;
@@ -43,9 +47,10 @@ pub enum State {
     Stopped(Option<i64>),
 }
 
-/// The three servers of a cluster, by their index.
+/// The servers of a cluster, by their index in its topology.
 #[async_trait(?Send)]
 pub trait Members {
+    fn count(&self) -> usize;
     /// Prepares everything that [`Members::start`] needs.
     async fn create(&self) -> Result<()>;
     /// Starts a member on whatever data it has.

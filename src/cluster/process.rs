@@ -1,4 +1,4 @@
-//! Members as local `mongod` processes.
+//! Servers as local processes.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -9,20 +9,20 @@ use async_trait::async_trait;
 use nix::sys::signal::Signal;
 
 use super::record::Cluster;
-use super::{Child, DATA_SIZE, MEMBERS, Members, State};
+use super::{Child, Members, Part, State};
 use crate::machine;
-use crate::problem::{Context, Result};
+use crate::problem::{Context, Problem, Result};
 
 pub struct Processes {
     cluster: Cluster,
     mongod: PathBuf,
     folder: PathBuf,
-    children: [Child; MEMBERS],
+    children: Vec<Child>,
 }
 
 impl Processes {
     pub fn new(cluster: Cluster, mongod: PathBuf, folder: &Path) -> Self {
-        let children = std::array::from_fn(|member| Child::at(data(folder, member)));
+        let children = (0..cluster.ports.len()).map(|member| Child::at(data(folder, member))).collect();
         Self { cluster, mongod, folder: folder.to_owned(), children }
     }
 
@@ -41,11 +41,23 @@ pub fn mongod_command(mongod: &Path) -> Command {
     command
 }
 
+pub fn mongos_beside(mongod: &Path) -> Result<PathBuf> {
+    let mongos = mongod.with_file_name("mongos");
+    which::which(&mongos).map_err(|_| {
+        Problem::trouble(format!("shards need a mongos beside mongod, and there is none at {}", mongos.display()))
+            .help("put one of the same version there, name another mongod with --mongod, or use --backend docker")
+    })
+}
+
 #[async_trait(?Send)]
 impl Members for Processes {
+    fn count(&self) -> usize {
+        self.children.len()
+    }
+
     async fn create(&self) -> Result<()> {
-        machine::require_disk(&self.folder, DATA_SIZE, "LAB_HOME")?;
-        (0..MEMBERS)
+        machine::require_disk(&self.folder, self.cluster.topology.data_size(), "LAB_HOME")?;
+        (0..self.count())
             .try_for_each(|member| fs::create_dir(data(&self.folder, member)))
             .or_trouble("cannot create data folders")
     }
@@ -53,9 +65,13 @@ impl Members for Processes {
     async fn start(&self, member: usize) -> Result<()> {
         let log =
             File::options().create(true).append(true).open(self.log_file(member)).or_trouble("cannot open a log")?;
-        let mut command = mongod_command(&self.mongod);
-        command.args(self.cluster.arguments(member)).args(["--bind_ip", "127.0.0.1", "--dbpath"]);
-        self.children[member].spawn(command.arg(data(&self.folder, member)).current_dir(&self.folder), &log)
+        let is_router = self.cluster.topology.parts()[member] == Part::Router;
+        let mut command = mongod_command(&if is_router { mongos_beside(&self.mongod)? } else { self.mongod.clone() });
+        command.args(self.cluster.arguments(member)).args(["--bind_ip", "127.0.0.1"]);
+        if !is_router {
+            command.arg("--dbpath").arg(data(&self.folder, member));
+        }
+        self.children[member].spawn(command.current_dir(&self.folder), &log)
     }
 
     async fn kill(&self, member: usize) -> Result<()> {

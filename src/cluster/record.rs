@@ -9,12 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::docker::{Containers, Engine};
 use super::process::Processes;
-use super::{Backend, ClusterSpec, Members};
+use super::{Backend, ClusterSpec, Members, Part, Topology};
 use crate::problem::{Problem, Result};
-
-pub const MEMBERS: usize = 3;
-/// The three members' data and journals, with the room that an index build insists on.
-pub const DATA_SIZE: ByteSize = ByteSize::mib(1536);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
@@ -29,7 +25,13 @@ pub enum Record {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Cluster {
     pub set_name: String,
-    pub ports: [u16; MEMBERS],
+    /// A record without one is of three members.
+    #[serde(default)]
+    pub topology: Topology,
+    pub ports: Vec<u16>,
+    /// Of the relay in front of each server, if the cluster has links.
+    #[serde(default)]
+    pub relay_ports: Vec<u16>,
     pub cache_bytes: u64,
     /// The `--image` that it was started with, which may have been out of reach.
     pub image: Option<String>,
@@ -54,7 +56,7 @@ pub enum Lifetime {
 #[serde(rename_all = "lowercase")]
 pub enum Host {
     Process { mongod: PathBuf },
-    Docker { endpoint: String, image: String, holder: String, members: [String; MEMBERS] },
+    Docker { endpoint: String, image: String, holder: String, members: Vec<String> },
 }
 
 impl Cluster {
@@ -75,16 +77,45 @@ impl Cluster {
         self.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect()
     }
 
-    pub fn uri(&self) -> String {
-        format!("mongodb://{}/?replicaSet={}", self.addresses().join(","), self.set_name)
+    /// The addresses by which the servers know each other, and clients know them.
+    pub fn advertised(&self) -> Vec<String> {
+        let ports = if self.relay_ports.is_empty() { &self.ports } else { &self.relay_ports };
+        ports.iter().map(|port| format!("127.0.0.1:{port}")).collect()
     }
 
-    /// The arguments of `mongod` that are the same on both back ends.
+    pub fn hosts_of(&self, part: Part) -> Vec<String> {
+        self.advertised().into_iter().zip(self.topology.parts()).filter(|it| it.1 == part).map(|it| it.0).collect()
+    }
+
+    pub fn name_of(&self, part: Part) -> String {
+        if self.topology.shards == 0 { self.set_name.clone() } else { format!("{}-{part}", self.set_name) }
+    }
+
+    /// A replica set, as one server names it to another.
+    pub fn seed_list(&self, part: Part) -> String {
+        format!("{}/{}", self.name_of(part), self.hosts_of(part).join(","))
+    }
+
+    pub fn uri_of(&self, part: Part) -> String {
+        let set = if part == Part::Router { String::new() } else { format!("?replicaSet={}", self.name_of(part)) };
+        format!("mongodb://{}/{set}", self.hosts_of(part).join(","))
+    }
+
+    pub fn uri(&self) -> String {
+        self.uri_of(self.topology.parts()[0])
+    }
+
+    /// The arguments of a server that are the same on both back ends.
     pub fn arguments(&self, member: usize) -> Vec<String> {
-        let cache = self.cache_bytes as f64 / ByteSize::gib(1).0 as f64;
-        let port = self.ports[member];
-        let fixed = "--oplogSize 2048 --nounixsocket --setParameter enableTestCommands=1";
-        let line = format!("--replSet {} --port {port} --wiredTigerCacheSizeGB {cache} {fixed}", self.set_name);
+        let (cache, part) = (self.cache_bytes as f64 / ByteSize::gib(1).0 as f64, self.topology.parts()[member]);
+        let mongod = format!("--replSet {} --wiredTigerCacheSizeGB {cache} --oplogSize 2048", self.name_of(part));
+        let own = match part {
+            Part::Router => format!("--configdb {}", self.seed_list(Part::Config)),
+            Part::Config => format!("--configsvr {mongod}"),
+            Part::Member(_) if self.topology.shards > 0 => format!("--shardsvr {mongod}"),
+            Part::Member(_) => mongod,
+        };
+        let line = format!("{own} --port {} --nounixsocket --setParameter enableTestCommands=1", self.ports[member]);
         line.split(' ').map(str::to_owned).collect()
     }
 
@@ -92,9 +123,10 @@ impl Cluster {
         let place = match (&self.host, self.life) {
             (_, Lifetime::Compose) => "in Docker Compose",
             (Host::Docker { .. }, _) => "in Docker",
+            (Host::Process { .. }, _) if self.ports.len() == 1 => "as a local process",
             (Host::Process { .. }, _) => "as local processes",
         };
-        format!("{MEMBERS} members {place}")
+        format!("{} {place}", self.topology)
     }
 
     /// Whether no flag asks for a different cluster than this running one.
@@ -114,6 +146,10 @@ impl Cluster {
             && (!spec.allows_docker() || spec.image.is_none() || spec.image.as_ref() == image)
             && (spec.mongod.is_some() || spec.version.as_ref().is_none_or(|version| version.fits(&self.version)))
             && spec.cache.is_none_or(|cache| cache.0 == self.cache_bytes)
+            && spec.shards.is_none_or(|shards| shards == self.topology.shards)
+            && spec.members.is_none_or(|members| members == self.topology.members)
+            && self.topology.has(spec.needs)
+            && spec.needs.links != self.relay_ports.is_empty()
     }
 }
 

@@ -6,16 +6,17 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use tokio::sync::Mutex;
 
-use super::{Deployment, Node, QUICK};
+use super::{Deployment, Node, Part, QUICK};
 use crate::mongo::status::{self, Status};
 use crate::results::{Figure, Sample};
 use crate::trial::TrialLog;
 
-const TOTALS: [(&str, Figure); 4] = [
+const TOTALS: [(&str, Figure); 5] = [
     (status::STARTED, Figure::ServerStarted),
     (status::COMMITTED, Figure::ServerCommitted),
     (status::ABORTED, Figure::ServerAborted),
     (status::WRITE_CONFLICTS, Figure::ServerWriteConflicts),
+    (status::TWO_PHASE, Figure::ServerTwoPhase),
 ];
 
 pub struct Sampler {
@@ -77,8 +78,15 @@ impl Sampler {
                 "this user may not run serverStatus, so the server's counters are empty; clusterMonitor allows it";
             self.log.warn("counters", text);
         }
-        let primaries: Vec<&Track> = tracks.iter().filter(|track| track.was_primary).collect();
         let total = |index: usize, counter| {
+            // A transaction counts on every shard that it touches, and once on its router.
+            let servers = if counter == status::WRITE_CONFLICTS {
+                self.deployment.data_members()
+            } else {
+                self.deployment.entries()
+            };
+            let primaries: Vec<&Track> =
+                servers.into_iter().map(|at| &tracks[at]).filter(|it| it.was_primary).collect();
             let change = |track: &&Track| {
                 track.last.as_ref()?.get(counter).and((!track.has_gap).then_some(track.changes[index]))
             };
@@ -86,7 +94,8 @@ impl Sampler {
         };
         let figures =
             TOTALS.iter().enumerate().filter_map(|(index, &(counter, figure))| Some((figure, total(index, counter)?)));
-        Totals { figures: figures.collect(), restarted: primaries.iter().any(|track| track.restarted) }
+        let restarted = self.deployment.entries().into_iter().any(|at| tracks[at].was_primary && tracks[at].restarted);
+        Totals { figures: figures.collect(), restarted }
     }
 
     async fn round(&self, moment: Moment) {
@@ -106,15 +115,20 @@ impl Sampler {
                 track.has_gap |= moment != Moment::During;
                 return;
             };
-            status.counters.iter().for_each(|&(counter, value)| save(&node.address, counter, value));
-            save(&node.address, status::PRIMARY, status.is_primary.into());
-            if status.is_primary && !self.deployment.is_sharded {
+            let is_behind_router = self.deployment.is_sharded && node.part != Part::Router;
+            for &(counter, value) in &status.counters {
+                let prefix = if is_behind_router && counter.starts_with("transactions") { "shard_" } else { "" };
+                save(&node.advertised, &format!("{prefix}{counter}"), value);
+            }
+            save(&node.advertised, status::PRIMARY, status.is_primary.into());
+            if status.is_primary && node.part != Part::Router {
                 let lags = status::lags(&node.client, QUICK).await.unwrap_or_default();
                 lags.iter().for_each(|(member, lag)| save(member, status::LAG, *lag));
             }
             track.add(status);
         };
-        join_all(self.deployment.nodes.iter().zip(tracks.iter_mut()).map(|(node, track)| sample(node, track))).await;
+        let sampled = self.deployment.nodes.iter().zip(tracks.iter_mut()).filter(|(node, _)| node.part != Part::Config);
+        join_all(sampled.map(|(node, track)| sample(node, track))).await;
     }
 }
 

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use bytesize::ByteSize;
 
+use super::{Needs, Topology};
 use crate::machine::version_numbers;
+use crate::problem::{self, Problem};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -39,6 +41,9 @@ pub struct ClusterSpec {
     pub cache: Option<ByteSize>,
     pub uri: Option<String>,
     pub allow_faults: bool,
+    pub shards: Option<usize>,
+    pub members: Option<usize>,
+    pub needs: Needs,
 }
 
 impl ClusterSpec {
@@ -53,7 +58,40 @@ impl ClusterSpec {
     }
 
     pub fn allows_docker(&self) -> bool {
-        self.backend != Backend::Process && self.mongod.is_none()
+        self.backend != Backend::Process && self.mongod.is_none() && !self.needs.links
+    }
+
+    pub fn topology(&self) -> Topology {
+        Topology::choose(self.shards, self.members, self.needs)
+    }
+
+    /// The same for `subject`, which has `needs`. An error says why the flags rule those out.
+    pub fn needing(&self, needs: Needs, subject: &str) -> problem::Result<Self> {
+        let spec = Self { needs, ..self.clone() };
+        let without_links = match &self.uri {
+            Some(_) => Some("--uri"),
+            None => (self.backend == Backend::Docker && self.mongod.is_none()).then_some("--backend docker"),
+        };
+        match without_links.filter(|_| needs.links) {
+            Some(flag) => Err(Problem::inconclusive(format!(
+                "{subject} needs links between the members, and only lab's own local processes have those"
+            ))
+            .help(format!("run it without {flag} (or its variable)"))),
+            None if self.uri.is_some() && (self.shards.is_some() || self.members.is_some()) => Err(Problem::mistake(
+                "--shards and --members are for a cluster that lab starts, and --uri (or LAB_URI) names another",
+            )),
+            None if !spec.topology().has(needs) => {
+                let least = Topology::choose(None, Some(needs.members.max(1)), needs);
+                Err(Problem::mistake(format!(
+                    "{subject} needs at least {least}, and the flags ask for {}",
+                    spec.topology()
+                )))
+            }
+            None if needs.links && spec.topology().parts().len() == 1 => {
+                Err(Problem::mistake(format!("{subject} needs links between members, and the flags ask for only one")))
+            }
+            None => Ok(spec),
+        }
     }
 }
 

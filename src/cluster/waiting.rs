@@ -34,22 +34,33 @@ impl Deployment {
             doc! { "$match": is_ours },
             doc! { "$project": { "queued": is_queued, "writeConflicts": 1 } },
         ];
-        let admin = self.client.database("admin");
-        let operations: Vec<Document> =
-            match mongo::answered(QUICK, async move { admin.aggregate(pipeline).await?.try_collect().await }).await {
-                Err(failure) if failure.is_unauthorized() => {
-                    let problem = Problem::inconclusive(
-                        "to see whether a call is blocked, lab reads $currentOp, which this user may not",
-                    );
-                    return Err(problem.help("the role clusterMonitor allows it"));
-                }
-                Err(failure) if !failure.leaves_doubt() => {
-                    return Err(Problem::inconclusive(format!("cannot read $currentOp: {failure}")));
-                }
-                found => found.unwrap_or_default(),
-            };
+        // A router would ask every shard, and wait for one that is down.
+        let mut clients = vec![&self.client];
+        if !self.shard_clients.is_empty() {
+            clients = self.data_nodes().filter(|node| node.down.get().is_none()).map(|node| &node.client).collect();
+        }
+        let mut operations = Vec::new();
+        for client in clients {
+            operations.extend(current(client, pipeline.clone()).await?);
+        }
         let is_queued = operations.iter().any(|it| it.get_bool("queued").is_ok_and(|queued| queued));
         let conflicts = operations.iter().filter_map(|it| integer(it.get("writeConflicts")?)).sum();
         Ok((is_queued || conflicts > 0).then_some(Waiting { is_queued, conflicts }))
+    }
+}
+
+async fn current(client: &mongodb::Client, pipeline: [Document; 3]) -> Result<Vec<Document>> {
+    let admin = client.database("admin");
+    match mongo::answered(QUICK, async move { admin.aggregate(pipeline).await?.try_collect().await }).await {
+        Err(failure) if failure.is_unauthorized() => {
+            let problem = Problem::inconclusive(
+                "to see whether a call is blocked, lab reads $currentOp, which this user may not",
+            );
+            Err(problem.help("the role clusterMonitor allows it"))
+        }
+        Err(failure) if !failure.leaves_doubt() => {
+            Err(Problem::inconclusive(format!("cannot read $currentOp: {failure}")))
+        }
+        found => Ok(found.unwrap_or_default()),
     }
 }

@@ -17,6 +17,12 @@ pub struct Definition {
 pub type Catalog = BTreeMap<String, Definition>;
 
 impl Definition {
+    /// Their names, if nothing else has changed.
+    pub fn indexes_added_to(&self, was: &Self) -> Option<Vec<&str>> {
+        let added = self.indexes.iter().filter(|index| !was.indexes.contains(index));
+        (self.options == was.options && was.indexes.iter().all(|index| self.indexes.contains(index)))
+            .then(|| added.flat_map(|index| index.get_str("name")).collect())
+    }
     /// The server cannot read these as of an earlier time, or cannot find one document of them by its `_id`.
     pub fn needs_copy(&self) -> bool {
         self.options.contains_key("timeseries") || self.options.contains_key("capped")

@@ -51,11 +51,21 @@ impl Mark {
         let catalog = trouble(catalog::read(client, only.as_deref()).await, "cannot list the collections")?;
         let (writes, copies) = Default::default();
         let mut mark = Self { client: client.clone(), only, catalog, writes, oplog, copies, ignored };
+        mark.align_clocks().await?;
         for name in mark.catalog.iter().filter(|(_, it)| it.needs_copy()).map(|(name, _)| name.clone()).collect_vec() {
             let copy = mark.find(&name, doc! {}, None).await?;
             mark.copies.insert(name, copy);
         }
         Ok(mark)
+    }
+
+    /// A command that reaches every shard tells the router their times. Without that, a later write to a shard
+    /// whose clock is behind could seem to be from before the mark.
+    pub(super) async fn align_clocks(&self) -> Result<()> {
+        if self.oplog.spans_shards() {
+            trouble(self.client.list_databases().await, "cannot reach the shards")?;
+        }
+        Ok(())
     }
 
     /// Reads the writes that are new, and says whether any of them counts.

@@ -27,6 +27,12 @@ impl Mark {
             for name in &self.writes.redefined {
                 match (self.catalog.get(name), now.get(name)) {
                     (was, is) if was == is => {}
+                    // Rebuilding it would take longer, and leave a sharded collection on one shard.
+                    (Some(was), Some(is)) if with_definitions && let Some(added) = is.indexes_added_to(was) => {
+                        for index in added {
+                            trouble(self.writable(name).drop_index(index).await, DOING)?;
+                        }
+                    }
                     (Some(was), is) if with_definitions || is.is_none() => {
                         let documents = if was.options.contains_key("viewOn") {
                             Documents::new()
@@ -47,7 +53,8 @@ impl Mark {
         let others = self.writes.touched.iter().filter(|(name, _)| !rebuilt.contains(name));
         futures_util::future::try_join_all(others.map(|(name, touched)| self.put_back(name, touched))).await?;
         self.writes = Default::default();
-        self.oplog.mark_again().await.map_err(Problem::inconclusive)
+        self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
+        self.align_clocks().await
     }
 
     fn writable(&self, name: &str) -> Collection<Document> {

@@ -21,8 +21,8 @@ pub struct FaultContext {
     /// Present if the trial's connections go through the proxy.
     pub reply_losses: Option<Rc<ReplyLosses>>,
     pub(super) active: RefCell<Vec<Rc<dyn Fault>>>,
-    /// The settings in force, which a member forgets when it is killed.
-    pub(super) settings: RefCell<Vec<Document>>,
+    /// The settings in force, and on which members. A member forgets them when it is killed.
+    pub(super) settings: RefCell<Vec<(Vec<usize>, Document)>>,
     /// Commands that wait for a paused member to come back.
     deferred: RefCell<Vec<(usize, Document)>>,
 }
@@ -49,8 +49,8 @@ impl FaultContext {
         }
     }
 
-    pub(super) fn all_members(&self) -> std::ops::Range<usize> {
-        0..self.deployment.nodes.len()
+    pub(super) fn keep_in_force(&self, members: Vec<usize>, order: &Document) {
+        self.settings.borrow_mut().push((members, order.clone()));
     }
 
     /// There is no reply from a member that is down.
@@ -66,7 +66,7 @@ impl FaultContext {
 
     pub(super) fn withdraw(&self, order: &Document) {
         let mut settings = self.settings.borrow_mut();
-        if let Some(index) = settings.iter().rposition(|each| each == order) {
+        if let Some(index) = settings.iter().rposition(|(_, each)| each == order) {
             settings.remove(index);
         }
     }
@@ -75,10 +75,8 @@ impl FaultContext {
     pub(super) async fn take_down(&self, members: &[usize], down: Down) -> Result<()> {
         self.journal.note(Undo::Revive)?;
         let active = self.active.borrow().clone();
-        for &member in members {
-            for fault in &active {
-                fault.before_member_goes_down(self, member).await;
-            }
+        for fault in &active {
+            fault.look(self).await;
         }
         // Last, to leave the least time in which the counters can still move.
         self.sampler.sample().await;
@@ -88,8 +86,14 @@ impl FaultContext {
 
     /// Tells a member that is back what it missed.
     pub(super) async fn restore_member(&self, member: usize) -> Result<()> {
-        let missed = match self.deployment.nodes[member].down.take() {
-            Some(Down::Killed) => self.settings.borrow().clone(),
+        let missed: Vec<Document> = match self.deployment.nodes[member].down.take() {
+            Some(Down::Killed) => self
+                .settings
+                .borrow()
+                .iter()
+                .filter(|(on, _)| on.contains(&member))
+                .map(|(_, order)| order.clone())
+                .collect(),
             _ => {
                 self.deferred.borrow_mut().extract_if(.., |(to, _)| *to == member).map(|(_, command)| command).collect()
             }

@@ -2,17 +2,15 @@
 
 use std::rc::Rc;
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-
 use async_trait::async_trait;
 use bson::{Document, doc};
 
 use super::FaultSpec;
+use super::firings::Firings;
 use super::{Fault, FaultContext, Faults, When};
 use crate::cluster::Down;
 use crate::mongo::Args;
-use crate::mongo::value::{Style, integer, render_document};
+use crate::mongo::value::{Style, render_document};
 use crate::problem::{Problem, Result};
 
 #[rustfmt::skip]
@@ -20,19 +18,11 @@ const DATA: &[&str] = &[
     "failCommands", "errorCode", "errorLabels", "errorExtraInfo", "closeConnection", "writeConcernError",
     "blockConnection", "blockTimeMS", "namespace", "threadName", "failInternalCommands", "failLocalClients",
 ];
-const COMMAND_NOT_FOUND: i32 = 59;
 
 pub struct FailCommand {
     data: Document,
     when: When,
-    /// The server's count of firings on each member when it was last read. A member's first
-    /// reading only sets the mark, since its count runs from its start and not from this fault's.
-    counts: RefCell<HashMap<usize, i64>>,
-    fired: Cell<u64>,
-}
-
-fn off() -> Document {
-    doc! { "configureFailPoint": "failCommand", "mode": "off" }
+    firings: Firings,
 }
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
@@ -40,8 +30,7 @@ pub fn parse(args: &mut Args) -> Result<FaultSpec> {
     if !data.get_array("failCommands").is_ok_and(|commands| !commands.is_empty()) {
         return Err(Problem::mistake("failCommand: `data` needs failCommands, an array of command names"));
     }
-    let fault =
-        Rc::new(FailCommand { data, when: When::parse(args)?, counts: RefCell::default(), fired: Cell::new(0) });
+    let fault = Rc::new(FailCommand { data, when: When::parse(args)?, firings: Firings::of("failCommand") });
     Ok(FaultSpec::new(async |faults, place| {
         faults.context.deployment.require_faults("failCommand")?;
         if faults.fail_command.borrow().is_some() {
@@ -76,33 +65,14 @@ impl FailCommand {
         doc! { "configureFailPoint": "failCommand", "mode": mode, "data": data }
     }
 
-    /// Adds the firings on a member since it was last asked.
-    async fn count(&self, context: &FaultContext, member: usize) {
-        let node = &context.deployment.nodes[member];
-        if node.down.get().is_some() {
-            return;
-        }
-        let reply = node.command(doc! { "getParameter": 1, "failpoint.failCommand": 1 }).await.unwrap_or_default();
-        let Some(count) =
-            reply.get_document("failpoint.failCommand").ok().and_then(|it| integer(it.get("timesEntered")?))
-        else {
-            return;
-        };
-        let before = self.counts.borrow_mut().insert(member, count).unwrap_or(count);
-        // A lower count means that the member has restarted.
-        self.fired.update(|fired| fired + if count < before { count } else { count - before }.unsigned_abs());
-    }
-
     /// Whether it will fire no more, so that the next may take the server's one `failCommand`.
     async fn is_spent(&self, context: &FaultContext) -> bool {
-        for member in context.all_members() {
-            self.count(context, member).await;
-        }
-        matches!(self.when, When::Times(times) if self.fired.get() >= times)
+        self.look(context).await;
+        matches!(self.when, When::Times(times) if self.firings.total() >= times)
     }
 
     fn is_active(&self, context: &FaultContext) -> bool {
-        context.settings.borrow().contains(&self.order(context))
+        context.settings.borrow().iter().any(|(_, order)| *order == self.order(context))
     }
 }
 
@@ -114,38 +84,38 @@ impl Fault for FailCommand {
 
     async fn apply(&self, context: &FaultContext) -> Result<()> {
         // Firings from before this fault are not its own.
-        self.is_spent(context).await;
-        let killed =
-            context.all_members().filter(|&member| context.deployment.nodes[member].down.get() == Some(Down::Killed));
-        self.counts.borrow_mut().extend(killed.map(|member| (member, 0)));
-        context.settings.borrow_mut().push(self.order(context));
-        for member in context.all_members() {
-            context.journal.note_command(member, off())?;
-            context.send(member, self.order(context)).await.map_err(|failure| match failure.code {
-                Some(COMMAND_NOT_FOUND) => {
-                    Problem::inconclusive("failCommand needs servers started with enableTestCommands=1")
-                }
-                _ => context.refusal("failCommand", failure),
-            })?;
+        self.look(context).await;
+        context.keep_in_force(context.deployment.entries(), &self.order(context));
+        for member in context.deployment.entries() {
+            if context.deployment.nodes[member].down.get() == Some(Down::Killed) {
+                self.firings.start_from_zero(member);
+            }
+            context.journal.note_command(member, self.firings.off())?;
+            context
+                .send(member, self.order(context))
+                .await
+                .map_err(|failure| self.firings.refusal(context, failure))?;
         }
         Ok(())
     }
 
     async fn undo(&self, context: &FaultContext) -> Result<()> {
         context.withdraw(&self.order(context));
-        for member in context.all_members() {
+        for member in context.deployment.entries() {
             // If this fails, the journal's copy of it is tried again and reports the failure.
-            let _ = context.send(member, off()).await;
-            self.count(context, member).await;
+            let _ = context.send(member, self.firings.off()).await;
         }
+        self.look(context).await;
         Ok(())
     }
 
     fn has_fired(&self) -> bool {
-        self.fired.get() > 0
+        self.firings.total() > 0
     }
 
-    async fn before_member_goes_down(&self, context: &FaultContext, member: usize) {
-        self.count(context, member).await;
+    async fn look(&self, context: &FaultContext) {
+        for member in context.deployment.entries() {
+            self.firings.count(context, member).await;
+        }
     }
 }

@@ -69,7 +69,8 @@ impl Journal {
         if !matches!(command.keys().next().map(String::as_str), Some("configureFailPoint" | "setParameter")) {
             return Ok(());
         }
-        for (member, node) in self.deployment.nodes.iter().enumerate().filter(|(_, node)| node.down.get().is_none()) {
+        let entries = self.deployment.entries().into_iter().map(|member| (member, &self.deployment.nodes[member]));
+        for (member, node) in entries.filter(|(_, node)| node.down.get().is_none()) {
             if let Some(name) = command.get("configureFailPoint") {
                 self.note_command(member, doc! { "configureFailPoint": name, "mode": "off" })?;
                 continue;
@@ -135,13 +136,14 @@ async fn undo(deployment: &Deployment, entries: impl DoubleEndedIterator<Item = 
 /// Ends the open transactions and running operations that `$currentOp` lists for `filter`.
 pub async fn end_sessions(deployment: &Deployment, mut filter: Document) -> Result<()> {
     filter.insert("lsid", doc! { "$exists": true });
+    deployment.await_decisions().await?;
     let current = doc! { "idleSessions": true, "localOps": deployment.is_sharded };
     let pipeline = [
         doc! { "$currentOp": current },
         doc! { "$match": filter },
         doc! { "$project": { "_id": 0, "id": "$lsid.id" } },
     ];
-    for node in &deployment.nodes {
+    for node in deployment.data_nodes() {
         let ended = crate::wait::until(3 * QUICK, async || {
             let (admin, pipeline) = (node.client.database("admin"), pipeline.clone());
             let list =
@@ -165,7 +167,7 @@ pub async fn end_sessions(deployment: &Deployment, mut filter: Document) -> Resu
 }
 
 pub async fn has_open_transactions(deployment: &Deployment) -> bool {
-    let current = doc! { "$currentOp": { "idleSessions": true, "localOps": deployment.is_sharded } };
+    let current = doc! { "$currentOp": { "idleSessions": true } };
     let (admin, open) =
         (deployment.client.database("admin"), doc! { "$match": { "transaction": { "$exists": true } } });
     mongo::answered(QUICK, async move { admin.aggregate([current, open]).await?.advance().await }).await.unwrap_or(true)

@@ -6,33 +6,30 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 
 use super::FaultSpec;
-use super::{Fault, FaultContext, Nodes};
+use super::{Chosen, Fault, FaultContext, Nodes};
 use crate::cluster::{Down, State};
 use crate::mongo::Args;
 use crate::problem::Result;
 
-struct Kill {
-    nodes: Nodes,
-    members: Vec<usize>,
-}
+struct Kill(Chosen);
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
-    let nodes: Nodes = args.word("role")?;
+    let nodes = Nodes::parse(args)?;
     Ok(FaultSpec::new(async move |faults, place| {
         let deployment = &faults.context.deployment;
         deployment.members("kill")?;
-        faults.inject(Rc::new(Kill { nodes, members: nodes.resolve(deployment).await? }), place).await
+        faults.inject(Rc::new(Kill(nodes.resolve(deployment).await?)), place).await
     }))
 }
 
 #[async_trait(?Send)]
 impl Fault for Kill {
     fn describe(&self) -> String {
-        format!("kill {}", self.nodes)
+        format!("kill {}", self.0.name)
     }
 
     async fn prepare(&self, context: &FaultContext) -> Result<()> {
-        context.take_down(&self.members, Down::Killed).await
+        context.take_down(&self.0.members, Down::Killed).await
     }
 
     async fn apply(&self, context: &FaultContext) -> Result<()> {
@@ -42,7 +39,7 @@ impl Fault for Kill {
             context.sampler.killed(member).await;
             Ok(())
         };
-        join_all(self.members.iter().copied().map(kill)).await.into_iter().collect()
+        join_all(self.0.members.iter().copied().map(kill)).await.into_iter().collect()
     }
 
     async fn undo(&self, context: &FaultContext) -> Result<()> {
@@ -53,6 +50,6 @@ impl Fault for Kill {
             }
             context.restore_member(member).await
         };
-        join_all(self.members.iter().copied().map(restart)).await.into_iter().collect()
+        join_all(self.0.members.iter().copied().map(restart)).await.into_iter().collect()
     }
 }

@@ -9,9 +9,9 @@ use bson::RawDocument;
 use rand::RngExt;
 
 use super::FaultSpec;
-use super::{Fault, FaultContext, When};
+use super::{Fault, FaultContext, Requires, When};
 use crate::mongo::Args;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::proxy::{Command, OnReply, Tap};
 use crate::seed::Generator;
 
@@ -54,19 +54,14 @@ impl Tap for ReplyLosses {
     }
 }
 
-pub fn needs_proxy() -> Problem {
-    Problem::mistake("loseReplies needs the wire proxy").help("add `export const proxy = true;` to the scenario")
-}
-
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
     let (command, when) = (args.required("command")?, When::parse(args)?);
     let rule = Rc::new(Rule { command, when, lost: Cell::new(0) });
-    let mut spec = FaultSpec::new(async |faults, place| {
-        let wire = faults.context.reply_losses.clone().ok_or_else(needs_proxy)?;
+    let spec = FaultSpec::new(async |faults, place| {
+        let wire = faults.context.reply_losses.clone().ok_or_else(|| Requires::Proxy.missing())?;
         faults.inject(Rc::new(LoseReplies { wire, rule }), place).await
     });
-    spec.needs_proxy = true;
-    Ok(spec)
+    Ok(spec.requiring(Requires::Proxy))
 }
 
 #[async_trait(?Send)]

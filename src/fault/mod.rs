@@ -2,8 +2,11 @@
 
 mod context;
 mod fail_command;
+mod fail_point;
+mod firings;
 mod journal;
 mod kill;
+mod links;
 mod lose_replies;
 mod nodes;
 mod pause;
@@ -21,11 +24,12 @@ use tokio::sync::Mutex;
 
 pub use context::FaultContext;
 pub use journal::{Journal, Undo, end_sessions, has_open_transactions, replay};
-pub use lose_replies::{ReplyLosses, needs_proxy};
-pub use spec::{FAULTS, FaultSpec};
+pub use lose_replies::ReplyLosses;
+pub use nodes::NodeRole;
+pub use spec::{FAULTS, FaultSpec, Requires};
 
 use self::fail_command::FailCommand;
-use self::nodes::Nodes;
+use self::nodes::{Chosen, Nodes};
 use self::spec::When;
 
 use crate::problem::{Context, Place, Problem, Result};
@@ -37,7 +41,7 @@ pub trait Fault {
     fn describe(&self) -> String;
 
     /// What has to come first, and is not yet the fault.
-    async fn prepare(&self, _scene: &FaultContext) -> Result<()> {
+    async fn prepare(&self, _context: &FaultContext) -> Result<()> {
         Ok(())
     }
 
@@ -50,8 +54,8 @@ pub trait Fault {
         true
     }
 
-    /// A member is about to be paused or killed, and cannot be asked afterwards.
-    async fn before_member_goes_down(&self, _scene: &FaultContext, _member: usize) {}
+    /// Asks the servers whether it has fired. A member that is paused or killed cannot be asked afterwards.
+    async fn look(&self, _context: &FaultContext) {}
 }
 
 /// The faults of one trial.
@@ -106,6 +110,12 @@ impl Faults {
         let (faults, made) = (self.clone(), self.made.borrow()[number].clone());
         self.surely(async move { if made.is_undone.replace(true) { Ok(()) } else { made.undo(&faults.context).await } })
             .await
+    }
+
+    pub async fn has_fired(&self, number: usize) -> bool {
+        let fault = self.made.borrow()[number].fault.clone();
+        fault.look(&self.context).await;
+        fault.has_fired()
     }
 
     /// Undoes every fault, the latest first, whether or not one of them fails.

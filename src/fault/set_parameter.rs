@@ -17,7 +17,7 @@ struct SetParameter {
     name: String,
     value: Bson,
     /// The command that restores each member.
-    restores: RefCell<Vec<Document>>,
+    restores: RefCell<Vec<(usize, Document)>>,
 }
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
@@ -37,7 +37,7 @@ impl SetParameter {
     /// Its value on each member that is up.
     async fn read(&self, context: &FaultContext) -> Result<Vec<Option<Bson>>> {
         let mut values = Vec::new();
-        for node in &context.deployment.nodes {
+        for node in context.deployment.data_nodes() {
             if node.down.get().is_some() {
                 values.push(None);
                 continue;
@@ -71,22 +71,22 @@ impl Fault for SetParameter {
         let before = self.read(context).await?;
         let usual =
             before.iter().flatten().next().ok_or_else(|| Problem::inconclusive("setParameter: no member is up"))?;
-        for (member, was) in before.iter().enumerate() {
+        for (member, was) in context.deployment.data_members().into_iter().zip(&before) {
             let restore = self.command(was.as_ref().unwrap_or(usual));
             context.journal.note_command(member, restore.clone())?;
             context
                 .send(member, self.command(&self.value))
                 .await
                 .map_err(|failure| context.refusal("setParameter", failure))?;
-            self.restores.borrow_mut().push(restore);
+            self.restores.borrow_mut().push((member, restore));
         }
-        context.settings.borrow_mut().push(self.command(&self.value));
+        context.keep_in_force(context.deployment.data_members(), &self.command(&self.value));
         Ok(())
     }
 
     async fn undo(&self, context: &FaultContext) -> Result<()> {
         context.withdraw(&self.command(&self.value));
-        for (member, restore) in self.restores.take().into_iter().enumerate() {
+        for (member, restore) in self.restores.take() {
             context.send(member, restore).await.map_err(|failure| context.refusal("restoring a parameter", failure))?;
         }
         Ok(())

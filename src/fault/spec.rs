@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{Faults, fail_command, kill, lose_replies, pause, set_parameter, step_down};
+use super::{Faults, fail_command, fail_point, kill, links, lose_replies, pause, set_parameter, step_down};
 use crate::mongo::Args;
 use crate::problem::{Place, Problem, Result};
 
@@ -18,19 +18,42 @@ pub const FAULTS: &[(&str, Parse)] = &[
     ("setParameter", set_parameter::parse),
     ("failCommand", fail_command::parse),
     ("loseReplies", lose_replies::parse),
+    ("partition", links::parse_partition),
+    ("delay", links::parse_delay),
+    ("failPoint", fail_point::parse),
 ];
 
 type Inject = dyn FnOnce(Rc<Faults>, Option<Place>) -> LocalBoxFuture<'static, Result<usize>>;
 
 /// A fault that has been asked for, with its arguments checked.
 pub struct FaultSpec {
-    pub needs_proxy: bool,
+    pub requires: Option<Requires>,
     inject: Box<Inject>,
 }
 
+/// What a scenario must have asked for, to make a fault.
+#[derive(Clone, Copy)]
+pub enum Requires {
+    Proxy,
+    Links,
+}
+
+impl Requires {
+    pub fn missing(self) -> Problem {
+        let (message, export) = match self {
+            Self::Proxy => ("loseReplies needs the wire proxy", "proxy = true"),
+            Self::Links => ("partition and delay need links between the members", "cluster = { links: true }"),
+        };
+        Problem::mistake(message).help(format!("add `export const {export};` to the scenario"))
+    }
+}
+
 impl FaultSpec {
+    pub(super) fn requiring(self, what: Requires) -> Self {
+        Self { requires: Some(what), ..self }
+    }
     pub(super) fn new(inject: impl AsyncFnOnce(Rc<Faults>, Option<Place>) -> Result<usize> + 'static) -> Self {
-        Self { needs_proxy: false, inject: Box::new(|faults, place| Box::pin(inject(faults, place))) }
+        Self { requires: None, inject: Box::new(|faults, place| Box::pin(inject(faults, place))) }
     }
 
     /// Returns the number by which to undo it.

@@ -1,12 +1,11 @@
-//! Hands the primary's role to another member.
+//! Hands the primary's role to another member, in every shard.
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use bson::{Document, doc};
 
-use super::FaultSpec;
-use super::{Fault, FaultContext};
+use super::{Fault, FaultContext, FaultSpec, NodeRole, Nodes};
 use crate::cluster::{Deployment, PATIENCE};
 use crate::mongo::Args;
 use crate::problem::{Problem, Result};
@@ -15,16 +14,16 @@ use crate::problem::{Problem, Result};
 const STANDS_ASIDE_SECONDS: i32 = 60;
 
 struct StepDown {
-    primary: usize,
+    primaries: Vec<usize>,
 }
 
 pub fn parse(_: &mut Args) -> Result<FaultSpec> {
     Ok(FaultSpec::new(async |faults, place| {
         let deployment = &faults.context.deployment;
         deployment.require_faults("stepDown")?;
-        let fault = Rc::new(StepDown { primary: super::Nodes::Primary.resolve(deployment).await?[0] });
+        let fault = Rc::new(StepDown { primaries: Nodes::Role(NodeRole::Primary).resolve(deployment).await?.members });
         let number = faults.inject(fault.clone(), place).await?;
-        fault.successor(deployment).await?;
+        fault.successors(deployment).await?;
         faults.undo(number).await.map(|()| number)
     }))
 }
@@ -34,13 +33,13 @@ fn unfreeze() -> Document {
 }
 
 impl StepDown {
-    async fn successor(&self, deployment: &Deployment) -> Result<()> {
-        let elected =
-            crate::wait::until(PATIENCE / 3, async || deployment.primary().await.filter(|it| *it != self.primary));
-        elected
-            .await
-            .map(drop)
-            .ok_or_else(|| Problem::inconclusive("no other member became primary after the step-down"))
+    async fn successors(&self, deployment: &Deployment) -> Result<()> {
+        for set in deployment.data_sets() {
+            let successor = async || deployment.primary(&set).await.filter(|it| !self.primaries.contains(it));
+            let elected = crate::wait::until(PATIENCE / 3, successor).await;
+            elected.ok_or_else(|| Problem::inconclusive("no other member became primary after the step-down"))?;
+        }
+        Ok(())
     }
 }
 
@@ -51,16 +50,20 @@ impl Fault for StepDown {
     }
 
     async fn apply(&self, context: &FaultContext) -> Result<()> {
-        context.journal.note_command(self.primary, unfreeze())?;
-        let stepped_down = context.send(self.primary, doc! { "replSetStepDown": STANDS_ASIDE_SECONDS }).await;
-        stepped_down
-            .map(drop)
-            .map_err(|failure| Problem::inconclusive(format!("the primary did not step down: {failure}")))
+        for &primary in &self.primaries {
+            context.journal.note_command(primary, unfreeze())?;
+            let stepped_down = context.send(primary, doc! { "replSetStepDown": STANDS_ASIDE_SECONDS }).await;
+            stepped_down
+                .map_err(|failure| Problem::inconclusive(format!("the primary did not step down: {failure}")))?;
+        }
+        Ok(())
     }
 
     async fn undo(&self, context: &FaultContext) -> Result<()> {
-        // Refused if it is primary still, and then there is nothing to undo.
-        let _ = context.send(self.primary, unfreeze()).await;
+        for &primary in &self.primaries {
+            // Refused if it is primary still, and then there is nothing to undo.
+            let _ = context.send(primary, unfreeze()).await;
+        }
         Ok(())
     }
 }

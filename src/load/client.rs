@@ -53,7 +53,8 @@ impl<W: Workload> Client<W> {
             let arrives = scheduled.unwrap_or_else(|| began.elapsed());
             let is_over = plan.duration.is_some_and(|duration| arrives >= duration);
             if scheduled.is_some() {
-                sleep_until(began + plan.duration.map_or(arrives, |duration| duration.min(arrives))).await;
+                crate::wait::precisely_until(began + plan.duration.map_or(arrives, |duration| duration.min(arrives)))
+                    .await;
             }
             if is_over || shared.is_stopped.get() {
                 break;
@@ -154,16 +155,5 @@ impl<W: Workload> Body<W> {
         let ending = self.workload.transaction(job.request, &mut attempt).await?;
         attempt.note(&ending);
         Ok(if attempt.is_stopped() { Ending::Stopped } else { ending })
-    }
-}
-
-/// Tokio's timer wakes up to two milliseconds late, which would count as latency. A thread's is finer.
-async fn sleep_until(time: Instant) {
-    const COARSE: Duration = Duration::from_millis(2);
-    if time > Instant::now() + COARSE {
-        tokio::time::sleep_until((time - COARSE).into()).await;
-    }
-    if time > Instant::now() {
-        let _ = tokio::task::spawn_blocking(move || std::thread::sleep(time - Instant::now())).await;
     }
 }

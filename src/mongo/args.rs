@@ -40,6 +40,7 @@ from_bson! {
         .map(|ms| Duration::from_secs_f64(ms / 1000.0))
         .ok_or(value);
     Vec<Document>, "an array of documents", value => elements(value);
+    Vec<Duration>, "an array of milliseconds", value => elements(value);
     Vec<String>, "an array of strings", value => elements(value);
     Vec<i64>, "an array of whole numbers", value => elements(value);
 }

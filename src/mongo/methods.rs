@@ -6,7 +6,7 @@ use mongodb::options::*;
 
 use super::operation::{Arg, Shape};
 use super::reply::Sent;
-use super::{Connection, Fields, Operation, bulk, commands, options, reads, writes};
+use super::{Connection, Fields, Operation, bulk, commands, options, reads, sharding, writes};
 use crate::problem::Result;
 
 pub struct Method {
@@ -92,6 +92,8 @@ const NAME: Arg = Arg::required("name", Shape::Text);
 const KEYS: Arg = Arg::required("keys", Shape::Document);
 const ALL_KEYS: Arg = Arg::required("keyPatterns", Shape::Documents);
 const INDEX: Arg = Arg::required("index", Shape::NameOrDocument);
+const SHARD_KEY: Arg = Arg::required("key", Shape::Document);
+const SPLITS: Arg = Arg::optional("splitAt", Shape::Documents);
 const COMMAND: Arg = Arg::required("command", Shape::Command);
 
 use MadeUp::{Exact, Shaped};
@@ -172,6 +174,7 @@ methods! {
     Collection "dropIndex" (INDEX) Passed ["maxTimeMS" "writeConcern" "comment"],
         Writes::Many, commands::drop_index, Shaped(empty);
     Collection "getIndexes" () Passed [], Writes::Never, commands::indexes, Shaped(one_document);
+    Collection "shard" (SHARD_KEY SPLITS) Passed [], Writes::Many, sharding::shard, Exact(|_| Bson::Undefined);
     Collection "drop" () Passed [], Writes::Many, commands::drop, Shaped(|_| true.into());
 
     Database "getCollectionNames" () Passed [], Writes::Never, commands::collection_names, Shaped(|_| bson!([]));

@@ -12,6 +12,7 @@ mod options;
 mod reach;
 mod reads;
 mod reply;
+mod sharding;
 pub mod status;
 pub mod value;
 mod watch;
@@ -30,6 +31,7 @@ pub use operation::{Connection, Operation};
 pub use options::{TRANSACTION_OPTIONS, transaction_options};
 pub use reads::LARGEST_RESULT;
 pub use reply::{Change, Cursor, Output};
+pub use sharding::shard_names;
 pub use watch::{CommitState, TransactionCounts, Watch};
 
 /// The driver does not tell its version; a test holds this to `Cargo.lock`.

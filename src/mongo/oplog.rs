@@ -58,6 +58,10 @@ impl Oplog {
             .map(|sources| self.0 = sources)
     }
 
+    pub fn spans_shards(&self) -> bool {
+        self.0.len() > 1
+    }
+
     /// A cluster time at which everything before the mark can be read.
     pub fn marked_at(&self) -> Option<Timestamp> {
         self.0.iter().map(|source| source.mark).max()

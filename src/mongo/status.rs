@@ -11,6 +11,8 @@ pub const STARTED: &str = "transactions_started";
 pub const COMMITTED: &str = "transactions_committed";
 pub const ABORTED: &str = "transactions_aborted";
 pub const OPEN: &str = "transactions_open";
+pub const PREPARED: &str = "transactions_prepared";
+pub const TWO_PHASE: &str = "two_phase_commits";
 pub const WRITE_CONFLICTS: &str = "write_conflicts";
 pub const CACHE_DIRTY: &str = "cache_dirty_bytes";
 pub const LAG: &str = "replication_lag_ms";
@@ -22,6 +24,8 @@ const COUNTERS: &[(&str, &[&str])] = &[
     (COMMITTED, &["transactions.totalCommitted"]),
     (ABORTED, &["transactions.totalAborted"]),
     (OPEN, &["transactions.currentOpen"]),
+    (PREPARED, &["transactions.currentPrepared"]),
+    (TWO_PHASE, &["transactions.commitTypes.twoPhaseCommit.successful"]),
     // On 7.0, `metrics.operation.writeConflicts` misses the conflicts inside transactions.
     (WRITE_CONFLICTS, &["wiredTiger.transaction.update conflicts"]),
     ("write_tickets_out", &["queues.execution.write.out", "wiredTiger.concurrentTransactions.write.out"]),

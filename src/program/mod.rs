@@ -15,7 +15,8 @@ pub use service::Service;
 pub use site::{Observed, Site};
 
 use crate::data::Ignored;
-use crate::results::Meta;
+use crate::link::RoundTrips;
+use crate::results::{MEMBER_RTT, Meta, RTT, millis};
 use crate::text::{redacted, span};
 
 /// The flags that `lab app` and `lab race` have in common.
@@ -29,6 +30,7 @@ pub struct ProgramOptions {
     pub ready: Option<String>,
     pub restart: bool,
     pub settle: Duration,
+    pub round_trips: RoundTrips,
     pub verify: Option<String>,
     pub verify_only: bool,
     pub effects: Option<String>,
@@ -47,6 +49,9 @@ impl ProgramOptions {
         meta.settings.insert("command".into(), hidden(command));
         meta.settings.insert("flags".into(), hidden(&self.flags));
         meta.settings.insert("timeout".into(), span(self.timeout).into());
+        for (name, time) in [(RTT, self.round_trips.client), (MEMBER_RTT, self.round_trips.member)] {
+            meta.settings.extend(time.map(|time| (name.into(), millis(time).to_string().into())));
+        }
     }
 }
 

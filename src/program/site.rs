@@ -54,7 +54,7 @@ impl<'a> Site<'a> {
 
     /// A new way to the cluster, and its connection string.
     pub async fn proxy(&self, tap: Rc<dyn Tap>) -> Result<(Proxy, String)> {
-        let proxy = Proxy::start(&self.deployment.entry_addresses(), tap).await?;
+        let proxy = Proxy::start(&self.deployment.entry_addresses(), tap, self.options.round_trips.client).await?;
         let uri = self.deployment.uri_through(&proxy.addresses, APP_DATABASE);
         Ok((proxy, uri))
     }

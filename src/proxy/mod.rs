@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 pub use command::{Command, Transaction};
 pub use connection::abort;
 
+use crate::link::{Callers, Relay};
 use crate::problem::{Context, Result};
 
 /// What the proxy does with a command.
@@ -58,6 +59,7 @@ pub struct Proxy {
     /// In the order of the members.
     pub addresses: Vec<String>,
     _listeners: JoinSet<()>,
+    _relay: Option<Relay>,
 }
 
 struct Route {
@@ -68,12 +70,19 @@ struct Route {
 }
 
 impl Proxy {
-    pub async fn start(members: &[String], tap: Rc<dyn Tap>) -> Result<Self> {
+    /// With a `round_trip`, a relay in front of it adds that.
+    pub async fn start(members: &[String], tap: Rc<dyn Tap>, round_trip: Option<Duration>) -> Result<Self> {
         let (mut sockets, mut addresses) = (Vec::new(), Vec::new());
         for _ in members {
             let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_trouble("cannot start the proxy")?;
             addresses.push(socket.local_addr().or_trouble("cannot start the proxy")?.to_string());
             sockets.push(socket);
+        }
+        let mut relay = None;
+        if let Some(time) = round_trip {
+            let relay = relay.insert(Relay::start(addresses.into_iter().map(|it| (0, it)), Callers::Clients)?);
+            relay.set_round_trip(time);
+            addresses = relay.addresses.clone();
         }
         let aliases = Rc::new(members.iter().cloned().zip(addresses.iter().cloned()).collect());
         let mut listeners = JoinSet::new();
@@ -81,7 +90,7 @@ impl Proxy {
             let route = Route { member: member.clone(), aliases: Rc::clone(&aliases), tap: tap.clone() };
             listeners.spawn_local(listen(socket, Rc::new(route)));
         }
-        Ok(Self { addresses, _listeners: listeners })
+        Ok(Self { addresses, _listeners: listeners, _relay: relay })
     }
 }
 

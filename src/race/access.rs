@@ -52,6 +52,11 @@ impl Access {
         Self::Known(Footprint { reads_all, reads: Names::new(), locks, publishes })
     }
 
+    /// Across shards, any statement may be a transaction's first on its shard, and take the snapshot there.
+    pub fn across_shards(self) -> Self {
+        if let Self::Known(footprint) = self { Self::Known(Footprint { reads_all: true, ..footprint }) } else { self }
+    }
+
     /// A commit or an abort.
     pub fn end(written: Names, is_commit: bool) -> Self {
         Self::Known(Footprint { locks: written, publishes: is_commit, ..Footprint::default() })
@@ -94,6 +99,8 @@ mod tests {
             (write("b", Within(&a)), write("a", Alone)),
             (write("a", Starting), Access::end(names("a"), false)),
             (read("a", Within(&none)), Access::Unknown),
+            (read("a", Within(&none)).across_shards(), write("b", Alone)),
+            (write("a", Within(&none)).across_shards(), Access::end(names("b"), true)),
         ];
         assert!(commuting.iter().all(|(a, b)| a.commutes_with(b) && b.commutes_with(a)));
         assert!(others.iter().all(|(a, b)| !a.commutes_with(b) && !b.commutes_with(a)));

@@ -107,11 +107,9 @@ impl Gate {
         };
         let is_plain = matches!(command.name, "find" | "count" | "distinct") || wire::is_count(command);
         let is_known = |name: &&String| is_plain && self.common.collections.contains(*name);
-        let is_across_shards = self.common.is_sharded && transaction.is_some();
-        match kind {
-            StepKind::Read => {
-                Access::read(names.first().filter(is_known).filter(|_| !is_across_shards).map(String::as_str), context)
-            }
+        let is_across_shards = self.common.is_sharded && transaction.is_some() && !command.ends_transaction();
+        let access = match kind {
+            StepKind::Read => Access::read(names.first().filter(is_known).map(String::as_str), context),
             StepKind::Commit | StepKind::Abort => Access::end(written, kind == StepKind::Commit),
             StepKind::Other | StepKind::End => {
                 self.common.saw_other_command.set(true);
@@ -127,7 +125,8 @@ impl Gate {
                     .extend(names.iter().filter_map(|name| Some(name.split_once('.')?.0.to_owned())));
                 Access::write(names, context)
             }
-        }
+        };
+        if is_across_shards { access.across_shards() } else { access }
     }
 
     /// Whether the command is not the actor's own step.

@@ -33,6 +33,9 @@ pub fn table(trials: &[Summary]) -> Table {
     if !has_repeats {
         column("server started", &total(Figure::ServerStarted));
     }
+    if trials.iter().any(|trial| trial[Figure::ServerTwoPhase].is_some()) {
+        column("in two phases", &total(Figure::ServerTwoPhase));
+    }
     for figure in [Figure::Duplicated, Figure::Lost].into_iter().filter(|figure| occurs(*figure)) {
         column(figure.name(), &total(figure));
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{Block, Mark, Table, app, checks, load, timeline};
 use crate::compare::Group;
 use crate::problem::Result;
-use crate::results::{Check, Meta, RunKind, SavedRun, Status, Verdict};
+use crate::results::{Check, MEMBER_RTT, Meta, RTT, RunKind, SavedRun, Status, Verdict};
 use crate::text::{counted, thousands};
 
 pub fn run(run: &SavedRun) -> Result<Vec<Block>> {
@@ -38,14 +38,17 @@ pub(super) fn title(run: &SavedRun) -> String {
 }
 
 fn workload(meta: &Meta) -> String {
+    let either = |name: &str| meta.setting(name).map(|_| crate::text::alternatives(&meta.setting_values(name)));
     let amount = |name: &str, noun: &str| {
-        meta.setting(name).map(|list| list.parse().map_or(format!("{list} {noun}s"), |number| counted(number, noun)))
+        either(name).map(|list| list.parse().map_or(format!("{list} {noun}s"), |number| counted(number, noun)))
     };
     let parts = [
         amount("clients", "client"),
         amount("requests", "request").map(|requests| format!("× {requests}")),
         meta.setting("duration").map(|duration| format!("for {duration}")),
-        meta.setting("rate").map(|rate| format!("at {rate} requests/s")),
+        either("rate").map(|rate| format!("at {rate} requests/s")),
+        either(RTT).map(|ms| format!("with a round trip of {ms} ms")),
+        either(MEMBER_RTT).map(|ms| format!("with {ms} ms between members")),
         meta.setting("repeat").filter(|repeat| repeat != "1").map(|repeat| format!("× {repeat} repeats")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -67,7 +67,11 @@ fn killer(steps: &[Step]) -> Option<String> {
     };
     let since = &earlier[earlier.iter().rposition(|step| is_start(step) && step.outcome == StepOutcome::Ok)?..];
     // The driver's own refusals have neither a code nor a label, and leave the transaction alive.
-    let is_fatal = |step: &&Step| step.code.map_or(!step.labels.is_empty(), |code| code != NO_SUCH_TRANSACTION);
+    // Nor does a commit whose result is unknown end it.
+    let is_fatal = |step: &&Step| {
+        step.code.map_or(!step.labels.is_empty(), |code| code != NO_SUCH_TRANSACTION)
+            && !step.labels.contains(UNKNOWN_COMMIT)
+    };
     let error = since.iter().filter(|step| step.session == last.session).find(is_fatal);
     let fault = || since.iter().find(|step| step.is_fault());
     Some(match (error, fault()) {
@@ -75,7 +79,7 @@ fn killer(steps: &[Step]) -> Option<String> {
             let what = step.code.map_or("the network error".to_owned(), |code| format!("error {code}"));
             format!("↳ {what} at {:.1} ms ({}) killed this transaction", step.start_ms, step.location)
         }
-        (None, Some(fault)) => format!("↳ no error before it, but at {:.1} ms: {}", fault.start_ms, fault.step),
+        (None, Some(fault)) => format!("↳ no fatal error before it, but at {:.1} ms: {}", fault.start_ms, fault.step),
         (None, None) => "↳ no error before it: the server ended it, as it does at the lifetime limit".to_owned(),
     })
 }

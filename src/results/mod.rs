@@ -18,7 +18,7 @@ pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
 pub use records::*;
 pub use saved::SavedRun;
 pub use sheet::read_summary;
-pub use summary::{Figure, PARAM_PREFIX, Summary, Variant, parse_cell};
+pub use summary::{Figure, MEMBER_RTT, PARAM_PREFIX, RTT, Summary, Variant, parse_cell};
 pub use writer::RunWriter;
 
 /// Milliseconds, to the microsecond.

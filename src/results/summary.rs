@@ -12,6 +12,8 @@ use crate::problem::{Place, Problem, Result};
 
 pub const FILE: &str = "summary.csv";
 pub const PARAM_PREFIX: &str = "param_";
+pub const RTT: &str = "rtt_ms";
+pub const MEMBER_RTT: &str = "member_rtt_ms";
 
 macro_rules! figures {
     ($($variant:ident = ($name:literal, $decimals:literal),)*) => {
@@ -57,6 +59,9 @@ figures! {
     Lost = ("lost", 0),
     Schedules = ("schedules", 0),
     SwitchesCovered = ("switches_covered", 0),
+ServerTwoPhase = ("server_two_phase", 0),
+MeasuredRtt = ("measured_rtt_ms", 2),
+MeasuredMemberRtt = ("measured_member_rtt_ms", 2),
 }
 
 /// The cell of a search that left no schedule out, which stands for infinitely many switches.
@@ -74,6 +79,8 @@ pub struct Variant {
     pub strategy: String,
     pub clients: Option<u32>,
     pub rate: Option<f64>,
+    pub rtt_ms: Option<f64>,
+    pub member_rtt_ms: Option<f64>,
     pub params: Vec<(String, String)>,
 }
 
@@ -92,14 +99,21 @@ pub struct Summary {
 impl Variant {
     /// Every setting but the strategy, by name.
     pub fn settings(&self) -> Vec<(String, String)> {
-        let clients = self.clients.map(|clients| ("clients".to_owned(), clients.to_string()));
-        let rate = self.rate.map(|rate| ("rate".to_owned(), rate.to_string()));
+        let flags = self.flags().into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string())));
         // A parameter may have the name of a flag.
-        let params = self.params.iter().map(|(name, value)| match name.to_lowercase().as_str() {
-            "clients" | "rate" => (format!("{PARAM_PREFIX}{name}"), value.clone()),
-            _ => (name.clone(), value.clone()),
+        let params = self.params.iter().map(|(name, value)| {
+            match self.flags().iter().any(|flag| flag.0.eq_ignore_ascii_case(name)) {
+                true => (format!("{PARAM_PREFIX}{name}"), value.clone()),
+                false => (name.clone(), value.clone()),
+            }
         });
-        clients.into_iter().chain(rate).chain(params).collect()
+        flags.chain(params).collect()
+    }
+
+    /// The settings that are numbers, by their columns.
+    fn flags(&self) -> [(&'static str, Option<f64>); 4] {
+        let clients = self.clients.map(f64::from);
+        [("clients", clients), ("rate", self.rate), (RTT, self.rtt_ms), (MEMBER_RTT, self.member_rtt_ms)]
     }
 
     /// A spreadsheet may have changed the letter case of the name.
@@ -131,12 +145,17 @@ impl Variant {
 impl Summary {
     pub fn header(params: &[String]) -> Vec<String> {
         let fixed = ["run", "scenario", "trial", "repeat", "strategy", "clients", "rate", "server_version", "verdict"];
-        let fixed = fixed.into_iter().chain(Figure::ALL.iter().map(|figure| figure.name())).map(str::to_owned);
+        let fixed = fixed
+            .into_iter()
+            .chain(Figure::ALL.iter().map(|figure| figure.name()))
+            .chain([RTT, MEMBER_RTT])
+            .map(str::to_owned);
         fixed.chain(params.iter().map(|name| format!("{PARAM_PREFIX}{name}"))).collect()
     }
 
     pub fn cells(&self) -> Vec<String> {
-        let Variant { strategy, clients, rate, params } = &self.variant;
+        let Variant { strategy, clients, rate, rtt_ms, member_rtt_ms, params } = &self.variant;
+        let round_trips = [rtt_ms, member_rtt_ms].map(|ms| ms.map(|ms| ms.to_string()).unwrap_or_default());
         let fixed = [
             self.run.clone(),
             self.scenario.clone(),
@@ -150,7 +169,13 @@ impl Summary {
         ];
         let figures = Figure::ALL.iter().map(|&figure| self.cell(figure));
         let params = params.iter().map(|(_, value)| value.clone());
-        fixed.into_iter().chain(figures).chain(params).map(|text| guarded(&text).into_owned()).collect()
+        fixed
+            .into_iter()
+            .chain(figures)
+            .chain(round_trips)
+            .chain(params)
+            .map(|text| guarded(&text).into_owned())
+            .collect()
     }
 
     pub fn cell(&self, figure: Figure) -> String {
@@ -198,6 +223,8 @@ fn read_row(header: &StringRecord, row: &StringRecord) -> Result<Summary, Box<dy
             strategy: text("strategy")?,
             clients: number("clients")?.map(|clients| clients as u32),
             rate: number("rate")?,
+            rtt_ms: number(RTT)?,
+            member_rtt_ms: number(MEMBER_RTT)?,
             params: params.collect(),
         },
         server_version: text("server_version")?,

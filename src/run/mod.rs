@@ -1,5 +1,6 @@
 //! Plans trials, and takes each through setup, work, checks and saving.
 
+mod distance;
 mod load_figures;
 mod load_judge;
 mod plan;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use distance::Distance;
 pub use plan::{RunPlan, check_flags};
 pub use recording::{Ended, Recording};
 pub use require::Requirement;
@@ -31,6 +33,8 @@ pub struct RunOptions {
     pub strategies: Vec<Strategy>,
     pub clients: Vec<u64>,
     pub rates: Vec<f64>,
+    pub round_trips: Vec<Duration>,
+    pub member_round_trips: Vec<Duration>,
     pub requests: Option<u64>,
     pub duration: Option<Duration>,
     pub deadline: Option<Duration>,
@@ -54,6 +58,8 @@ impl Default for RunOptions {
         Self {
             race: RaceOptions::default(),
             server_flags: Vec::new(),
+            round_trips: Vec::new(),
+            member_round_trips: Vec::new(),
             set,
             strategies,
             clients,

@@ -6,6 +6,8 @@ use bson::Document;
 use rand::seq::SliceRandom;
 
 use super::RunOptions;
+use crate::cluster::Needs;
+use crate::link::RoundTrips;
 use crate::load::{HELPER_LIMIT, Plan, Strategy};
 use crate::problem::{Problem, Result};
 use crate::results::{RunKind, Variant};
@@ -25,6 +27,7 @@ pub struct RunPlan {
     pub trials: Vec<Trial>,
     /// The settings in which the trials differ.
     pub varying: Vec<String>,
+    pub needs: Needs,
 }
 
 #[derive(Clone)]
@@ -33,6 +36,7 @@ pub struct Trial {
     pub repeat: u32,
     pub params: Document,
     pub variant: Variant,
+    pub round_trips: RoundTrips,
     /// Absent for a script.
     pub load: Option<Plan>,
 }
@@ -95,7 +99,7 @@ impl RunPlan {
         let seed = Seed(options.seed, 1);
         let mut variants = Vec::new();
         for (index, params) in sweep(&scenario, options)?.into_iter().enumerate() {
-            let loads = match scenario.kind() {
+            let loads: Vec<_> = match scenario.kind() {
                 RunKind::Load => loads(&scenario, &params, options)?.into_iter().map(Some).collect(),
                 _ => vec![None],
             };
@@ -106,7 +110,9 @@ impl RunPlan {
                     .map_err(|problem| scenario.blame("actors", problem))?;
             }
             scenario.rehearse(&params, seed, index == 0)?;
-            variants.extend(loads.into_iter().map(|load| Trial::new(&params, load)));
+            for round_trips in round_trips(&scenario, &params, options)? {
+                variants.extend(loads.iter().map(|load| Trial::new(&params, round_trips, load.clone())));
+            }
             check_size([variants.len(), options.repeat as usize])?;
         }
         // The first round keeps the order in which the variants were given, so that the results do too.
@@ -119,25 +125,30 @@ impl RunPlan {
             }
             variants.shuffle(&mut random);
         }
-        Ok(Self { varying: Variant::varying(trials.iter().map(|trial| &trial.variant)), scenario, trials })
+        let mut needs = scenario.description.needs;
+        needs.links |= !options.member_round_trips.is_empty();
+        Ok(Self { varying: Variant::varying(trials.iter().map(|trial| &trial.variant)), scenario, trials, needs })
     }
 
     /// The file descriptors that its largest trial takes.
     pub fn files_needed(&self) -> u64 {
         let clients = self.trials.iter().filter_map(|trial| trial.variant.clients).max().unwrap_or(0);
-        128 + u64::from(clients) * if self.scenario.description.uses_proxy { 3 } else { 1 }
+        let is_distant = self.trials.iter().any(|trial| trial.round_trips.client.is_some());
+        let hops = [self.scenario.description.uses_proxy || is_distant, is_distant, self.needs.links];
+        256 + u64::from(clients) * (1 + 2 * hops.into_iter().filter(|hop| *hop).count() as u64)
     }
 }
 
 impl Trial {
-    fn new(params: &Document, load: Option<Plan>) -> Self {
+    fn new(params: &Document, round_trips: RoundTrips, load: Option<Plan>) -> Self {
         let variant = Variant {
             strategy: load.as_ref().map(|load| load.strategy.name.clone()).unwrap_or_default(),
             clients: load.as_ref().map(|load| load.clients),
             rate: load.as_ref().and_then(|load| load.rate),
             params: params.iter().map(|(name, value)| (name.clone(), Param::text(value))).collect(),
+            ..round_trips.variant()
         };
-        Self { number: 0, repeat: 0, params: params.clone(), variant, load }
+        Self { number: 0, repeat: 0, params: params.clone(), variant, round_trips, load }
     }
 }
 
@@ -150,7 +161,9 @@ fn sweep(scenario: &Scenario, options: &RunOptions) -> Result<Vec<Document>> {
         }
         distinct(&format!("the parameter {}", param.name), param.values.iter().map(Param::text))?;
     }
-    let flags = [options.strategies.len(), options.clients.len(), options.rates.len(), options.repeat as usize];
+    let distances = options.round_trips.len().max(1) * options.member_round_trips.len().max(1);
+    let flags =
+        [options.strategies.len(), options.clients.len(), options.rates.len(), distances, options.repeat as usize];
     check_size(params.iter().map(|param| param.values.len()).chain(flags.map(|length| length.max(1))))?;
     Ok(params.iter().fold(vec![Document::new()], |combinations, param| {
         let with = |so_far: &Document, value| so_far.clone().into_iter().chain([(param.name.clone(), value)]).collect();
@@ -159,6 +172,19 @@ fn sweep(scenario: &Scenario, options: &RunOptions) -> Result<Vec<Document>> {
             .flat_map(|so_far| param.values.iter().map(move |value| with(so_far, value.clone())))
             .collect()
     }))
+}
+
+fn round_trips(scenario: &Scenario, params: &Document, options: &RunOptions) -> Result<Vec<RoundTrips>> {
+    let mut clients = options.round_trips.clone();
+    if clients.is_empty() && scenario.kind() == RunKind::Load {
+        clients = scenario.load_defaults(params, Seed(options.seed, 1))?.round_trips;
+    }
+    let each = |flag, times: &[Duration]| {
+        distinct(flag, times.iter().map(|time| crate::text::span(*time)))?;
+        Ok::<_, Problem>(times.iter().copied().map(Some).chain(times.is_empty().then_some(None)).collect::<Vec<_>>())
+    };
+    let pairs = itertools::iproduct!(each("--rtt", &clients)?, each("--member-rtt", &options.member_round_trips)?);
+    Ok(pairs.map(|(client, member)| RoundTrips { client, member }).collect())
 }
 
 fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Result<Vec<Plan>> {

@@ -4,8 +4,12 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{RunOptions, RunPlan};
-use crate::results::{PARAM_PREFIX, RunKind, Settings};
+use crate::results::{MEMBER_RTT, PARAM_PREFIX, RTT, RunKind, Settings};
 use crate::text::span;
+
+fn number(value: Option<f64>) -> Value {
+    value.map_or(Value::Null, |value| if value.fract() == 0.0 { json!(value as u64) } else { json!(value) })
+}
 
 /// A setting that the trials do not share is the list of its values.
 pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
@@ -16,14 +20,12 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
         }
     };
     for trial in plan.trials.iter().filter(|trial| trial.repeat == 1) {
+        add(RTT, number(trial.variant.rtt_ms));
+        add(MEMBER_RTT, number(trial.variant.member_rtt_ms));
         if let Some(load) = &trial.load {
             add("strategy", json!(load.strategy.name));
             add("clients", json!(load.clients));
-            add(
-                "rate",
-                load.rate
-                    .map_or(Value::Null, |rate| if rate.fract() == 0.0 { json!(rate as u64) } else { json!(rate) }),
-            );
+            add("rate", number(load.rate));
             add("requests", json!(load.requests));
             add("duration", json!(load.duration.map(span)));
             add("deadline", json!(span(load.deadline)));

@@ -11,7 +11,7 @@ use super::load_judge::Circumstances;
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
-use super::{RunOptions, RunPlan};
+use super::{Distance, RunOptions, RunPlan};
 use crate::cluster::{Deployment, QUICK, Sampler};
 use crate::fault::{FaultContext, Faults, Journal, ReplyLosses, Undo};
 use crate::load::{Clients, Measured, Plan};
@@ -112,6 +112,8 @@ impl Run<'_> {
         let sampler = &faults.context.sampler;
 
         log.take_judged();
+        let entry = self.proxy.as_ref().map(|(proxy, _)| &proxy.addresses[0]);
+        let distance = Distance::start(self.trial.round_trips, deployment, entry);
         let (began, cpu_before, busy_before) = (log.start_clock(), cpu_time(), busy_time());
         let worked = tokio::select! {
             biased;
@@ -134,6 +136,7 @@ impl Run<'_> {
             _ => {}
         }
 
+        distance.finish(self.summary, log).await;
         let worked = worse(worked, measured.as_ref().map(drop).map_err(Problem::clone));
         let restored = self.restore(&faults, &worked).await;
         let totals = sampler.finish().await;
@@ -167,26 +170,29 @@ impl Run<'_> {
     async fn race(&mut self, options: &RaceOptions) -> Result<()> {
         let (hooks, context, scenario, params) =
             (self.set_up().await?, self.context.clone(), self.scenario, &self.trial.params);
+        let mut entry = None;
         let connect = async |gate: Rc<Gate>| {
             let proxy = self.start_proxy(gate).await?;
+            entry = Some(proxy.addresses[0].clone());
             self.connect_through(Some(&proxy.addresses), SCRIPT_POOL)
                 .map(|client| (proxy, client.database(&context.database)))
         };
         let (mut actors, rules) = Actors::new(scenario, params, &context, hooks, connect).await?;
+        let distance = Distance::start(self.trial.round_trips, &context.deployment, entry.as_ref());
         let began = context.log.start_clock();
         let examined = race::examine(&mut actors, &rules, options, &context.log, self.summary, &context.user).await;
         self.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
+        distance.finish(self.summary, &context.log).await;
         examined
     }
 
     async fn start_proxy(&self, tap: Rc<dyn Tap>) -> Result<Proxy> {
         let deployment = &self.context.deployment;
         if matches!(deployment.options.tls, Some(Tls::Enabled(_))) {
-            let problem =
-                Problem::inconclusive("this scenario needs the wire proxy, which cannot read a TLS connection");
+            let problem = Problem::inconclusive("this trial needs the wire proxy, which cannot read a TLS connection");
             return Err(problem.help("run it without --uri"));
         }
-        Proxy::start(&deployment.entry_addresses(), tap).await
+        Proxy::start(&deployment.entry_addresses(), tap, self.trial.round_trips.client).await
     }
 
     async fn set_up(&mut self) -> Result<HookRunner> {
@@ -196,7 +202,7 @@ impl Run<'_> {
         context.journal.note(Undo::EndSessions(context.database.clone()))?;
         let mut hooks =
             HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connect(SCRIPT_POOL)?)?;
-        if self.scenario.description.uses_proxy {
+        if self.scenario.description.uses_proxy || self.trial.round_trips.client.is_some() {
             let wire = Rc::new(ReplyLosses::new(context.seed.generator(Purpose::Faults, &[])));
             self.proxy = Some((self.start_proxy(wire.clone()).await?, wire));
         }

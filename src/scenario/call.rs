@@ -3,7 +3,7 @@
 use bson::Bson;
 use mongodb::options::{SessionOptions, TransactionOptions};
 
-use crate::fault::FAULTS;
+use crate::fault::{FAULTS, NodeRole};
 use crate::mongo::value::{Style, render};
 use crate::mongo::{Args, Failure, Fields, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Problem, Result};
@@ -48,6 +48,12 @@ pub enum Verb {
     ServerLog,
     Fault,
     Undo,
+    Reached,
+    Shards,
+    Member,
+    MemberSession,
+    IsPrimary,
+    StepUp,
 }
 
 /// `failures` are the errors that the running function has met, which it names by their index.
@@ -114,6 +120,17 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
             Call::Lab(Lab::Fault(parse(args)?))
         }
         Verb::Undo => Call::Lab(Lab::Undo(index(args)?)),
+        Verb::Reached => Call::Lab(Lab::Reached(index(args)?)),
+        Verb::Shards => Call::Lab(Lab::Shards),
+        Verb::Member => match (args.word("role")?, args.optional::<u64>("shard")?) {
+            (role @ (NodeRole::Primary | NodeRole::Secondary), shard) => {
+                Call::Lab(Lab::Member(role, shard.map(|it| it as usize)))
+            }
+            (role, _) => return Err(Problem::unknown("member", "role", &role.to_string(), &["primary", "secondary"])),
+        },
+        Verb::MemberSession => Call::Lab(Lab::MemberSession(index(args)?)),
+        Verb::IsPrimary => Call::Lab(Lab::IsPrimary(index(args)?)),
+        Verb::StepUp => Call::Lab(Lab::StepUp(index(args)?)),
     };
     all.end().map(|()| call)
 }

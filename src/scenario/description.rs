@@ -8,6 +8,7 @@ use mongodb::options::TransactionOptions;
 use strum::VariantNames;
 
 use super::sources::Sources;
+use crate::cluster::{MOST_SHARDS, Needs, SET_SIZES};
 use crate::load::Strategy;
 use crate::mongo::value::{Style, number, render};
 use crate::mongo::{Fields, TRANSACTION_OPTIONS, transaction_options};
@@ -15,7 +16,7 @@ use crate::problem::{Place, Problem, Result};
 use crate::script::Hook;
 
 /// Those that are hooks too may be either a value or a function.
-const VALUES: [&str; 7] = ["about", "codes", "params", "proxy", "load", "actors", "serializable"];
+const VALUES: &[&str] = &["about", "codes", "params", "proxy", "cluster", "load", "actors", "serializable"];
 const FUNCTIONS: &[&str] = Hook::VARIANTS;
 /// For each kind of scenario: what it must export, and what it may besides the exports of every kind.
 const KINDS: [(&[&str], &[&str]); 3] = [
@@ -23,13 +24,14 @@ const KINDS: [(&[&str], &[&str]); 3] = [
     (&["actors"], &["verify", "serializable"]),
     (&["load", "request", "transaction"], &["keys", "meanwhile", "verify"]),
 ];
-const LOAD_OPTIONS: [&str; 6] = ["strategy", "clients", "requests", "duration", "rate", "deadline"];
+const LOAD_OPTIONS: [&str; 7] = ["strategy", "clients", "requests", "duration", "rate", "deadline", "rtt"];
 
 pub struct Description {
     pub about: String,
     pub codes: Vec<i64>,
     pub params: Vec<Param>,
     pub uses_proxy: bool,
+    pub needs: Needs,
     /// In a race: whether results are held against those of the actors one after another.
     pub is_serializable: bool,
     exports: Vec<String>,
@@ -50,6 +52,7 @@ pub struct LoadDefaults {
     pub duration: Option<Duration>,
     pub rate: Option<f64>,
     pub deadline: Option<Duration>,
+    pub round_trips: Vec<Duration>,
     pub options: TransactionOptions,
 }
 
@@ -76,7 +79,7 @@ impl Description {
             .map_err(|(name, problem)| problem.at(sources.find_export(name).unwrap_or_else(first_line)))?;
 
         let values = described.get_document_mut("values").map(std::mem::take).unwrap_or_default();
-        let mut values = Fields::new("the scenario", values, &VALUES)?;
+        let mut values = Fields::new("the scenario", values, VALUES)?;
         let at = |name| move |problem: Problem| problem.at(sources.find_export(name));
         let params: Document = values.take("params").map_err(at("params"))?.unwrap_or_default();
         let param =
@@ -92,6 +95,7 @@ impl Description {
             about: values.take("about").map_err(at("about"))?.unwrap_or_default(),
             codes: values.take("codes").map_err(at("codes"))?.unwrap_or_default(),
             uses_proxy: values.take("proxy").map_err(at("proxy"))?.unwrap_or(false),
+            needs: values.take("cluster").and_then(needs).map_err(at("cluster"))?,
             params: params.into_iter().map(param).collect::<Result<_>>()?,
             exports,
         })
@@ -100,6 +104,18 @@ impl Description {
     pub fn has(&self, hook: Hook) -> bool {
         self.exports.iter().any(|name| name == <&str>::from(hook))
     }
+}
+
+fn needs(cluster: Option<Document>) -> Result<Needs> {
+    let mut fields = Fields::new("cluster", cluster.unwrap_or_default(), &["shards", "members", "links"])?;
+    let mut count = |name| fields.take::<u64>(name).map(|count| count.map(|count| count as usize));
+    let (shards, members) = (count("shards")?.unwrap_or(0), count("members")?);
+    if shards > MOST_SHARDS || members.is_some_and(|members| !SET_SIZES.contains(&members)) {
+        return Err(Problem::mistake(format!(
+            "a cluster has at most {MOST_SHARDS} shards, and 1, 3 or 5 members in each"
+        )));
+    }
+    Ok(Needs { shards, members: members.unwrap_or(0), links: fields.take("links")?.unwrap_or(false) })
 }
 
 /// `function` is the name of the export's constructor, if it is a function.
@@ -191,6 +207,7 @@ impl LoadDefaults {
             duration: fields.take("duration")?,
             rate: fields.take("rate")?,
             deadline: fields.take("deadline")?,
+            round_trips: fields.take("rtt")?.unwrap_or_default(),
             options: transaction_options(&mut fields)?,
         })
     }

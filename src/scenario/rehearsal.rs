@@ -12,6 +12,8 @@ use futures_util::FutureExt;
 
 use super::engine::{Ended, Engine, Entry, Part};
 use super::{Scenario, client};
+use crate::cluster::Needs;
+use crate::fault::Requires;
 use crate::mongo::MadeUp;
 use crate::problem::{Place, Problem, Result};
 use crate::results::RunKind;
@@ -58,6 +60,7 @@ impl Scenario {
 
 struct Rehearsal {
     uses_proxy: bool,
+    needs: Needs,
     computation_limit: Rc<Cell<Duration>>,
     hook: Hook,
     calls: usize,
@@ -67,7 +70,21 @@ struct Rehearsal {
 impl Rehearsal {
     fn new(scenario: &Scenario, engine: &Engine) -> Self {
         let (uses_proxy, computation_limit) = (scenario.description.uses_proxy, engine.computation_limit());
-        Self { uses_proxy, computation_limit, hook: Hook::Setup, calls: 0, is_blind: false }
+        Self {
+            uses_proxy,
+            needs: scenario.description.needs,
+            computation_limit,
+            hook: Hook::Setup,
+            calls: 0,
+            is_blind: false,
+        }
+    }
+
+    fn has(&self, what: Requires) -> bool {
+        match what {
+            Requires::Proxy => self.uses_proxy,
+            Requires::Links => self.needs.links,
+        }
     }
 
     fn go_blind(&mut self) {
@@ -111,11 +128,14 @@ impl Host for Rehearsal {
                 SessionVerb::Open(..) => (0.into(), true),
                 verb => (matches!(verb, SessionVerb::WithTransaction(..)).into(), false),
             },
-            Call::Lab(Lab::Fault(spec)) if spec.needs_proxy && !self.uses_proxy => {
-                return Err(Problem { is_unknown_name: true, ..crate::fault::needs_proxy() });
+            Call::Lab(Lab::Fault(spec)) if let Some(what) = spec.requires.filter(|what| !self.has(*what)) => {
+                return Err(Problem { is_unknown_name: true, ..what.missing() });
             }
             Call::Lab(call) if matches!(hook, Hook::Script | Hook::Meanwhile) => match call {
-                Lab::Fault(_) | Lab::Background(..) => (0.into(), true),
+                Lab::Fault(_) | Lab::Background(..) | Lab::MemberSession(_) => (0.into(), true),
+                Lab::Member(..) => (0.into(), false),
+                Lab::Shards => (vec!["shard"; self.needs.shards].into(), false),
+                Lab::Reached(_) | Lab::IsPrimary(_) | Lab::StepUp(_) => (true.into(), false),
                 Lab::Version => (bson!([8, 0, 0]), false),
                 Lab::Oplog(_) | Lab::ServerLog(_) => (bson!([]), false),
                 Lab::Blocked(_) | Lab::Join(_) | Lab::Undo(_) => (bson!({}), false),

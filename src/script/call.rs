@@ -5,7 +5,7 @@ use std::time::Duration;
 use bson::Bson;
 use mongodb::options::{SessionOptions, TransactionOptions};
 
-use crate::fault::FaultSpec;
+use crate::fault::{FaultSpec, NodeRole};
 use crate::mongo::{Failure, Operation, Output};
 use crate::problem::{Place, Problem, Result};
 use crate::results::Outcome;
@@ -77,6 +77,14 @@ pub enum Lab {
     ServerLog(Option<i64>),
     Fault(FaultSpec),
     Undo(usize),
+    Reached(usize),
+    Shards,
+    /// In the shard with this index, if one is named.
+    Member(NodeRole, Option<usize>),
+    /// Opens a session on this member alone.
+    MemberSession(usize),
+    IsPrimary(usize),
+    StepUp(usize),
 }
 
 pub enum Answer {

@@ -10,8 +10,9 @@ use super::server_log::ServerLog;
 use super::sessions::Sessions;
 use super::timeline::Timeline;
 use super::waits::CallLimit;
-use super::{Answer, Lab, TrialContext};
+use super::{Answer, Lab, TrialContext, members};
 use crate::fault::Faults;
+use crate::mongo::Watch;
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Place, Problem, Result};
 
@@ -105,6 +106,27 @@ impl LabCalls {
             Lab::Undo(number) => {
                 self.resources.faults.undo(number).await?;
                 deployment.catch_up().await?;
+                Answer::nothing()
+            }
+            Lab::Reached(number) => Answer::value(self.resources.faults.has_fired(number).await),
+            Lab::Shards => Answer::value(deployment.shards.clone()),
+            Lab::Member(role, shard) => index(members::find(&deployment, role, shard).await?),
+            Lab::MemberSession(member) => {
+                let client = deployment.connect(|options| {
+                    deployment.nodes[member].aim(options);
+                    options.app_name = Some(self.context.database.clone());
+                    options.command_event_handler = Some(Watch::handler());
+                })?;
+                let id =
+                    sessions.open_on(&client.database(&self.context.database), &deployment.name_of(member)).await?;
+                Answer::value(id as i64)
+            }
+            Lab::IsPrimary(member) => Answer::value(members::is_primary(&deployment, member).await),
+            Lab::StepUp(member) => {
+                let step = self.timeline.begin("", format!("{} calls an election", deployment.name_of(member)), place);
+                sessions.work.made_a_call = true;
+                members::step_up(&deployment, member).await?;
+                step.finish(None);
                 Answer::nothing()
             }
         })

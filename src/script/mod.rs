@@ -6,6 +6,7 @@ mod call;
 mod context;
 mod host;
 mod lab;
+mod members;
 mod server_log;
 mod session;
 mod sessions;

@@ -89,6 +89,7 @@ impl Sessions {
     ) -> Result<Answer> {
         let (what, call) = (call.describe(), call.admitted(&self.context).await?);
         self.work.made_a_call |= !limit.is_polling;
+        let is_sharding = matches!(&call, SessionCall::Operate(operation) if operation.method.name == "shard");
         let session = match (session, &self.implicit) {
             (Some(id), _) => self.get(id)?,
             (None, Some(implicit)) => implicit,
@@ -96,7 +97,15 @@ impl Sessions {
         };
         let timeline = self.timeline.as_ref().filter(|_| !limit.is_polling);
         let reply = session.send(call, timeline.map(|timeline| timeline.begin(&session.name, what.clone(), place)));
-        limit.wait(&what, reply).await.map(Answer::from)
+        match limit.wait(&what, reply).await? {
+            Err(failure) if is_sharding && failure.is_unauthorized() => {
+                self.context
+                    .log
+                    .warn("shard", format!("this user may not do {what}, so that collection is on one shard"));
+                Ok(Answer::nothing())
+            }
+            reply => Ok(reply.into()),
+        }
     }
 
     pub async fn answer(&mut self, verb: SessionVerb, place: Option<&Place>, limit: &CallLimit) -> Result<Answer> {
@@ -139,7 +148,22 @@ impl Sessions {
         })
     }
 
-    pub async fn open(&mut self, name: Option<String>, options: SessionOptions) -> Result<SessionId> {
+    async fn open(&mut self, name: Option<String>, options: SessionOptions) -> Result<SessionId> {
+        self.open_with(&self.for_sessions.clone(), name, options).await
+    }
+
+    /// For calls that are made like those with no session, through another client.
+    pub async fn open_on(&mut self, database: &Database, name: &str) -> Result<SessionId> {
+        self.open_with(database, Some(name.to_owned()), SessionOptions::builder().causal_consistency(false).build())
+            .await
+    }
+
+    async fn open_with(
+        &mut self,
+        database: &Database,
+        name: Option<String>,
+        options: SessionOptions,
+    ) -> Result<SessionId> {
         // A module's variable can carry a session into a later function, where it must not name another.
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         if self.open.len() >= MOST_SESSIONS {
@@ -148,7 +172,7 @@ impl Sessions {
         self.opened += 1;
         let name = self.unused_name(&name.unwrap_or_else(|| format!("session {}", self.opened)));
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        self.open.insert(id, SessionHandle::open(&self.for_sessions, name, options, self.timeline.clone()).await?);
+        self.open.insert(id, SessionHandle::open(database, name, options, self.timeline.clone()).await?);
         Ok(id)
     }
 

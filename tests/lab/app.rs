@@ -37,7 +37,7 @@ programs! {
 #[test]
 fn a_finding_comes_with_its_commands_its_remedy_and_a_command_that_repeats_it() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
-    let done = judge(&lab, &format!("-- {program} 'a $b'"), 1, "safe safe duplicated duplicated safe");
+    let done = judge(&lab, &format!("--members 3 -- {program} 'a $b'"), 1, "safe safe duplicated duplicated safe");
     let done =
         done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("remedy: the commit had landed");
     assert!(std::fs::read_to_string(lab.latest("output/trial-3.log")).unwrap().contains("trying again"));
@@ -94,7 +94,7 @@ fn a_program_that_gives_no_baseline_is_inconclusive_with_the_reason() {
 #[test]
 fn the_proxy_carries_every_corner_of_the_protocol_and_a_failover() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("tests/programs/wire.py"), PYMONGO));
-    judge(&lab, &format!("-- {program}"), 4, "").says("exited with 9").says("every corner works");
+    judge(&lab, &format!("--members 3 -- {program}"), 4, "").says("exited with 9").says("every corner works");
 }
 
 #[test]

@@ -100,5 +100,20 @@ without_its_cause! {
     a_guard_that_changes_its_document_takes_the_lock: "idle-guard" "--set guard=set",
         "{ $set: { locked: true } }" => "{ $set: { locked: UUID() } }",
         "exists to show `serializable` failing, but it did not fail";
+    far_away_a_strategy_that_never_retries_loses_transfers: "round-trips" "--strategy core --rtt 20ms --requests 10",
+        "" => "", "✗ a strategy that retries or queues";
+    without_a_cut_there_is_one_primary: "split-brain" "",
+        "lab.partition(old)" => "{ undo() {} }", "✗ there are two primaries";
+    with_a_majority_a_partition_loses_nothing: "partition-under-load" "--set w=1 --strategy cb",
+        r#"w === "1" ? 1 : w"# => r#""majority""#, "exists to show `exactly once` failing, but it did not fail";
+    on_one_shard_no_read_sees_half: "cross-shard-read" "",
+        "export { cluster, setup } from \"./lib/shards.js\";" => "export { setup } from \"./lib/bank.js\";",
+        "✗ with read concern local";
+    before_the_prepare_nobody_waits: "two-phase-commit" "",
+        "hangBeforeWritingDecision" => "hangBeforeWritingParticipantList", "✗ a snapshot read waits for the decision";
+    on_one_shard_no_commit_takes_two_phases: "shard-key-choice" "--set key=kind --requests 10",
+        r#"kind: "savings", customer: 0"# => r#"kind: "z", customer: 0"#, "✗ across two shards";
+    a_document_that_stays_is_within_reach: "chunk-migration" "",
+        r#"move("ann", lab.shards[1]);"# => "", "✗ a document that has moved";
     without_retries_requests_are_lost: "retry-strategies" "--strategy core --requests 20", "" => "", "✗ every request commits in the end";
 }

@@ -96,7 +96,7 @@ fn what_varies_by_itself_is_no_race_and_hides_none() {
     let stale = format!(
         "({{ db }}) => {{ db.c.updateOne({{ _id: 1 }}, {{ $set: {{ n: db.c.findOne().n + 1 }} }}); return {stamp}; }}"
     );
-    race(&lab, &format!("a: {stale}, b: {stale}"), "").exits(1).says("n is 1, not 2").says("one atomic update");
+    race(&lab, &format!("a: {stale}, b: {stale}"), "").exits(1).says("n is 1, not 2");
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_race_that_shows_nothing_is_inconclusive() {
 #[track_caller]
 fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
     let lab = Lab::alone()?;
-    let done = lab.run(&format!("race {line}")).exits(exit);
+    let done = lab.run(&format!("race --members 1 {line}")).exits(exit);
     lab.assert_nothing_is_left();
     Some((done, lab))
 }

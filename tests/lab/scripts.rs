@@ -155,6 +155,7 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
             members("interface Collection", lab.db.c);
             members("interface Cursor", lab.db.c.find());
             members("interface Pending", lab.background("b", () => lab.db.c.findOne()));
+            members("interface Member", lab.member("primary"));
             members("interface Fault", lab.setParameter("ttlMonitorSleepSecs", 60));
         }
         export function verify(db, params, history) {
@@ -165,7 +166,9 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
     lab.run("run s.js --strategy cb --clients 1 --requests 2").exits(0);
     let types = std::fs::read_to_string(repository("scenarios/lab.d.ts")).unwrap();
     let bound = |name: &str| serde_json::from_str::<BTreeSet<String>>(&lab.observed(name)).unwrap();
-    for name in ["Random", "Lab ", "Session", "Mongo ", "Collection", "Cursor", "Pending", "Fault", "LoadHistory"] {
+    for name in
+        ["Random", "Lab ", "Session", "Mongo ", "Collection", "Cursor", "Pending", "Member", "Fault", "LoadHistory"]
+    {
         assert_eq!(bound(&format!("interface {name}")), declared(&types, &format!("interface {name}")), "{name}");
     }
     assert_eq!(bound("type Db"), declared(&types, "type Db"));

@@ -6,11 +6,11 @@ use bollard::query_parameters::ListContainersOptions;
 
 use super::{CLUSTER_LABEL, Engine};
 use crate::cluster::record::{Cluster, Host, Lifetime};
-use crate::cluster::{ClusterSpec, MEMBERS};
+use crate::cluster::{ClusterSpec, Topology};
 use crate::problem::{Context, Problem, Result};
 
 /// As in `docker-compose.yml`.
-pub const COMPOSE_PORTS: [u16; MEMBERS] = [27117, 27118, 27119];
+pub const COMPOSE_PORTS: [u16; 3] = [27117, 27118, 27119];
 const SET_NAME: &str = "lab";
 const ROLE_LABEL: &str = "contention-lab.role";
 
@@ -27,7 +27,7 @@ pub async fn find_compose(engine: &Engine) -> Result<Option<(String, Cluster)>> 
     };
     let Some(holder) = list("holder", false).await?.pop() else { return Ok(None) };
     let (holder, image) = (holder.id.unwrap_or_default(), holder.image.unwrap_or_default());
-    let mut members: [String; MEMBERS] = Default::default();
+    let mut members = vec![String::new(); COMPOSE_PORTS.len()];
     for (index, member) in members.iter_mut().enumerate() {
         let containers = list(&format!("member-{index}"), true).await?.into_iter();
         let mut joined = containers.filter(|it| {
@@ -41,7 +41,9 @@ pub async fn find_compose(engine: &Engine) -> Result<Option<(String, Cluster)>> 
     let host = Host::Docker { endpoint: engine.endpoint.clone(), image, holder, members };
     let cluster = Cluster {
         set_name: SET_NAME.to_owned(),
-        ports: COMPOSE_PORTS,
+        topology: Topology::default(),
+        ports: COMPOSE_PORTS.to_vec(),
+        relay_ports: Vec::new(),
         cache_bytes: ClusterSpec::LEAST_CACHE.0,
         image: None,
         version: String::new(),

@@ -1,4 +1,4 @@
-//! One holder container publishes the three ports. The members join its network namespace and
+//! One holder container publishes the ports. The servers join its network namespace and
 //! advertise 127.0.0.1, so the same addresses work inside and outside.
 
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 
 use super::{CLUSTER_LABEL, Engine, is_not_found};
 use crate::cluster::record::Cluster;
-use crate::cluster::{MEMBERS, Members, PATIENCE, State, diagnosis};
+use crate::cluster::{Members, PATIENCE, Part, State, diagnosis};
 use crate::machine;
 use crate::problem::{Context, Problem, Result};
 
@@ -20,7 +20,7 @@ pub struct Containers {
     pub cluster: Cluster,
     pub image: String,
     pub holder: String,
-    pub members: [String; MEMBERS],
+    pub members: Vec<String>,
 }
 
 impl Containers {
@@ -60,8 +60,9 @@ impl Containers {
 
     fn member_body(&self, member: usize) -> ContainerCreateBody {
         let (variable, value) = machine::KERNEL_REMEDY;
+        let program = if self.cluster.topology.parts()[member] == Part::Router { "mongos" } else { "mongod" };
         ContainerCreateBody {
-            cmd: Some([vec!["mongod".into(), "--bind_ip_all".into()], self.cluster.arguments(member)].concat()),
+            cmd: Some([vec![program.into(), "--bind_ip_all".into()], self.cluster.arguments(member)].concat()),
             env: Some(vec![format!("{variable}={value}")]),
             host_config: Some(HostConfig {
                 network_mode: Some(format!("container:{}", self.holder)),
@@ -99,6 +100,10 @@ impl Containers {
 
 #[async_trait(?Send)]
 impl Members for Containers {
+    fn count(&self) -> usize {
+        self.members.len()
+    }
+
     async fn create(&self) -> Result<()> {
         let network =
             NetworkCreateRequest { name: self.cluster.set_name.clone(), labels: self.labels(), ..Default::default() };

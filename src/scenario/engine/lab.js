@@ -1,8 +1,9 @@
 // The part of lab.d.ts that a client of a load never needs.
 
-const VALUES = ["about", "codes", "params", "proxy", "load", "serializable"];
+const VALUES = ["about", "codes", "params", "proxy", "load", "serializable", "cluster"];
+const MEMBER = Symbol("member");
 
-export default function lab({ call, part, strict, settle, run, wire, shared }) {
+export default function lab({ call, part, strict, settle, run, wire, database, shared }) {
   const misuse = (_, name) =>
     name === "then"
       ? undefined
@@ -30,8 +31,35 @@ export default function lab({ call, part, strict, settle, run, wire, shared }) {
     return strict("a background call", "method", { blocked: () => call("blocked", id), join: () => call("join", id) });
   }
 
+  // Each is one object, so that two members can be compared.
+  const known = new Map();
+
+  function member(role, shard) {
+    const index = call("member", role, shard);
+    let db;
+    const fields = {
+      [MEMBER]: { member: index },
+      get db() {
+        db ??= database(call("memberSession", index), null);
+        return db;
+      },
+      isPrimary: () => call("isPrimary", index),
+      stepUp: () => call("stepUp", index),
+    };
+    if (!known.has(index)) known.set(index, strict("a member", "method", fields));
+    return known.get(index);
+  }
+
+  const nodes = (value) => (Array.isArray(value) ? value.map(nodes) : (value?.[MEMBER] ?? value));
+
   const members = {
     db: shared.db,
+    member: (role) => member(role),
+    get shards() {
+      return call("shards").map((name, at) =>
+        strict("a shard", "method", { name, member: (role) => member(role, at) }),
+      );
+    },
     get version() {
       return call("version");
     },
@@ -40,9 +68,10 @@ export default function lab({ call, part, strict, settle, run, wire, shared }) {
     serverLog: call.bind(null, "serverLog"),
   };
   for (const [index, name] of call("faults").entries()) {
-    members[name] = (...args) => {
-      const id = call("fault", index, ...args);
-      return strict("a fault", "method", { undo: () => call("undo", id) });
+    members[name] = (first, ...args) => {
+      const id = call("fault", index, nodes(first), ...args);
+      const reached = () => void part("shell").until(`an operation stops at ${args[0]}`, () => call("reached", id));
+      return strict("a fault", "method", { undo: () => call("undo", id), ...(name === "failPoint" && { reached }) });
     };
   }
   const lab = strict("lab", "member", members);

@@ -38,10 +38,11 @@ pub fn serve(program: &str, argument: &str) -> Option<String> {
     Some(format!("--serve {}", quote(&format!("{} {argument}", on_python("pymongo, flask", program)?))))
 }
 
-/// Runs `lab app`, and expects these outcomes in the order of the trials.
+/// Runs `lab app`, and expects these outcomes in the order of the trials. One member starts soonest.
 #[track_caller]
 pub fn judge(lab: &Lab, line: &str, exit: i32, outcomes: &str) -> Done {
-    let done = lab.run(&format!("app {line}")).exits(exit);
+    let members = if line.contains("--members") { "" } else { "--members 1" };
+    let done = lab.run(&format!("app {members} {line}")).exits(exit);
     assert_eq!(column(&lab.table("app.csv"), "outcome").join(" "), outcomes, "{done}");
     lab.assert_nothing_is_left();
     done
