@@ -6,7 +6,6 @@ mod attempt;
 mod audit;
 mod backoff;
 mod client;
-mod clients;
 mod conflicts;
 mod ledger;
 mod meter;
@@ -14,6 +13,7 @@ mod outcome;
 mod queue;
 mod shared;
 mod strategy;
+mod thread;
 
 use std::time::Duration;
 
@@ -22,10 +22,10 @@ use mongodb::options::TransactionOptions;
 
 pub use attempt::{Attempt, Ending, FailedCall};
 pub use audit::{Audit, audit};
-pub use clients::{Clients, Measured};
 pub use ledger::Ledger;
 pub use meter::Errors;
 pub use strategy::Strategy;
+pub use thread::{Clients, Measured};
 
 use crate::problem::Result;
 use crate::seed::{Generator, Seed};
