@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
+use nix::time::ClockId;
 
 use crate::problem::{Context, Problem, Result};
 
@@ -15,7 +16,12 @@ pub fn cpu_time() -> Duration {
     Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs())
 }
 
-/// The time that the clients' thread has had work, whether or not it had a core to do it on.
+/// The CPU time that this thread has used.
+pub fn thread_cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("a thread can read its own clock").into()
+}
+
+/// The time that this thread has had work, whether or not it had a core to do it on.
 pub fn busy_time() -> Duration {
     tokio::runtime::Handle::current().metrics().worker_total_busy_duration(0)
 }

@@ -6,6 +6,7 @@ mod cli;
 mod cluster;
 mod compare;
 mod data;
+mod explain;
 mod fault;
 mod link;
 mod load;

@@ -12,10 +12,11 @@ pub enum Purpose {
     Faults,
     Order,
     Script,
+    Type,
 }
 
 /// The run's seed, and the repeat.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Seed(pub u64, pub u32);
 
 impl Seed {

@@ -47,6 +47,16 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
+/// To about three digits.
+pub fn rounded(value: f64) -> String {
+    match value {
+        999.5.. => thousands(value.round() as u64),
+        99.95.. => format!("{value:.0}"),
+        9.995.. => format!("{value:.1}"),
+        _ => format!("{value:.2}"),
+    }
+}
+
 /// "1 request", "1,200 requests"
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })

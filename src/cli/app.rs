@@ -13,7 +13,7 @@ use crate::results::AppFault;
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    program: ProgramArgs,
+    pub program: ProgramArgs,
     /// Names of faults, `default` or `all`; `all` adds crash and resend
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "default")]
     faults: Vec<String>,

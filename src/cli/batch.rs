@@ -48,7 +48,7 @@ impl<'a> Batch<'a> {
         if self.may_skip {
             self.skipped.insert(why.message.clone());
         } else {
-            self.exit = self.exit.max(console::problem(why));
+            self.exit = self.exit.max(self.invocation.report(why));
         }
     }
 
@@ -56,7 +56,7 @@ impl<'a> Batch<'a> {
         // A run that ends in trouble may have lost its cluster, so the next gets another.
         while !jobs.is_empty() && !self.invocation.user.interrupt.is_cancelled() {
             if let Err(problem) = self.on_one_cluster(&mut jobs).await {
-                self.exit = self.exit.max(console::problem(&problem));
+                self.exit = self.exit.max(self.invocation.report(&problem));
                 break;
             }
         }
@@ -86,7 +86,7 @@ impl<'a> Batch<'a> {
             }
             let ended = run::run(plan, &self.options, deployment, &self.invocation.user).await?;
             console::out(if self.runs.is_empty() { "" } else { "\n" })?;
-            let (saved, exit) = show::ended(&ended);
+            let (saved, exit) = show::ended(&ended, self.invocation);
             self.runs.extend(saved);
             self.exit = self.exit.max(exit);
             if ended.problem.is_some_and(|problem| problem.kind != Kind::Mistake) {

@@ -50,10 +50,10 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
         sides.extend([results_folder.before(&latest)?.into(), latest.into()]);
     }
     let comparison =
-        if let [only] = &sides[..] { Comparison::within(&only.trials) } else { Comparison::between(&sides) };
+        if let [only] = &sides[..] { Comparison::within(&only.rows()) } else { Comparison::between(&sides) };
     let checks = check_rows(&sides)?;
     console::out(&match args.format {
-        Format::Table => report::terminal(&report::comparison(&sides, &comparison, &checks)),
+        Format::Table => report::terminal(&report::comparison(&sides, &comparison, &checks), console::width()),
         Format::Markdown => report::markdown(&report::comparison(&sides, &comparison, &checks)),
         Format::Csv => report::csv(&report::rows(&sides, &comparison, &checks)),
         Format::Json => report::json(&report::rows(&sides, &comparison, &checks)),

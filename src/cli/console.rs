@@ -26,7 +26,14 @@ pub fn out(text: &str) -> Result<()> {
 }
 
 pub fn blocks(blocks: &[Block]) -> Result<()> {
-    out(&terminal(blocks))
+    out(&terminal(blocks, width()))
+}
+
+/// Of the terminal. Output that goes elsewhere has no limit, unless COLUMNS sets one.
+pub fn width() -> usize {
+    let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|columns| *columns > 0);
+    let of_terminal = || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+    given.or_else(of_terminal).unwrap_or(usize::MAX)
 }
 
 fn err(text: &str) {

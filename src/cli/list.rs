@@ -9,9 +9,13 @@ use crate::scenario::{Scenario, catalog};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lab list --code 251")]
 pub struct Args {
-    /// Only those that explain this error code
-    #[arg(long, value_name = "N")]
+    /// Only those that explain this error, by its code or its name
+    #[arg(long, value_name = "CODE", value_parser = code)]
     code: Option<i64>,
+}
+
+fn code(text: &str) -> Result<i64, String> {
+    text.parse().or_else(|_| crate::explain::code_named(text).map_err(|problem| problem.to_string()))
 }
 
 pub fn run(args: &Args) -> Result<Exit> {

@@ -8,7 +8,9 @@ mod console;
 mod doctor;
 mod down;
 mod exit;
+mod explain;
 mod flags;
+mod junit;
 mod list;
 mod new;
 mod program;
@@ -20,6 +22,7 @@ mod show;
 mod status;
 mod up;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -28,9 +31,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::console::Console;
 pub use self::exit::Exit;
+use self::junit::Junit;
 use crate::cluster::Home;
 use crate::notice::User;
-use crate::problem::{Context, Result};
+use crate::problem::{Context, Problem, Result};
 use crate::program::keeper;
 use crate::run::recovery;
 
@@ -47,7 +51,7 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   lab run hot-wallets               what does each retry strategy cost?
-  lab list --code 251               which scenarios explain this error?
+  lab explain 251                   why do I get this error?
   lab compare                       the latest run against the one before it
   lab app -- python3 charge.py      can my own program charge twice?
   lab race -- python3 charge.py     can two requests at once break it?
@@ -58,6 +62,7 @@ Exit codes: 0 held, 1 violated, 2 a mistake in arguments or files, 3 could not r
 enum Action {
     Run(Box<run::Args>),
     List(list::Args),
+    Explain(explain::Args),
     Show(show::Args),
     Compare(compare::Args),
     Report(report::Args),
@@ -87,6 +92,7 @@ enum Action {
 struct Invocation {
     common: flags::Common,
     user: User,
+    junit: RefCell<Junit>,
 }
 
 pub async fn main() -> Exit {
@@ -105,9 +111,21 @@ pub async fn main() -> Exit {
     };
     let invocation = Invocation {
         common: cli.common,
+        junit: RefCell::default(),
         user: User { notices: Rc::new(Console::default()), interrupt: CancellationToken::new() },
     };
-    let exit = dispatch(cli.command, &invocation).await.unwrap_or_else(|problem| console::problem(&problem));
+    let junit = match &cli.command {
+        Action::Run(args) => args.junit.clone(),
+        Action::App(args) => args.program.junit.clone(),
+        Action::Race(args) => args.program.junit.clone(),
+        _ => None,
+    };
+    let write = |report: &Junit| junit.as_deref().map_or(Ok(()), |path| report.write(path));
+    if let Err(problem) = write(&Junit::unfinished()) {
+        return console::problem(&problem);
+    }
+    let exit = dispatch(cli.command, &invocation).await.unwrap_or_else(|problem| invocation.report(&problem));
+    let exit = write(&invocation.junit.borrow()).map_or_else(|problem| exit.max(console::problem(&problem)), |()| exit);
     if invocation.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
 }
 
@@ -119,6 +137,7 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
     match command {
         Action::Run(args) => run::run(*args, invocation).await,
         Action::List(args) => list::run(&args),
+        Action::Explain(args) => explain::run(&args),
         Action::Show(args) => show::run(&args, invocation),
         Action::Compare(args) => compare::run(&args, invocation),
         Action::Report(args) => report::run(&args, invocation),
@@ -140,6 +159,11 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
 }
 
 impl Invocation {
+    /// For a problem that no saved run tells of.
+    fn report(&self, problem: &Problem) -> Exit {
+        self.junit.borrow_mut().problems.push(problem.clone());
+        console::problem(problem)
+    }
     /// From here on a signal asks for an orderly end, since there will be something to clear up. Ctrl-C
     /// pressed again ends `lab` at once, and leaves that to the reaper.
     fn catch_signals(&self) -> Result<()> {

@@ -63,6 +63,9 @@ pub struct ProgramArgs {
     /// The same between the members; needs processes
     #[arg(long, value_name = "TIME", value_parser = round_trip)]
     member_rtt: Option<Duration>,
+    /// Writes JUnit XML, with a case for each trial or finding
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<std::path::PathBuf>,
     /// A name for the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
@@ -141,6 +144,6 @@ pub async fn on_throwaway(
     invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
     let deployment = cluster::throwaway(&spec, &home, &invocation.user).await?;
-    let exit = examine(&deployment).await.map(|ended| show::ended(&ended).1);
+    let exit = examine(&deployment).await.map(|ended| show::ended(&ended, invocation).1);
     deployment.release().await.and(exit)
 }

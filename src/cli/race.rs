@@ -12,7 +12,7 @@ use crate::race::{MOST_ACTORS, RaceOptions, Switches};
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
-    program: ProgramArgs,
+    pub program: ProgramArgs,
     /// How many copies of the program race; each has its number in LAB_ACTOR [default: 2]
     #[arg(long, value_name = "N", conflicts_with = "actor", value_parser = clap::value_parser!(u8).range(2..=MOST_ACTORS as i64))]
     copies: Option<u8>,

@@ -1,12 +1,13 @@
 //! `lab run`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::batch::Batch;
 use super::flags::{positive_time, round_trip, time};
 use super::reaper::Reaper;
 use super::{Exit, Invocation, console};
-use crate::load::Strategy;
+use crate::load::{Rate, Strategy};
 use crate::problem::{Problem, Result};
 use crate::report::{self, Block, Mark};
 use crate::results::RunWriter;
@@ -32,9 +33,15 @@ pub struct Args {
     /// How many clients make requests at once
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     clients: Vec<u64>,
-    /// Arrivals a second over all clients; without it, a client sends its next request at once
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    rate: Vec<f64>,
+    /// Arrivals a second over all clients, or a ramp as FROM..TO; without it, a client sends its next request at once
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rate)]
+    rate: Vec<Rate>,
+    /// Searches, for each variant, for the highest rate at which every --require holds
+    #[arg(long, conflicts_with = "requests")]
+    find_rate: bool,
+    /// Threads that share the clients [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    threads: Option<u32>,
     /// A round trip to add between the clients and the cluster, as in 0,2ms,20ms
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = round_trip)]
     rtt: Vec<Duration>,
@@ -62,12 +69,15 @@ pub struct Args {
     /// Fixes the requests and their arrivals [default: random, and always saved]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// A check on a summary.csv column in every trial, as in 'p99_ms<200'; may be repeated
+    /// A check on a figure in every trial, as in 'p99_ms<200', 'failed_percent<1' or 'pay.p99_ms<50'; may be repeated
     #[arg(long, value_name = "EXPR")]
     require: Vec<String>,
     /// A name for the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
+    /// Writes JUnit XML, with a case for each check or finding
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     #[command(flatten)]
     search: super::race::SearchArgs,
 }
@@ -78,7 +88,16 @@ A LIST is comma-separated, and sweeps.
 Examples:
   lab run hot-wallets --set wallets=5,500 --strategy cb,backoff:cap=50ms --repeat 7
   lab run hot-wallets --strategy cb --rate 100 --duration 30s --require 'p99_ms<200'
+  lab run flash-sale --find-rate --require 'pay.p99_ms<100'
   lab run write-conflict --mongo 7.0,8.0,8.3";
+
+fn rate(text: &str) -> Result<Rate, &'static str> {
+    let number = |text: &str| text.trim().parse().map_err(|_| "write a number, or a ramp as in 100..500");
+    match text.split_once("..") {
+        Some((from, to)) => Ok(Rate::Ramp(number(from)?, number(to)?)),
+        None => number(text).map(Rate::Steady),
+    }
+}
 
 impl Args {
     fn options(&self, invocation: &Invocation) -> Result<RunOptions> {
@@ -93,6 +112,8 @@ impl Args {
             strategies: self.strategy.iter().map(|text| Strategy::parse(text)).collect::<Result<_>>()?,
             clients: self.clients.clone(),
             rates: self.rate.clone(),
+            finds_rate: self.find_rate,
+            threads: self.threads,
             round_trips: self.rtt.clone(),
             member_round_trips: self.member_rtt.clone(),
             requests: self.requests,
@@ -146,5 +167,6 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
             batch.skipped.iter().map(|why| Mark::Note.on(format!("skipped: {why}"))).collect(),
         )])?;
     }
+    invocation.junit.borrow_mut().skipped.extend(batch.skipped);
     Ok(batch.exit)
 }

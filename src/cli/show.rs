@@ -26,7 +26,8 @@ fn print(run: &SavedRun) -> Result<()> {
 }
 
 /// Prints a run that has just ended by reading back what was saved, and then what cut it short.
-pub fn ended(ended: &Ended) -> (Option<SavedRun>, Exit) {
+pub fn ended(ended: &Ended, invocation: &Invocation) -> (Option<SavedRun>, Exit) {
+    invocation.junit.borrow_mut().runs.push(ended.folder.clone());
     let saved = SavedRun::open(&ended.folder).and_then(|run| print(&run).map(|()| run));
     let problem = ended.problem.as_ref().or(saved.as_ref().err());
     let exit = problem.map_or(Exit::Held, console::problem).max(ended.verdict.into());

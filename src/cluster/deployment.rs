@@ -61,7 +61,7 @@ pub enum Down {
     Killed,
 }
 
-pub(super) fn connect(options: ClientOptions) -> Result<Client> {
+pub fn connect(options: ClientOptions) -> Result<Client> {
     Client::with_options(options).map_err(Failure::from).or_trouble("cannot create a client")
 }
 
@@ -207,14 +207,6 @@ impl Deployment {
         }
         Err(Problem::inconclusive(format!("{what} reaches beyond lab's own database on this deployment"))
             .help("pass --allow-faults if that is acceptable there"))
-    }
-
-    /// A client for a trial. The driver's own retries on overload are off, so that `lab` sees every attempt.
-    pub fn connect(&self, adjust: impl FnOnce(&mut ClientOptions)) -> Result<Client> {
-        let mut options = self.options.clone();
-        options.max_adaptive_retries = Some(0);
-        adjust(&mut options);
-        connect(options)
     }
 
     /// Marks the present end of the oplog. An error says why it cannot be read.

@@ -25,7 +25,7 @@ use async_trait::async_trait;
 
 use self::child::Child;
 pub use acquire::{acquire, keep, throwaway};
-pub use deployment::{Deployment, Down, Node, PATIENCE, QUICK};
+pub use deployment::{Deployment, Down, Node, PATIENCE, QUICK, connect};
 pub use external::abandoned_on;
 pub use home::{Claim, Home};
 pub use kept::{Removal, inspect, remove_kept};

@@ -1,9 +1,11 @@
 //! Which differences between variants are more than noise.
 
+use itertools::Itertools;
+
 use super::side::varying_within;
 use super::stats::{self, ALPHA};
 use super::{Estimate, Group, Metric, Side};
-use crate::results::Summary;
+use crate::results::{Figure, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -30,6 +32,8 @@ pub struct Difference {
     pub finding: Finding,
     /// It would have a finding, but the side that looks better committed less of its load.
     pub is_masked: bool,
+    /// It would be better, but it is a percentile of too few samples.
+    pub is_thin: bool,
 }
 
 #[derive(Default)]
@@ -56,7 +60,8 @@ impl Comparison {
     /// Each run against the first.
     pub fn between(sides: &[Side]) -> Self {
         let settings = varying_within(sides);
-        let groups: Vec<Vec<Group>> = sides.iter().map(|side| Group::by(whole(&side.trials), &settings)).collect();
+        let rows: Vec<Vec<Summary>> = sides.iter().map(Side::rows).collect();
+        let groups: Vec<Vec<Group>> = rows.iter().map(|rows| Group::by(whole(rows), &settings)).collect();
         let (mut pairs, mut unmatched) = (Vec::new(), Vec::new());
         let finders: Vec<_> = groups.iter().map(|groups| Group::finder(groups)).collect();
         for baseline in &groups[0] {
@@ -74,14 +79,15 @@ impl Comparison {
         Self { unmatched, ..Self::of(&pairs) }
     }
 
-    /// Each strategy against the first at the same settings, or with one strategy, each variant against the first.
+    /// Each strategy against the first at the same settings, or else each variant against the first.
     pub fn within(trials: &[Summary]) -> Self {
         let groups = Group::by(whole(trials), &Group::varying(trials));
-        let has_one_strategy = groups.iter().all(|group| group.variant().strategy == groups[0].variant().strategy);
+        let has_one_strategy =
+            groups.iter().map(|it| (it.variant().settings(), &it.variant().request_type)).all_unique();
         let (mut baselines, mut pairs) = (std::collections::HashMap::new(), Vec::new());
         for other in &groups {
             let settings = (!has_one_strategy).then(|| other.variant().settings());
-            let baseline = *baselines.entry(settings).or_insert(other);
+            let baseline = *baselines.entry((settings, &other.variant().request_type)).or_insert(other);
             if baseline.name != other.name {
                 pairs.push(Pair { side: 0, baseline: baseline.clone(), other: other.clone() });
             }
@@ -93,7 +99,11 @@ impl Comparison {
         let (mut differences, mut tested, mut p_values) = (Vec::new(), Vec::new(), Vec::new());
         for (index, pair) in pairs.iter().enumerate() {
             for metric in Metric::ALL {
-                let (a, b) = (pair.baseline.values(metric), pair.other.values(metric));
+                // Without rejections, the share that failed is the share that did not commit.
+                let is_news = metric != Metric::Failed
+                    || [&pair.baseline, &pair.other].iter().any(|it| it.total(Figure::Rejected) > Some(0.0));
+                let [a, b] =
+                    [&pair.baseline, &pair.other].map(|group| if is_news { group.values(metric) } else { Vec::new() });
                 // A figure that never varies cannot give a false claim, so it costs the others nothing.
                 if !a.is_empty() && !b.is_empty() && a.iter().chain(&b).any(|value| *value != a[0]) {
                     tested.push(differences.len());
@@ -110,6 +120,7 @@ impl Comparison {
                     p_value: (a.len().min(b.len()) > 0 && a.len() + b.len() > 2).then_some(1.0),
                     finding: Finding::CannotTell,
                     is_masked: false,
+                    is_thin: false,
                 });
             }
         }
@@ -128,7 +139,9 @@ impl Comparison {
                     Finding::Worse => surely_drops_fewer,
                     Finding::CannotTell => false,
                 };
-                if difference.is_masked {
+                let has_thin_side = pair.baseline.is_thin(difference.metric) || pair.other.is_thin(difference.metric);
+                difference.is_thin = has_thin_side && difference.finding == Finding::Better;
+                if difference.is_masked || difference.is_thin {
                     difference.finding = Finding::CannotTell;
                 }
             }
@@ -182,7 +195,7 @@ mod tests {
     use rand_distr::{Distribution, Normal};
 
     use super::*;
-    use crate::results::{Figure, Variant, Verdict};
+    use crate::results::{Variant, Verdict};
     use crate::seed::{Generator, Purpose, Seed};
 
     /// Three strategies whose figures each have 10% of noise of their own.
@@ -242,6 +255,16 @@ mod tests {
         };
         assert_eq!(p99(1000.0), Some((Finding::Better, false)));
         assert_eq!(p99(999.0), Some((Finding::CannotTell, true)));
+    }
+
+    #[test]
+    fn a_percentile_of_too_few_samples_is_never_better() {
+        let mut random = Seed(7, 1).generator(Purpose::Order, &[]);
+        let mut sides = [side(10, 1.0, 1000.0, &mut random), side(10, 0.2, 1000.0, &mut random)];
+        sides[1].trials.iter_mut().for_each(|trial| trial[Figure::Samples] = Some(298.0));
+        let comparison = Comparison::between(&sides);
+        let p99 = comparison.differences.iter().find(|it| it.metric == Metric::P99).unwrap();
+        assert_eq!((p99.finding, p99.is_thin), (Finding::CannotTell, true));
     }
 
     #[test]

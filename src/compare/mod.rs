@@ -2,12 +2,14 @@
 
 mod checks;
 mod difference;
-mod metric;
+mod group;
 mod side;
 mod stats;
 
 pub use checks::{CheckRow, check_rows};
 pub use difference::{Comparison, Difference, Finding};
-pub use metric::{Group, Metric};
+pub use group::Group;
+
+pub use crate::results::Metric;
 pub use side::{Side, differing_settings};
-pub use stats::Estimate;
+pub use stats::{ALPHA, Estimate};

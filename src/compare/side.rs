@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Group;
 use crate::problem::{Problem, Result};
-use crate::results::{PARAM_PREFIX, ResultsFolder, SavedRun, Summary, Verdict, read_summary};
+use crate::results::{MEMBER_RTT, PARAM_PREFIX, RTT, ResultsFolder, SavedRun, Summary, Verdict, read_summary};
 
 pub struct Side {
     /// What the csv and json formats call it.
@@ -41,6 +41,11 @@ impl Side {
         if sides.is_empty() { Err(Problem::mistake(format!("{name} has a header and no trials"))) } else { Ok(sides) }
     }
 
+    /// With a row for each type of a mix, where those were saved.
+    pub fn rows(&self) -> Vec<Summary> {
+        self.saved.as_ref().map_or_else(|| self.trials.clone(), SavedRun::rows)
+    }
+
     pub fn is_load(&self) -> bool {
         self.trials.iter().any(|trial| !trial.variant.strategy.is_empty())
     }
@@ -67,7 +72,8 @@ impl Side {
         let mut settings: Vec<_> = lists.into_iter().map(|(name, values)| (name, values.iter().join(","))).collect();
         if let Some(meta) = self.saved.as_ref().map(|run| &run.meta).filter(|_| with_saved) {
             let is_new = |name: &&String| {
-                !name.starts_with(PARAM_PREFIX) && !["strategy", "clients", "rate"].contains(&name.as_str())
+                !name.starts_with(PARAM_PREFIX)
+                    && !["strategy", "clients", "rate", RTT, MEMBER_RTT].contains(&name.as_str())
             };
             settings.extend(
                 meta.settings.keys().filter(is_new).filter_map(|name| Some((name.clone(), meta.setting(name)?))),

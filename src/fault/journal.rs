@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Claim, Deployment, PATIENCE, QUICK};
-use crate::mongo::{self, FailureKind, Operation};
+use crate::mongo::{self, FailureKind};
 use crate::problem::{Context, Result};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -64,8 +64,7 @@ impl Journal {
     }
 
     /// Notes the undo of a raw command that changes a server's settings behind the faults' backs.
-    pub async fn record_undo(&self, operation: &Operation) -> Result<()> {
-        let Some(command) = operation.command() else { return Ok(()) };
+    pub async fn record_undo(&self, command: &Document) -> Result<()> {
         if !matches!(command.keys().next().map(String::as_str), Some("configureFailPoint" | "setParameter")) {
             return Ok(());
         }

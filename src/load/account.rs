@@ -9,10 +9,10 @@ use bson::RawBson;
 
 use super::ledger::Entry;
 use super::outcome::{self, AttemptFacts, BodyEnd, Closing};
-use super::shared::Shared;
+use super::shared::{Phase, Shared};
 use crate::mongo::{Change, Failure, Watch};
-use crate::problem::Result;
-use crate::results::{self, CUT_OFF, Outcome, REQUEST_OPERATION, Series, millis};
+
+use crate::results::{self, CUT_OFF, NEVER_STARTED, Outcome, PAST_DEADLINE, REQUEST_OPERATION, Series, millis};
 
 const COMMIT: &str = "commitTransaction";
 
@@ -25,8 +25,11 @@ pub struct Account {
 
 struct Request {
     number: u64,
+    kind: usize,
     due: Instant,
     data: Rc<RawBson>,
+    /// The strategy would have tried again, if the deadline had let it.
+    is_past_deadline: bool,
     attempts: u32,
     attempt: Option<OpenAttempt>,
     outcome: Outcome,
@@ -48,12 +51,17 @@ impl Account {
         Self { client, watch: Watch::default(), shared, open: RefCell::default() }
     }
 
-    pub fn begin_request(&self, number: u64, due: Instant, data: Rc<RawBson>) {
+    pub fn begin_request(&self, number: u64, kind: usize, due: Instant, data: Rc<RawBson>) {
+        let (in_line, mut batch) = (due.elapsed(), self.shared.batch.borrow_mut());
+        self.shared.meter.borrow_mut().times.in_line += in_line;
+        batch.longest_in_line = batch.longest_in_line.max(in_line);
         let outcome = Outcome::Failed;
         let request = Request {
             number,
+            kind,
             due,
             data,
+            is_past_deadline: false,
             attempts: 0,
             attempt: None,
             outcome,
@@ -77,6 +85,18 @@ impl Account {
         }
     }
 
+    pub fn note_deadline(&self) {
+        self.open.borrow_mut().iter_mut().for_each(|request| request.is_past_deadline = true);
+    }
+
+    /// The call whose reply the client is waiting for.
+    pub fn awaited_call(&self) -> String {
+        let of_body =
+            self.with_attempt(|it| it.end.is_none().then(|| format!("{}.{}", it.call.1, it.call.0))).flatten();
+        let is_commit = self.watch.waiting().is_some_and(|(_, is_commit)| is_commit);
+        of_body.unwrap_or_else(|| if is_commit { COMMIT } else { "abortTransaction" }.to_owned())
+    }
+
     /// Does nothing once the request has been closed.
     pub fn with_attempt<T>(&self, visit: impl FnOnce(&mut OpenAttempt) -> T) -> Option<T> {
         self.open.borrow_mut().as_mut()?.attempt.as_mut().map(visit)
@@ -85,8 +105,8 @@ impl Account {
     fn end_attempt(&self, request: &mut Request, closing: Closing, at_commit: Option<&Failure>) {
         let seen = self.watch.take();
         let Some(attempt) = request.attempt.take() else { return };
-        let Shared { plan, log, meter, .. } = &*self.shared;
-        let mut meter = meter.borrow_mut();
+        let Shared { plan, trial, began, meter, batch, .. } = &*self.shared;
+        let (mut meter, mut batch) = (meter.borrow_mut(), batch.borrow_mut());
         let body = attempt.end.map(|(_, body)| body);
         let returned = body == Some(BodyEnd::Returned);
         let (in_transaction, commit) = (plan.strategy.uses_transactions(), seen.commit_state());
@@ -103,21 +123,24 @@ impl Account {
         let end =
             attempt.end.map(|(at, _)| at).max(seen.last_reply).filter(|_| !is_cut_off).unwrap_or_else(Instant::now);
         let took = end - attempt.start;
-        log.writer.add(&results::AttemptRow {
-            trial: log.trial,
+        batch.attempts.push(results::AttemptRow {
+            trial: *trial,
+            r#type: plan.mix.get(request.kind).map(|each| each.name.clone()).unwrap_or_default(),
             client: self.client,
             request: request.number,
             attempt: request.attempts,
-            due_ms: log.time_ms(request.due),
-            start_ms: log.time_ms(attempt.start),
+            due_ms: millis(request.due - *began),
+            start_ms: millis(attempt.start - *began),
             duration_ms: millis(took),
             outcome,
             code: cause.and_then(|failure| failure.code),
             labels: cause.map(Failure::labels_cell).unwrap_or_default(),
         });
-        meter.attempts += 1;
+        meter.tallies[request.kind].attempts += 1;
+        meter.tallies[request.kind].commit_retries += seen.commits.len().saturating_sub(1) as u64;
+        meter.times.in_attempts += took;
         if self.shared.is_warm(request.due) {
-            meter.latencies.record(Series::Attempt, took);
+            batch.latencies.push((Series::Attempt, took));
         }
 
         if let Some(number) = seen.txn_number {
@@ -131,26 +154,33 @@ impl Account {
     }
 
     /// `at_commit` is the commit's error, if that was the end of it.
-    pub fn end_request(&self, closing: Closing, at_commit: Option<&Failure>) -> Result<()> {
-        let now = Instant::now();
-        let Some(mut request) = self.open.take() else { return Ok(()) };
+    pub fn end_request(&self, closing: Closing, at_commit: Option<&Failure>) {
+        let (now, shared) = (Instant::now(), &self.shared);
+        let Some(mut request) = self.open.take() else { return };
         self.end_attempt(&mut request, closing, at_commit);
-        let Request { number, due, data, attempts, outcome, transactions, change, .. } = request;
-        let mut meter = self.shared.meter.borrow_mut();
+        let Request { number, kind, due, data, attempts, outcome, transactions, change, is_past_deadline, .. } =
+            request;
+        let (mut meter, mut batch) = (shared.meter.borrow_mut(), shared.batch.borrow_mut());
         let is_committed = outcome == Outcome::Committed;
-        meter.add_request(outcome);
-        meter.warm_commits += u64::from(is_committed && self.shared.is_warm(now));
-        meter.last_due = meter.last_due.max(due - self.shared.log.began());
-        if self.shared.is_warm(due) {
-            meter.latencies.record(if is_committed { Series::Committed } else { Series::Other }, now - due);
+        meter.tallies[kind].add_request(outcome);
+        meter.tallies[kind].warm_commits += u64::from(is_committed && shared.is_warm(now));
+        meter.last_due = meter.last_due.max(due - shared.began);
+        meter.never_started += u64::from(attempts == 0);
+        batch.requests += 1;
+        batch.commits.extend(is_committed.then(|| now - shared.began));
+        if shared.is_warm(due) {
+            let of_type = (!shared.plan.mix.is_empty()).then_some(kind);
+            batch.latencies.extend(Series::of_request(outcome, of_type).map(|series| (series, now - due)));
         }
-        if matches!(closing, Closing::Abandoned) && outcome == Outcome::Failed {
-            meter.errors.add_reason(REQUEST_OPERATION, None, CUT_OFF);
-        } else if attempts == 0 {
-            meter.never_started += 1;
-            meter.errors.add_reason(REQUEST_OPERATION, None, "the deadline, before a first attempt");
-        }
+        let reason = match (outcome, is_past_deadline) {
+            (Outcome::Failed, true) => Some(if attempts == 0 { NEVER_STARTED } else { PAST_DEADLINE }),
+            (Outcome::Failed, false) if closing == Closing::Abandoned || shared.phase.get() > Phase::Running => {
+                Some(CUT_OFF)
+            }
+            _ => None,
+        };
+        reason.into_iter().for_each(|reason| meter.errors.add_reason(REQUEST_OPERATION, None, reason));
         let request = Rc::unwrap_or_clone(data);
-        meter.ledger.add(Entry { client: self.client, number, outcome, transactions, change, request })
+        Entry { client: self.client, number, kind, outcome, transactions, change, request }.write(&mut batch.ledger);
     }
 }

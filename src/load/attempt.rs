@@ -1,12 +1,15 @@
 //! What a scenario's body can do during one attempt.
 
+use std::cell::RefMut;
+
 use mongodb::ClientSession;
 
 use super::account::Account;
 use crate::mongo::value::{Style, render_document};
-use crate::mongo::{Change, Connection, Failure, FailureKind, Operation, Output, WRITE_CONFLICT};
-use crate::problem::Place;
+use crate::mongo::{Change, Connection, Failure, FailureKind, Operation, Output, Reach, WRITE_CONFLICT};
+use crate::problem::{Place, Problem};
 use crate::results::REJECT_OPERATION;
+use crate::trial::Notebook;
 
 pub struct Attempt<'a> {
     pub(super) account: &'a Account,
@@ -32,7 +35,20 @@ pub struct FailedCall {
 
 impl Attempt<'_> {
     pub fn is_stopped(&self) -> bool {
-        self.account.shared.is_stopped.get()
+        self.account.shared.is_stopped()
+    }
+
+    pub fn say(&self, text: String) {
+        self.account.shared.batch.borrow_mut().printed.push(text);
+    }
+
+    pub fn notebook(&self) -> RefMut<'_, Notebook> {
+        RefMut::map(self.account.shared.meter.borrow_mut(), |meter| &mut meter.notebook)
+    }
+
+    /// Asks the trial whether an operation may reach beyond its database.
+    pub async fn admit(&self, reach: Reach) -> Result<(), Problem> {
+        self.account.shared.admit(reach).await
     }
 
     pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<FailedCall>> {

@@ -99,7 +99,7 @@ mod tests {
     fn judged(outcome: Outcome, is_proven: bool, commits: usize) -> [u64; 4] {
         let (mut audit, change) = (Audit::default(), if is_proven { Change::Proven } else { Change::Possible });
         audit.judge(
-            &Entry { client: 1, number: 1, outcome, transactions: None, change, request: bson::RawBson::Null },
+            &Entry { client: 1, number: 1, kind: 0, outcome, transactions: None, change, request: bson::RawBson::Null },
             commits,
         );
         assert_eq!(audit.is_clean(), audit.offenders.is_empty());

@@ -10,6 +10,7 @@ use mongodb::error::Error;
 use super::account::Account;
 use super::arrivals::Arrivals;
 use super::outcome::Closing;
+use super::shared::Phase;
 use super::strategy::{Next, Policy, RetryState};
 use super::{Attempt, Ending, HELPER_LIMIT, Workload};
 use crate::mongo::Failure;
@@ -45,7 +46,7 @@ impl<W: Workload> Client<W> {
 
     pub async fn run(mut self) -> Result<()> {
         let account = self.body.account.clone();
-        let (shared, began) = (&account.shared, account.shared.log.began());
+        let (shared, began) = (&account.shared, account.shared.began);
         let plan = &shared.plan;
         let mut arrivals = Arrivals::new(plan, account.client);
         for number in 1..=plan.requests.unwrap_or(u64::MAX) {
@@ -56,13 +57,16 @@ impl<W: Workload> Client<W> {
                 crate::wait::precisely_until(began + plan.duration.map_or(arrives, |duration| duration.min(arrives)))
                     .await;
             }
-            if is_over || shared.is_stopped.get() {
+            if is_over || shared.phase.get() > Phase::Running {
                 break;
             }
             let random = plan.seed.generator(Purpose::Request, &[account.client.into(), number]);
-            let request = Rc::new(self.body.workload.request(random)?);
+            let kind = plan.kind_of(account.client, number);
+            let request = self.body.workload.request(kind, random);
+            shared.batch.borrow_mut().printed.extend(self.body.workload.take_printed());
+            let request = Rc::new(request?);
             let due = scheduled.map_or_else(Instant::now, |scheduled| began + scheduled);
-            account.begin_request(number, due, request.clone());
+            account.begin_request(number, kind, due, request.clone());
             let job = Job { request: &request, deadline: due + plan.deadline };
             let end = match plan.strategy.policy {
                 Some(policy) => self.by_policy(job, policy).await?,
@@ -70,15 +74,15 @@ impl<W: Workload> Client<W> {
             };
             drop(request);
             match end {
-                Ok(()) => account.end_request(Closing::Succeeded, None)?,
-                Err(at_commit) => account.end_request(Closing::Failed, at_commit.as_ref())?,
+                Ok(()) => account.end_request(Closing::Succeeded, None),
+                Err(at_commit) => account.end_request(Closing::Failed, at_commit.as_ref()),
             }
         }
         Ok(())
     }
 
     async fn by_helper(&mut self, job: Job<'_>) -> Result<End> {
-        let options = self.body.account.shared.plan.options.clone();
+        let options = self.body.account.shared.options.clone();
         let mut problem = None;
         let transaction = self.session.start_transaction().with_options(options);
         let result = transaction.and_run2(async |session| match self.body.attempt(job, session).await {
@@ -95,9 +99,12 @@ impl<W: Workload> Client<W> {
 
     async fn by_policy(&mut self, job: Job<'_>, policy: Policy) -> Result<End> {
         let shared = self.body.account.shared.clone();
-        let _turn = if policy.queues {
-            let turn = shared.queues.turn(self.body.workload.keys(job.request)?);
-            let Ok(turn) = tokio::time::timeout_at(job.deadline.into(), turn).await else { return Ok(Err(None)) };
+        let _turn = if let Some(instances) = policy.queues {
+            let (instance, asked) = (self.body.account.client % instances, Instant::now());
+            let turn = shared.queues.turn(instance, self.body.workload.keys(job.request)?);
+            let turn = tokio::time::timeout_at(job.deadline.into(), turn).await;
+            shared.meter.borrow_mut().times.in_queues += asked.elapsed();
+            let Ok(turn) = turn else { return Ok(self.past_deadline(None)) };
             Some(turn)
         } else {
             None
@@ -105,7 +112,7 @@ impl<W: Workload> Client<W> {
         let (began, mut retry) = (Instant::now(), RetryState::default());
         loop {
             if policy.in_transaction {
-                let started = self.session.start_transaction().with_options(shared.plan.options.clone()).await;
+                let started = self.session.start_transaction().with_options(shared.options.clone()).await;
                 started.map_err(Failure::from).or_mistake("the load's transaction options are not valid")?;
             }
             let ending = self.body.attempt(job, &mut self.session).await?;
@@ -124,10 +131,11 @@ impl<W: Workload> Client<W> {
             retry.last_sleep = loop {
                 let Err(failure) = result else { return Ok(Ok(())) };
                 match policy.next(&failure, retry, &mut self.random) {
-                    Next::CommitAgain if began.elapsed() < HELPER_LIMIT && !shared.is_stopped.get() => {
+                    Next::CommitAgain if began.elapsed() < HELPER_LIMIT && !shared.is_stopped() => {
                         result = self.commit().await
                     }
                     Next::RunAgain { after } if Instant::now() + after <= job.deadline => break after,
+                    Next::RunAgain { .. } => return Ok(self.past_deadline(retry.at_commit.then_some(failure))),
                     _ => return Ok(Err(retry.at_commit.then_some(failure))),
                 }
             };
@@ -136,6 +144,11 @@ impl<W: Workload> Client<W> {
                 tokio::time::sleep(Duration::from_millis(millis)).await;
             }
         }
+    }
+
+    fn past_deadline(&self, at_commit: Option<Failure>) -> End {
+        self.body.account.note_deadline();
+        Err(at_commit)
     }
 
     async fn commit(&mut self) -> Result<(), Failure> {
@@ -147,7 +160,12 @@ impl<W: Workload> Body<W> {
     async fn attempt(&mut self, job: Job<'_>, session: &mut ClientSession) -> Result<Ending> {
         // An attempt that sends nothing never waits, and would keep the thread to itself.
         tokio::task::consume_budget().await;
-        if self.account.shared.is_stopped.get() || Instant::now() > job.deadline {
+        self.account.shared.flush_if_full().await;
+        if Instant::now() > job.deadline {
+            self.account.note_deadline();
+            return Ok(Ending::Stopped);
+        }
+        if self.account.shared.phase.get() > Phase::Running {
             return Ok(Ending::Stopped);
         }
         self.account.begin_attempt();

@@ -26,6 +26,11 @@ impl Conflicts {
         }
     }
 
+    pub(super) fn merge(&mut self, other: Self) {
+        other.counts.into_iter().for_each(|(key, count)| *self.counts.entry(key).or_default() += count);
+        self.shortfall += other.shortfall;
+    }
+
     /// The hottest first.
     pub fn rows(&self, trial: u32) -> Vec<Conflict> {
         let mut counts: Vec<_> = self.counts.iter().collect();

@@ -1,66 +1,63 @@
-//! What all the clients of a trial add to.
+//! What the clients of one thread add to. The meters of several threads merge into one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Ledger;
-use super::conflicts::Conflicts;
-use crate::mongo::Failure;
-use crate::problem::Place;
-use crate::results::{ErrorCount, Latencies, Outcome};
+use strum::EnumCount;
 
-const MOST_ERROR_KINDS: usize = 1000;
+use super::Errors;
+use super::conflicts::Conflicts;
+use crate::mongo::TransactionCounts;
+use crate::results::Outcome;
+use crate::trial::Notebook;
+
 const MOST_COLLECTIONS: usize = 20;
 
-pub struct Meter {
-    requests: [u64; 4],
+/// The counts of one type of request, or of all.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    requests: [u64; Outcome::COUNT],
     pub attempts: u64,
+    pub commit_retries: u64,
     /// Commits acknowledged after the warm-up.
     pub warm_commits: u64,
+}
+
+/// Where the requests' time went.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    /// From being due until a client was free.
+    pub in_line: Duration,
+    /// Behind requests with the same key.
+    pub in_queues: Duration,
+    pub in_attempts: Duration,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    /// For each type of a mix, or else just one.
+    pub tallies: Vec<Tally>,
+    pub times: Times,
+    pub transactions: TransactionCounts,
+    /// Of `transaction`, without commits and aborts.
+    pub calls: u64,
     pub never_started: u64,
     pub last_due: Duration,
-    pub made_a_call: bool,
+    /// The share of the time in which the busiest thread had work.
+    pub busy: f64,
     pub tried_to_write: bool,
     /// A committed write found a document, or made one.
     pub hit_something: bool,
     /// Some of those that the transaction named.
     pub collections: BTreeSet<String>,
-    pub latencies: Latencies,
     pub errors: Errors,
     pub conflicts: Conflicts,
-    pub ledger: Ledger,
+    pub notebook: Notebook,
 }
 
-impl Meter {
-    pub fn new(ledger: Ledger) -> Self {
-        Self {
-            requests: [0; 4],
-            attempts: 0,
-            warm_commits: 0,
-            never_started: 0,
-            last_due: Duration::ZERO,
-            made_a_call: false,
-            tried_to_write: false,
-            hit_something: false,
-            collections: BTreeSet::new(),
-            latencies: Latencies::default(),
-            errors: Errors::default(),
-            conflicts: Conflicts::default(),
-            ledger,
-        }
-    }
-
+impl Tally {
     pub(super) fn add_request(&mut self, outcome: Outcome) {
         self.requests[outcome as usize] += 1;
-    }
-
-    pub(super) fn add_call(&mut self, collection: &str, writes: bool) {
-        self.made_a_call = true;
-        self.tried_to_write |= writes;
-        if !collection.is_empty() && !self.collections.contains(collection) && self.collections.len() < MOST_COLLECTIONS
-        {
-            self.collections.insert(collection.to_owned());
-        }
     }
 
     pub fn count(&self, outcome: Outcome) -> u64 {
@@ -70,52 +67,50 @@ impl Meter {
     pub fn requests(&self) -> u64 {
         self.requests.iter().sum()
     }
+
+    fn plus(self, other: &Self) -> Self {
+        Self {
+            requests: std::array::from_fn(|at| self.requests[at] + other.requests[at]),
+            attempts: self.attempts + other.attempts,
+            commit_retries: self.commit_retries + other.commit_retries,
+            warm_commits: self.warm_commits + other.warm_commits,
+        }
+    }
 }
 
-/// Errors by operation, location, code and labels.
-#[derive(Default)]
-pub struct Errors(BTreeMap<(&'static str, String, Option<i32>, String), ErrorCount>);
-
-impl Errors {
-    pub fn add(&mut self, operation: &'static str, place: Option<&Place>, failure: &Failure) {
-        let Failure { code, code_name, message, .. } = failure;
-        self.count(operation, place, (*code, code_name, failure.labels_cell()), message, failure.labels_cell());
+impl Meter {
+    pub(super) fn new(types: usize) -> Self {
+        Self { tallies: vec![Tally::default(); types.max(1)], ..Self::default() }
     }
 
-    /// Something that ended a request and was not a database error. Each reason is counted apart.
-    pub fn add_reason(&mut self, operation: &'static str, place: Option<&Place>, reason: &str) {
-        let apart = if self.0.len() < MOST_ERROR_KINDS { reason } else { "(other reasons)" };
-        let is_known = self.0.contains_key(&(operation, Place::cell(place), None, reason.to_owned()));
-        let reason = if is_known { reason } else { apart };
-        self.count(operation, place, (None, "", String::new()), reason, reason.to_owned());
+    pub fn total(&self) -> Tally {
+        self.tallies.iter().fold(Tally::default(), Tally::plus)
     }
 
-    fn count(
-        &mut self,
-        operation: &'static str,
-        place: Option<&Place>,
-        error: (Option<i32>, &str, String),
-        message: &str,
-        apart: String,
-    ) {
-        let (code, code_name, labels) = error;
-        let row = self.0.entry((operation, Place::cell(place), code, apart)).or_insert_with(|| ErrorCount {
-            trial: 0,
-            operation: operation.to_owned(),
-            location: Place::cell(place),
-            code,
-            code_name: code_name.to_owned(),
-            labels,
-            count: 0,
-            message: crate::text::shortened(message, 500),
-        });
-        row.count += 1;
+    pub(super) fn add_call(&mut self, collection: &str, writes: bool) {
+        self.calls += 1;
+        self.tried_to_write |= writes;
+        if !collection.is_empty() && !self.collections.contains(collection) && self.collections.len() < MOST_COLLECTIONS
+        {
+            self.collections.insert(collection.to_owned());
+        }
     }
 
-    /// The most frequent first.
-    pub fn rows(&self, trial: u32) -> Vec<ErrorCount> {
-        let mut rows: Vec<_> = self.0.values().map(|row| ErrorCount { trial, ..row.clone() }).collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.count));
-        rows
+    pub(super) fn merge(&mut self, other: Self) {
+        self.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| *own = own.plus(other));
+        self.times.in_line += other.times.in_line;
+        self.times.in_queues += other.times.in_queues;
+        self.times.in_attempts += other.times.in_attempts;
+        self.transactions = [self.transactions, other.transactions].into_iter().sum();
+        self.calls += other.calls;
+        self.never_started += other.never_started;
+        self.last_due = self.last_due.max(other.last_due);
+        self.busy = self.busy.max(other.busy);
+        self.tried_to_write |= other.tried_to_write;
+        self.hit_something |= other.hit_something;
+        self.collections.extend(other.collections);
+        self.errors.merge(other.errors);
+        self.conflicts.merge(other.conflicts);
+        self.notebook.merge(other.notebook);
     }
 }

@@ -1,4 +1,4 @@
-//! Clients, arrivals and strategies. One client loop, whatever the strategy.
+//! Clients, arrivals and strategies. One client loop, whatever the strategy and however many threads.
 
 mod account;
 mod arrivals;
@@ -6,53 +6,53 @@ mod attempt;
 mod audit;
 mod backoff;
 mod client;
+mod clients;
 mod conflicts;
+mod errors;
 mod ledger;
 mod meter;
 mod outcome;
+mod plan;
 mod queue;
 mod shared;
 mod strategy;
+mod stream;
 mod thread;
 
-use std::time::Duration;
-
 use bson::RawBson;
-use mongodb::options::TransactionOptions;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use attempt::{Attempt, Ending, FailedCall};
 pub use audit::{Audit, audit};
+pub use clients::{Clients, Measured};
+pub use errors::Errors;
 pub use ledger::Ledger;
-pub use meter::Errors;
+pub use meter::Tally;
+pub use plan::{Plan, Rate, RequestType};
 pub use strategy::Strategy;
-pub use thread::{Clients, Measured};
+pub use stream::Streamed;
 
 use crate::problem::Result;
-use crate::seed::{Generator, Seed};
+use crate::seed::Generator;
 
 /// One client's copy of the scenario.
 pub trait Workload {
-    fn request(&mut self, random: Generator) -> Result<RawBson>;
+    /// `kind` is the index of a type in the plan's mix. The other two calls are about the latest request.
+    fn request(&mut self, kind: usize, random: Generator) -> Result<RawBson>;
     fn keys(&mut self, request: &RawBson) -> Result<Vec<String>>;
     async fn transaction(&mut self, request: &RawBson, attempt: &mut Attempt) -> Result<Ending>;
+    /// What `request` and `keys` have printed.
+    fn take_printed(&mut self) -> Vec<String>;
 }
 
-/// The load of one trial.
-#[derive(Clone)]
-pub struct Plan {
-    pub strategy: Strategy,
-    pub clients: u32,
-    /// Arrivals a second over all clients.
-    pub rate: Option<f64>,
-    /// For each client. With a duration too, whichever comes first.
-    pub requests: Option<u64>,
-    pub duration: Option<Duration>,
-    pub deadline: Duration,
-    pub warmup: Duration,
-    pub timeout: Duration,
-    pub options: TransactionOptions,
-    pub seed: Seed,
+/// All that a thread needs to make its clients' workloads, as plain data.
+pub trait Recipe: Clone + Send + Serialize + DeserializeOwned + 'static {
+    type Workload: Workload;
+
+    /// Gives what makes one.
+    fn prepare(self, plan: &Plan) -> impl Fn() -> Result<Self::Workload>;
 }
 
 /// The driver's transaction helper gives up after this long.
-pub const HELPER_LIMIT: Duration = Duration::from_secs(120);
+pub const HELPER_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);

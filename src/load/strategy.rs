@@ -9,7 +9,8 @@ use crate::seed::Generator;
 
 const NAMES: [&str; 7] = ["core", "loop", "cb", "backoff", "queue", "plain", "rerun"];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Strategy {
     /// As the user wrote it.
     pub name: String,
@@ -20,7 +21,8 @@ pub struct Strategy {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
     pub in_transaction: bool,
-    pub queues: bool,
+    /// How many queues the clients are dealt to.
+    pub queues: Option<u32>,
     retry: Retry,
     backoff: Option<Backoff>,
 }
@@ -53,34 +55,57 @@ impl Strategy {
     pub fn parse(text: &str) -> Result<Self> {
         let mut parts = text.trim().split(':');
         let kind = parts.next().unwrap_or_default();
-        let manual = Policy { in_transaction: true, queues: false, retry: Retry::ByLabel, backoff: None };
+        let manual = Policy { in_transaction: true, queues: None, retry: Retry::ByLabel, backoff: None };
         let mut policy = match kind {
             "cb" => None,
             "loop" => Some(manual),
             "core" => Some(Policy { retry: Retry::Never, ..manual }),
             "backoff" => Some(Policy { backoff: Some(Backoff::HELPER), ..manual }),
-            "queue" => Some(Policy { queues: true, ..manual }),
+            "queue" => Some(Policy { queues: Some(1), ..manual }),
             "plain" => Some(Policy { in_transaction: false, retry: Retry::Never, ..manual }),
             "rerun" => Some(Policy { retry: Retry::Anything, ..manual }),
             _ => return Err(Problem::unknown("lab", "strategy", kind, &NAMES)),
         };
         for setting in parts {
-            let backoff = policy.as_mut().and_then(|policy| policy.backoff.as_mut()).ok_or_else(|| {
-                Problem::mistake(format!("the strategy `{kind}` has no settings"))
-                    .help("only backoff has, as in backoff:cap=50ms")
-            })?;
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
-            backoff.set(name, value)?;
+            match &mut policy {
+                Some(Policy { backoff: Some(backoff), .. }) => backoff.set(name, value)?,
+                Some(Policy { queues: Some(instances), .. }) if name == "instances" => {
+                    let wrong = || Problem::mistake(format!("queue: `instances` must be at least 1, not `{value}`"));
+                    *instances = value.parse().ok().filter(|count| *count > 0).ok_or_else(wrong)?;
+                }
+                Some(Policy { queues: Some(_), .. }) => {
+                    return Err(Problem::unknown("queue", "setting", name, &["instances"]));
+                }
+                _ => {
+                    return Err(Problem::mistake(format!("the strategy `{kind}` has no settings"))
+                        .help("only backoff and queue have, as in backoff:cap=50ms and queue:instances=3"));
+                }
+            }
         }
         Ok(Self { name: text.trim().to_owned(), policy })
     }
 
     pub fn queues(&self) -> bool {
-        self.policy.is_some_and(|policy| policy.queues)
+        self.policy.is_some_and(|policy| policy.queues.is_some())
     }
 
     pub fn uses_transactions(&self) -> bool {
         self.policy.is_none_or(|policy| policy.in_transaction)
+    }
+}
+
+impl From<Strategy> for String {
+    fn from(strategy: Strategy) -> Self {
+        strategy.name
+    }
+}
+
+impl TryFrom<String> for Strategy {
+    type Error = Problem;
+
+    fn try_from(name: String) -> Result<Self> {
+        Self::parse(&name)
     }
 }
 

@@ -1,142 +1,190 @@
-//! All the clients of a trial: ready before it starts, started together, and counted when it ends.
+//! One thread's share of the clients. It gets plain data, and gives back measurements.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bson::{Bson, doc};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
-use mongodb::options::DatabaseOptions;
+use mongodb::ClientSession;
+use mongodb::options::{ClientOptions, DatabaseOptions};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use super::account::Account;
 use super::client::Client;
 use super::meter::Meter;
 use super::outcome::Closing;
 use super::queue::Queues;
-use super::shared::Shared;
-use super::{Ledger, Plan, Workload};
-use crate::mongo::{Failure, TransactionCounts};
+use super::shared::{Phase, Shared};
+use super::stream::Batch;
+use super::{Plan, Recipe, Workload};
+use crate::machine::busy_time;
+use crate::mongo::{Failure, Reach};
 use crate::problem::{Context, Problem, Result};
-use crate::trial::TrialLog;
 
-pub struct Clients<W> {
-    shared: Rc<Shared>,
-    accounts: Vec<Rc<Account>>,
-    sessions: Vec<Bson>,
-    waiting: RefCell<Vec<Client<W>>>,
+const FLUSH: Duration = Duration::from_millis(100);
+
+/// What one thread is to do.
+#[derive(Serialize, Deserialize)]
+pub struct Share<R> {
+    pub plan: Plan,
+    pub recipe: R,
+    pub trial: u32,
+    pub database: String,
+    /// From 0. The clients are dealt to the threads in turn.
+    pub thread: u32,
 }
 
-/// What a load came to.
-pub struct Measured {
-    pub meter: Meter,
-    pub counts: TransactionCounts,
-    /// Each client's session id.
-    pub sessions: Vec<Bson>,
+/// How a thread reaches the cluster, the trial and the other threads.
+pub struct Ties {
+    pub options: ClientOptions,
+    pub queues: Queues,
+    /// When the trial began, once it has, and how it goes on.
+    pub orders: watch::Receiver<Option<(Instant, Phase)>>,
+    pub reports: mpsc::Sender<Report>,
 }
 
-impl<W: Workload + 'static> Clients<W> {
-    /// `driver` must be new, with a pool for all the clients: the audit relies on sessions that nobody has used.
-    pub async fn connect(
-        plan: Plan,
-        driver: &mongodb::Client,
-        database: &str,
-        log: Rc<TrialLog>,
-        workload: impl Fn() -> Result<W>,
-    ) -> Result<Self> {
-        // A transaction has its own concerns. Without one, each statement takes them.
-        let mut options = DatabaseOptions::default();
-        if !plan.strategy.uses_transactions() {
-            (options.read_concern, options.write_concern) =
-                (plan.options.read_concern.clone(), plan.options.write_concern.clone());
-        }
-        let shared = Rc::new(Shared {
-            database: driver.database_with_options(database, options),
-            meter: Meter::new(Ledger::create(log.writer.folder())?).into(),
-            queues: Queues::default(),
-            is_stopped: Cell::new(false),
-            plan,
-            log,
-        });
-        let sessions = try_join_all((0..shared.plan.clients).map(|_| driver.start_session().into_future())).await;
-        let mut sessions = sessions.map_err(Failure::from).or_trouble("cannot start the clients' sessions")?;
-        // Pings that are all under way at once take a connection each.
-        let pings = sessions
-            .iter_mut()
-            .map(|session| shared.database.run_command(doc! { "ping": 1 }).session(session).into_future());
-        shared.database.run_command(doc! { "ping": 1 }).await.map_err(Failure::from).or_trouble("cannot connect")?;
-        try_join_all(pings).await.map_err(Failure::from).or_trouble("cannot open a connection for each client")?;
+pub enum Report {
+    /// With the number and the session id of each client.
+    Ready(Vec<(u32, Bson)>),
+    Batch(usize, Batch),
+    Admit(Reach, oneshot::Sender<Result<()>>),
+    /// Its last client has ended, or something has gone wrong.
+    Ended(Result<()>),
+    Stopped(Box<Meter>),
+}
 
-        let ids = sessions.iter().map(|session| session.id().get("id").cloned().unwrap_or(Bson::Null)).collect();
-        let accounts: Vec<_> =
-            (1..=shared.plan.clients).map(|client| Rc::new(Account::new(client, shared.clone()))).collect();
-        let mut clients = Vec::new();
-        for (account, session) in accounts.iter().zip(sessions) {
-            clients.push(Client::new(workload()?, account.clone(), session));
-            tokio::task::consume_budget().await;
-        }
-        Ok(Self { shared, accounts, sessions: ids, waiting: clients.into() })
-    }
-
-    /// Ends with the last client, or with the first problem. The clients are tasks of their own, so
-    /// dropping this cuts no driver call short.
-    pub async fn run(&self) -> Result<()> {
-        let start = |(client, account): (Client<W>, &Rc<Account>)| {
-            let shared = self.shared.clone();
-            // Stopped at once, or every other client would make the same mistake first.
-            let run = async move { client.run().await.inspect_err(|_| shared.is_stopped.set(true)) };
-            tokio::task::spawn_local(account.watch.over(run))
-        };
-        let mut running: FuturesUnordered<_> = self.waiting.take().into_iter().zip(&self.accounts).map(start).collect();
-        while let Some(ended) = running.next().await {
-            ended.or_trouble("a client failed")??;
-        }
-        Ok(())
-    }
-
-    /// From 0 to 1.
-    pub fn progress(&self) -> f64 {
-        let Shared { plan, meter, log, .. } = &*self.shared;
-        let by_count =
-            plan.requests.map(|each| meter.borrow().requests() as f64 / (each as f64 * f64::from(plan.clients)));
-        let by_time = plan.duration.map(|duration| log.began().elapsed().div_duration_f64(duration));
-        by_count.unwrap_or(0.0).max(by_time.unwrap_or(0.0)).min(1.0)
-    }
-
-    /// A problem if a client has waited too long for one reply.
-    pub fn check_waits(&self) -> Result<()> {
-        let limit = self.shared.plan.timeout;
-        for account in &self.accounts {
-            if let Some((since, is_commit)) = account.watch.waiting()
-                && since.elapsed() > limit
-            {
-                let call = account
-                    .with_attempt(|it| (it.end.is_none()).then(|| format!("{}.{}", it.call.1, it.call.0)))
-                    .flatten();
-                let call =
-                    call.unwrap_or_else(|| if is_commit { "commitTransaction" } else { "abortTransaction" }.to_owned());
-                let (client, limit) = (account.client, crate::text::span(limit));
-                return Err(Problem::inconclusive(format!("client {client} had no reply to {call} within {limit}"))
-                    .help("a longer --timeout waits for it"));
+pub fn spawn<R: Recipe>(share: Share<R>, ties: Ties) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let body = move || {
+        let (_inside, reports) = (runtime.enter(), ties.reports.clone());
+        tokio::task::LocalSet::new().block_on(&runtime, async {
+            if let Err(problem) = live(share, ties).await {
+                let _ = reports.send(Report::Ended(Err(problem))).await;
             }
+        });
+    };
+    std::thread::Builder::new().name("clients".into()).stack_size(8 << 20).spawn(body).map(drop)
+}
+
+async fn live<R: Recipe>(share: Share<R>, Ties { mut options, queues, mut orders, reports }: Ties) -> Result<()> {
+    let Share { plan, recipe, trial, database, thread } = share;
+    let numbers: Vec<u32> = (thread + 1..=plan.clients).step_by(plan.threads as usize).collect();
+    // The defaults, 10 connections opened 2 at a time, would make a load measure the pool.
+    let pool = Some(numbers.len() as u32 + 1);
+    (options.max_pool_size, options.max_connecting) = (pool, pool);
+    // A new driver, since the audit relies on sessions that nobody has used.
+    let driver = mongodb::Client::with_options(options).map_err(Failure::from).or_trouble("cannot create a client")?;
+    let (options, mut concerns) = (plan.transaction_options()?, DatabaseOptions::default());
+    // A transaction has its own concerns. Without one, each statement takes them.
+    if !plan.strategy.uses_transactions() {
+        (concerns.read_concern, concerns.write_concern) = (options.read_concern.clone(), options.write_concern.clone());
+    }
+    let database = driver.database_with_options(&database, concerns);
+    let sessions = connect(&database, numbers.len()).await?;
+    let workloads = std::iter::repeat_with(recipe.prepare(&plan)).take(numbers.len()).collect::<Result<Vec<_>>>()?;
+    let ids = sessions.iter().map(|session| session.id().get("id").cloned().unwrap_or(Bson::Null));
+    let _ = reports.send(Report::Ready(numbers.iter().copied().zip(ids).collect())).await;
+
+    let Ok(Some((began, phase))) = orders.wait_for(Option::is_some).await.map(|order| *order) else { return Ok(()) };
+    let shared = Rc::new(Shared {
+        meter: Meter::new(plan.mix.len()).into(),
+        batch: RefCell::default(),
+        admitted: RefCell::default(),
+        phase: Cell::new(phase),
+        thread: thread as usize,
+        plan,
+        options,
+        trial,
+        database,
+        began,
+        queues,
+        reports,
+    });
+    let accounts: Vec<_> = numbers.iter().map(|&client| Rc::new(Account::new(client, shared.clone()))).collect();
+    let clients =
+        itertools::izip!(workloads, accounts.iter().cloned(), sessions).map(|it| Client::new(it.0, it.1, it.2));
+    let meter = run(clients, &accounts, &shared, orders).await;
+    let _ = shared.reports.send(Report::Stopped(meter.into())).await;
+    crate::wait::within(FLUSH, driver.shutdown().immediate(true).into_future()).await;
+    Ok(())
+}
+
+async fn connect(database: &mongodb::Database, count: usize) -> Result<Vec<ClientSession>> {
+    let sessions = try_join_all((0..count).map(|_| database.client().start_session().into_future())).await;
+    let mut sessions = sessions.map_err(Failure::from).or_trouble("cannot start the clients' sessions")?;
+    database.run_command(doc! { "ping": 1 }).await.map_err(Failure::from).or_trouble("cannot connect")?;
+    // Pings that are all under way at once take a connection each.
+    let pings =
+        sessions.iter_mut().map(|session| database.run_command(doc! { "ping": 1 }).session(session).into_future());
+    try_join_all(pings).await.map_err(Failure::from).or_trouble("cannot open a connection for each client")?;
+    Ok(sessions)
+}
+
+/// Ends when the trial says so. The clients are tasks of their own, so that cuts no driver call short.
+async fn run<W: Workload + 'static>(
+    clients: impl Iterator<Item = Client<W>>,
+    accounts: &[Rc<Account>],
+    shared: &Rc<Shared>,
+    mut orders: watch::Receiver<Option<(Instant, Phase)>>,
+) -> Meter {
+    let busy_before = busy_time();
+    let start = |(client, account): (Client<W>, &Rc<Account>)| {
+        let shared = shared.clone();
+        // Stopped at once, or every other client would make the same mistake first.
+        let run = async move { client.run().await.inspect_err(|_| shared.phase.set(Phase::Stopped)) };
+        tokio::task::spawn_local(account.watch.over(run))
+    };
+    let mut running: FuturesUnordered<_> = clients.zip(accounts).map(start).collect();
+    let work = async {
+        let all_end = async {
+            while let Some(ended) = running.next().await {
+                ended.or_trouble("a client failed")??;
+            }
+            Ok(())
+        };
+        let ended = tokio::select! { ended = all_end => ended, problem = keep_watch(accounts, shared) => Err(problem) };
+        shared.flush().await;
+        let _ = shared.reports.send(Report::Ended(ended)).await;
+        // The trial finds gaps between commits only up to the time that every thread has reported.
+        loop {
+            tokio::time::sleep(FLUSH).await;
+            shared.flush().await;
         }
-        Ok(())
-    }
+    };
+    let follow_orders = async {
+        for phase in [Phase::WindingDown, Phase::Stopped] {
+            let _ = orders.wait_for(|order| order.is_some_and(|(_, ordered)| ordered >= phase)).await;
+            shared.phase.update(|now| if phase > now { phase } else { now });
+        }
+    };
+    tokio::select! { () = work => {}, () = follow_orders => {} }
 
-    pub fn save_latencies(&self, now: Duration) {
-        let log = &self.shared.log;
-        log.writer.add_latencies(log.trial, now, &mut self.shared.meter.borrow_mut().latencies);
-    }
+    shared.phase.set(Phase::Stopped);
+    let busy = (busy_time() - busy_before).div_duration_f64(shared.began.elapsed());
+    accounts.iter().for_each(|account| account.end_request(Closing::Abandoned, None));
+    // Clients that are still waiting for a reply get a meter that nobody reads.
+    let meter = shared.meter.replace(Meter::new(shared.plan.mix.len()));
+    let transactions = accounts.iter().map(|account| account.watch.counts()).sum();
+    shared.flush().await;
+    Meter { busy, transactions, ..meter }
+}
 
-    /// Stops the clients, and closes the accounts of the requests that are still under way.
-    pub fn stop(self) -> Result<Measured> {
-        self.shared.is_stopped.set(true);
-        self.accounts.iter().try_for_each(|account| account.end_request(Closing::Abandoned, None))?;
-        self.save_latencies(self.shared.log.began().elapsed());
-        // Clients that are still waiting for a reply get a meter that nobody reads.
-        let meter = self.shared.meter.replace(Meter::new(Ledger::create(self.shared.log.writer.folder())?));
-        let counts = self.accounts.iter().map(|account| account.watch.counts()).sum();
-        Ok(Measured { meter, counts, sessions: self.sessions })
+/// Passes batches on, and ends if a client has waited too long for one reply.
+async fn keep_watch(accounts: &[Rc<Account>], shared: &Shared) -> Problem {
+    let limit = shared.plan.timeout;
+    loop {
+        tokio::time::sleep(FLUSH).await;
+        shared.flush().await;
+        let overdue =
+            |account: &&Rc<Account>| account.watch.waiting().is_some_and(|(since, _)| since.elapsed() > limit);
+        if let Some(account) = accounts.iter().find(overdue) {
+            let (client, call, limit) = (account.client, account.awaited_call(), crate::text::span(limit));
+            return Problem::inconclusive(format!("client {client} had no reply to {call} within {limit}"))
+                .help("a longer --timeout waits for it");
+        }
     }
 }

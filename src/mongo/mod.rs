@@ -29,6 +29,7 @@ pub use hello::{Hello, Role};
 pub use methods::{METHODS, MadeUp, Method, Owner};
 pub use operation::{Connection, Operation};
 pub use options::{TRANSACTION_OPTIONS, transaction_options};
+pub use reach::Reach;
 pub use reads::LARGEST_RESULT;
 pub use reply::{Change, Cursor, Output};
 pub use sharding::shard_names;

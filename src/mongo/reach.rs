@@ -13,9 +13,24 @@ const LOCAL_COMMANDS: &[&str] = &[
     "listCollections", "listIndexes", "ping", "update",
 ];
 
+/// How an operation reaches beyond the trial's database.
+#[derive(Clone, PartialEq)]
+pub struct Reach {
+    /// "getSiblingDB"
+    pub what: String,
+    /// The other database that it writes to.
+    pub written: Option<String>,
+    /// The body of a raw command.
+    pub command: Option<Document>,
+}
+
 impl Operation {
-    /// What makes the operation reach further, if anything does.
-    pub fn reaches_beyond(&self) -> Option<String> {
+    pub fn reach(&self) -> Option<Reach> {
+        let what = self.reaches_beyond()?;
+        Some(Reach { what, written: self.database.clone().filter(|_| self.writes()), command: self.command() })
+    }
+
+    fn reaches_beyond(&self) -> Option<String> {
         if self.database.is_some() {
             return Some(if self.method.name == "adminCommand" { self.method.name } else { "getSiblingDB" }.to_owned());
         }

@@ -88,7 +88,7 @@ fn one_finding(
     vec![
         Block::Marks(vec![headline]),
         Block::PageTable(differences_table(differences, "with no fault")),
-        Block::Table(timeline::table(&around, "", &[])),
+        Block::Timeline(timeline::table(&around, "", &[])),
         Block::Text(advice.collect()),
     ]
 }

@@ -11,10 +11,14 @@ pub enum Block {
     Table(Table),
     /// A schedule: the number of a step, and then a column for each actor.
     Lanes(Table),
+    /// Steps in order, whose last column may be their `result`.
+    Timeline(Table),
     /// Detail that only the HTML page has room for.
     PageTable(Table),
     /// Left out where there are no pictures.
     Chart(Box<Chart>),
+    /// Small charts side by side, under one title.
+    Charts(String, Vec<Chart>),
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -36,6 +40,8 @@ pub struct Marked {
 pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// How many columns at the left say what a row is about.
+    pub keys: usize,
 }
 
 impl Block {
@@ -47,7 +53,9 @@ impl Block {
         match self {
             Self::Text(lines) => lines.is_empty(),
             Self::Marks(marks) => marks.is_empty(),
-            Self::Table(table) | Self::PageTable(table) => table.rows.is_empty(),
+            Self::Table(table) | Self::PageTable(table) | Self::Timeline(table) => table.rows.is_empty(),
+            Self::Chart(chart) => chart.is_blank,
+            Self::Charts(_, charts) => charts.is_empty(),
             _ => false,
         }
     }
@@ -73,7 +81,7 @@ impl Table {
         header: impl IntoIterator<Item = impl Into<String>>,
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: rows.into_iter().collect() }
+        Self { header: header.into_iter().map(Into::into).collect(), rows: rows.into_iter().collect(), keys: 1 }
     }
 
     /// Without the columns that have nothing in them.
@@ -81,6 +89,7 @@ impl Table {
         for column in (0..self.header.len()).rev() {
             if self.rows.iter().all(|row| row[column].is_empty()) {
                 self.header.remove(column);
+                self.keys -= usize::from(column < self.keys);
                 self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
             }
         }

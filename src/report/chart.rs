@@ -2,18 +2,26 @@
 
 use askama::Template;
 
-const WIDTH: f64 = 860.0;
-const RIGHT: f64 = WIDTH - 24.0;
+use super::Block;
+use super::looks::Look;
+
+const WIDE: f64 = 860.0;
+const NARROW: f64 = 300.0;
+const MARGIN: f64 = 24.0;
 const TOP: f64 = 14.0;
 const AXIS_ROOM: f64 = 46.0;
 const LANE: f64 = 30.0;
-/// Seven colours and four dashes tell this many lines apart.
-pub const MOST_SERIES: usize = 28;
+const MOST_DOTS: usize = 12;
 
 #[derive(Template)]
 #[template(path = "chart.html", config = "src/report/askama.toml")]
 pub struct Chart {
     title: String,
+    /// It would show nothing but zeros.
+    pub is_blank: bool,
+    width: f64,
+    /// The height of each, and its name.
+    limits: Vec<(f64, String)>,
     left: f64,
     bottom: f64,
     x: Ticks,
@@ -24,9 +32,24 @@ pub struct Chart {
 
 pub struct Series {
     pub name: String,
-    /// Its colour and dashes, the same in every chart.
-    pub look: usize,
+    pub look: Look,
     pub points: Vec<(f64, f64)>,
+    /// Each at an x, from a low to a high.
+    pub intervals: Vec<[f64; 3]>,
+    /// Categories are not, since nothing lies between them.
+    pub is_joined: bool,
+}
+
+/// A chart of points, before it has a size. An axis is its title, with the unit, and its scale.
+pub struct Plot {
+    pub title: String,
+    pub x: (String, Scale),
+    pub y: (String, Scale),
+    pub series: Vec<Series>,
+    /// From top to bottom behind the lines.
+    pub shades: Vec<Bar>,
+    /// Requirements, as their bounds and names.
+    pub limits: Vec<(f64, String)>,
 }
 
 pub struct Bar {
@@ -37,13 +60,15 @@ pub struct Bar {
     pub tip: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Tone {
     Plain,
     Error,
     Fault,
 }
 
+#[derive(Clone)]
 pub enum Scale {
     /// From zero to this or to the greatest value.
     Linear(f64),
@@ -59,8 +84,9 @@ struct Ticks {
 
 struct Line {
     name: String,
-    colour: usize,
-    dashes: &'static str,
+    look: Look,
+    intervals: Vec<[f64; 3]>,
+    is_joined: bool,
     points: Vec<(f64, f64)>,
     has_dots: bool,
 }
@@ -102,13 +128,13 @@ impl Axis {
             Scale::Log if is_log => {
                 let first = round(-6).take_while(|value| *value <= least).count().saturating_sub(1);
                 let last = round(-6).take_while(|value| *value < most).count().max(first + 1);
-                let every = if last - first > 9 { 3 } else { 1 };
+                let every = if last - first > 8 { 3 } else { 1 };
                 let (first, last) = (first / every * every, last.next_multiple_of(every));
                 round(-6).take(last + 1).skip(first).step_by(every).map(tick).collect()
             }
             _ => {
                 let most = if let Scale::Linear(at_least) = scale { most.max(at_least) } else { 1.0 };
-                let spaces = ((pixels.1 - pixels.0).abs() / 34.0).min(10.0);
+                let spaces = ((pixels.1 - pixels.0).abs() / 40.0).min(10.0);
                 let step = round(-3).find(|step| most / step <= spaces).unwrap_or(1.0);
                 (0..=((most / step).ceil() as u32).max(1)).map(|index| tick(f64::from(index) * step)).collect()
             }
@@ -131,7 +157,7 @@ impl Axis {
     }
 
     fn rect(&self, bar: Bar, y: f64, height: f64) -> Rect {
-        let (x, class) = (self.pixel(bar.from), ["plain", "error", "fault"][bar.tone as usize]);
+        let (x, class) = (self.pixel(bar.from), bar.tone.into());
         Rect {
             x,
             y,
@@ -144,37 +170,119 @@ impl Axis {
     }
 }
 
-impl Chart {
-    /// An axis is its title, with the unit, and its scale. `shades` run from top to bottom behind the lines.
-    pub fn lines(
-        title: &str,
-        height: f64,
-        x: (&str, Scale),
-        y: (&str, Scale),
-        series: Vec<Series>,
-        shades: Vec<Bar>,
-    ) -> Self {
-        let (left, bottom) = (72.0, TOP + height);
-        let points = || series.iter().flat_map(|series| &series.points);
-        let x_axis = Axis::new(x.1, points().map(|point| point.0), (left, RIGHT));
-        let y_axis = Axis::new(y.1, points().map(|point| point.1), (bottom, TOP));
-        let line = |series: Series| Line {
-            colour: series.look % 7,
-            dashes: ["none", "7 4", "2 3", "9 3 2 3"][series.look % 4],
-            has_dots: series.points.len() <= 12,
-            points: series.points.iter().map(|&(x, y)| (x_axis.pixel(x), y_axis.pixel(y))).collect(),
-            name: series.name,
+impl Scale {
+    /// At 0, 1, 2 and so on. A narrow chart has room for few letters.
+    pub fn categories(names: &[String], is_narrow: bool) -> Self {
+        let room = if is_narrow { 36 } else { 120 };
+        let every = names.len().div_ceil(room / 5);
+        let name = |at: usize| {
+            if at.is_multiple_of(every) {
+                crate::text::shortened(&names[at], room * every / names.len())
+            } else {
+                String::new()
+            }
         };
-        let lines = series.into_iter().filter(|series| !series.points.is_empty()).map(line).collect();
-        let boxes = shades.into_iter().map(|shade| x_axis.rect(shade, TOP, height)).collect();
-        Self { title: title.to_owned(), left, bottom, x: x_axis.titled(x.0), y: y_axis.titled(y.0), lines, boxes }
+        let edges = [-0.5, names.len() as f64 - 0.5].map(|edge| (edge, String::new()));
+        let [first, last] = edges;
+        Self::Named([first].into_iter().chain((0..names.len()).map(|at| (at as f64, name(at)))).chain([last]).collect())
+    }
+}
+
+impl Series {
+    pub fn line(name: impl Into<String>, look: Look, points: Vec<(f64, f64)>) -> Self {
+        Self { name: name.into(), look, points, intervals: Vec::new(), is_joined: true }
     }
 
+    /// Sets the dots of several series at one category a little apart.
+    pub fn dodge(all: &mut [Self]) {
+        let count = all.len() as f64;
+        for (series, index) in all.iter_mut().zip(0..) {
+            let shift = (f64::from(index) - (count - 1.0) / 2.0) * (0.6 / count).min(0.12);
+            series.points.iter_mut().for_each(|point| point.0 += shift);
+            series.intervals.iter_mut().for_each(|interval| interval[0] += shift);
+        }
+    }
+}
+
+impl Plot {
+    pub fn new(title: impl Into<String>, x: (&str, Scale), y: (&str, Scale), series: Vec<Series>) -> Self {
+        let (x, y) = ((x.0.to_owned(), x.1), (y.0.to_owned(), y.1));
+        Self { title: title.into(), x, y, series, shades: Vec::new(), limits: Vec::new() }
+    }
+
+    fn values(&self) -> Vec<f64> {
+        let of_series = |it: &Series| {
+            it.points
+                .iter()
+                .map(|point| point.1)
+                .chain(it.intervals.iter().flat_map(|it| [it[1], it[2]]))
+                .collect::<Vec<_>>()
+        };
+        self.series.iter().flat_map(of_series).collect()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.values().iter().all(|value| *value == 0.0)
+    }
+
+    pub fn wide(self, height: f64) -> Block {
+        Block::Chart(self.draw(WIDE, height, &[]).into())
+    }
+
+    pub fn narrow(self) -> Chart {
+        self.draw(NARROW, 140.0, &[])
+    }
+
+    /// One plot takes the whole width. Several share their scale, so that they can be compared by eye.
+    pub fn side_by_side(title: &str, mut plots: Vec<Self>) -> Block {
+        if let Some(only) = (plots.len() == 1).then(|| plots.remove(0)) {
+            return Self { title: title.to_owned(), ..only }.wide(220.0);
+        }
+        plots.retain(|plot| !plot.is_blank());
+        let all: Vec<f64> =
+            plots.iter().flat_map(|it| it.values().into_iter().chain(it.limits.iter().map(|it| it.0))).collect();
+        Block::Charts(title.to_owned(), plots.into_iter().map(|plot| plot.draw(NARROW, 140.0, &all)).collect())
+    }
+
+    /// The y axis takes in `also`.
+    fn draw(self, width: f64, height: f64, also: &[f64]) -> Chart {
+        let (left, bottom, is_blank) = (if width < WIDE { 58.0 } else { 72.0 }, TOP + height, self.is_blank());
+        let heights = self.values().into_iter().chain(also.iter().copied()).chain(self.limits.iter().map(|it| it.0));
+        let y = Axis::new(self.y.1, heights, (bottom, TOP));
+        let x =
+            Axis::new(self.x.1, self.series.iter().flat_map(|it| &it.points).map(|it| it.0), (left, width - MARGIN));
+        let line = |series: Series| Line {
+            has_dots: !series.is_joined || series.points.len() <= MOST_DOTS,
+            points: series.points.iter().map(|point| (x.pixel(point.0), y.pixel(point.1))).collect(),
+            intervals: series.intervals.iter().map(|it| [x.pixel(it[0]), y.pixel(it[1]), y.pixel(it[2])]).collect(),
+            name: series.name,
+            look: series.look,
+            is_joined: series.is_joined,
+        };
+        Chart {
+            lines: self.series.into_iter().filter(|series| !series.points.is_empty()).map(line).collect(),
+            boxes: self.shades.into_iter().map(|shade| x.rect(shade, TOP, height)).collect(),
+            limits: self.limits.into_iter().map(|(bound, name)| (y.pixel(bound), name)).collect(),
+            x: x.titled(&self.x.0),
+            y: y.titled(&self.y.0),
+            title: self.title,
+            is_blank,
+            width,
+            left,
+            bottom,
+        }
+    }
+}
+
+impl Chart {
     /// Horizontal bars in named lanes.
     pub fn bars(title: &str, x_title: &str, lanes: Vec<(String, Vec<Bar>)>) -> Self {
         let (left, bottom) = (210.0, TOP + LANE * lanes.len() as f64);
-        let axis =
-            Axis::new(Scale::Linear(1.0), lanes.iter().flat_map(|(_, bars)| bars).map(|bar| bar.to), (left, RIGHT));
+        let axis = Axis::new(
+            Scale::Linear(1.0),
+            lanes.iter().flat_map(|(_, bars)| bars).map(|bar| bar.to),
+            (left, WIDE - MARGIN),
+        );
         let (mut marks, mut boxes) = (Vec::new(), Vec::new());
         for (index, (name, bars)) in lanes.into_iter().enumerate() {
             let middle = TOP + LANE * (index as f64 + 0.5);
@@ -182,6 +290,18 @@ impl Chart {
             boxes.extend(bars.into_iter().map(|bar| axis.rect(bar, middle - 7.0, 14.0)));
         }
         let y = Ticks { title: String::new(), marks };
-        Self { title: title.to_owned(), left, bottom, x: axis.titled(x_title), y, lines: Vec::new(), boxes }
+        let (x, lines, limits) = (axis.titled(x_title), Vec::new(), Vec::new());
+        Self {
+            title: title.to_owned(),
+            is_blank: boxes.is_empty(),
+            width: WIDE,
+            left,
+            bottom,
+            x,
+            y,
+            lines,
+            boxes,
+            limits,
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::block::Marked;
 use super::run::trial_names;
 use crate::compare::{Estimate, Group};
 use crate::problem::Result;
-use crate::results::{Check, RunKind, SavedRun, Status, VARYING_FIELDS, Verdict};
+use crate::results::{Check, RATE_LIMIT, RunKind, SavedRun, Status, VARYING_FIELDS, Verdict};
 use crate::text::shortened;
 
 const MOST_LINES: usize = 200;
@@ -16,8 +16,8 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut groups: Vec<Vec<Check>> = Vec::new();
     let mut index = HashMap::new();
     run.each(|mut check: Check| {
-        // The story of a race has told these.
-        if run.meta.kind == RunKind::Race && check.name == VARYING_FIELDS {
+        // The story of a race, or the table of rates, has told these.
+        if run.meta.kind == RunKind::Race && check.name == VARYING_FIELDS || check.name == RATE_LIMIT {
             return;
         }
         if run.meta.kind == RunKind::Race && check.location.is_empty() && check.name != "--verify" {
@@ -60,6 +60,10 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
                 }
                 Some(names) => format!("{} (checked only in {names}, and held each time)", first.name),
             }),
+            // A requirement has no line to look at, and each variant misses it by another amount.
+            Status::Violated if first.location.is_empty() && first.expected.starts_with(['<', '>', '=', '!']) => {
+                Marked { details: each_value(run, &checks), ..Mark::Bad.on(first.name.clone()) }
+            }
             Status::Violated => Marked { details: evidence(), ..Mark::Bad.on(text) },
             Status::Shown => {
                 Marked { details: evidence(), ..Mark::Note.on(format!("{text} fails, as this scenario means to show")) }
@@ -82,6 +86,18 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
         ))
     });
     Ok(groups.into_iter().map(line).chain(more).chain(nothing).collect())
+}
+
+fn each_value(run: &SavedRun, checks: &[Check]) -> Vec<String> {
+    let line = |(group, checks): (&Group, Vec<&Check>)| {
+        let values: Vec<&str> = checks.iter().map(|check| check.actual.as_str()).collect();
+        let repeats =
+            (group.trials.len() > 1).then(|| format!(" (in {} of {} trials)", values.len(), group.trials.len()));
+        let name = if group.name.is_empty() { "actual" } else { &group.name };
+        (!values.is_empty()).then(|| format!("{name}: {}{}", values.join(", "), repeats.unwrap_or_default()))
+    };
+    let groups = Group::all(&run.trials);
+    groups.iter().zip(Group::deal(&groups, checks, |check| check.trial)).filter_map(line).collect()
 }
 
 fn by_variant(run: &SavedRun, checks: &[Check]) -> Vec<String> {

@@ -1,8 +1,10 @@
 //! Runs side by side, for people.
 
-use super::{Block, Mark, Table, figures, findings, numbers};
+use indexmap::IndexMap;
+
+use super::{Block, Mark, Table, figures, findings, numbers, rates};
 use crate::compare::{CheckRow, Comparison, Difference, Side, differing_settings};
-use crate::results::{Status, Verdict};
+use crate::results::{RateRow, Status, Verdict};
 use crate::text::shortened;
 
 /// Short enough for a column.
@@ -22,7 +24,7 @@ pub fn sentences(comparison: &Comparison, sides: &[Side]) -> Vec<String> {
 pub fn comparison(sides: &[Side], comparison: &Comparison, checks: &[CheckRow]) -> Vec<Block> {
     let mut blocks = vec![Block::Table(runs(sides))];
     if let [only] = sides {
-        blocks.extend(only.is_load().then(|| Block::Table(figures::table(&only.trials))));
+        blocks.extend(only.is_load().then(|| Block::Table(figures::table(&only.rows(), false))));
     } else {
         let settings = differing_settings(sides);
         let row = |(name, values): (String, Vec<String>)| {
@@ -33,6 +35,7 @@ pub fn comparison(sides: &[Side], comparison: &Comparison, checks: &[CheckRow]) 
             false => Block::Table(Table::new(header(["settings that differ"], sides), settings.into_iter().map(row))),
         });
     }
+    blocks.push(Block::Table(highest_rates(sides)));
     blocks.push(Block::Table(differences(sides, comparison)));
     let estimates =
         comparison.differences.iter().flat_map(|difference| [difference.baseline, difference.value]).flatten();
@@ -71,6 +74,16 @@ fn runs(sides: &[Side]) -> Table {
     Table::new(["run", "id", "label", "server", "verdict"], sides.iter().enumerate().map(row)).tidy()
 }
 
+fn highest_rates(sides: &[Side]) -> Table {
+    let mut rows: IndexMap<String, Vec<String>> = IndexMap::new();
+    for (index, run) in sides.iter().enumerate().filter_map(|(index, side)| Some((index, side.saved.as_ref()?))) {
+        for row in run.all_if_saved::<RateRow>().unwrap_or_default() {
+            rows.entry(row.variant).or_insert(vec![String::new(); sides.len()])[index] = rates::rate(row.passed_rate);
+        }
+    }
+    Table::new(header(["highest rate of"], sides), rows.into_iter().map(|(name, rates)| [vec![name], rates].concat()))
+}
+
 fn differences(sides: &[Side], comparison: &Comparison) -> Table {
     let row = |it: &Difference| {
         let p = it.p_value.map(|p| if p < 0.001 { "<0.001".to_owned() } else { format!("{p:.3}") });
@@ -87,11 +100,8 @@ fn differences(sides: &[Side], comparison: &Comparison) -> Table {
         ]
     };
     let [baseline, value] = if sides.len() == 2 { ["A", "B"] } else { ["baseline", "value"] };
-    Table::new(
-        ["variant", "against", "run", "figure", baseline, value, "change", "p", "verdict"],
-        comparison.differences.iter().map(row),
-    )
-    .tidy()
+    let header = ["variant", "against", "run", "figure", baseline, value, "change", "p", "verdict"];
+    Table { keys: 4, ..Table::new(header, comparison.differences.iter().map(row)) }.tidy()
 }
 
 fn check_table<'a>(sides: &[Side], checks: impl Iterator<Item = &'a CheckRow>) -> Table {

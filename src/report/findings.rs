@@ -26,6 +26,11 @@ pub fn masked(comparison: &Comparison) -> Option<String> {
     comparison.differences.iter().any(|difference| difference.is_masked).then(|| text.to_owned())
 }
 
+fn thin(comparison: &Comparison) -> Option<String> {
+    let text = "A percentile of too few samples is not called better: p95 needs 59 in each trial, and p99 needs 299.";
+    comparison.differences.iter().any(|difference| difference.is_thin).then(|| text.to_owned())
+}
+
 /// A sentence for each pair: "cb against loop: better in commits/s (+19.0%); cannot tell in p50 ms."
 pub fn sentences(comparison: &Comparison, subject: impl Fn(&Difference) -> String) -> Vec<String> {
     let sentence = |pair: &[Difference]| {
@@ -51,7 +56,7 @@ pub fn sentences(comparison: &Comparison, subject: impl Fn(&Difference) -> Strin
     let can_tell = comparison.repeats_needed.is_none()
         || comparison.differences.iter().any(|it| it.finding != Finding::CannotTell);
     let pairs = comparison.by_pair().filter(|_| can_tell);
-    pairs.map(sentence).chain(too_few(comparison)).chain(masked(comparison)).collect()
+    pairs.map(sentence).chain(too_few(comparison)).chain(masked(comparison)).chain(thin(comparison)).collect()
 }
 
 /// The sentences about the variants of one run.
@@ -88,6 +93,7 @@ mod tests {
                 p_value: None,
                 finding,
                 is_masked: false,
+                is_thin: false,
             })
         });
         let comparison = Comparison { differences: differences.collect(), ..Comparison::default() };

@@ -1,11 +1,13 @@
 //! One self-contained page about one or several runs.
 
 use askama::Template;
+use itertools::Itertools;
 
 use super::comparison::{comparison, letter, sentences};
-use super::findings::{headline, within};
-use super::{Block, Mark, app, load, load_charts, numbers, run, time_charts};
-use crate::compare::{Comparison, Group, Metric, Side, check_rows};
+use super::load_charts::Shown;
+use super::looks::Looks;
+use super::{Block, Mark, app, findings, headline, load, load_charts, rates, run, sweep_charts, time_charts};
+use crate::compare::{Comparison, Group, Side, check_rows};
 use crate::problem::{Context, Result};
 use crate::results::{Check, RunKind, SavedRun, Status, Verdict};
 use crate::text::{counted, listed};
@@ -14,6 +16,7 @@ use crate::text::{counted, listed};
 #[template(path = "page.html", config = "src/report/askama.toml")]
 struct Page {
     title: String,
+    verdict: Verdict,
     finding: String,
     blocks: Vec<Block>,
 }
@@ -22,13 +25,12 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     let sides: Vec<Side> = runs.into_iter().map(Side::from).collect();
     let runs: Vec<&SavedRun> = sides.iter().filter_map(|side| side.saved.as_ref()).collect();
     let prefix = |index| if runs.len() > 1 { format!("{}: ", letter(index)) } else { String::new() };
-    let loads: Vec<_> = runs
-        .iter()
-        .enumerate()
-        .filter(|(_, run)| run.meta.kind == RunKind::Load)
-        .map(|(at, run)| (prefix(at), *run))
-        .collect();
-    let mut overlays = load_charts::blocks(&loads)?;
+    let shown = |(at, run): (usize, &&'_ SavedRun)| load::shown_rows(run).map(|rows| (prefix(at), at, rows));
+    let loads = runs.iter().enumerate().filter(|(_, run)| run.meta.kind == RunKind::Load).map(shown);
+    let loads = loads.map_ok(|(prefix, at, rows)| Shown { prefix, run: runs[at], rows }).collect::<Result<Vec<_>>>()?;
+    let looks = Looks::new(&runs);
+    let mut overlays = vec![load_charts::ramps(&loads, &looks)?];
+    overlays.extend(sweep_charts::blocks(&loads, &looks).into_iter().chain(load_charts::blocks(&loads, &looks)?));
 
     let (mut blocks, mut findings) = (Vec::new(), Vec::new());
     let mut names: Vec<&str> = runs.iter().map(|run| run.meta.scenario.as_str()).collect();
@@ -42,7 +44,7 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
                 &runs.iter().enumerate().map(|(at, run)| format!("{} {}", letter(at), was(run))).collect::<Vec<_>>()
             )
         ));
-        findings.extend(headline(&between, sentences(&between, &sides)));
+        findings.extend(findings::headline(&between, sentences(&between, &sides)));
         blocks.extend(comparison(&sides, &between, &checks));
         blocks.append(&mut overlays);
     } else {
@@ -50,15 +52,23 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     }
     for (index, each) in runs.iter().enumerate() {
         blocks.push(Block::Title(prefix(index) + &run::title(each)));
-        let mut body = run::body(each)?.into_iter();
-        // A lone load's charts follow its table.
-        blocks.extend(body.next().into_iter().chain(overlays.drain(..)).chain(body));
+        blocks.extend(run::body(each)?);
         blocks.push(Block::Marks(
             each.meta.warnings.iter().map(|warning| Mark::Doubt.on(format!("warning: {warning}"))).collect(),
         ));
         if each.meta.kind == RunKind::Load {
-            blocks.extend(load_charts::hot_documents(each)?);
-            blocks.extend(time_charts::blocks(each, runs.len())?);
+            let trials = load::totals(&load::shown_rows(each)?);
+            let over_time = time_charts::blocks(each, &trials, &looks, runs.len())?;
+            // Under a fault, what happened when is the story.
+            let (first, last) =
+                if load::faults(each)?.is_empty() { (Vec::new(), over_time) } else { (over_time, Vec::new()) };
+            blocks.extend(
+                first
+                    .into_iter()
+                    .chain(overlays.drain(..))
+                    .chain(load_charts::hot_documents(each, &trials)?)
+                    .chain(last),
+            );
         }
         let meta = &each.meta;
         let machine =
@@ -70,7 +80,8 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     }
     blocks.retain(|block| !block.is_empty());
     let title = if names.len() > 3 { counted(runs.len() as u64, "run") } else { listed(&names) };
-    Page { title, finding: findings.join(" "), blocks }.render().or_trouble("cannot draw the report")
+    let verdict = runs.iter().map(|run| run.meta.verdict).max().unwrap_or(Verdict::Held);
+    Page { title, verdict, finding: findings.join(" "), blocks }.render().or_trouble("cannot draw the report")
 }
 
 fn was(run: &SavedRun) -> String {
@@ -91,7 +102,7 @@ fn finding(run: &SavedRun) -> Result<String> {
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);
     if let Some(check) = with(Status::Violated).next() {
-        return Ok(format!("Violated: {}. Expected {}, and found {}.", check.name, check.expected, check.actual));
+        return Ok(format!("{}: expected {}, and found {}.", check.name, check.expected, check.actual));
     }
     let app = if run.meta.kind == RunKind::App { app::finding(&run.all()?) } else { None };
     if app.is_none() && run.meta.verdict != Verdict::Held {
@@ -106,14 +117,9 @@ fn finding(run: &SavedRun) -> Result<String> {
             format!("Every check held, {} in all. {}", with(Status::Held).count(), run.meta.about)
         }));
     }
-    let (groups, errors) = (Group::all(&run.trials), run.all()?);
-    let loss = load::all_losses(&groups, &errors).next();
-    let figures = || {
-        let [rate, p99] =
-            [Metric::CommitsPerS, Metric::P99].map(|metric| numbers::estimate(metric, groups[0].estimate(metric)));
-        format!("Every request committed; {} made {rate} commits a second, with a p99 of {p99} ms.", groups[0].name)
-    };
-    let comparison = Comparison::within(&run.trials);
-    let headline = headline(&comparison, within(&comparison));
-    Ok(loss.or_else(|| (!groups.is_empty()).then(figures)).into_iter().chain(headline).collect::<Vec<_>>().join(" "))
+    if let Some(rates) = rates::finding(run)? {
+        return Ok(rates);
+    }
+    let outage = load::outage(&Group::all(&run.trials), &load::faults(run)?);
+    Ok(outage.into_iter().chain(headline::of(&run.trials)).join(" "))
 }

@@ -1,70 +1,158 @@
-//! Charts in which the variants of one or several loads lie over each other.
+//! Charts of how latency and attempts are spread, for the variants of one or several loads.
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::chart::{Bar, Chart, MOST_SERIES, Scale, Series, Tone};
-use super::{Block, load, numbers};
-use crate::compare::{Group, Metric};
+use super::chart::{Bar, Chart, Plot, Scale, Series, Tone};
+use super::looks::{Look, Looks};
+use super::{Block, load, numbers, ramp};
+use crate::compare::Group;
 use crate::problem::Result;
-use crate::results::{self, AttemptRow, SavedRun, percentile_ms};
+use crate::results::{self, AttemptRow, SavedRun, Summary, Variant, percentile_ms};
+use crate::run::Requirement;
 
-const HEIGHT: f64 = 230.0;
 /// The least number of attempts in each class.
 const ATTEMPT_CLASSES: [u32; 10] = [1, 2, 3, 4, 5, 9, 17, 33, 65, 129];
-const HOTTEST: usize = 10;
+const HOTTEST: usize = 6;
+const MOST_HOT_CHARTS: usize = 4;
+/// More variants than this get a small chart for each of their settings.
+const MOST_IN_ONE_CHART: usize = 4;
+const MOST_VARIANTS: usize = 60;
+const RAMP_BANDS: usize = 12;
 
-/// Each run comes with the prefix of its variants' names.
-pub fn blocks(runs: &[(String, &SavedRun)]) -> Result<Vec<Block>> {
-    let (mut latencies, mut attempts) = (Vec::new(), Vec::new());
-    let total: usize = runs.iter().map(|(_, run)| Group::all(&run.trials).len()).sum();
-    for (prefix, run) in runs {
-        let groups: Vec<Group> =
-            Group::all(&run.trials).iter().take(MOST_SERIES - latencies.len()).map(Group::whole).collect();
-        let members = || {
-            groups
-                .iter()
-                .enumerate()
-                .flat_map(|(index, group)| group.trials.iter().map(move |trial| (trial.trial, index)))
+/// A load, as one of those on a page.
+pub struct Shown<'a> {
+    /// Of its variants' names.
+    pub prefix: String,
+    pub run: &'a SavedRun,
+    pub rows: Vec<Summary>,
+}
+
+/// The bounds that the runs required of a figure, for all requests or one type.
+pub fn limits(loads: &[Shown], of_type: &str, is_wanted: impl Fn(&Requirement) -> bool) -> Vec<(f64, String)> {
+    let texts = loads.iter().flat_map(|load| load.run.meta.setting_values("require")).unique();
+    let ours = texts
+        .flat_map(|text| Requirement::parse(&text))
+        .filter(|it| it.of_type.as_deref().unwrap_or_default() == of_type);
+    ours.filter(is_wanted).map(|it| (it.bound, it.to_string())).collect()
+}
+
+/// The series of each chart, by the variants' settings and their type.
+#[derive(Default)]
+struct Panels(IndexMap<(String, String), Vec<Series>>);
+
+impl Panels {
+    fn add(&mut self, panel: (String, String), look: impl Fn(usize) -> Look, series: impl FnOnce(Look) -> Series) {
+        let all = self.0.entry(panel).or_default();
+        all.push(series(look(all.iter().filter(|it| it.look.colour == look(0).colour).count())));
+    }
+
+    fn widest(&self) -> usize {
+        self.0.values().flatten().flat_map(|series| &series.points).map(|point| point.0).fold(1.0, f64::max).ceil()
+            as usize
+    }
+}
+
+fn title((settings, of_type): &(String, String)) -> String {
+    Some([settings, of_type].into_iter().filter(|it| !it.is_empty()).join(", "))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("all".into())
+}
+
+pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
+    let (mut latencies, mut attempts) = (Panels::default(), Panels::default());
+    let total: usize = loads.iter().map(|it| Group::all(&load::totals(&it.rows)).len()).sum();
+    for Shown { prefix, run, rows } in loads {
+        let (settings, types) =
+            (Group::varying(rows), run.types.iter().map(|it| &it.variant.request_type).unique().collect_vec());
+        let groups = Group::all(rows).iter().take(MOST_VARIANTS / loads.len()).map(Group::whole).collect_vec();
+        let trials = || {
+            groups.iter().enumerate().flat_map(|(index, group)| group.trials.iter().map(move |trial| (*trial, index)))
         };
-        let histograms =
-            run.latencies(&members().map(|(trial, index)| (results::Series::Committed.tag(trial), index)).collect())?;
-        let classes = attempt_classes(run, &members().collect(), groups.len())?;
+        let series =
+            |row: &Summary| types.iter().position(|it| **it == row.variant.request_type).map(results::Series::OfType);
+        let tags =
+            trials().map(|(row, index)| (series(row).unwrap_or(results::Series::Committed).tag(row.trial), index));
+        let histograms = run.latencies(&tags.collect())?;
+        let of_all_types = trials().filter(|(row, _)| series(row).is_none()).map(|(row, index)| (row.trial, index));
+        let classes = attempt_classes(run, &of_all_types.collect(), groups.len())?;
         for (index, group) in groups.iter().enumerate() {
-            let (name, look) = (format!("{prefix}{}", group.name), latencies.len());
-            let dropped = group.dropped().map(numbers::percent).unwrap_or_default();
+            let variant = Variant { request_type: String::new(), ..group.variant().clone() };
+            let (of_type, look) = (group.variant().request_type.clone(), |index| looks.of(&variant.strategy, index));
+            let (panel, name) = match total > MOST_IN_ONE_CHART {
+                true => (
+                    Variant { strategy: String::new(), ..variant.clone() }.name(&settings),
+                    format!("{prefix}{}", variant.strategy),
+                ),
+                false => (String::new(), format!("{prefix}{}", variant.name(&settings))),
+            };
+            let failed = group.failed().filter(|it| *it > 0.0).map(|it| format!(" ({} failed)", numbers::percent(it)));
             let points = histograms.get(&index).map(by_percentile).unwrap_or_default();
-            latencies.push(Series { name: format!("{name} ({dropped} not committed)"), look, points });
-            attempts.push(Series { name, look, points: classes[index].clone() });
+            let line = |look| Series::line(format!("{name}{}", failed.unwrap_or_default()), look, points);
+            latencies.add((panel.clone(), of_type.clone()), look, line);
+            if of_type.is_empty() {
+                attempts.add((panel, of_type), look, |look| Series {
+                    is_joined: false,
+                    ..Series::line(name, look, classes[index].clone())
+                });
+            }
         }
     }
-    if latencies.is_empty() {
-        return Ok(Vec::new());
-    }
-    let widest = |series: &[Series]| {
-        series.iter().flat_map(|series| &series.points).map(|point| point.0).fold(1.0, f64::max).ceil() as usize
+    let more =
+        (total > MOST_VARIANTS).then(|| Block::line(format!("The charts show only the first of {total} variants.")));
+    Ok([latency_charts(latencies, loads), attempt_charts(attempts)].into_iter().chain(more).collect())
+}
+
+fn latency_charts(panels: Panels, loads: &[Shown]) -> Block {
+    let nines = |count: usize| {
+        (count as f64, format!("{:.*}%", count.saturating_sub(2), 100.0 - 100.0 * 0.1_f64.powi(count as i32)))
     };
-    let nines = (0..=widest(&latencies)).map(|nines| {
-        (nines as f64, format!("{:.*}%", nines.saturating_sub(2), 100.0 - 100.0 * 0.1_f64.powi(nines as i32)))
-    });
-    let nines = nines
-        .flat_map(|tick| [Some(tick.clone()), (tick.0 == 0.0).then(|| (2_f64.log10(), "50%".to_owned()))])
-        .flatten()
-        .collect();
-    let classes = (0..=widest(&attempts)).map(|class| (class as f64, class_name(class))).collect();
-    let (x, y) = (("percentile", Scale::Named(nines)), ("latency (ms)", Scale::Log));
-    let mut blocks = vec![Block::Chart(
-        Chart::lines("Latency of committed requests, by percentile", HEIGHT, x, y, latencies, Vec::new()).into(),
-    )];
-    let (x, y) = (("attempts", Scale::Named(classes)), ("share of requests (%)", Scale::Linear(100.0)));
-    blocks.push(Block::Chart(Chart::lines("Attempts for each request", HEIGHT, x, y, attempts, Vec::new()).into()));
-    blocks.extend(
-        (total > MOST_SERIES)
-            .then(|| Block::line(format!("The charts show the first {MOST_SERIES} of {total} variants."))),
-    );
-    blocks.extend(sweeps(runs));
-    Ok(blocks)
+    let half = (panels.0.len() == 1).then(|| (2_f64.log10(), "50%".to_owned()));
+    let ticks = [nines(0)].into_iter().chain(half).chain((1..=panels.widest()).map(nines)).collect_vec();
+    let plot = |(panel, series): ((String, String), Vec<Series>)| Plot {
+        limits: limits(loads, &panel.1, |it| it.percentile().is_some()),
+        ..Plot::new(title(&panel), ("percentile", Scale::Named(ticks.clone())), ("latency (ms)", Scale::Log), series)
+    };
+    Plot::side_by_side("Latency of committed requests, by percentile", panels.0.into_iter().map(plot).collect())
+}
+
+fn attempt_charts(panels: Panels) -> Block {
+    let classes = Scale::categories(&(0..=panels.widest()).map(class_name).collect_vec(), panels.0.len() > 1);
+    let has_retries = panels.0.values().flatten().any(|series| series.points.len() > 1);
+    let plot = |(panel, mut series): (_, Vec<Series>)| {
+        Series::dodge(&mut series);
+        Plot::new(title(&panel), ("attempts", classes.clone()), ("share of requests (%)", Scale::Linear(100.0)), series)
+    };
+    Plot::side_by_side("Attempts for each request", panels.0.into_iter().filter(|_| has_retries).map(plot).collect())
+}
+
+pub fn ramps(loads: &[Shown], looks: &Looks) -> Result<Block> {
+    let mut plots = Vec::new();
+    for Shown { prefix, run, .. } in loads {
+        for (group, bands) in ramp::bands(run, RAMP_BANDS)? {
+            let line = |(percent, index): (f64, usize)| {
+                let point = |band: &ramp::Band| {
+                    Some((band.rates.0.midpoint(band.rates.1), percentile_ms(&band.latencies, percent)?))
+                };
+                Series::line(
+                    format!("p{percent}"),
+                    looks.of(&group.variant().strategy, index),
+                    bands.iter().filter_map(point).collect(),
+                )
+            };
+            let (x, y) = (("requests a second at that moment", Scale::Linear(1.0)), ("latency (ms)", Scale::Log));
+            let plot = Plot::new(
+                format!("{prefix}{}", group.name),
+                x,
+                y,
+                [50.0, 95.0, 99.0].into_iter().zip(0..).map(line).collect(),
+            );
+            plots.push(Plot { limits: limits(loads, "", |it| it.percentile().is_some()), ..plot });
+        }
+    }
+    Ok(Plot::side_by_side("Latency against the rate", plots))
 }
 
 /// Along the x axis, each unit is another nine. The curve ends where the samples do.
@@ -103,50 +191,7 @@ fn attempt_classes(run: &SavedRun, group_of: &HashMap<u32, usize>, groups: usize
     Ok(at_least.iter().map(shares).collect())
 }
 
-/// Curves over each setting that a run sweeps.
-fn sweeps(runs: &[(String, &SavedRun)]) -> Vec<Block> {
-    let mut swept: Vec<String> = runs.iter().flat_map(|(_, run)| Group::varying(&run.trials)).collect();
-    swept.sort();
-    swept.dedup();
-    let mut blocks = Vec::new();
-    for setting in &swept {
-        let trials = runs.iter().flat_map(|(_, run)| &run.trials);
-        let mut values: Vec<String> = trials.filter_map(|trial| trial.variant.setting(setting)).unique().collect();
-        let number = |value: &String| value.parse().unwrap_or(0.0_f64);
-        values.sort_by(|a, b| number(a).total_cmp(&number(b)));
-        let positions: HashMap<&String, f64> = values.iter().zip((0..).map(f64::from)).collect();
-        let unit = if setting == "rate" { "rate (requests/s)" } else { setting };
-        for (metric, axis) in
-            [(Metric::CommitsPerS, "commits/s"), (Metric::P99, "p99 (ms)"), (Metric::NotCommitted, "not committed (%)")]
-        {
-            let mut series = Vec::new();
-            for (prefix, run) in runs {
-                let others: Vec<String> =
-                    Group::varying(&run.trials).into_iter().filter(|other| other != setting).collect();
-                for line in Group::by(&run.trials, &others) {
-                    let point = |group: &Group| {
-                        Some((positions[&group.variant().setting(setting)?], group.whole().estimate(metric)?.median))
-                    };
-                    let groups = Group::by(line.trials.iter().copied(), std::slice::from_ref(setting));
-                    let points = groups.iter().filter_map(point).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect();
-                    series.push(Series { name: format!("{prefix}{}", line.name), look: series.len(), points });
-                }
-            }
-            series.truncate(MOST_SERIES);
-            let named = |(value, index): (&String, usize)| {
-                (index as f64, if index % values.len().div_ceil(12) == 0 { value.clone() } else { String::new() })
-            };
-            let x = (unit, Scale::Named(values.iter().zip(0..).map(named).collect()));
-            let y = (axis, if metric == Metric::P99 { Scale::Log } else { Scale::Linear(1.0) });
-            blocks.push(Block::Chart(
-                Chart::lines(&format!("{} by {setting}", metric.title()), 170.0, x, y, series, Vec::new()).into(),
-            ));
-        }
-    }
-    blocks
-}
-
-pub fn hot_documents(run: &SavedRun) -> Result<Option<Block>> {
+pub fn hot_documents(run: &SavedRun, trials: &[Summary]) -> Result<Vec<Block>> {
     let lane = |(name, count): (String, u64)| {
         let bar = Bar {
             from: 0.0,
@@ -157,7 +202,11 @@ pub fn hot_documents(run: &SavedRun) -> Result<Option<Block>> {
         };
         (name, vec![bar])
     };
-    let lanes: Vec<_> = load::hot_documents(run)?.into_iter().take(HOTTEST).map(lane).collect();
-    Ok((!lanes.is_empty())
-        .then(|| Block::Chart(Chart::bars("Hot documents", "write conflicts lost, over all trials", lanes).into())))
+    let chart = |(name, ranking): (String, Vec<_>)| {
+        let lanes = ranking.into_iter().take(HOTTEST).map(lane).collect();
+        Block::Chart(
+            Chart::bars(&format!("Hot documents: {name}"), "write conflicts lost, over its trials", lanes).into(),
+        )
+    };
+    Ok(load::hot_documents(run, &Group::all(trials))?.into_iter().take(MOST_HOT_CHARTS).map(chart).collect())
 }

@@ -11,8 +11,8 @@ pub fn markdown(blocks: &[Block]) -> String {
         Block::Marks(marks) => {
             Some(marks.iter().map(|it| format!("- {} {}\n", it.mark.symbol(), escaped(&it.text))).collect())
         }
-        Block::Table(each) | Block::Lanes(each) => Some(table(each)),
-        Block::Chart(_) | Block::PageTable(_) => None,
+        Block::Table(each) | Block::Lanes(each) | Block::Timeline(each) => Some(table(each)),
+        Block::Chart(_) | Block::Charts(..) | Block::PageTable(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
 }

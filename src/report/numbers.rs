@@ -1,20 +1,10 @@
 //! Figures as people read them.
 
 use crate::compare::{Estimate, Metric};
-use crate::text::thousands;
+use crate::text::{rounded, thousands};
 
 pub fn count(value: Option<f64>) -> String {
     value.map(|value| thousands(value as u64)).unwrap_or_default()
-}
-
-/// To about three digits.
-pub fn rounded(value: f64) -> String {
-    match value {
-        999.5.. => thousands(value.round() as u64),
-        99.95.. => format!("{value:.0}"),
-        9.995.. => format!("{value:.1}"),
-        _ => format!("{value:.2}"),
-    }
 }
 
 /// Never rounds some to none, or nearly all to all.
@@ -29,7 +19,7 @@ pub fn percent(share: f64) -> String {
 }
 
 pub fn metric(metric: Metric, value: f64) -> String {
-    if metric == Metric::NotCommitted { percent(value) } else { rounded(value) }
+    if metric.is_share() { percent(value) } else { rounded(value) }
 }
 
 /// "205 (198–211)", or the value alone if the trials do not differ.

@@ -46,7 +46,11 @@ fn workload(meta: &Meta) -> String {
         amount("clients", "client"),
         amount("requests", "request").map(|requests| format!("× {requests}")),
         meta.setting("duration").map(|duration| format!("for {duration}")),
-        either("rate").map(|rate| format!("at {rate} requests/s")),
+        match meta.setting("find-rate") {
+            Some(_) => Some("at each rate".to_owned()),
+            None => either("rate").map(|rate| format!("at {} requests/s", rate.replace("..", " to "))),
+        },
+        amount("threads", "thread").map(|threads| format!("on {threads}")),
         either(RTT).map(|ms| format!("with a round trip of {ms} ms")),
         either(MEMBER_RTT).map(|ms| format!("with {ms} ms between members")),
         meta.setting("repeat").filter(|repeat| repeat != "1").map(|repeat| format!("× {repeat} repeats")),
@@ -76,7 +80,7 @@ pub(super) fn trial_names(run: &SavedRun) -> impl Fn(&[u32]) -> Option<String> {
     }
 }
 
-fn reasons(run: &SavedRun) -> Vec<String> {
+pub(super) fn reasons(run: &SavedRun) -> Vec<String> {
     let mut grouped: IndexMap<&str, Vec<u32>> = IndexMap::new();
     run.meta.reasons.iter().for_each(|reason| grouped.entry(&reason.text).or_default().extend(reason.trial));
     let names = trial_names(run);

@@ -1,13 +1,12 @@
 //! Blocks as text for a terminal.
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{CellAlignment, presets};
 
-use super::{Block, Mark, Table};
+use super::{Block, Mark, fit};
 use crate::text::printable;
 
 /// With colours, which the stream that prints it strips where they are not wanted.
-pub fn terminal(blocks: &[Block]) -> String {
+pub fn terminal(blocks: &[Block], width: usize) -> String {
     let bold = Style::new().bold();
     let render = |block: &Block| match block {
         _ if block.is_empty() => None,
@@ -24,19 +23,9 @@ pub fn terminal(blocks: &[Block]) -> String {
             text.extend(marked.details.iter().map(|detail| format!("    {}\n", printable(detail))));
             text
         })),
-        Block::Table(each) | Block::Lanes(each) => Some(table(each)),
-        Block::Chart(_) | Block::PageTable(_) => None,
+        Block::Table(each) | Block::Lanes(each) => Some(fit::table(each, width)),
+        Block::Timeline(each) => Some(fit::timeline(each, width)),
+        Block::Chart(_) | Block::Charts(..) | Block::PageTable(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
-}
-
-fn table(table: &Table) -> String {
-    let cells = |row: &Vec<String>| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>();
-    let mut text = comfy_table::Table::new();
-    text.load_style(presets::NOTHING).set_header(cells(&table.header)).add_rows(table.rows.iter().map(cells));
-    for (column, is_numeric) in text.column_iter_mut().zip(table.numeric()) {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if is_numeric { CellAlignment::Right } else { CellAlignment::Left });
-    }
-    text.trim_fmt() + "\n"
 }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Block;
-use super::chart::{Bar, Chart, Scale, Series, Tone};
+use super::chart::{Bar, Plot, Scale, Series, Tone};
+use super::looks::{Look, Looks};
 use crate::compare::Group;
 use crate::mongo::status;
 use crate::problem::Result;
-use crate::results::{AttemptRow, Figure, Outcome, Sample, SavedRun, Step};
+use crate::results::{AttemptRow, Figure, Outcome, Sample, SavedRun, Step, Summary};
 
 /// For the whole page.
 const MOST_TRIALS: usize = 16;
@@ -18,6 +19,7 @@ const LEAST_ATTEMPTS_IN_A_BUCKET: f64 = 20.0;
 
 struct Trace {
     name: String,
+    look: Look,
     seconds: f64,
     /// Commits and errors in equal stretches of time.
     buckets: Vec<[u32; 2]>,
@@ -26,9 +28,9 @@ struct Trace {
 }
 
 /// The first repeat of each variant. `runs` share the page.
-pub fn blocks(run: &SavedRun, runs: usize) -> Result<Vec<Block>> {
+pub fn blocks(run: &SavedRun, trials: &[Summary], looks: &Looks, runs: usize) -> Result<Vec<Block>> {
     let mut traces: BTreeMap<u32, Trace> = BTreeMap::new();
-    for group in Group::all(&run.trials).into_iter().take((MOST_TRIALS / runs).max(1)) {
+    for group in Group::all(trials).into_iter().take((MOST_TRIALS / runs).max(1)) {
         let trial = group.trials[0];
         let Some((seconds, attempts)) =
             trial[Figure::Seconds].filter(|seconds| *seconds > 0.0).zip(trial[Figure::Attempts])
@@ -37,7 +39,16 @@ pub fn blocks(run: &SavedRun, runs: usize) -> Result<Vec<Block>> {
         };
         let count = (attempts / LEAST_ATTEMPTS_IN_A_BUCKET).min(seconds * 5.0).clamp(2.0, MOST_POINTS as f64) as usize;
         let name = format!("{}, trial {}", group.name, trial.trial);
-        traces.insert(trial.trial, Trace { name, seconds, buckets: vec![[0; 2]; count], samples: HashMap::new() });
+        traces.insert(
+            trial.trial,
+            Trace {
+                name,
+                look: looks.of(&trial.variant.strategy, 0),
+                seconds,
+                buckets: vec![[0; 2]; count],
+                samples: HashMap::new(),
+            },
+        );
     }
     run.each(|attempt: AttemptRow| {
         let Some(trace) = traces.get_mut(&attempt.trial).filter(|_| attempt.outcome != Outcome::Rejected) else {
@@ -58,14 +69,17 @@ pub fn blocks(run: &SavedRun, runs: usize) -> Result<Vec<Block>> {
     let faults = |trial| {
         steps.iter().filter(move |step| step.trial == trial && step.is_fault()).take(MOST_SHADES).collect::<Vec<_>>()
     };
-    Ok(traces.into_iter().flat_map(|(trial, trace)| trace.charts(&faults(trial))).collect())
+    let (rates, lags): (Vec<_>, Vec<_>) = traces.into_iter().map(|(trial, trace)| trace.plots(&faults(trial))).unzip();
+    let lags = lags.into_iter().flatten().collect();
+    Ok(vec![Plot::side_by_side("Commits and errors over time", rates), Plot::side_by_side("Replication lag", lags)])
 }
 
 impl Trace {
-    fn charts(&self, faults: &[&Step]) -> Vec<Block> {
-        let chart = |title: &str, height, unit, series: Vec<Series>| {
+    /// The rates, and under a fault the members' lag.
+    fn plots(&self, faults: &[&Step]) -> (Plot, Option<Plot>) {
+        let plot = |unit, series: Vec<Series>| {
             let shade = |(index, fault): (usize, &&Step)| {
-                let label = if index == 0 { crate::text::shortened(&fault.step, 60) } else { String::new() };
+                let label = if index == 0 { crate::text::shortened(&fault.step, 16) } else { String::new() };
                 Bar {
                     from: fault.start_ms / 1000.0,
                     to: fault.end_ms() / 1000.0,
@@ -75,9 +89,7 @@ impl Trace {
                 }
             };
             let (x, y) = (("time (s)", Scale::Linear(self.seconds)), (unit, Scale::Linear(1.0)));
-            Block::Chart(
-                Chart::lines(title, height, x, y, series, faults.iter().enumerate().map(shade).collect()).into(),
-            )
+            Plot { shades: faults.iter().enumerate().map(shade).collect(), ..Plot::new(&self.name, x, y, series) }
         };
         let width = self.seconds / self.buckets.len() as f64;
         let client = |which: usize| {
@@ -87,26 +99,18 @@ impl Trace {
                 .map(|(it, at)| ((f64::from(at) + 0.5) * width, f64::from(it[which]) / width))
                 .collect()
         };
-        let rates = [
-            ("commits", client(0)),
-            ("errors", client(1)),
-            ("server: transactions committed", self.rate(status::COMMITTED)),
-            ("server: write conflicts", self.rate(status::WRITE_CONFLICTS)),
+        let mut rates = vec![
+            Series::line("server: commits", Look::neutral(2), self.rate(status::COMMITTED)),
+            Series::line("server: write conflicts", Look::neutral(0), self.rate(status::WRITE_CONFLICTS)),
+            Series::line("errors", Look::ERRORS, client(1)),
+            Series::line("commits", self.look, client(0)),
         ];
-        let rates =
-            rates.into_iter().zip(0..).map(|((name, points), look)| Series { name: name.to_owned(), look, points });
-        let mut blocks =
-            vec![chart(&format!("Commits and errors over time: {}", self.name), 170.0, "per second", rates.collect())];
-        if !faults.is_empty() && self.samples.contains_key(status::LAG) {
-            let lag = |((node, points), look): ((&String, &Vec<_>), _)| Series {
-                name: node.clone(),
-                look,
-                points: thinned(points),
-            };
-            let lags = self.samples[status::LAG].iter().zip(4..).map(lag).collect();
-            blocks.push(chart(&format!("Replication lag: {}", self.name), 100.0, "lag (ms)", lags));
-        }
-        blocks
+        rates.retain(|series| series.points.iter().any(|point| point.1 > 0.0));
+        let lag = |((node, points), index): ((&String, &Vec<_>), _)| {
+            Series::line(node, Look::neutral(index), thinned(points))
+        };
+        let lags = self.samples.get(status::LAG).filter(|_| !faults.is_empty());
+        (plot("per second", rates), lags.map(|lags| plot("lag (ms)", lags.iter().zip(0..).map(lag).collect())))
     }
 
     /// How fast a counter rose between samples, over all members.

@@ -32,7 +32,7 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
                 .then(|| Block::Heading(format!("trial {} {name}", steps[0].trial).trim_end().to_owned())),
         );
         blocks.push(Block::Chart(lanes(steps).into()));
-        blocks.push(Block::Table(table(steps, &run.meta.file, &errors)));
+        blocks.push(Block::Timeline(table(steps, &run.meta.file, &errors)));
     }
     blocks.extend((trials.len() > MOST_TRIALS).then(|| Block::line("The other trials are in steps.csv.")));
     Ok(blocks)

@@ -1,6 +1,6 @@
 //! Latency histograms, and their place in `latency.hlog`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -8,52 +8,67 @@ use base64::Engine;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, IntervalLogWriterBuilder, LogEntry, Tag};
 use hdrhistogram::serialization::{Deserializer, V2DeflateSerializer};
 
+use super::Outcome;
+
 pub const FILE: &str = "latency.hlog";
 const LONGEST: Duration = Duration::from_secs(24 * 3600);
 
 /// Nanoseconds, to three significant digits.
 pub type Histogram = hdrhistogram::Histogram<u64>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
     Committed,
+    /// Every request that did not commit.
     Other,
     Attempt,
+    Rejected,
+    /// The committed requests of the type with this index in a mix.
+    OfType(usize),
 }
 
 impl Series {
-    const ALL: [Series; 3] = [Self::Committed, Self::Other, Self::Attempt];
+    /// Those that a request belongs to.
+    pub fn of_request(outcome: Outcome, of_type: Option<usize>) -> impl Iterator<Item = Self> {
+        let (main, also) = match outcome {
+            Outcome::Committed => (Self::Committed, of_type.map(Self::OfType)),
+            Outcome::Rejected => (Self::Other, Some(Self::Rejected)),
+            Outcome::Failed | Outcome::Unknown => (Self::Other, None),
+        };
+        [main].into_iter().chain(also)
+    }
 
     pub fn tag(self, trial: u32) -> String {
-        format!("{}-{trial}", ["committed", "other", "attempt"][self as usize])
+        match self {
+            Self::Committed => format!("committed-{trial}"),
+            Self::Other => format!("other-{trial}"),
+            Self::Attempt => format!("attempt-{trial}"),
+            Self::Rejected => format!("rejected-{trial}"),
+            Self::OfType(index) => format!("type{}-{trial}", index + 1),
+        }
     }
+}
+
+pub fn empty_histogram() -> Histogram {
+    Histogram::new_with_bounds(1, LONGEST.as_nanos() as u64, 3).expect("valid bounds")
 }
 
 /// The latencies of one trial.
+#[derive(Default)]
 pub struct Latencies {
-    interval: [Histogram; 3],
+    /// Of the present interval, and of the whole trial.
+    series: BTreeMap<Series, [Histogram; 2]>,
     interval_start: Duration,
-    committed: Histogram,
-}
-
-impl Default for Latencies {
-    fn default() -> Self {
-        let empty = Histogram::new_with_bounds(1, LONGEST.as_nanos() as u64, 3).expect("valid bounds");
-        Self { interval: Series::ALL.map(|_| empty.clone()), interval_start: Duration::ZERO, committed: empty }
-    }
 }
 
 impl Latencies {
     pub fn record(&mut self, series: Series, latency: Duration) {
-        let nanos = latency.as_nanos() as u64;
-        self.interval[series as usize].saturating_record(nanos);
-        if let Series::Committed = series {
-            self.committed.saturating_record(nanos);
-        }
+        let both = self.series.entry(series).or_insert_with(|| [empty_histogram(), empty_histogram()]);
+        both.iter_mut().for_each(|histogram| histogram.saturating_record(latency.as_nanos() as u64));
     }
 
-    pub fn committed(&self) -> &Histogram {
-        &self.committed
+    pub fn of(&self, series: Series) -> Option<&Histogram> {
+        self.series.get(&series).map(|[_, whole]| whole)
     }
 
     /// Writes the interval that ends `now`, and begins the next.
@@ -61,10 +76,10 @@ impl Latencies {
         let start = std::mem::replace(&mut self.interval_start, now);
         let mut serializer = V2DeflateSerializer::new();
         let mut log = IntervalLogWriterBuilder::new().begin_log_with(file, &mut serializer)?;
-        for (series, histogram) in Series::ALL.iter().zip(&mut self.interval).filter(|(_, each)| !each.is_empty()) {
-            log.write_histogram(histogram, start, now - start, Tag::new(&series.tag(trial)))
+        for (series, [interval, _]) in self.series.iter_mut().filter(|(_, [interval, _])| !interval.is_empty()) {
+            log.write_histogram(interval, start, now - start, Tag::new(&series.tag(trial)))
                 .map_err(|error| io::Error::other(error.to_string()))?;
-            histogram.reset();
+            interval.reset();
         }
         Ok(())
     }

@@ -180,6 +180,16 @@ record! {
         outcome: Outcome,
         code: Option<i32>,
         #[serde(with = "cell")] labels: String,
+        #[serde(default, with = "cell")] r#type: String,
+    }
+}
+
+record! {
+    /// What `--find-rate` found for one variant. A rate is empty if none passed, or none failed.
+    RateRow in "rates.csv" {
+        #[serde(with = "cell")] variant: String,
+        passed_rate: Option<f64>,
+        failed_rate: Option<f64>,
     }
 }
 
@@ -318,6 +328,11 @@ pub const REJECT_OPERATION: &str = "reject";
 pub const REQUEST_OPERATION: &str = "request";
 /// Its `message`, for a request that counts as failed only because it was still under way.
 pub const CUT_OFF: &str = "the end of the trial";
+/// The same for requests that the deadline ended.
+pub const NEVER_STARTED: &str = "the deadline, before a first attempt";
+pub const PAST_DEADLINE: &str = "the deadline, before another attempt";
+/// The observation that says why a variant gets no further. Its trial is the one that stands for the variant.
+pub const RATE_LIMIT: &str = "what limits the rate";
 
 impl Step {
     pub fn is_fault(&self) -> bool {
@@ -332,6 +347,10 @@ impl Step {
 impl ErrorCount {
     pub fn is_cut_off(&self) -> bool {
         self.operation == REQUEST_OPERATION && self.message == CUT_OFF
+    }
+
+    pub fn is_deadline(&self) -> bool {
+        self.operation == REQUEST_OPERATION && [NEVER_STARTED, PAST_DEADLINE].contains(&self.message.as_str())
     }
 
     /// The server leaves the name out of a write error.

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 
 use super::meta::FORMAT;
 use super::writer::{META_FILE, SOURCE_FOLDER};
-use super::{Histogram, Meta, Record, Step, Summary, latency, summary};
+use super::{Histogram, Meta, Record, Step, Summary, latency, summary, types};
 use crate::problem::{Context, Place, Problem, Result};
 
 pub struct SavedRun {
     pub folder: PathBuf,
     pub meta: Meta,
     pub trials: Vec<Summary>,
+    /// In a mix, a row for each trial and type.
+    pub types: Vec<Summary>,
 }
 
 pub(super) fn read_meta(folder: &Path) -> Result<Meta> {
@@ -43,7 +45,16 @@ impl SavedRun {
         let path = folder.join(summary::FILE);
         let text = fs::read_to_string(&path).or_mistake(format!("cannot read {}", path.display()))?;
         let text = if meta.is_cut_short() { whole_lines(&text) } else { &text };
-        Ok(Self { folder: folder.to_owned(), trials: summary::parse(text, &path.display().to_string())?, meta })
+        let trials = summary::parse(text, &path.display().to_string())?;
+        let types = types::read(&folder.join(types::FILE), &trials, meta.is_cut_short())?;
+        Ok(Self { folder: folder.to_owned(), trials, types, meta })
+    }
+
+    /// Each trial's row, followed by those of its types.
+    pub fn rows(&self) -> Vec<Summary> {
+        let mut rows = [&self.trials[..], &self.types].concat();
+        rows.sort_by_key(|row| row.trial);
+        rows
     }
 
     /// The label if there is one, else the id.

@@ -10,7 +10,7 @@ use serde::de::value::{Error, StrDeserializer};
 
 use super::cell::unguarded;
 use super::numbers::Mark;
-use super::summary::{ALL, MEMBER_RTT, PARAM_PREFIX, RTT, parse_cell};
+use super::summary::{ALL, MEMBER_RTT, PARAM_PREFIX, RATE_TO, RTT, parse_cell};
 use super::{Figure, Summary, Variant, Verdict};
 use crate::problem::{Context, Place, Problem, Result};
 
@@ -175,6 +175,8 @@ impl<'a> Sheet<'a> {
                 strategy: self.cell(row, "strategy").to_lowercase(),
                 clients: number("clients", true)?.map(|clients| clients as u32),
                 rate: number("rate", false)?,
+                rate_to: number(RATE_TO, false)?,
+                request_type: String::new(),
                 rtt_ms: number(RTT, false)?,
                 member_rtt_ms: number(MEMBER_RTT, false)?,
                 params: self.params().map(|(at, name)| (name.to_owned(), param(unguarded(&row[at]), mark))).collect(),

@@ -12,13 +12,14 @@ use crate::problem::{Place, Problem, Result};
 
 pub const FILE: &str = "summary.csv";
 pub const PARAM_PREFIX: &str = "param_";
+pub const RATE_TO: &str = "rate_to";
 pub const RTT: &str = "rtt_ms";
 pub const MEMBER_RTT: &str = "member_rtt_ms";
 
 macro_rules! figures {
     ($($variant:ident = ($name:literal, $decimals:literal),)*) => {
         /// A measured column of `summary.csv`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
         pub enum Figure { $($variant,)* }
 
         impl Figure {
@@ -62,6 +63,29 @@ figures! {
 ServerTwoPhase = ("server_two_phase", 0),
 MeasuredRtt = ("measured_rtt_ms", 2),
 MeasuredMemberRtt = ("measured_member_rtt_ms", 2),
+Calls = ("calls", 0),
+Samples = ("latency_samples", 0),
+RejectedP50 = ("rejected_p50_ms", 4),
+RejectedP99 = ("rejected_p99_ms", 4),
+LongestGap = ("longest_gap_ms", 1),
+}
+
+impl Figure {
+    pub fn is_of_each_type(self) -> bool {
+        self <= Self::Max
+    }
+
+    /// For a percentile of committed requests: its percent, and the samples that it needs. With fewer, no
+    /// sample bounds it from above with 95% confidence.
+    pub fn percentile(self) -> Option<(f64, u64)> {
+        match self {
+            Self::P50 => Some((50.0, 5)),
+            Self::P95 => Some((95.0, 59)),
+            Self::P99 => Some((99.0, 299)),
+            Self::Max => Some((100.0, 0)),
+            _ => None,
+        }
+    }
 }
 
 /// The cell of a search that left no schedule out, which stands for infinitely many switches.
@@ -79,6 +103,10 @@ pub struct Variant {
     pub strategy: String,
     pub clients: Option<u32>,
     pub rate: Option<f64>,
+    /// The end of a ramp, which begins at `rate`.
+    pub rate_to: Option<f64>,
+    /// Empty unless the row is of one type in a mix.
+    pub request_type: String,
     pub rtt_ms: Option<f64>,
     pub member_rtt_ms: Option<f64>,
     pub params: Vec<(String, String)>,
@@ -111,9 +139,15 @@ impl Variant {
     }
 
     /// The settings that are numbers, by their columns.
-    fn flags(&self) -> [(&'static str, Option<f64>); 4] {
+    fn flags(&self) -> [(&'static str, Option<f64>); 5] {
         let clients = self.clients.map(f64::from);
-        [("clients", clients), ("rate", self.rate), (RTT, self.rtt_ms), (MEMBER_RTT, self.member_rtt_ms)]
+        [
+            ("clients", clients),
+            ("rate", self.rate),
+            (RATE_TO, self.rate_to),
+            (RTT, self.rtt_ms),
+            (MEMBER_RTT, self.member_rtt_ms),
+        ]
     }
 
     /// A spreadsheet may have changed the letter case of the name.
@@ -134,11 +168,12 @@ impl Variant {
         names
     }
 
-    /// "loop clients=8": the strategy, and the settings named.
+    /// "loop clients=8": the strategy, the settings named, and in brackets the type in a mix.
     pub fn name(&self, settings: &[String]) -> String {
         let settings = settings.iter().filter_map(|name| Some(format!("{name}={}", self.setting(name)?)));
         let strategy = Some(self.strategy.clone()).filter(|strategy| !strategy.is_empty());
-        strategy.into_iter().chain(settings).collect::<Vec<_>>().join(" ")
+        let request_type = (!self.request_type.is_empty()).then(|| format!("({})", self.request_type));
+        strategy.into_iter().chain(settings).chain(request_type).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -148,14 +183,14 @@ impl Summary {
         let fixed = fixed
             .into_iter()
             .chain(Figure::ALL.iter().map(|figure| figure.name()))
-            .chain([RTT, MEMBER_RTT])
+            .chain([RATE_TO, RTT, MEMBER_RTT])
             .map(str::to_owned);
         fixed.chain(params.iter().map(|name| format!("{PARAM_PREFIX}{name}"))).collect()
     }
 
     pub fn cells(&self) -> Vec<String> {
-        let Variant { strategy, clients, rate, rtt_ms, member_rtt_ms, params } = &self.variant;
-        let round_trips = [rtt_ms, member_rtt_ms].map(|ms| ms.map(|ms| ms.to_string()).unwrap_or_default());
+        let Variant { strategy, clients, rate, rate_to, rtt_ms, member_rtt_ms, params, .. } = &self.variant;
+        let more = [rate_to, rtt_ms, member_rtt_ms].map(|value| value.map(|it| it.to_string()).unwrap_or_default());
         let fixed = [
             self.run.clone(),
             self.scenario.clone(),
@@ -169,19 +204,19 @@ impl Summary {
         ];
         let figures = Figure::ALL.iter().map(|&figure| self.cell(figure));
         let params = params.iter().map(|(_, value)| value.clone());
-        fixed
-            .into_iter()
-            .chain(figures)
-            .chain(round_trips)
-            .chain(params)
-            .map(|text| guarded(&text).into_owned())
-            .collect()
+        fixed.into_iter().chain(figures).chain(more).chain(params).map(|text| guarded(&text).into_owned()).collect()
     }
 
     pub fn cell(&self, figure: Figure) -> String {
         let cell =
             |value: f64| if value.is_infinite() { ALL.to_owned() } else { format!("{value:.*}", figure.decimals()) };
         self[figure].map(cell).unwrap_or_default()
+    }
+
+    /// Whether it has too few samples for this percentile. Where they were not counted, every commit is one.
+    pub fn is_thin(&self, figure: Figure) -> bool {
+        let samples = self[Figure::Samples].or(self[Figure::Committed]);
+        samples.zip(figure.percentile()).is_some_and(|(samples, (_, needed))| samples < needed as f64)
     }
 
     /// Whether the trial ran to its end, so that its figures can stand beside others.
@@ -223,6 +258,8 @@ fn read_row(header: &StringRecord, row: &StringRecord) -> Result<Summary, Box<dy
             strategy: text("strategy")?,
             clients: number("clients")?.map(|clients| clients as u32),
             rate: number("rate")?,
+            rate_to: number(RATE_TO)?,
+            request_type: String::new(),
             rtt_ms: number(RTT)?,
             member_rtt_ms: number(MEMBER_RTT)?,
             params: params.collect(),

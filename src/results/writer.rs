@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::records::*;
-use super::{Latencies, Meta, RunKind, Summary, latency, summary};
+use super::{Latencies, Meta, RunKind, Summary, latency, summary, types};
 use crate::problem::{Context, Problem, Result};
 
 pub const META_FILE: &str = "run.json";
@@ -69,6 +69,12 @@ impl RunWriter {
         writer.open(Check::FILE, Check::COLUMNS)?;
         writer.open(Step::FILE, Step::COLUMNS)?;
         writer.open(Sample::FILE, Sample::COLUMNS)?;
+        if meta.settings.contains_key("mix") {
+            writer.open(types::FILE, &types::header())?;
+        }
+        if meta.settings.contains_key("find-rate") {
+            writer.open(RateRow::FILE, RateRow::COLUMNS)?;
+        }
         if meta.kind == RunKind::App {
             writer.open(AppTrial::FILE, AppTrial::COLUMNS)?;
         }
@@ -83,12 +89,13 @@ impl RunWriter {
         Ok(writer)
     }
 
-    fn open(&self, file: &'static str, header: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    fn open(&self, file: &'static str, header: &[impl AsRef<str>]) -> io::Result<()> {
         let mut table = csv::WriterBuilder::new()
             .has_headers(false)
             .terminator(csv::Terminator::CRLF)
             .from_path(self.folder.join(file))?;
-        table.write_record(header)?;
+        // A column may have the name of one of Rust's keywords.
+        table.write_record(header.iter().map(|name| name.as_ref().trim_start_matches("r#")))?;
         table.flush()?;
         self.tables.borrow_mut().insert(file, table);
         Ok(())
@@ -104,6 +111,10 @@ impl RunWriter {
 
     pub fn add_summary(&self, row: &Summary) {
         self.append(summary::FILE, |table| table.write_record(row.cells()));
+    }
+
+    pub fn add_type(&self, row: &Summary) {
+        self.append(types::FILE, |table| table.write_record(types::cells(row)));
     }
 
     fn append(&self, file: &str, write: impl FnOnce(&mut csv::Writer<File>) -> csv::Result<()>) {

@@ -1,65 +1,90 @@
 //! What a load's measurements say: its figures, and the reasons to doubt them.
 
+use std::time::Duration;
+
+use super::limit::{BUSY, Strain};
 use super::load_judge::{self, Circumstances};
+use super::trial::Figures;
 use crate::cluster::QUICK;
-use crate::load::{self, Measured, Plan};
+use crate::load::{self, Measured, Plan, Tally};
 use crate::mongo;
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Kind, Problem, Result};
-use crate::results::{Figure, Outcome, REJECT_OPERATION, Summary, percentile_ms};
+use crate::results::{Figure, Histogram, Outcome, REJECT_OPERATION, Series, Summary, millis, percentile_ms};
 use crate::script::TrialContext;
 use crate::text::{counted, listed};
 use crate::trial::TrialLog;
 
-/// Above this share of its one thread, `lab` holds its own clients up.
-const BUSY: f64 = 0.85;
-/// With fewer samples than these, no sample bounds the percentile from above with 95% confidence.
-const PERCENTILES: [(Figure, f64, u64); 4] =
-    [(Figure::P50, 50.0, 5), (Figure::P95, 95.0, 59), (Figure::P99, 99.0, 299), (Figure::Max, 100.0, 0)];
+const PERCENTILES: [Figure; 4] = [Figure::P50, Figure::P95, Figure::P99, Figure::Max];
 
-pub fn save(measured: &Measured, plan: &Plan, summary: &mut Summary, log: &TrialLog) {
-    let Measured { meter, counts, .. } = measured;
-    for (figure, count) in [
-        (Figure::Requests, meter.requests()),
-        (Figure::Committed, meter.count(Outcome::Committed)),
-        (Figure::Rejected, meter.count(Outcome::Rejected)),
-        (Figure::Failed, meter.count(Outcome::Failed)),
-        (Figure::Unknown, meter.count(Outcome::Unknown)),
-        (Figure::Attempts, meter.attempts),
-    ] {
-        summary[figure] = Some(count as f64);
+pub fn save(measured: &mut Measured, plan: &Plan, Figures { summary, types, .. }: &mut Figures, log: &TrialLog) {
+    let (Measured { meter, streamed, .. }, seconds) = (measured, summary[Figure::Seconds].unwrap_or_default());
+    let latencies = |series| streamed.latencies.of(series);
+    fill(summary, &meter.total(), latencies(Series::Committed), plan, seconds);
+    for (index, (each, tally)) in plan.mix.iter().zip(&meter.tallies).enumerate() {
+        let mut row = summary.for_type(&each.name);
+        fill(&mut row, tally, latencies(Series::OfType(index)), plan, seconds);
+        types.push(row);
     }
-    summary[Figure::CommitRetries] = plan.strategy.uses_transactions().then_some(counts.commit_retries as f64);
-    let warm_seconds =
-        summary[Figure::Seconds].map(|seconds| seconds - plan.warmup.as_secs_f64()).filter(|it| *it > 0.0);
-    summary[Figure::CommitsPerS] = warm_seconds.map(|seconds| meter.warm_commits as f64 / seconds);
-    for (figure, percent, _) in PERCENTILES {
-        summary[figure] = percentile_ms(meter.latencies.committed(), percent);
+    summary[Figure::Calls] = Some(meter.calls as f64);
+    for (figure, percent) in [(Figure::RejectedP50, 50.0), (Figure::RejectedP99, 99.0)] {
+        summary[figure] = latencies(Series::Rejected).and_then(|rejected| percentile_ms(rejected, percent));
     }
+    summary[Figure::LongestGap] = Some(millis(streamed.longest_gap(Duration::from_secs_f64(seconds))));
     meter.errors.rows(log.trial).iter().for_each(|row| log.writer.add(row));
     meter.conflicts.rows(log.trial).iter().for_each(|row| log.writer.add(row));
+}
+
+fn fill(row: &mut Summary, tally: &Tally, latencies: Option<&Histogram>, plan: &Plan, seconds: f64) {
+    for (figure, count) in [
+        (Figure::Requests, tally.requests()),
+        (Figure::Committed, tally.count(Outcome::Committed)),
+        (Figure::Rejected, tally.count(Outcome::Rejected)),
+        (Figure::Failed, tally.count(Outcome::Failed)),
+        (Figure::Unknown, tally.count(Outcome::Unknown)),
+        (Figure::Attempts, tally.attempts),
+        (Figure::Samples, latencies.map_or(0, Histogram::len)),
+    ] {
+        row[figure] = Some(count as f64);
+    }
+    row[Figure::Seconds] = Some(seconds);
+    row[Figure::CommitRetries] = plan.strategy.uses_transactions().then_some(tally.commit_retries as f64);
+    let warm_seconds = Some(seconds - plan.warmup.as_secs_f64()).filter(|it| *it > 0.0);
+    row[Figure::CommitsPerS] = warm_seconds.map(|seconds| tally.warm_commits as f64 / seconds);
+    for figure in PERCENTILES {
+        row[figure] = latencies.zip(figure.percentile()).and_then(|(all, (percent, _))| percentile_ms(all, percent));
+    }
 }
 
 pub async fn judge(
     measured: &Measured,
     plan: &Plan,
     around: &Circumstances,
-    summary: &Summary,
+    figures: &mut Figures,
     context: &TrialContext,
 ) -> Result<()> {
     if let Some(reason) = emptiness(measured, context).await {
         context.log.doubt(reason);
     }
-    warn(measured, plan, around.busy, summary, &context.log);
+    let (meter, summary) = (&measured.meter, &figures.summary);
+    let strain = figures.strain.insert(strain(measured, plan, summary));
+    warn_of_strain(strain, plan, summary, &context.log);
+    warn_of_few_samples(plan, std::iter::once(summary).chain(&figures.types), &context.log);
+    if let short @ 1.. = meter.conflicts.shortfall {
+        let text = format!(
+            "too many documents had conflicts to count them all: a count in conflicts.csv may be up to {short} short"
+        );
+        context.log.warn("conflicts", text);
+    }
     let Some(on_server) = summary[Figure::ServerStarted] else { return Ok(()) };
-    let attempts = if plan.strategy.uses_transactions() { measured.meter.attempts } else { 0 };
-    context.log.add_findings(load_judge::count(attempts, on_server as u64, measured.counts, around))
+    let attempts = if plan.strategy.uses_transactions() { meter.total().attempts } else { 0 };
+    context.log.add_findings(load_judge::count(attempts, on_server as u64, meter.transactions, around))
 }
 
 /// Why the load showed nothing, if it did not.
 async fn emptiness(Measured { meter, .. }: &Measured, context: &TrialContext) -> Option<String> {
-    let committed = meter.count(Outcome::Committed);
-    if committed > 0 && !meter.made_a_call {
+    let committed = meter.total().count(Outcome::Committed);
+    if committed > 0 && meter.calls == 0 {
         return Some("`transaction` made no database call, so there was nothing to commit".to_owned());
     }
     if committed > 0 && (meter.hit_something || !meter.tried_to_write) {
@@ -93,47 +118,50 @@ async fn emptiness(Measured { meter, .. }: &Measured, context: &TrialContext) ->
     Some(format!("the load committed nothing: {cause}{}", missing.unwrap_or_default()))
 }
 
-fn warn(Measured { meter, .. }: &Measured, plan: &Plan, busy: f64, summary: &Summary, log: &TrialLog) {
-    let seconds = summary[Figure::Seconds].unwrap_or_default();
-    if busy > BUSY {
-        log.warn(
-            "bottleneck",
-            format!(
-                "lab itself was the bottleneck: its clients share one thread, which was {:.0}% busy. \
-             Use fewer clients, a lower --rate or a lighter scenario, and a release build",
-                busy.min(1.0) * 100.0
-            ),
-        );
+fn strain(Measured { meter, .. }: &Measured, plan: &Plan, summary: &Summary) -> Strain {
+    let (total, seconds) = (meter.total(), summary[Figure::Seconds].unwrap_or_default());
+    // Against the arrivals that were drawn, since a short Poisson stream strays from its rate by itself.
+    let offered =
+        meter.last_due.max(plan.duration.filter(|_| plan.requests.is_none()).unwrap_or_default()).as_secs_f64();
+    let served = (total.requests() - meter.never_started) as f64;
+    let is_behind = served / (seconds - 0.1).max(offered) < 0.9 * total.requests() as f64 / offered;
+    let in_server = summary[Figure::ServerWriteConflicts].filter(|_| !plan.strategy.uses_transactions());
+    Strain {
+        requests: total.requests(),
+        attempts: total.attempts,
+        conflicts: meter.errors.with_code(mongo::WRITE_CONFLICT).max(in_server.unwrap_or_default() as u64),
+        busy: meter.busy,
+        in_line: meter.times.in_line,
+        in_queues: meter.times.in_queues,
+        in_attempts: meter.times.in_attempts,
+        is_rate_reached: plan.rate.is_none() || !is_behind,
     }
-    if let Some(rate) = plan.rate {
-        // Against the arrivals that were drawn, since a short Poisson stream strays from its rate by itself.
-        let offered =
-            meter.last_due.max(plan.duration.filter(|_| plan.requests.is_none()).unwrap_or_default()).as_secs_f64();
-        let served = (meter.requests() - meter.never_started) as f64;
-        if served / (seconds - 0.1).max(offered) < 0.9 * meter.requests() as f64 / offered {
-            log.warn("rate", format!(
-                "the rate of {rate} a second was not reached: the clients served {:.0}, so latency is mostly waiting in line. \
-                 Add --clients, or lower --rate", served / seconds
-            ));
-        }
+}
+
+fn warn_of_strain(strain: &Strain, plan: &Plan, summary: &Summary, log: &TrialLog) {
+    if strain.busy > BUSY {
+        let busy = format!("a thread of clients was {:.0}% busy", strain.busy.min(1.0) * 100.0);
+        let remedy = "Raise --threads if there are cores to spare, or use a lighter load and a release build";
+        log.warn("bottleneck", format!("lab itself was the bottleneck: {busy}. {remedy}"));
     }
-    let samples = meter.latencies.committed().len();
-    let thin: Vec<_> = PERCENTILES.iter().filter(|(.., needed)| samples < *needed).collect();
-    if let Some((.., needed)) = thin.last().filter(|_| meter.count(Outcome::Committed) > 0) {
-        let names: Vec<_> = thin.iter().map(|(figure, ..)| figure.name().trim_end_matches("_ms")).collect();
-        let remedy = if plan.warmup.is_zero() { "" } else { ", or shorten --warmup" };
-        log.warn(
-            "samples",
-            format!(
-                "too few samples for {}: {samples}, where {needed} are needed. Raise --requests or --duration{remedy}",
-                listed(&names)
-            ),
-        );
+    if let Some(rate) = plan.rate.filter(|_| !strain.is_rate_reached) {
+        let seconds = crate::text::rounded(summary[Figure::Seconds].unwrap_or_default());
+        let took =
+            format!("{} took {seconds} s, so latency is mostly waiting in line", counted(strain.requests, "request"));
+        log.warn("rate", format!("the rate of {rate} a second was not reached: {took}; {}", strain.explain(None)));
     }
-    if meter.conflicts.shortfall > 0 {
-        let short = meter.conflicts.shortfall;
-        log.warn("conflicts", format!("too many documents had conflicts to count them all: a count in conflicts.csv may be up to {short} short"));
-    }
+}
+
+fn warn_of_few_samples<'a>(plan: &Plan, mut rows: impl Iterator<Item = &'a Summary>, log: &TrialLog) {
+    let Some(row) = rows.find(|row| row.is_thin(Figure::P99) && row[Figure::Committed] > Some(0.0)) else { return };
+    let thin = PERCENTILES.into_iter().filter(|figure| row.is_thin(*figure));
+    let names: Vec<_> = thin.map(|figure| figure.name().trim_end_matches("_ms")).collect();
+    let of_type =
+        Some(&row.variant.request_type).filter(|it| !it.is_empty()).map(|it| format!(" of {it}")).unwrap_or_default();
+    let (samples, (_, needed)) = (row.cell(Figure::Samples), Figure::P99.percentile().unwrap_or_default());
+    let remedy = if plan.warmup.is_zero() { "" } else { ", or shorten --warmup" };
+    let text = format!("too few samples for {}{of_type}: {samples}, where {needed} are needed", listed(&names));
+    log.warn("samples", format!("{text}. Raise --requests or --duration{remedy}"));
 }
 
 pub async fn audit(
@@ -143,9 +171,9 @@ pub async fn audit(
     summary: &mut Summary,
     log: &TrialLog,
 ) -> Result<()> {
-    let unknown = measured.meter.count(Outcome::Unknown);
+    let unknown = measured.meter.total().count(Outcome::Unknown);
     let audited = async {
-        load::audit(&oplog.map_err(Problem::inconclusive)?, &measured.sessions, &mut measured.meter.ledger).await
+        load::audit(&oplog.map_err(Problem::inconclusive)?, &measured.sessions, &mut measured.streamed.ledger).await
     };
     let audit = match audited.await {
         Err(problem) if problem.kind == Kind::Inconclusive => Err(problem.to_string()),

@@ -11,8 +11,6 @@ const AUDIT_CHECK: &str = "exactly once";
 /// What else happened during the load.
 #[derive(Clone, Copy, Default)]
 pub struct Circumstances {
-    /// The share of the time in which the clients' thread had work.
-    pub busy: f64,
     pub had_faults: bool,
     /// The transactions of `meanwhile`.
     pub script_counts: TransactionCounts,

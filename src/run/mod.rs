@@ -1,10 +1,14 @@
 //! Plans trials, and takes each through setup, work, checks and saving.
 
 mod distance;
+mod find_rate;
+mod limit;
 mod load_figures;
 mod load_judge;
+mod load_plan;
 mod plan;
 mod race;
+mod rate_search;
 mod recording;
 pub mod recovery;
 mod require;
@@ -21,18 +25,23 @@ pub use plan::{RunPlan, check_flags};
 pub use recording::{Ended, Recording};
 pub use require::Requirement;
 
+use self::plan::Trial;
+use self::trial::Figures;
 use crate::cluster::Deployment;
-use crate::load::Strategy;
+use crate::load::{Rate, Strategy};
 use crate::notice::User;
 use crate::problem::Result;
 use crate::race::RaceOptions;
+use crate::trial::TrialLog;
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
 pub struct RunOptions {
     pub set: Vec<(String, String)>,
     pub strategies: Vec<Strategy>,
     pub clients: Vec<u64>,
-    pub rates: Vec<f64>,
+    pub rates: Vec<Rate>,
+    pub finds_rate: bool,
+    pub threads: Option<u32>,
     pub round_trips: Vec<Duration>,
     pub member_round_trips: Vec<Duration>,
     pub requests: Option<u64>,
@@ -58,6 +67,8 @@ impl Default for RunOptions {
         Self {
             race: RaceOptions::default(),
             server_flags: Vec::new(),
+            finds_rate: false,
+            threads: None,
             round_trips: Vec::new(),
             member_round_trips: Vec::new(),
             set,
@@ -78,6 +89,23 @@ impl Default for RunOptions {
     }
 }
 
+/// What every trial of a run has at hand.
+struct Runner<'a> {
+    plan: &'a RunPlan,
+    options: &'a RunOptions,
+    deployment: &'a Rc<Deployment>,
+    user: &'a User,
+}
+
+impl Runner<'_> {
+    async fn trial(&self, trial: &Trial, recording: &Recording) -> (Rc<TrialLog>, Figures, Result<()>) {
+        let (log, summary) = recording.begin_trial(trial.number, trial.repeat, trial.variant.clone());
+        let mut figures = summary.into();
+        let stopped = trial::run(self, trial, &log, &mut figures).await;
+        (log, figures, stopped)
+    }
+}
+
 /// Runs one scenario on one deployment, and saves the run.
 pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deployment>, user: &User) -> Result<Ended> {
     let scenario = &plan.scenario;
@@ -91,12 +119,19 @@ pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deploymen
         meta.seed = options.seed;
         meta.settings.extend(settings::of(plan, options));
     })?;
+    let runner = Runner { plan, options, deployment, user };
     let trials = async {
         files.iter().try_for_each(|(path, text)| recording.writer.save_source(path, text))?;
+        let mut count = 0;
         for each in &plan.trials {
-            let (log, mut summary) = recording.begin_trial(each.number, each.repeat, each.variant.clone());
-            let stopped = trial::run(plan, each, options, deployment, &log, &mut summary, user).await;
-            recording.end_trial(&log, summary, stopped)?;
+            if options.finds_rate && each.load.is_some() {
+                runner.find_rate(each, &mut recording, &mut count).await?;
+                continue;
+            }
+            let (log, figures, stopped) = runner.trial(each, &recording).await;
+            let require = |()| options.requirements.iter().try_for_each(|it| it.check(&figures.rows(), &log));
+            let stopped = stopped.and_then(require);
+            recording.end_trial(&log, figures, stopped)?;
         }
         Ok(())
     };

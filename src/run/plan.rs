@@ -1,26 +1,23 @@
 //! Makes trials of a scenario and the flags, and finds what is wrong with either before a cluster starts.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use bson::Document;
 use rand::seq::SliceRandom;
 
-use super::RunOptions;
+use super::load_plan::loads;
+use super::{Requirement, RunOptions};
 use crate::cluster::Needs;
 use crate::link::RoundTrips;
-use crate::load::{HELPER_LIMIT, Plan, Strategy};
+use crate::load::{Plan, Rate};
 use crate::problem::{Problem, Result};
 use crate::results::{RunKind, Variant};
 use crate::scenario::{Param, Scenario};
 use crate::seed::{Purpose, Seed};
 use crate::text::thousands;
 
-const MOST_CLIENTS: u64 = 5000;
 const MOST_TRIALS: usize = 10_000;
-const RATES: std::ops::RangeInclusive<f64> = 0.001..=1e6;
-const DEFAULT_STRATEGIES: [&str; 3] = ["core", "loop", "cb"];
-const DEFAULT_CLIENTS: u64 = 4;
-const DEFAULT_REQUESTS: u64 = 100;
 
 pub struct RunPlan {
     pub scenario: Scenario,
@@ -39,6 +36,8 @@ pub struct Trial {
     pub round_trips: RoundTrips,
     /// Absent for a script.
     pub load: Option<Plan>,
+    /// In a search for a rate. The trial is cut short once it cannot.
+    pub must_meet: Option<Rc<[Requirement]>>,
 }
 
 /// Refuses a flag that none of the scenarios would heed.
@@ -52,10 +51,19 @@ pub fn check_flags(scenarios: &[Scenario], options: &RunOptions) -> Result<()> {
         return Err(Problem::unknown(owner, "parameter", name, &params));
     }
     distinct("--set", options.set.iter().map(|(name, _)| name.clone()))?;
+    let types: Vec<&str> =
+        scenarios.iter().flat_map(|it| &it.description.mix.types).map(|it| it.name.as_str()).collect();
+    if let Some(name) =
+        options.requirements.iter().filter_map(|it| it.of_type.as_deref()).find(|it| !types.contains(it))
+    {
+        return Err(Problem::unknown(owner, "type", name, &types));
+    }
     let for_loads = [
         ("--strategy", !options.strategies.is_empty()),
         ("--clients", !options.clients.is_empty()),
         ("--rate", !options.rates.is_empty()),
+        ("--find-rate", options.finds_rate),
+        ("--threads", options.threads.is_some()),
         ("--requests", options.requests.is_some()),
         ("--duration", options.duration.is_some()),
         ("--deadline", options.deadline.is_some()),
@@ -73,7 +81,7 @@ pub fn check_flags(scenarios: &[Scenario], options: &RunOptions) -> Result<()> {
     }
 }
 
-fn distinct(what: &str, values: impl Iterator<Item = String>) -> Result<()> {
+pub(super) fn distinct(what: &str, values: impl Iterator<Item = String>) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     match values.into_iter().find(|value| !seen.insert(value.clone())) {
         Some(value) => {
@@ -117,7 +125,8 @@ impl RunPlan {
         }
         // The first round keeps the order in which the variants were given, so that the results do too.
         let (mut trials, mut random) = (Vec::new(), seed.generator(Purpose::Order, &[]));
-        for repeat in 1..=options.repeat {
+        // A search for a rate repeats only the rate that it finds.
+        for repeat in 1..=if options.finds_rate && scenario.kind() == RunKind::Load { 1 } else { options.repeat } {
             for mut trial in variants.iter().cloned() {
                 (trial.number, trial.repeat) = (trials.len() as u32 + 1, repeat);
                 trial.load.iter_mut().for_each(|load| load.seed = Seed(options.seed, repeat));
@@ -141,14 +150,20 @@ impl RunPlan {
 
 impl Trial {
     fn new(params: &Document, round_trips: RoundTrips, load: Option<Plan>) -> Self {
+        let (rate, rate_to) = match load.as_ref().and_then(|load| load.rate) {
+            Some(Rate::Ramp(from, to)) => (Some(from), Some(to)),
+            Some(Rate::Steady(rate)) => (Some(rate), None),
+            None => (None, None),
+        };
         let variant = Variant {
             strategy: load.as_ref().map(|load| load.strategy.name.clone()).unwrap_or_default(),
             clients: load.as_ref().map(|load| load.clients),
-            rate: load.as_ref().and_then(|load| load.rate),
+            rate,
+            rate_to,
             params: params.iter().map(|(name, value)| (name.clone(), Param::text(value))).collect(),
             ..round_trips.variant()
         };
-        Self { number: 0, repeat: 0, params: params.clone(), variant, round_trips, load }
+        Self { number: 0, repeat: 0, params: params.clone(), variant, round_trips, load, must_meet: None }
     }
 }
 
@@ -185,85 +200,4 @@ fn round_trips(scenario: &Scenario, params: &Document, options: &RunOptions) -> 
     };
     let pairs = itertools::iproduct!(each("--rtt", &clients)?, each("--member-rtt", &options.member_round_trips)?);
     Ok(pairs.map(|(client, member)| RoundTrips { client, member }).collect())
-}
-
-fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Result<Vec<Plan>> {
-    let seed = Seed(options.seed, 1);
-    let file = scenario.load_defaults(params, seed)?;
-    // A wrong value is the flag's fault if there is one, and otherwise the file's.
-    let wrong = |name: &str, is_flag: bool, wanted: &str| match is_flag {
-        true => Problem::mistake(format!("--{name} must be {wanted}")),
-        false => scenario.blame("load", Problem::mistake(format!("the load's `{name}` must be {wanted}"))),
-    };
-    fn either<T: Clone>(flag: &[T], file: Vec<T>) -> Vec<T> {
-        if flag.is_empty() { file } else { flag.to_vec() }
-    }
-    let defaults = || DEFAULT_STRATEGIES.iter().map(|name| Strategy::parse(name)).collect();
-    let strategies = either(&options.strategies, file.strategies.map_or_else(defaults, Ok)?);
-    let clients = either(&options.clients, vec![file.clients.unwrap_or(DEFAULT_CLIENTS)]);
-    let rates = either(&options.rates.iter().copied().map(Some).collect::<Vec<_>>(), vec![file.rate]);
-    let has_length_flag = options.requests.is_some() || options.duration.is_some();
-    let (requests, duration) = match (file.requests, file.duration) {
-        _ if has_length_flag => (options.requests, options.duration),
-        (None, None) => (Some(DEFAULT_REQUESTS), None),
-        given => given,
-    };
-    let (deadline, warmup) =
-        (options.deadline.or(file.deadline).unwrap_or(HELPER_LIMIT), options.warmup.unwrap_or_default());
-
-    let most_clients = format!("from 1 to {}", thousands(MOST_CLIENTS));
-    let rules = [
-        (strategies.is_empty(), "strategy", false, "a list with at least one name"),
-        (
-            clients.iter().any(|it| !(1..=MOST_CLIENTS).contains(it)),
-            "clients",
-            !options.clients.is_empty(),
-            &most_clients,
-        ),
-        (
-            rates.iter().flatten().any(|it| !RATES.contains(it)),
-            "rate",
-            !options.rates.is_empty(),
-            "from 0.001 to 1,000,000",
-        ),
-        (requests == Some(0), "requests", has_length_flag, "at least 1"),
-        (duration == Some(Duration::ZERO), "duration", has_length_flag, "more than 0"),
-        (deadline.is_zero(), "deadline", options.deadline.is_some(), "more than 0"),
-        (
-            duration.is_some_and(|duration| warmup >= duration),
-            "warmup",
-            true,
-            "shorter than the duration, which includes it",
-        ),
-    ];
-    if let Some((_, name, is_flag, wanted)) = rules.into_iter().find(|rule| rule.0) {
-        return Err(wrong(name, is_flag, wanted));
-    }
-    if strategies.iter().any(Strategy::queues) && !scenario.description.has(crate::script::Hook::Keys) {
-        return Err(Problem::mistake(format!(
-            "the strategy queue needs `keys`, which {} does not export",
-            scenario.name
-        ))
-        .help("name the documents that a request writes: export const keys = ({ from, to }) => [from, to];"));
-    }
-    distinct("the list of strategies", strategies.iter().map(|strategy| strategy.name.clone()))?;
-    distinct("--clients", clients.iter().map(u64::to_string))?;
-    distinct("--rate", rates.iter().flatten().map(f64::to_string))?;
-
-    let mut plans = Vec::new();
-    for (&clients, &rate) in clients.iter().flat_map(|clients| rates.iter().map(move |rate| (clients, rate))) {
-        plans.extend(strategies.iter().map(|strategy| Plan {
-            strategy: strategy.clone(),
-            clients: clients as u32,
-            options: file.options.clone(),
-            timeout: options.timeout,
-            rate,
-            requests,
-            duration,
-            deadline,
-            warmup,
-            seed,
-        }));
-    }
-    Ok(plans)
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::trial::Figures;
 use crate::cluster::Deployment;
 use crate::mongo::DRIVER_VERSION;
 use crate::problem::{Kind, Problem, Result};
@@ -64,7 +65,9 @@ impl Recording {
     }
 
     /// Saves a trial. An error means that the run cannot go on.
-    pub fn end_trial(&mut self, log: &TrialLog, mut summary: Summary, stopped: Result<()>) -> Result<()> {
+    pub fn end_trial(&mut self, log: &TrialLog, figures: impl Into<Figures>, stopped: Result<()>) -> Result<()> {
+        let Figures { mut summary, types, .. } = figures.into();
+        types.iter().for_each(|row| self.writer.add_type(row));
         let findings = log.close();
         summary.verdict = summary
             .verdict

@@ -1,10 +1,12 @@
-//! `--require`: a check on a column of `summary.csv`.
+//! `--require`: a check on one figure of a trial, or of one type in its mix.
 
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
 
+use itertools::Itertools;
+
 use crate::problem::{Problem, Result};
-use crate::results::{Figure, Summary};
+use crate::results::{Figure, Metric, Summary, parse_cell};
 use crate::trial::TrialLog;
 
 /// Each with the orderings that satisfy it. The longer ones come first, since `<=` starts with `<`.
@@ -23,9 +25,35 @@ const OPERATORS: [(&str, &[Ordering]); 7] = {
 
 #[derive(Clone, Debug)]
 pub struct Requirement {
-    figure: Figure,
+    pub of_type: Option<String>,
+    pub measure: Measure,
     operator: (&'static str, &'static [Ordering]),
-    bound: f64,
+    pub bound: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    Column(Figure),
+    Share(Metric),
+}
+
+impl Measure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Column(figure) => figure.name(),
+            Self::Share(metric) => metric.name(),
+        }
+    }
+
+    /// As it is saved, so that the file bears the verdict out.
+    fn cell(self, row: &Summary) -> String {
+        match self {
+            Self::Column(figure) => row.cell(figure),
+            Self::Share(metric) => {
+                metric.of(row).map(|value| ((value * 1e6).round() / 1e6).to_string()).unwrap_or_default()
+            }
+        }
+    }
 }
 
 impl Requirement {
@@ -34,34 +62,61 @@ impl Requirement {
             Problem::mistake(format!("--require cannot read `{text}`"))
                 .help("write a column, one of < <= > >= == !=, and a number, in quotes: 'p99_ms<200'")
         };
-        let (operator, (column, bound)) =
+        let (operator, (name, bound)) =
             OPERATORS.iter().find_map(|it| Some((*it, text.split_once(it.0)?))).ok_or_else(wrong)?;
-        let names: Vec<&str> = Figure::ALL.iter().map(|figure| figure.name()).collect();
-        let index = names.iter().position(|name| *name == column.trim());
-        let index = index.ok_or_else(|| Problem::unknown("summary.csv", "measured column", column.trim(), &names))?;
+        let (of_type, name) =
+            name.trim().rsplit_once('.').map_or((None, name.trim()), |(of_type, name)| (Some(of_type), name));
+        let columns = Figure::ALL.iter().filter(|figure| of_type.is_none() || figure.is_of_each_type());
+        let shares = Metric::ALL.into_iter().filter(|metric| metric.figure().is_none());
+        let measures = columns.copied().map(Measure::Column).chain(shares.map(Measure::Share)).collect_vec();
+        let measure = measures.iter().copied().find(|measure| measure.name() == name).ok_or_else(|| {
+            let file = if of_type.is_some() { "types.csv" } else { "summary.csv" };
+            Problem::unknown(file, "measured column", name, &measures.iter().map(|it| it.name()).collect_vec())
+        })?;
         let bound = bound.trim().parse().ok().filter(|bound: &f64| bound.is_finite()).ok_or_else(wrong)?;
-        Ok(Self { figure: Figure::ALL[index], operator, bound })
+        Ok(Self { of_type: of_type.map(str::to_owned), measure, operator, bound })
     }
 
-    pub fn check(&self, summary: &Summary, log: &TrialLog) -> Result<()> {
-        // The cell as it is saved, so that the file bears the verdict out.
-        let cell = summary.cell(self.figure);
-        let Some(ordering) = crate::results::parse_cell(&cell).and_then(|value| value.partial_cmp(&self.bound)) else {
-            log.doubt(format!("--require '{self}' met an empty cell: {} was not measured", self.figure.name()));
+    /// At most this share of the requests may fail or be unknown.
+    pub fn few_failures(of_type: Option<&str>, percent: f64) -> Self {
+        let (of_type, measure) = (of_type.map(str::to_owned), Measure::Share(Metric::Failed));
+        Self { of_type, measure, operator: OPERATORS[0], bound: percent }
+    }
+
+    pub fn is_on_failures(&self) -> bool {
+        let names = [Metric::Failed.name(), Metric::NotCommitted.name(), Figure::Failed.name()];
+        names.contains(&self.measure.name())
+    }
+
+    /// The percent and the samples needed, if it is an upper bound on a percentile.
+    pub fn percentile(&self) -> Option<(f64, u64)> {
+        let Measure::Column(figure) = self.measure else { return None };
+        figure.percentile().filter(|_| !self.operator.1.contains(&Ordering::Greater))
+    }
+
+    /// "pay.p99_ms"
+    pub fn subject(&self) -> String {
+        self.of_type.iter().map(String::as_str).chain([self.measure.name()]).join(".")
+    }
+
+    /// Whether it holds, and the value. There is none if that was not measured. `rows` are those of one trial.
+    pub fn judge(&self, rows: &[Summary]) -> Option<(bool, String)> {
+        let of_type = self.of_type.as_deref().unwrap_or_default();
+        let cell = self.measure.cell(rows.iter().find(|row| row.variant.request_type == of_type)?);
+        Some((self.operator.1.contains(&parse_cell(&cell)?.partial_cmp(&self.bound)?), cell))
+    }
+
+    pub fn check(&self, rows: &[Summary], log: &TrialLog) -> Result<()> {
+        let Some((held, value)) = self.judge(rows) else {
+            log.doubt(format!("--require '{self}' met an empty cell: {} was not measured", self.subject()));
             return Ok(());
         };
-        log.check(
-            &self.to_string(),
-            self.operator.1.contains(&ordering),
-            format!("{} {}", self.operator.0, self.bound),
-            cell,
-            None,
-        )
+        log.check(&self.to_string(), held, format!("{} {}", self.operator.0, self.bound), value, None)
     }
 }
 
 impl Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}{}", self.figure.name(), self.operator.0, self.bound)
+        write!(f, "{}{}{}", self.subject(), self.operator.0, self.bound)
     }
 }

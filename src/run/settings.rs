@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::{RunOptions, RunPlan};
+use crate::load::Rate;
 use crate::results::{MEMBER_RTT, PARAM_PREFIX, RTT, RunKind, Settings};
 use crate::text::span;
 
@@ -25,14 +26,23 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
         if let Some(load) = &trial.load {
             add("strategy", json!(load.strategy.name));
             add("clients", json!(load.clients));
-            add("rate", number(load.rate));
+            add(
+                "rate",
+                load.rate.map_or(Value::Null, |rate| {
+                    if let Rate::Steady(rate) = rate { number(Some(rate)) } else { json!(rate.to_string()) }
+                }),
+            );
+            add("find-rate", json!(options.finds_rate.then_some(true)));
+            add("threads", json!(options.threads));
+            load.mix.iter().for_each(|each| add("mix", json!(format!("{}={}", each.name, each.weight))));
+            let concerns = load.transaction_options().unwrap_or_default();
             add("requests", json!(load.requests));
             add("duration", json!(load.duration.map(span)));
             add("deadline", json!(span(load.deadline)));
             add("warmup", json!(options.warmup.map(span)));
-            add("readConcern", json!(load.options.read_concern));
-            add("writeConcern", json!(load.options.write_concern));
-            add("maxCommitTime", json!(load.options.max_commit_time.map(span)));
+            add("readConcern", json!(concerns.read_concern));
+            add("writeConcern", json!(concerns.write_concern));
+            add("maxCommitTime", json!(concerns.max_commit_time.map(span)));
         }
         trial
             .params

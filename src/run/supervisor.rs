@@ -8,7 +8,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use crate::cluster::Sampler;
 use crate::load::Clients;
 use crate::problem::{Problem, Result};
-use crate::scenario::Worker;
+
 use crate::script::TrialContext;
 
 const SAMPLE: Duration = Duration::from_secs(1);
@@ -18,8 +18,9 @@ const GLANCE: Duration = Duration::from_millis(200);
 pub async fn supervise(
     context: &TrialContext,
     sampler: &Sampler,
-    clients: Option<&Clients<Worker>>,
+    clients: Option<&Clients>,
     title: &str,
+    glance: impl Fn(&Clients),
 ) -> Problem {
     let sampling = every(SAMPLE, async || {
         context.deployment.check_members_alive().await?;
@@ -32,7 +33,8 @@ pub async fn supervise(
     });
     let glancing = every(GLANCE, async || {
         clients.inspect(|clients| context.user.notices.progress(title, clients.progress()));
-        clients.map_or(Ok(()), Clients::check_waits)
+        clients.into_iter().for_each(&glance);
+        Ok(())
     });
     let Err(problem) = context.user.unless_interrupted(async { tokio::try_join!(sampling, saving, glancing) }).await;
     problem

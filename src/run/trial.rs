@@ -1,46 +1,59 @@
 //! Takes one trial through setup, work and checks, and leaves the deployment as it found it.
 
+use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use mongodb::Client;
-use mongodb::options::{ServerAddress, Tls};
+use mongodb::options::{ClientOptions, ServerAddress, Tls};
 
+use super::find_rate::is_hopeless;
+use super::limit::Strain;
 use super::load_figures;
 use super::load_judge::Circumstances;
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
-use super::{Distance, RunOptions, RunPlan};
-use crate::cluster::{Deployment, QUICK, Sampler};
+use super::{Distance, Runner};
+use crate::cluster::{QUICK, Sampler};
 use crate::fault::{FaultContext, Faults, Journal, ReplyLosses, Undo};
 use crate::load::{Clients, Measured, Plan};
-use crate::machine::{busy_time, cpu_time};
-use crate::mongo::Watch;
+use crate::machine::cpu_time;
 use crate::mongo::oplog::Oplog;
-use crate::notice::User;
+
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::{Proxy, Tap};
 use crate::race::{self, Gate, RaceOptions};
 use crate::results::{Figure, Outcome, RunKind, Summary, millis};
-use crate::scenario::{HookRunner, Scenario, Worker};
+use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
 use crate::seed::{Purpose, Seed};
 use crate::trial::TrialLog;
 
-/// The driver's own default for finding a server, which covers an election.
-const LONGEST_SELECTION: Duration = Duration::from_secs(30);
-const SCRIPT_POOL: u32 = 200;
+/// What a trial has measured.
+pub struct Figures {
+    pub summary: Summary,
+    /// A row for each type of a mix.
+    pub types: Vec<Summary>,
+    pub strain: Option<Strain>,
+    /// It was ended early, because it could no longer meet its requirements.
+    pub was_cut_short: bool,
+}
 
-pub async fn run(
-    plan: &RunPlan,
-    trial: &Trial,
-    options: &RunOptions,
-    deployment: &Rc<Deployment>,
-    log: &Rc<TrialLog>,
-    summary: &mut Summary,
-    user: &User,
-) -> Result<()> {
+impl From<Summary> for Figures {
+    fn from(summary: Summary) -> Self {
+        Self { summary, types: Vec::new(), strain: None, was_cut_short: false }
+    }
+}
+
+impl Figures {
+    pub fn rows(&self) -> Vec<Summary> {
+        [std::slice::from_ref(&self.summary), &self.types].concat()
+    }
+}
+
+pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, figures: &mut Figures) -> Result<()> {
+    let &Runner { plan, options, deployment, user } = runner;
     let context = Rc::new(TrialContext {
         deployment: deployment.clone(),
         journal: Rc::new(Journal::new(deployment.clone())),
@@ -52,14 +65,19 @@ pub async fn run(
         siblings: Default::default(),
     });
     let name = trial.variant.name(&plan.varying);
-    let title =
-        format!("{} trial {} of {} {name}", plan.scenario.name, trial.number, plan.trials.len()).trim_end().to_owned();
+    let position = match (&trial.must_meet, trial.variant.rate) {
+        (Some(_), Some(rate)) => {
+            format!("at {rate} a second{}", if trial.repeat > 1 { ", to confirm it:" } else { ":" })
+        }
+        _ => format!("of {}", plan.trials.len()),
+    };
+    let title = format!("{} trial {} {position} {name}", plan.scenario.name, trial.number).trim_end().to_owned();
     user.say(&title);
     let mut run = Run {
         scenario: &plan.scenario,
         trial,
         context: context.clone(),
-        summary,
+        figures,
         title,
         clients: Vec::new(),
         proxy: None,
@@ -70,7 +88,7 @@ pub async fn run(
         _ => run.perform().await,
     };
     user.notices.progress_ended();
-    let performed = performed.and_then(|()| options.requirements.iter().try_for_each(|it| it.check(run.summary, log)));
+
     // A member's death explains whatever else went wrong.
     let performed = worse(performed, deployment.check_members_alive().await);
     let cleaned = if run.is_worth_restoring(&performed).await { context.journal.close().await } else { Ok(()) };
@@ -95,7 +113,7 @@ struct Run<'a> {
     scenario: &'a Scenario,
     trial: &'a Trial,
     context: Rc<TrialContext>,
-    summary: &'a mut Summary,
+    figures: &'a mut Figures,
     title: String,
     clients: Vec<Client>,
     proxy: Option<(Proxy, Rc<ReplyLosses>)>,
@@ -114,33 +132,42 @@ impl Run<'_> {
         log.take_judged();
         let entry = self.proxy.as_ref().map(|(proxy, _)| &proxy.addresses[0]);
         let distance = Distance::start(self.trial.round_trips, deployment, entry);
-        let (began, cpu_before, busy_before) = (log.start_clock(), cpu_time(), busy_time());
+        let (began, cpu_before, was_cut_short) = (log.start_clock(), cpu_time(), Cell::new(false));
+        let glance = |clients: &Clients| {
+            if let (Some(requirements), Some(plan)) = (&self.trial.must_meet, &self.trial.load)
+                && is_hopeless(requirements, plan, &clients.so_far())
+            {
+                was_cut_short.set(true);
+                clients.wind_down();
+            }
+        };
         let worked = tokio::select! {
             biased;
-            problem = supervise(&context, sampler, clients.as_ref(), &self.title) => Err(problem),
+            problem = supervise(&context, sampler, clients.as_ref(), &self.title, glance) => Err(problem),
             worked = self.work(&mut hooks, resources, clients.as_ref()) => worked,
         };
-        self.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
-        self.summary[Figure::ClientCpu] = Some(millis(cpu_time() - cpu_before));
-        let busy = (busy_time() - busy_before).div_duration_f64(began.elapsed());
+        self.figures.was_cut_short = was_cut_short.get();
+        self.figures.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
+        self.figures.summary[Figure::ClientCpu] = Some(millis(cpu_time() - cpu_before));
+
         user.notices.progress_ended();
         let had_faults = faults.any();
         let (Work { transactions: script_counts, made_a_call }, cut_off) = hooks.stop();
-        let measured = clients.map(Clients::stop).transpose();
-        match (&measured, &self.trial.load) {
-            (Ok(Some(measured)), Some(plan)) => load_figures::save(measured, plan, self.summary, log),
+        let mut measured = OptionFuture::from(clients.map(Clients::stop)).await.transpose();
+        match (&mut measured, &self.trial.load) {
+            (Ok(Some(measured)), Some(plan)) => load_figures::save(measured, plan, self.figures, log),
             (Ok(None), _) => {
-                self.summary[Figure::Attempts] = Some(script_counts.started as f64);
-                self.summary[Figure::CommitRetries] = Some(script_counts.commit_retries as f64);
+                self.figures.summary[Figure::Attempts] = Some(script_counts.started as f64);
+                self.figures.summary[Figure::CommitRetries] = Some(script_counts.commit_retries as f64);
             }
             _ => {}
         }
 
-        distance.finish(self.summary, log).await;
+        distance.finish(&mut self.figures.summary, log).await;
         let worked = worse(worked, measured.as_ref().map(drop).map_err(Problem::clone));
         let restored = self.restore(&faults, &worked).await;
         let totals = sampler.finish().await;
-        totals.figures.iter().for_each(|&(figure, value)| self.summary[figure] = Some(value as f64));
+        totals.figures.iter().for_each(|&(figure, value)| self.figures.summary[figure] = Some(value as f64));
         worse(worse(worked, deployment.check_members_alive().await), restored)?;
 
         let (Some(measured), Some(plan)) = (measured?, &self.trial.load) else {
@@ -163,7 +190,7 @@ impl Run<'_> {
             }
             (None, _) => {}
         }
-        let around = Circumstances { busy, had_faults, script_counts, primary_restarted: totals.restarted };
+        let around = Circumstances { had_faults, script_counts, primary_restarted: totals.restarted };
         user.unless_interrupted(self.judge_load(&mut hooks, measured, plan, around, oplog)).await
     }
 
@@ -174,15 +201,15 @@ impl Run<'_> {
         let connect = async |gate: Rc<Gate>| {
             let proxy = self.start_proxy(gate).await?;
             entry = Some(proxy.addresses[0].clone());
-            self.connect_through(Some(&proxy.addresses), SCRIPT_POOL)
-                .map(|client| (proxy, client.database(&context.database)))
+            self.connect_through(Some(&proxy.addresses)).map(|client| (proxy, client.database(&context.database)))
         };
         let (mut actors, rules) = Actors::new(scenario, params, &context, hooks, connect).await?;
         let distance = Distance::start(self.trial.round_trips, &context.deployment, entry.as_ref());
         let began = context.log.start_clock();
-        let examined = race::examine(&mut actors, &rules, options, &context.log, self.summary, &context.user).await;
-        self.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
-        distance.finish(self.summary, &context.log).await;
+        let examined =
+            race::examine(&mut actors, &rules, options, &context.log, &mut self.figures.summary, &context.user).await;
+        self.figures.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
+        distance.finish(&mut self.figures.summary, &context.log).await;
         examined
     }
 
@@ -200,8 +227,7 @@ impl Run<'_> {
         context.deployment.settle().await?;
         context.journal.note(Undo::DropDatabase(context.database.clone()))?;
         context.journal.note(Undo::EndSessions(context.database.clone()))?;
-        let mut hooks =
-            HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connect(SCRIPT_POOL)?)?;
+        let mut hooks = HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connect()?)?;
         if self.scenario.description.uses_proxy || self.trial.round_trips.client.is_some() {
             let wire = Rc::new(ReplyLosses::new(context.seed.generator(Purpose::Faults, &[])));
             self.proxy = Some((self.start_proxy(wire.clone()).await?, wire));
@@ -214,37 +240,36 @@ impl Run<'_> {
     }
 
     /// A client of the trial's own, through the proxy once there is one.
-    fn connect(&mut self, pool: u32) -> Result<Client> {
-        self.connect_through(self.proxy.as_ref().map(|(proxy, _)| proxy.addresses.clone()).as_deref(), pool)
+    fn connect(&mut self) -> Result<Client> {
+        self.connect_through(self.proxy.as_ref().map(|(proxy, _)| proxy.addresses.clone()).as_deref())
     }
 
-    fn connect_through(&mut self, proxy: Option<&[String]>, pool: u32) -> Result<Client> {
-        let context = &self.context;
-        let client = context.deployment.connect(|options| {
-            options.app_name = Some(context.database.clone());
-            options.command_event_handler = Some(Watch::handler());
-            // The defaults, 10 connections opened 2 at a time, would make a load measure the pool.
-            (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(pool), Some(pool), None);
-            options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(context.timeout.max(QUICK)));
-            if let Some(addresses) = proxy {
-                options.hosts = addresses.iter().flat_map(ServerAddress::parse).collect();
-            }
-        })?;
+    fn connect_through(&mut self, proxy: Option<&[String]>) -> Result<Client> {
+        let client = crate::cluster::connect(self.client_options(proxy))?;
         self.clients.push(client.clone());
         Ok(client)
     }
 
-    async fn connect_clients(&mut self) -> Result<Option<Clients<Worker>>> {
-        let Some(plan) = &self.trial.load else { return Ok(None) };
-        let (client, context) = (self.connect(plan.clients + 1)?, &self.context);
-        let worker = || Worker::new(self.scenario, &self.trial.params, context.clone(), plan.clients);
-        Clients::connect(plan.clone(), &client, &context.database, context.log.clone(), worker).await.map(Some)
+    fn client_options(&self, proxy: Option<&[String]>) -> ClientOptions {
+        let mut options = self.context.client_options();
+        if let Some(addresses) = proxy {
+            options.hosts = addresses.iter().flat_map(ServerAddress::parse).collect();
+        }
+        options
+    }
+
+    async fn connect_clients(&self) -> Result<Option<Clients>> {
+        let Some(plan) = self.trial.load.clone() else { return Ok(None) };
+        let TrialContext { database, log, user, .. } = &*self.context;
+        let options = self.client_options(self.proxy.as_ref().map(|(proxy, _)| &proxy.addresses[..]));
+        let recipe = self.scenario.recipe(&self.trial.params, database);
+        Clients::connect(plan, recipe, options, database, log.clone(), user.clone()).await.map(Some)
     }
 
     async fn resources(&mut self) -> Result<ScriptResources> {
         let context = self.context.clone();
-        let outside = self.connect(SCRIPT_POOL)?.database(&context.database);
-        let for_sessions = self.connect(SCRIPT_POOL)?.database(&context.database);
+        let outside = self.connect()?.database(&context.database);
+        let for_sessions = self.connect()?.database(&context.database);
         // So that the first steps of a timeline do not show the cost of connecting.
         for database in [&outside, &for_sessions] {
             let _ = database.run_command(bson::doc! { "ping": 1 }).await;
@@ -257,12 +282,7 @@ impl Run<'_> {
         Ok(ScriptResources { faults: Rc::new(Faults::new(faults)), oplog, outside, for_sessions })
     }
 
-    async fn work(
-        &self,
-        hooks: &mut HookRunner,
-        resources: ScriptResources,
-        clients: Option<&Clients<Worker>>,
-    ) -> Result<()> {
+    async fn work(&self, hooks: &mut HookRunner, resources: ScriptResources, clients: Option<&Clients>) -> Result<()> {
         let Some(clients) = clients else { return hooks.run_with_lab(Hook::Script, resources).await };
         let meanwhile = async {
             if self.scenario.description.has(Hook::Meanwhile) {
@@ -273,7 +293,7 @@ impl Run<'_> {
         tokio::select! {
             biased;
             // First, or a `meanwhile` that never waits would use up the task's turn every time.
-            ended = clients.run() => ended,
+            ended = clients.run(async |reach| self.context.admit(reach).await) => ended,
             stopped = meanwhile => stopped,
         }
     }
@@ -305,20 +325,20 @@ impl Run<'_> {
         oplog: Result<Oplog, String>,
     ) -> Result<()> {
         let (context, log) = (&self.context, &self.context.log);
-        load_figures::judge(&measured, plan, &around, self.summary, context).await?;
+        load_figures::judge(&measured, plan, &around, self.figures, context).await?;
         if plan.strategy.uses_transactions() {
-            load_figures::audit(&mut measured, &around, oplog, self.summary, log).await?;
+            load_figures::audit(&mut measured, &around, oplog, &mut self.figures.summary, log).await?;
         }
         if !self.scenario.description.has(Hook::Verify) {
             return Ok(());
         }
         log.take_judged();
-        match hooks.verify(&plan.strategy.name, &mut measured.meter.ledger).await {
+        match hooks.verify(&plan.strategy.name, &mut measured.streamed.ledger).await {
             // That nothing committed is the finding, and `verify` tripping over the empty result is not.
             Err(problem)
                 if problem.kind == Kind::Mistake
                     && !problem.is_unknown_name
-                    && measured.meter.count(Outcome::Committed) == 0 =>
+                    && measured.meter.total().count(Outcome::Committed) == 0 =>
             {
                 log.doubt(format!("`verify` could not finish: {problem}"));
                 Ok(())

@@ -30,7 +30,7 @@ impl Scenario {
         context: Rc<TrialContext>,
         database: &Database,
     ) -> Result<impl Future<Output = Result<Ending>> + use<>> {
-        let mut engine = self.engine_for(&context, Part::Whole, params)?;
+        let mut engine = self.engine_for(&context, params)?;
         engine.reseed(context.seed.generator(Purpose::Script, &[index as u64 + 1]));
         let mut host = ScriptHost::plain(Hook::Actors, context.clone(), database, None);
         Ok(async move {

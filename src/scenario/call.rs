@@ -3,8 +3,9 @@
 use bson::Bson;
 use mongodb::options::{SessionOptions, TransactionOptions};
 
+use crate::data::DataFile;
 use crate::fault::{FAULTS, NodeRole};
-use crate::mongo::value::{Style, render};
+use crate::mongo::value::{Style, number, render};
 use crate::mongo::{Args, Failure, Fields, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Problem, Result};
 use crate::script::{Anywhere, Call, DEFAULT_WAIT, Lab, SessionCall, SessionVerb};
@@ -32,6 +33,7 @@ pub enum Verb {
     Reject,
     ExpectViolation,
     History,
+    Import,
     StartSession,
     Session,
     EndSession,
@@ -74,20 +76,18 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
                 let help = "leave it out to expect true, or pass null";
                 return Err(Problem::mistake("check: `expected` is undefined").help(help));
             }
-            Call::Anywhere(Anywhere::Check(name, Judgement::of_value(&actual, &expected)))
+            Call::Check(name, Judgement::of_value(&actual, &expected))
         }
         // One that fails throws, and is a violation only if nothing catches that.
-        Verb::Assert => {
-            Call::Anywhere(Anywhere::Check(ASSERT_CHECK.into(), Judgement::of_value(&true.into(), &true.into())))
-        }
+        Verb::Assert => Call::Check(ASSERT_CHECK.into(), Judgement::of_value(&true.into(), &true.into())),
         Verb::ExpectError => {
             let (name, expected) = (label(args)?, args.fields("expected", &["code", "label", "kind"])?);
-            Call::Anywhere(Anywhere::Check(name, Judgement::of_error(expected, failure(args)?)?))
+            Call::Check(name, Judgement::of_error(expected, failure(args)?)?)
         }
-        Verb::Observe => Call::Anywhere(Anywhere::Observe(
-            label(args)?,
-            render(&args.required("value")?, Style::Json, LONGEST_VALUE),
-        )),
+        Verb::Observe => {
+            let (name, value) = (label(args)?, args.required("value")?);
+            Call::Observe(name, render(&value, Style::Json, LONGEST_VALUE), number(&value).filter(|it| it.is_finite()))
+        }
         Verb::Skip => Call::Anywhere(Anywhere::Skip(reason(args)?)),
         Verb::Sleep => Call::Anywhere(Anywhere::Sleep(args.required("ms")?)),
         Verb::Until => Call::Anywhere(Anywhere::Until(label(args)?, args.optional("timeout")?.unwrap_or(DEFAULT_WAIT))),
@@ -95,7 +95,14 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
         Verb::UntilEnded => Call::Anywhere(Anywhere::UntilEnded),
         Verb::Reject => Call::Reject(reason(args)?),
         Verb::ExpectViolation => Call::ExpectViolation(label(args)?),
-        Verb::History => Call::History(args.word("outcome")?, args.required("offset")?),
+        Verb::History => Call::History(
+            args.word("outcome")?,
+            args.required("offset")?,
+            args.optional::<u64>("type")?.map(|it| it as usize),
+        ),
+        Verb::Import => {
+            Call::Import(args.required("collection")?, DataFile { path: args.required::<String>("path")?.into() })
+        }
         Verb::StartSession => Call::Session(SessionVerb::Open(None, session_options(args)?)),
         Verb::Session => Call::Session(SessionVerb::Open(Some(label(args)?), Box::default())),
         Verb::EndSession => Call::Session(SessionVerb::End(session(args)?)),

@@ -1,17 +1,19 @@
 //! A scenario as one client of a load runs it.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use bson::{Bson, Document, RawBson};
 use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
 use super::engine::{Ended, Engine, Entry, MOST_MEMORY, Part};
-use super::sources::Sources;
+use super::sources::{Files, Sources};
 use super::{Param, Scenario};
-use crate::load::{Attempt, Ending, FailedCall, Workload};
+use crate::load::{Attempt, Ending, FailedCall, Plan, Recipe, RequestType, Workload};
 use crate::mongo::value::{number, parsed};
 use crate::problem::{Place, Problem, Result};
-use crate::script::{Answer, Anywhere, Call, Hook, Host, SessionCall, TrialContext, Waits};
+use crate::script::{Answer, Anywhere, Call, Hook, Host, SessionCall, Waits};
 use crate::seed::Generator;
 
 const MOST_CALLS: u32 = 10_000;
@@ -21,16 +23,44 @@ const LEAST_MEMORY: ByteSize = ByteSize::mib(16);
 
 pub struct Worker {
     engine: Engine,
-    context: Rc<TrialContext>,
     sources: Rc<Sources>,
+    mix: Rc<[RequestType]>,
+    timeout: Duration,
 }
 
-impl Worker {
-    pub fn new(scenario: &Scenario, params: &Document, context: Rc<TrialContext>, clients: u32) -> Result<Self> {
-        let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
-        let engine = scenario.engine_for(&context, Part::Client { memory }, params)?;
-        Ok(Self { engine, context, sources: scenario.sources.clone() })
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WorkerRecipe {
+    files: Files,
+    params: Document,
+    database: String,
+}
+
+impl Scenario {
+    pub fn recipe(&self, params: &Document, database: &str) -> WorkerRecipe {
+        WorkerRecipe { files: self.sources.copy(), params: params.clone(), database: database.to_owned() }
     }
+}
+
+impl Recipe for WorkerRecipe {
+    type Workload = Worker;
+
+    fn prepare(self, plan: &Plan) -> impl Fn() -> Result<Worker> {
+        let (sources, mix) = (Rc::new(Sources::from(self.files)), Rc::<[_]>::from(plan.mix.clone()));
+        let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(plan.clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
+        move || {
+            let mut engine = super::start(&sources, Part::Client { memory }, plan.seed)?;
+            engine.set_params(&self.params)?;
+            engine.set_database(&self.database);
+            // What the top level prints has been shown already.
+            sources.take_printed();
+            Ok(Worker { engine, sources: sources.clone(), mix: mix.clone(), timeout: plan.timeout })
+        }
+    }
+}
+
+/// What `request` is told of the type to draw.
+pub(super) fn type_name(mix: &[RequestType], kind: usize) -> RawBson {
+    mix.get(kind).map_or(RawBson::Undefined, |each| each.name.as_str().into())
 }
 
 pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &RawBson) -> Result<Vec<String>> {
@@ -43,11 +73,13 @@ pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &RawBson) ->
 }
 
 impl Workload for Worker {
-    fn request(&mut self, random: Generator) -> Result<RawBson> {
+    fn request(&mut self, kind: usize, random: Generator) -> Result<RawBson> {
         self.engine.reseed(random);
-        let request = self.engine.compute(Entry::Hook(Hook::Request), RawBson::Undefined);
-        self.sources.take_printed().into_iter().for_each(|text| self.context.user.say(text));
-        request
+        self.engine.compute(Entry::Hook(Hook::Request), type_name(&self.mix, kind))
+    }
+
+    fn take_printed(&mut self) -> Vec<String> {
+        self.sources.take_printed()
     }
 
     fn keys(&mut self, request: &RawBson) -> Result<Vec<String>> {
@@ -55,8 +87,8 @@ impl Workload for Worker {
     }
 
     async fn transaction(&mut self, request: &RawBson, attempt: &mut Attempt<'_>) -> Result<Ending> {
-        let waits = Waits::new(self.context.clone());
-        let mut host = AttemptHost { attempt, waits, calls: 0, failed: None, rejection: None };
+        let (waits, timeout) = (Waits::new(self.timeout), self.timeout);
+        let mut host = AttemptHost { attempt, waits, timeout, calls: 0, failed: None, rejection: None };
         Ok(match self.engine.run(Hook::Transaction, request.clone(), &mut host).await? {
             Ended::Returned(_) => Ending::Returned,
             Ended::Threw(failure, _) => Ending::Threw(failure),
@@ -74,6 +106,7 @@ impl Workload for Worker {
 struct AttemptHost<'a, 'b> {
     attempt: &'a mut Attempt<'b>,
     waits: Waits,
+    timeout: Duration,
     calls: u32,
     failed: Option<Box<FailedCall>>,
     rejection: Option<String>,
@@ -82,16 +115,16 @@ struct AttemptHost<'a, 'b> {
 impl Host for AttemptHost<'_, '_> {
     async fn answer(&mut self, call: Call, place: Option<&Place>) -> Result<Answer> {
         self.calls += 1;
-        let context = &self.waits.context;
+
         let mut answer = Answer::nothing();
         match call {
             _ if self.calls > MOST_CALLS => {
                 return Err(Problem::mistake(format!("one attempt made {MOST_CALLS} calls: an endless loop?")));
             }
             Call::Send(None, SessionCall::Operate(operation)) => {
-                if operation.reaches_beyond().is_some() {
+                if let Some(reach) = operation.reach() {
                     // Boxed, to keep its size out of every client's future.
-                    Box::pin(context.admit(&operation)).await?;
+                    Box::pin(self.attempt.admit(reach)).await?;
                 }
                 answer = match self.attempt.run(operation).await {
                     Ok(output) => Answer::Output(output),
@@ -99,11 +132,13 @@ impl Host for AttemptHost<'_, '_> {
                 };
             }
             Call::Reject(reason) => (self.rejection, answer) = (Some(reason), Answer::Stop),
-            Call::Print(text) => context.user.say(text),
-            Call::Anywhere(Anywhere::Sleep(time)) if time > context.timeout => {
+            Call::Print(text) => self.attempt.say(text),
+            Call::Check(name, judgement) => self.attempt.notebook().check(name, judgement, place)?,
+            Call::Observe(name, text, number) => self.attempt.notebook().observe(name, text, number, place)?,
+            Call::Anywhere(Anywhere::Sleep(time)) if time > self.timeout => {
                 return Err(Problem::inconclusive("this sleep is longer than --timeout"));
             }
-            Call::Anywhere(call) => self.waits.answer(call, place).await?,
+            Call::Anywhere(call) => self.waits.answer(call).await?,
             other => return Err(other.misplaced(Hook::Transaction)),
         }
         Ok(if self.attempt.is_stopped() { Answer::Stop } else { answer })

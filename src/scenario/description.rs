@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use bson::{Bson, Document};
 use itertools::Itertools;
-use mongodb::options::TransactionOptions;
+
 use strum::VariantNames;
 
+use super::mix::Mix;
 use super::sources::Sources;
 use crate::cluster::{MOST_SHARDS, Needs, SET_SIZES};
 use crate::load::Strategy;
@@ -16,12 +17,13 @@ use crate::problem::{Place, Problem, Result};
 use crate::script::Hook;
 
 /// Those that are hooks too may be either a value or a function.
-const VALUES: &[&str] = &["about", "codes", "params", "proxy", "cluster", "load", "actors", "serializable"];
+const VALUES: &[&str] = &["about", "codes", "params", "proxy", "cluster", "load", "mix", "actors", "serializable"];
 const FUNCTIONS: &[&str] = Hook::VARIANTS;
 /// For each kind of scenario: what it must export, and what it may besides the exports of every kind.
-const KINDS: [(&[&str], &[&str]); 3] = [
+const KINDS: [(&[&str], &[&str]); 4] = [
     (&["script"], &[]),
     (&["actors"], &["verify", "serializable"]),
+    (&["mix"], &["load", "meanwhile", "verify"]),
     (&["load", "request", "transaction"], &["keys", "meanwhile", "verify"]),
 ];
 const LOAD_OPTIONS: [&str; 7] = ["strategy", "clients", "requests", "duration", "rate", "deadline", "rtt"];
@@ -32,6 +34,7 @@ pub struct Description {
     pub params: Vec<Param>,
     pub uses_proxy: bool,
     pub needs: Needs,
+    pub mix: Mix,
     /// In a race: whether results are held against those of the actors one after another.
     pub is_serializable: bool,
     exports: Vec<String>,
@@ -53,7 +56,8 @@ pub struct LoadDefaults {
     pub rate: Option<f64>,
     pub deadline: Option<Duration>,
     pub round_trips: Vec<Duration>,
-    pub options: TransactionOptions,
+    /// Of each transaction. They have been checked.
+    pub options: Document,
 }
 
 /// The names that a module exports, from what the prelude's `describe` returned.
@@ -63,7 +67,7 @@ pub fn export_names(described: &Document) -> Vec<String> {
 
 /// Whether these are a helper's exports, so that a list of scenarios should leave the file out.
 pub fn is_helper(exports: &[String]) -> bool {
-    !exports.iter().any(|name| ["about", "script", "load", "actors"].contains(&name.as_str()))
+    !exports.iter().any(|name| ["about", "script", "load", "mix", "actors"].contains(&name.as_str()))
 }
 
 impl Description {
@@ -95,6 +99,11 @@ impl Description {
             about: values.take("about").map_err(at("about"))?.unwrap_or_default(),
             codes: values.take("codes").map_err(at("codes"))?.unwrap_or_default(),
             uses_proxy: values.take("proxy").map_err(at("proxy"))?.unwrap_or(false),
+            mix: values
+                .take("mix")
+                .and_then(|mix| mix.map(Mix::read).transpose())
+                .map_err(at("mix"))?
+                .unwrap_or_default(),
             needs: values.take("cluster").and_then(needs).map_err(at("cluster"))?,
             params: params.into_iter().map(param).collect::<Result<_>>()?,
             exports,
@@ -102,7 +111,7 @@ impl Description {
     }
 
     pub fn has(&self, hook: Hook) -> bool {
-        self.exports.iter().any(|name| name == <&str>::from(hook))
+        hook == Hook::Keys && self.mix.has_keys || self.exports.iter().any(|name| name == <&str>::from(hook))
     }
 }
 
@@ -137,8 +146,8 @@ fn check_export(name: &str, function: Option<&str>) -> Result<()> {
 /// An error comes with the export that it is about.
 fn check_shape(exports: &[String]) -> Result<(), (&'static str, Problem)> {
     let has = |name: &&str| exports.iter().any(|each| each == name);
-    let help = "a scenario exports `about`, and either `script`, or `actors`, or `load`, `request` and `transaction`";
-    let (needed, allowed) = KINDS.into_iter().find(|(needed, _)| has(&needed[0])).unwrap_or(KINDS[2]);
+    let help = "a scenario exports `about`, and either `script`, or `actors`, or `load` with `request` and `transaction`, or `load` with `mix`";
+    let (needed, allowed) = KINDS.into_iter().find(|(needed, _)| has(&needed[0])).unwrap_or(KINDS[3]);
     let of_any_kind = KINDS.iter().flat_map(|(needed, allowed)| needed.iter().chain(*allowed));
     if let Some(extra) = of_any_kind.filter(|name| !needed.contains(name) && !allowed.contains(name)).copied().find(has)
     {
@@ -195,6 +204,9 @@ impl Param {
 
 impl LoadDefaults {
     pub fn read(value: Bson) -> Result<Self> {
+        let checked = |options: Document| {
+            transaction_options(&mut Fields::new("load", options.clone(), &TRANSACTION_OPTIONS)?).map(|_| options)
+        };
         let Bson::Document(fields) = value else {
             return Err(Problem::mistake("`load` must be, or return, an object"));
         };
@@ -208,7 +220,7 @@ impl LoadDefaults {
             rate: fields.take("rate")?,
             deadline: fields.take("deadline")?,
             round_trips: fields.take("rtt")?.unwrap_or_default(),
-            options: transaction_options(&mut fields)?,
+            options: checked(fields.rest())?,
         })
     }
 }

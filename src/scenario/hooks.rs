@@ -8,7 +8,7 @@ use mongodb::options::{DatabaseOptions, WriteConcern};
 
 use super::Scenario;
 use super::call::ASSERT_CHECK;
-use super::engine::{Ended, Engine, Part};
+use super::engine::{Ended, Engine};
 use crate::load::Ledger;
 use crate::mongo::FailureKind;
 use crate::problem::{Place, Problem, Result};
@@ -31,7 +31,7 @@ impl HookRunner {
         context: Rc<TrialContext>,
         client: &mongodb::Client,
     ) -> Result<Self> {
-        let engine = scenario.engine_for(&context, Part::Whole, params)?;
+        let engine = scenario.engine_for(&context, params)?;
         scenario.sources.take_printed().into_iter().for_each(|text| context.user.say(text));
         let majority = DatabaseOptions::builder().write_concern(WriteConcern::majority()).build();
         Ok(Self { engine, direct: client.database_with_options(&context.database, majority), context, live: None })

@@ -7,6 +7,7 @@ mod client;
 mod description;
 mod engine;
 mod hooks;
+mod mix;
 mod rehearsal;
 pub mod scaffold;
 mod sources;
@@ -16,7 +17,6 @@ use std::rc::Rc;
 
 use bson::{Bson, Document, RawBson};
 
-pub use client::Worker;
 pub use description::{Description, LoadDefaults, Param};
 pub use hooks::HookRunner;
 
@@ -89,8 +89,8 @@ impl Scenario {
             .map_err(|problem| self.blame("load", problem))
     }
 
-    fn engine_for(&self, trial: &TrialContext, part: Part, params: &Document) -> Result<Engine> {
-        self.engine(part, params, trial.seed).inspect(|engine| engine.set_database(&trial.database))
+    fn engine_for(&self, trial: &TrialContext, params: &Document) -> Result<Engine> {
+        self.engine(Part::Whole, params, trial.seed).inspect(|engine| engine.set_database(&trial.database))
     }
 
     fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {

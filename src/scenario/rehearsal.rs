@@ -33,10 +33,11 @@ impl Scenario {
                 let (mut rehearsal, mut engine) = new()?;
                 rehearsal.play(&mut engine, Hook::Actors, RawBson::Int32(index as i32))?;
             }
-            if self.kind() == RunKind::Load {
+            let mix = &self.description.mix.types;
+            for kind in (0..mix.len().max(1)).filter(|_| self.kind() == RunKind::Load) {
                 let (mut rehearsal, mut engine) = new()?;
                 engine.reseed(seed.generator(Purpose::Request, &[1, 1]));
-                let request = engine.compute(Entry::Hook(Hook::Request), RawBson::Undefined)?;
+                let request = engine.compute(Entry::Hook(Hook::Request), client::type_name(mix, kind))?;
                 if self.description.has(Hook::Keys) {
                     client::keys(&mut engine, &self.sources, &request)?;
                 }
@@ -119,8 +120,9 @@ impl Host for Rehearsal {
                 MadeUp::Exact(reply) => (reply(&operation), hook == Hook::Setup),
                 MadeUp::Shaped(reply) => (reply(&operation), false),
             },
-            Call::Anywhere(Anywhere::Check(_, judgement)) => (Bson::Undefined, judgement.held),
-            Call::Print(_) | Call::Anywhere(Anywhere::Observe(..)) => (Bson::Undefined, true),
+            Call::Import(..) if hook == Hook::Setup => (bson!({ "insertedCount": 1 }), false),
+            Call::Check(_, judgement) => (Bson::Undefined, judgement.held),
+            Call::Print(_) | Call::Observe(..) => (Bson::Undefined, true),
             Call::Send(..) | Call::Anywhere(_) => (Bson::Undefined, false),
             Call::ExpectViolation(_) if hook == Hook::Verify => (Bson::Undefined, true),
             Call::History(..) if hook == Hook::Verify => (bson!({ "requests": [], "next": null }), false),

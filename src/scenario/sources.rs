@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use include_dir::{Dir, include_dir};
 use regex::Regex;
 
+use crate::data::import;
 use crate::problem::{Context, Place, Problem, Result};
 
 pub static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
@@ -26,7 +27,42 @@ pub struct Sources {
     printed: RefCell<Vec<String>>,
 }
 
+/// The files as they were read, for another thread.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Files {
+    folder: Option<PathBuf>,
+    entry: String,
+    texts: BTreeMap<String, String>,
+}
+
+impl From<Files> for Sources {
+    fn from(Files { folder, entry, texts }: Files) -> Self {
+        Self { files: texts.into(), ..Self::new(folder, entry) }
+    }
+}
+
 impl Sources {
+    pub fn copy(&self) -> Files {
+        Files { folder: self.folder.clone(), entry: self.entry.clone(), texts: self.files.borrow().clone() }
+    }
+
+    /// The path of a file of documents, which must be in the scenario's folder or below.
+    pub fn data_file(&self, name: &str) -> Result<PathBuf> {
+        let (doing, folder) = (format!("cannot load {}", self.shown(name)), self.folder.clone().unwrap_or_default());
+        let path = folder.join(name);
+        let real = path.canonicalize().or_mistake(&doing)?;
+        let about = real.metadata().or_mistake(&doing)?;
+        let why = match () {
+            () if !real.starts_with(folder.join(".").canonicalize().or_mistake(&doing)?) => {
+                "it is outside the scenario's folder".to_owned()
+            }
+            () if !about.is_file() || about.len() > import::LARGEST_FILE.0 => {
+                format!("it must be an ordinary file of at most {}", import::LARGEST_FILE)
+            }
+            () => return Ok(path),
+        };
+        Err(Problem { is_unknown_name: true, ..Problem::mistake(format!("{doing}: {why}")) })
+    }
     pub fn new(folder: Option<PathBuf>, entry: String) -> Self {
         let (files, imports, printed) = Default::default();
         Self { folder, entry, files, imports, printed }

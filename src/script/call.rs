@@ -5,6 +5,7 @@ use std::time::Duration;
 use bson::Bson;
 use mongodb::options::{SessionOptions, TransactionOptions};
 
+use crate::data::DataFile;
 use crate::fault::{FaultSpec, NodeRole};
 use crate::mongo::{Failure, Operation, Output};
 use crate::problem::{Place, Problem, Result};
@@ -32,10 +33,16 @@ pub enum Call {
     /// On a session, or else on the function's own `db`.
     Send(Option<SessionId>, SessionCall),
     Print(String),
+    Check(String, Judgement),
+    /// With the value as JSON, and as a number if it is one.
+    Observe(String, String, Option<f64>),
     Anywhere(Anywhere),
     Reject(String),
     ExpectViolation(String),
-    History(Outcome, u64),
+    /// From an offset on, of all the requests or of one type in a mix.
+    History(Outcome, u64, Option<usize>),
+    /// Inserts a file's documents into a collection.
+    Import(String, DataFile),
     Session(SessionVerb),
     Lab(Lab),
 }
@@ -49,8 +56,6 @@ pub enum SessionCall {
 
 /// The calls that mean the same in every function that may wait.
 pub enum Anywhere {
-    Check(String, Judgement),
-    Observe(String, String),
     Skip(String),
     Sleep(Duration),
     Until(String, Duration),
@@ -128,11 +133,15 @@ impl Call {
             Self::Reject(_) => only("reject", "`transaction` and an actor"),
             Self::ExpectViolation(_) => only("expectViolation", "`verify`"),
             Self::History(..) => only("the history", "`verify`"),
+            Self::Import(..) => only("`load` of a collection", "`setup`"),
             Self::Lab(_) => only("`lab`", "`script` and `meanwhile`"),
-            Self::Session(_) | Self::Send(..) | Self::Print(_) | Self::Anywhere(_) => {
-                Problem::mistake(format!("`{hook}` cannot have a session of its own"))
-                    .help("its `db` is already inside a transaction, which the strategy starts, commits and retries")
-            }
+            Self::Session(_)
+            | Self::Send(..)
+            | Self::Print(_)
+            | Self::Check(..)
+            | Self::Observe(..)
+            | Self::Anywhere(_) => Problem::mistake(format!("`{hook}` cannot have a session of its own"))
+                .help("its `db` is already inside a transaction, which the strategy starts, commits and retries"),
         };
         Problem { is_unknown_name: true, ..problem }
     }

@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::cluster::{Deployment, PATIENCE};
+use mongodb::options::ClientOptions;
+
+use crate::cluster::{Deployment, PATIENCE, QUICK};
 use crate::fault::{Journal, Undo};
-use crate::mongo::{self, Operation};
+use crate::mongo::{self, Reach, Watch};
 use crate::notice::User;
 use crate::problem::{Context, Result};
 use crate::seed::Seed;
@@ -28,16 +30,31 @@ pub struct TrialContext {
     pub siblings: RefCell<HashSet<String>>,
 }
 
+/// The driver's own default for finding a server, which covers an election.
+const LONGEST_SELECTION: Duration = Duration::from_secs(30);
+const POOL: u32 = 200;
+
 impl TrialContext {
+    /// For a client of the trial's own. The driver's retries on overload are off, so that `lab` sees every attempt.
+    pub fn client_options(&self) -> ClientOptions {
+        let mut options = self.deployment.options.clone();
+        options.max_adaptive_retries = Some(0);
+        options.app_name = Some(self.database.clone());
+        options.command_event_handler = Some(Watch::handler());
+        (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(POOL), Some(POOL), None);
+        options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(self.timeout.max(QUICK)));
+        options
+    }
     /// Refuses an operation that reaches too far, and notes how to take back what it will leave behind.
-    pub async fn admit(&self, operation: &Operation) -> Result<()> {
-        let Some(what) = operation.reaches_beyond() else { return Ok(()) };
-        self.deployment.require_faults(&what)?;
-        self.journal.record_undo(operation).await?;
+    pub async fn admit(&self, reach: &Reach) -> Result<()> {
+        self.deployment.require_faults(&reach.what)?;
+        if let Some(command) = &reach.command {
+            self.journal.record_undo(command).await?;
+        }
         let is_users =
             |name: &&String| !["admin", "config", "local"].contains(&name.as_str()) && **name != self.database;
-        let Some(name) = operation.database.as_ref().filter(is_users) else { return Ok(()) };
-        if !operation.writes() || !self.siblings.borrow_mut().insert(name.clone()) {
+        let Some(name) = reach.written.as_ref().filter(is_users) else { return Ok(()) };
+        if !self.siblings.borrow_mut().insert(name.clone()) {
             return Ok(());
         }
         if !self.deployment.is_own() {

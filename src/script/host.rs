@@ -23,6 +23,7 @@ const TIMEOUTS_FOR_A_FUNCTION: u32 = 5;
 /// The function may be dropped at any point; [`ScriptHost::close`] then records what was under way.
 pub struct ScriptHost<'a> {
     pub hook: Hook,
+    context: Rc<TrialContext>,
     waits: Waits,
     sessions: Sessions,
     lab: Option<LabCalls>,
@@ -49,7 +50,8 @@ impl<'a> ScriptHost<'a> {
         let sessions = Sessions::new(context.clone(), database.clone(), database.clone(), None);
         Self {
             hook,
-            waits: Waits::new(context),
+            waits: Waits::new(context.timeout),
+            context,
             sessions,
             lab: None,
             ledger,
@@ -82,7 +84,7 @@ impl<'a> ScriptHost<'a> {
 
     fn check_limits(&mut self, call: &Call) -> Result<()> {
         self.calls += 1;
-        let (hook, limit) = (self.hook, self.waits.context.timeout * TIMEOUTS_FOR_A_FUNCTION);
+        let (hook, limit) = (self.hook, self.context.timeout * TIMEOUTS_FOR_A_FUNCTION);
         let limit = limit.max(Duration::from_secs(60));
         let sleep = if let Call::Anywhere(Anywhere::Sleep(time)) = call { *time } else { Duration::ZERO };
         // `meanwhile` ends with the load.
@@ -108,7 +110,7 @@ impl<'a> ScriptHost<'a> {
             Anywhere::UntilEnded if self.waits.depth() == 1 => step = self.polling.take(),
             _ => {}
         }
-        self.waits.answer(call, place).await?;
+        self.waits.answer(call).await?;
         step.into_iter().for_each(|step| step.finish(None));
         Ok(())
     }
@@ -119,9 +121,15 @@ impl Host for ScriptHost<'_> {
         // Calls that are answered at once would keep the thread to themselves.
         tokio::task::consume_budget().await;
         self.check_limits(&call)?;
-        let (context, limit) = (self.waits.context.clone(), self.waits.call_limit());
+        let (context, limit) = (self.context.clone(), self.waits.call_limit());
         match call {
             Call::Print(text) => context.user.say(text),
+            Call::Check(name, it) => context.log.check(&name, it.held, it.expected, it.actual, place)?,
+            Call::Observe(name, value, _) => context.log.observe(&name, value, place)?,
+            Call::Import(collection, file) if self.hook == Hook::Setup => {
+                let count = file.import(&self.sessions.outside.collection(&collection)).await?;
+                return Ok(Answer::value(bson!({ "insertedCount": count as i64 })));
+            }
             Call::Anywhere(call) => self.anywhere(call, place).await?,
             Call::Send(session, call) => return self.sessions.send(session, call, place, &limit).await,
             Call::Session(verb) => return self.sessions.answer(verb, place, &limit).await,
@@ -130,8 +138,8 @@ impl Host for ScriptHost<'_> {
                 return Ok(Answer::Stop);
             }
             Call::ExpectViolation(name) if self.hook == Hook::Verify => context.log.expect_violation(name),
-            Call::History(outcome, offset) if let Some(ledger) = &mut self.ledger => {
-                return history(ledger, outcome, offset);
+            Call::History(outcome, offset, kind) if let Some(ledger) = &mut self.ledger => {
+                return history(ledger, outcome, offset, kind);
             }
             Call::Lab(call) if let Some(lab) = &mut self.lab => {
                 return lab.answer(call, &mut self.sessions, place, &limit).await;
@@ -142,10 +150,10 @@ impl Host for ScriptHost<'_> {
     }
 }
 
-fn history(ledger: &mut Ledger, outcome: Outcome, mut offset: u64) -> Result<Answer> {
+fn history(ledger: &mut Ledger, outcome: Outcome, mut offset: u64, kind: Option<usize>) -> Result<Answer> {
     let entries = ledger.read(&mut offset)?;
     let next = (!entries.is_empty()).then_some(offset as i64);
-    let ours = entries.iter().filter(|entry| entry.outcome == outcome);
+    let ours = entries.iter().filter(|entry| entry.outcome == outcome && kind.is_none_or(|kind| kind == entry.kind));
     let requests: Vec<Bson> = ours.map(|entry| crate::mongo::value::parsed(entry.request.as_raw_bson_ref())).collect();
     Ok(Answer::Requests(bson!({ "requests": requests, "next": next })))
 }

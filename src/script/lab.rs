@@ -12,7 +12,7 @@ use super::timeline::Timeline;
 use super::waits::CallLimit;
 use super::{Answer, Lab, TrialContext, members};
 use crate::fault::Faults;
-use crate::mongo::Watch;
+
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Place, Problem, Result};
 
@@ -112,11 +112,9 @@ impl LabCalls {
             Lab::Shards => Answer::value(deployment.shards.clone()),
             Lab::Member(role, shard) => index(members::find(&deployment, role, shard).await?),
             Lab::MemberSession(member) => {
-                let client = deployment.connect(|options| {
-                    deployment.nodes[member].aim(options);
-                    options.app_name = Some(self.context.database.clone());
-                    options.command_event_handler = Some(Watch::handler());
-                })?;
+                let mut options = self.context.client_options();
+                deployment.nodes[member].aim(&mut options);
+                let client = crate::cluster::connect(options)?;
                 let id =
                     sessions.open_on(&client.database(&self.context.database), &deployment.name_of(member)).await?;
                 Answer::value(id as i64)

@@ -61,8 +61,10 @@ impl SessionCall {
     }
 
     pub(super) async fn admitted(self, context: &TrialContext) -> Result<Self> {
-        if let Self::Operate(operation) = &self {
-            context.admit(operation).await?;
+        if let Self::Operate(operation) = &self
+            && let Some(reach) = operation.reach()
+        {
+            context.admit(&reach).await?;
         }
         Ok(self)
     }

@@ -22,7 +22,7 @@ pub struct Sessions {
     pub timeline: Option<Rc<Timeline>>,
     pub work: Work,
     context: Rc<TrialContext>,
-    outside: Database,
+    pub outside: Database,
     for_sessions: Database,
     /// One for all the calls outside a session, so that their cursors can be read on.
     implicit: Option<SessionHandle>,

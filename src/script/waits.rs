@@ -1,17 +1,17 @@
-//! Answers the calls that mean the same everywhere: checks, and waits.
+//! Sleeps, and the calls of `until`.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::{Anywhere, TrialContext};
-use crate::problem::{Place, Problem, Result};
+use super::Anywhere;
+use crate::problem::{Problem, Result};
 use crate::text::span;
 
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Waits {
-    pub context: Rc<TrialContext>,
+    /// The longest wait for any one operation.
+    timeout: Duration,
     /// The calls of `until` that are under way, the outermost first.
     open: Vec<Wait>,
 }
@@ -31,21 +31,16 @@ pub struct CallLimit {
 }
 
 impl Waits {
-    pub fn new(context: Rc<TrialContext>) -> Self {
-        Self { context, open: Vec::new() }
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, open: Vec::new() }
     }
 
     pub fn depth(&self) -> usize {
         self.open.len()
     }
 
-    pub async fn answer(&mut self, call: Anywhere, place: Option<&Place>) -> Result<()> {
-        let log = &self.context.log;
+    pub async fn answer(&mut self, call: Anywhere) -> Result<()> {
         match call {
-            Anywhere::Check(name, judgement) => {
-                log.check(&name, judgement.held, judgement.expected, judgement.actual, place)?
-            }
-            Anywhere::Observe(name, value) => log.observe(&name, value, place)?,
             Anywhere::Skip(reason) => return Err(Problem::inconclusive(format!("skipped: {reason}"))),
             Anywhere::Sleep(time) => tokio::time::sleep(time).await,
             Anywhere::Until(name, limit) => self.open.push(Wait { name, limit, began: Instant::now() }),
@@ -65,9 +60,9 @@ impl Waits {
     pub fn call_limit(&self) -> CallLimit {
         // The last poll of an `until` begins as its time runs out, and deserves an answer too.
         let left = |wait: &&Wait| wait.left() + Duration::from_secs(1);
-        let wait = self.first_to_expire().filter(|wait| left(wait) < self.context.timeout);
+        let wait = self.first_to_expire().filter(|wait| left(wait) < self.timeout);
         CallLimit {
-            limit: wait.as_ref().map_or(self.context.timeout, left),
+            limit: wait.as_ref().map_or(self.timeout, left),
             expired: wait.map(Wait::expired),
             is_polling: !self.open.is_empty(),
         }

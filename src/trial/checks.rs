@@ -5,7 +5,12 @@ use std::collections::HashMap;
 use crate::problem::{Problem, Result};
 use crate::results::{Check, Status};
 
-const MOST_NAMES: usize = 10_000;
+pub const MOST_NAMES: usize = 10_000;
+
+pub fn too_many_names() -> Problem {
+    Problem::mistake(format!("a trial can have at most {MOST_NAMES} differently named checks"))
+        .help("use one name in a loop: its first violation is kept")
+}
 
 #[derive(Clone, Default)]
 pub struct Checks {
@@ -25,8 +30,7 @@ impl Checks {
         }
         // A violation always finds room: it must never be the thing that is dropped.
         if self.rows.len() >= MOST_NAMES && check.status != Status::Violated || self.rows.len() >= 2 * MOST_NAMES {
-            return Err(Problem::mistake(format!("a trial can have at most {MOST_NAMES} differently named checks"))
-                .help("use one name in a loop: its first violation is kept"));
+            return Err(too_many_names());
         }
         self.by_name.insert(check.name.clone(), self.rows.len());
         self.rows.push(check);

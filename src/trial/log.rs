@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use indexmap::IndexSet;
 
+use super::Notebook;
 use super::checks::Checks;
 use crate::problem::{Place, Result};
 use crate::results::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
@@ -103,6 +104,10 @@ impl TrialLog {
         Ok(())
     }
 
+    pub fn add_notebook(&self, notebook: Notebook) -> Result<()> {
+        notebook.rows().try_for_each(|row| self.checks.borrow_mut().record(Check { trial: self.trial, ..row }))
+    }
+
     pub fn observe(&self, name: &str, value: String, place: Option<&Place>) -> Result<()> {
         self.record(name, Status::Observed, String::new(), value, place)
     }
@@ -145,6 +150,16 @@ impl TrialLog {
 
     pub fn warn(&self, topic: &'static str, text: impl Into<String>) {
         self.warnings.borrow_mut().push(Warning { topic, text: text.into() });
+    }
+
+    pub fn forget_warnings(&self) {
+        self.warnings.take();
+    }
+
+    /// Whether the trial would hold if it ended now.
+    pub fn has_held_so_far(&self) -> bool {
+        let (checks, missed) = self.checks_so_far().close();
+        super::verdict::of_checks(&checks, &[self.doubts.borrow().clone(), missed].concat()) == Verdict::Held
     }
 
     /// Saves the checks, and judges them.

@@ -12,7 +12,7 @@ use crate::mongo::value::parsed;
 use crate::mongo::{Failure, METHODS, Operation, Output};
 use crate::problem::Problem;
 use crate::scenario::call;
-use crate::script::{Answer, Anywhere, Call, SessionCall, SessionId};
+use crate::script::{Answer, Call, SessionCall, SessionId};
 
 const MOST_CURSORS: usize = 10_000;
 
@@ -92,7 +92,7 @@ impl Realm {
             (Call::Send(..), Part::Whole) => exception::here_in(ctx, &state.sources.entry),
             _ => exception::here(ctx),
         };
-        if matches!(call, Call::Anywhere(Anywhere::Check(..))) && self.progress.get() == Progress::Running {
+        if matches!(call, Call::Check(..)) && self.progress.get() == Progress::Running {
             self.progress.set(Progress::Checked);
         }
         if let Some(name) = state.background.take() {

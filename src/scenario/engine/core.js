@@ -75,6 +75,10 @@ export default function core(call, send, methods) {
             return operate(this[AT], method, args);
           };
   }
+  collection.load = function (path) {
+    if (this[AT][1] !== null) call("mistake", "`load` fills only a collection of the trial's own database");
+    return call("import", this[AT][2], call("dataFile", path));
+  };
   strict("a collection", "method", collection);
 
   function database(session, name) {
@@ -131,6 +135,8 @@ export default function core(call, send, methods) {
 
   const shared = { db: database(null, null), params: undefined };
   const failureOf = (error) => error?.[FAILURE];
+  // What has the functions for the latest request: the module, or one type of its mix.
+  let type;
   const tools = {
     AT,
     SESSION,
@@ -167,9 +173,12 @@ export default function core(call, send, methods) {
     params(_, values) {
       shared.params = Object.freeze(strict("this scenario", "parameter", values, true));
     },
-    request: (module) => settle(module.request(random, shared.params)),
-    keys: (module, request) => settle(module.keys(request)),
-    transaction: (module, request) => void settle(module.transaction(shared.db, request, shared.params)),
+    request(module, name) {
+      type = name === undefined ? module : module.mix[name];
+      return type.request ? settle(type.request(random, shared.params)) : {};
+    },
+    keys: (_, request) => (type.keys ? settle(type.keys(request)) : []),
+    transaction: (_, request) => void settle(type.transaction(shared.db, request, shared.params)),
     other: (module, argument, name) => part("lab")[name](module, argument),
   };
 }

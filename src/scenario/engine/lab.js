@@ -3,6 +3,13 @@
 const VALUES = ["about", "codes", "params", "proxy", "load", "serializable", "cluster"];
 const MEMBER = Symbol("member");
 
+/** Each function becomes the name of its constructor. */
+function withoutFunctions(value, depth = 2) {
+  if (typeof value === "function") return { function: value.constructor.name };
+  if (depth === 0 || value === null || typeof value !== "object" || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutFunctions(inner, depth - 1)]));
+}
+
 export default function lab({ call, part, strict, settle, run, wire, database, shared }) {
   const misuse = (_, name) =>
     name === "then"
@@ -76,13 +83,18 @@ export default function lab({ call, part, strict, settle, run, wire, database, s
   }
   const lab = strict("lab", "member", members);
 
-  function history(strategy) {
-    const members = { strategy };
+  function history(strategy, mix, type) {
+    const indexes = Object.fromEntries(Object.keys(mix ?? {}).map((name, index) => [name, index]));
+    const of = (name) =>
+      mix
+        ? history(strategy, mix, strict("this mix", "type", indexes)[name])
+        : call("mistake", "`of` picks one type of a mix, and this scenario exports no `mix`");
+    const members = { strategy, of };
     for (const outcome of ["committed", "rejected", "failed", "unknown"]) {
       members[outcome] = strict(`history.${outcome}, which is streamed,`, "method", {
         *[Symbol.iterator]() {
           for (let batch = { next: 0 }; batch.next !== null; ) {
-            batch = call("history", outcome, batch.next);
+            batch = call("history", outcome, batch.next, type);
             yield* batch.requests;
           }
         },
@@ -113,15 +125,19 @@ export default function lab({ call, part, strict, settle, run, wire, database, s
       const described = { functions: {}, values: {} };
       for (const [name, value] of Object.entries(module)) {
         if (typeof value === "function") described.functions[name] = value.constructor.name;
+        else if (name === "mix") described.values.mix = withoutFunctions(value);
         else described.values[name] = VALUES.includes(name) ? value : null;
       }
       return described;
     },
-    load: (module) => settle(typeof module.load === "function" ? module.load(shared.params) : module.load),
+    load: (module) =>
+      settle(typeof module.load === "function" ? module.load(shared.params) : "load" in module ? module.load : {}),
     setup: (module) => void settle(module.setup(shared.db, shared.params)),
     script: (module) => void settle(module.script(lab, shared.params)),
     meanwhile: (module) => void settle(module.meanwhile(lab, shared.params)),
     verify: (module, what) =>
-      void settle(module.verify(shared.db, shared.params, module.actors ? raceResults(what) : history(what))),
+      void settle(
+        module.verify(shared.db, shared.params, module.actors ? raceResults(what) : history(what, module.mix)),
+      ),
   };
 }

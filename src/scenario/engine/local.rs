@@ -26,6 +26,7 @@ pub enum Local {
     #[strum(serialize = "fromBase64")]
     FromBase64,
     DatabaseName,
+    DataFile,
     Faults,
     CloseCursor,
     NextInBackground,
@@ -68,6 +69,9 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
             }
         }
         Local::DatabaseName => state.database.borrow().as_str().into(),
+        Local::DataFile => {
+            state.sources.data_file(&args.of("load").required::<String>("path")?)?.to_string_lossy().as_ref().into()
+        }
         Local::Faults => FAULTS.iter().map(|(name, _)| *name).collect(),
         Local::CloseCursor => {
             state.cursors.borrow_mut().remove(&args.required("cursor")?);

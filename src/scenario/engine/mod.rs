@@ -24,10 +24,10 @@ use corosensei::{Coroutine, CoroutineResult};
 use futures_util::FutureExt;
 
 use super::sources::Sources;
-use crate::machine::cpu_time;
+use crate::machine::thread_cpu_time;
 use crate::mongo::{Cursor, Failure};
 use crate::problem::{Context, Place, Problem, Result};
-use crate::script::{Answer, Anywhere, Call, Hook, Host};
+use crate::script::{Answer, Call, Hook, Host};
 use crate::seed::Generator;
 
 /// Pages that are never touched cost nothing.
@@ -238,7 +238,7 @@ impl Computation {
 
 impl Host for Computation {
     async fn answer(&mut self, call: Call, _: Option<&Place>) -> Result<Answer> {
-        let now = cpu_time();
+        let now = thread_cpu_time();
         self.prints += 1;
         if self.prints > MOST_PRINTS || now - *self.first_print.get_or_insert(now) > LONGEST_COMPUTATION {
             return Err(Problem::mistake(format!(
@@ -248,7 +248,7 @@ impl Host for Computation {
         }
         match call {
             Call::Print(text) => self.state.sources.printed(text),
-            Call::Anywhere(Anywhere::Check(name, _)) if name == super::call::ASSERT_CHECK => {}
+            Call::Check(name, _) if name == super::call::ASSERT_CHECK => {}
             _ => return Err(self.refusal()),
         }
         Ok(Answer::nothing())

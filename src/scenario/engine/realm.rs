@@ -12,7 +12,7 @@ use super::decode::Numbers;
 use super::encode::Purpose;
 use super::imports::Imports;
 use super::{Ended, Entry, Input, MOST_MEMORY, Part, STACK, State, Step, exception};
-use crate::machine::cpu_time;
+use crate::machine::thread_cpu_time;
 use crate::mongo::METHODS;
 use crate::problem::{Context as _, Problem, Result};
 use crate::script::Hook;
@@ -94,7 +94,7 @@ impl Realm {
         runtime.set_loader(Imports(self.state.clone()), Imports(self.state.clone()));
         let realm = self.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || {
-            let (now, state) = (cpu_time(), &realm.state);
+            let (now, state) = (thread_cpu_time(), &realm.state);
             let since = state.computing_since.get().unwrap_or(now);
             state.computing_since.set(Some(since));
             realm.is_too_slow.set(now - since > state.computation_limit.get());

@@ -1,4 +1,4 @@
-//! The figures that are compared, and the trials of one variant that they come from.
+//! The trials of one variant.
 
 use std::collections::HashMap;
 
@@ -6,48 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Estimate;
-use crate::results::{Figure, Summary, Variant};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    NotCommitted,
-    AttemptsPerRequest,
-    CommitsPerS,
-    P50,
-    P95,
-    P99,
-}
-
-impl Metric {
-    pub const ALL: [Metric; 6] =
-        [Self::NotCommitted, Self::AttemptsPerRequest, Self::CommitsPerS, Self::P50, Self::P95, Self::P99];
-
-    /// In the csv and json formats.
-    pub fn name(self) -> &'static str {
-        ["not_committed_percent", "attempts_per_request", "commits_per_s", "p50_ms", "p95_ms", "p99_ms"][self as usize]
-    }
-
-    pub fn title(self) -> &'static str {
-        ["not committed", "attempts/request", "commits/s", "p50 ms", "p95 ms", "p99 ms"][self as usize]
-    }
-
-    /// Whether giving up on the hard requests flatters it.
-    pub fn gains_from_dropping(self) -> bool {
-        !matches!(self, Self::NotCommitted | Self::CommitsPerS)
-    }
-
-    pub fn of(self, trial: &Summary) -> Option<f64> {
-        let requests = trial[Figure::Requests].filter(|requests| *requests > 0.0);
-        match self {
-            Self::NotCommitted => Some(100.0 * (requests? - trial[Figure::Committed]?) / requests?),
-            Self::AttemptsPerRequest => Some(trial[Figure::Attempts]? / requests?),
-            Self::CommitsPerS => trial[Figure::CommitsPerS],
-            Self::P50 => trial[Figure::P50],
-            Self::P95 => trial[Figure::P95],
-            Self::P99 => trial[Figure::P99],
-        }
-    }
-}
+use crate::results::{Figure, Metric, Summary, Variant};
 
 /// The repeats of one variant.
 #[derive(Clone)]
@@ -120,6 +79,17 @@ impl<'a> Group<'a> {
     /// Absent if any trial lacks the figure.
     pub fn total(&self, figure: Figure) -> Option<f64> {
         self.trials.iter().map(|trial| trial[figure]).sum()
+    }
+
+    /// The share of all its requests that failed or are unknown, in percent. The median of the trials'
+    /// shares could hide the ones that had some.
+    pub fn failed(&self) -> Option<f64> {
+        let requests = self.total(Figure::Requests).filter(|requests| *requests > 0.0)?;
+        Some(100.0 * (self.total(Figure::Failed)? + self.total(Figure::Unknown).unwrap_or(0.0)) / requests)
+    }
+
+    pub fn is_thin(&self, metric: Metric) -> bool {
+        metric.figure().is_some_and(|figure| self.trials.iter().any(|trial| trial.is_thin(figure)))
     }
 
     /// The share of all its requests that did not commit, in percent.

@@ -1,0 +1,28 @@
+//! Collects what `--junit` reports, and writes it however the command ends.
+
+use std::path::{Path, PathBuf};
+
+use crate::problem::{Context, Problem, Result};
+use crate::results::SavedRun;
+
+#[derive(Default)]
+pub struct Junit {
+    pub runs: Vec<PathBuf>,
+    /// What kept a run from being made or finished.
+    pub problems: Vec<Problem>,
+    pub skipped: Vec<String>,
+}
+
+impl Junit {
+    /// What stands in the file until the command ends, so that a crash cannot leave an earlier pass there.
+    pub fn unfinished() -> Self {
+        Self { problems: vec![Problem::trouble("lab did not finish")], ..Self::default() }
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let runs = self.runs.iter().map(|folder| SavedRun::open(folder)).collect::<Result<Vec<_>>>()?;
+        let xml = crate::report::junit(&runs, &self.problems, &self.skipped)?;
+        let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, xml));
+        written.or_trouble(format!("cannot write {}", path.display()))
+    }
+}

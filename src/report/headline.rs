@@ -1,0 +1,76 @@
+//! Names the best variant of a load, and what the worst costs.
+
+use itertools::Itertools;
+
+use super::numbers;
+use crate::compare::{Comparison, Finding, Group, Metric};
+use crate::results::{Figure, Summary};
+use crate::text::rounded;
+
+fn median(group: &Group, metric: Metric) -> Option<f64> {
+    Some(group.estimate(metric)?.median)
+}
+
+fn wrong_commits(group: &Group) -> f64 {
+    [Figure::Duplicated, Figure::Lost].into_iter().filter_map(|figure| group.total(figure)).sum()
+}
+
+/// The least is the best: no wrong commits, few failures, and then speed. At a fixed rate, speed shows as latency.
+fn badness(group: &Group, by_latency: bool) -> [f64; 3] {
+    let speed =
+        if by_latency { median(group, Metric::P99) } else { median(group, Metric::CommitsPerS).map(|rate| -rate) };
+    [wrong_commits(group), group.failed().unwrap_or(0.0), speed.unwrap_or(f64::INFINITY)]
+}
+
+pub fn of(trials: &[Summary]) -> Option<String> {
+    let groups = Group::all(trials).iter().map(Group::whole).collect_vec();
+    let by_latency =
+        groups.iter().map(|group| group.variant().rate).all_equal() && groups.first()?.variant().rate.is_some();
+    let order = |a: &&Group, b: &&Group| {
+        badness(a, by_latency).partial_cmp(&badness(b, by_latency)).unwrap_or(std::cmp::Ordering::Equal)
+    };
+    let (best, worst) = (groups.iter().min_by(order)?, groups.iter().max_by(order)?);
+    let [rate, p99] = [Metric::CommitsPerS, Metric::P99].map(|metric| median(best, metric).map(rounded));
+    let figures = format!("{} commits a second, with a p99 of {} ms", rate?, p99?);
+    if groups.len() == 1 {
+        return Some(format!("{} made {figures}.", best.name));
+    }
+    Some(format!(
+        "{} did best: {figures}. {} did worst: {}. {}",
+        best.name,
+        worst.name,
+        cost(best, worst),
+        certainty(best, worst, groups.len())
+    ))
+}
+
+fn cost(best: &Group, worst: &Group) -> String {
+    let ratio = |metric| Some(median(worst, metric)? / median(best, metric)?);
+    let parts = [
+        Some(wrong_commits(worst))
+            .filter(|it| *it > 0.0)
+            .map(|it| format!("{it} of its requests were duplicated or lost")),
+        worst.failed().filter(|it| *it > 0.0).map(|it| format!("{} of its requests failed", numbers::percent(it))),
+        ratio(Metric::CommitsPerS)
+            .filter(|it| *it < 0.98)
+            .map(|it| format!("it commits {} less a second", numbers::percent(100.0 - 100.0 * it))),
+        ratio(Metric::P99).filter(|it| *it > 1.05).map(|it| format!("its p99 is {it:.1} times as long")),
+    ];
+    let parts = parts.into_iter().flatten().collect_vec();
+    if parts.is_empty() { "it is hardly behind".to_owned() } else { crate::text::listed(&parts) }
+}
+
+/// The two were picked for being far apart, so the test allows for every pair of the `count` variants.
+fn certainty(best: &Group, worst: &Group, count: usize) -> &'static str {
+    let renamed = |(group, name): (&Group<'_>, &str)| {
+        let variant = crate::results::Variant { strategy: name.to_owned(), ..Default::default() };
+        group.trials.iter().map(|trial| Summary { variant: variant.clone(), ..(*trial).clone() }).collect_vec()
+    };
+    let comparison = Comparison::within(&[(best, "best"), (worst, "worst")].map(renamed).concat());
+    let is_sure = |p: f64| p * (count * (count - 1) / 2) as f64 <= crate::compare::ALPHA;
+    match comparison.differences.iter().any(|it| it.finding == Finding::Worse && it.p_value.is_some_and(is_sure)) {
+        true => "The repeats bear that out.",
+        false if comparison.repeats_needed.is_some() => "With so few repeats, the order may be chance.",
+        false => "The repeats do not rule out chance.",
+    }
+}
