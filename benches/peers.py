@@ -214,8 +214,32 @@ def links() -> None:
     print(f"| The round trip that `--rtt 1ms` adds | {measured:.2f} ms | | | under 1.5 ms |")
 
 
+def threads() -> None:
+    def rate(count: int) -> float:
+        row = summary([*load("computing", 8, 500, 1), "--threads", count])
+        return float(row["requests"]) / float(row["seconds"])
+
+    with cluster():
+        one, two = interleaved(lambda: rate(1), lambda: rate(2))
+    figure = "Requests a second that only compute, on two threads against one"
+    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} | at least 1.6 |")
+
+
+def explain() -> None:
+    lines = (HERE.parent / "tests/fixtures/logs/lifetime-expiry.log").read_text()
+    with tempfile.NamedTemporaryFile("w", suffix=".log") as log:
+        while log.tell() < 1e9:
+            # Other sessions each time, so that every transaction is a new one.
+            log.write(re.sub(r'(?<="\$uuid":")\w{8}', f"{random.getrandbits(32):08x}", lines))
+        log.flush()
+        began = time.monotonic()
+        peak = peak_megabytes(["explain", log.name])
+    print(f"| Time of `lab explain` on a log of 1 GB | {time.monotonic() - began:.0f} s | | | |")
+    print(f"| Its peak memory | {peak:.0f} MB | | | under 100 MB |")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race, links)}
+    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race, links, threads, explain)}
     build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
     subprocess.run(build, cwd=HERE, check=True)
     with tempfile.TemporaryDirectory() as results:

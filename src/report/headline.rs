@@ -31,7 +31,11 @@ pub fn of(trials: &[Summary]) -> Option<String> {
     };
     let (best, worst) = (groups.iter().min_by(order)?, groups.iter().max_by(order)?);
     let [rate, p99] = [Metric::CommitsPerS, Metric::P99].map(|metric| median(best, metric).map(rounded));
-    let figures = format!("{} commits a second, with a p99 of {} ms", rate?, p99?);
+    let failed = best
+        .failed()
+        .filter(|it| *it > 0.0)
+        .map(|it| format!(", though {} of its requests failed", numbers::percent(it)));
+    let figures = format!("{} commits a second, with a p99 of {} ms{}", rate?, p99?, failed.unwrap_or_default());
     if groups.len() == 1 {
         return Some(format!("{} made {figures}.", best.name));
     }

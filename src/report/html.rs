@@ -102,7 +102,8 @@ fn finding(run: &SavedRun) -> Result<String> {
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);
     if let Some(check) = with(Status::Violated).next() {
-        return Ok(format!("{}: expected {}, and found {}.", check.name, check.expected, check.actual));
+        let variant = run::trial_names(run)(&[check.trial]).map(|name| format!(" in {name}")).unwrap_or_default();
+        return Ok(format!("{}: expected {}, and found {}{variant}.", check.name, check.expected, check.actual));
     }
     let app = if run.meta.kind == RunKind::App { app::finding(&run.all()?) } else { None };
     if app.is_none() && run.meta.verdict != Verdict::Held {

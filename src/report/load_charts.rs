@@ -55,7 +55,8 @@ impl Panels {
     }
 }
 
-fn title((settings, of_type): &(String, String)) -> String {
+/// Of a small chart, from the settings and the type that it is about.
+pub fn title((settings, of_type): &(String, String)) -> String {
     Some([settings, of_type].into_iter().filter(|it| !it.is_empty()).join(", "))
         .filter(|it| !it.is_empty())
         .unwrap_or("all".into())

@@ -8,6 +8,7 @@ use crate::compare::Group;
 use crate::problem::Result;
 use crate::results::{
     Check, Difference, Figure, RaceOutcome, RaceRow, RaceStep, SavedRun, Status, StepKind, Summary, VARYING_FIELDS,
+    Verdict,
 };
 use crate::text::{counted, listed};
 
@@ -121,7 +122,8 @@ pub fn finding(run: &SavedRun) -> Result<Option<String>> {
     Ok(match (first, &run.trials[..]) {
         (Some(row), _) => {
             let what = if row.outcome == RaceOutcome::Hung { "a deadlock" } else { "a race" };
-            Some(format!("The schedule {} shows {what}: {}.", row.schedule, row.detail))
+            let expected = if run.meta.verdict == Verdict::Held { ", as the scenario means it to" } else { "" };
+            Some(format!("The schedule {} shows {what}{expected}: {}.", row.schedule, row.detail))
         }
         (None, [only]) if !rows.is_empty() => Some(format!("No race was found. {}", coverage(run, only, &rows))),
         (None, _) => None,

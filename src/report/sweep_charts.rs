@@ -99,7 +99,8 @@ impl<'a> Sweep<'a> {
                 };
                 let groups = Group::by(line.trials.iter().copied(), &along);
                 let estimates = groups.iter().filter_map(estimate).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
-                let title = Variant { strategy: String::new(), ..variant.clone() }.name(&self.others);
+                let title = Variant { strategy: String::new(), request_type: String::new(), ..variant.clone() }
+                    .name(&self.others);
                 panels.entry((title, variant.request_type.clone())).or_default().push(Series {
                     name: format!("{}{}", load.prefix, variant.strategy),
                     look: looks.of(&variant.strategy, index),
@@ -123,7 +124,7 @@ impl<'a> Sweep<'a> {
             );
             let unit = if metric.is_share() { format!("{} (%)", metric.title()) } else { metric.title().to_owned() };
             let y = (unit.as_str(), if is_latency { Scale::Log } else { Scale::Linear(1.0) });
-            let title = if title.is_empty() { "all".to_owned() } else { title };
+            let title = super::load_charts::title(&(title, of_type.clone()));
             Plot { limits: self.limits(metric, &of_type), ..Plot::new(title, x, y, series) }
         };
         panels.into_iter().take(MOST_PANELS).map(plot).collect()

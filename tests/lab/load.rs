@@ -34,7 +34,9 @@ fn the_files_of_a_run_agree_with_each_other() {
         assert!(samples.iter().filter(|row| row["counter"] == counter).count() >= 18, "{counter}");
     }
     assert_eq!((lab.meta()["seed"].as_u64(), lab.meta()["format"].as_u64()), (Some(7), Some(1)));
-    lab.run("show 'a label'").exits(0).says("core lost").says("WriteConflict (112), most at hot-wallets.js:2");
+    lab.run("show 'a label'")
+        .exits(0)
+        .says("of core's requests failed with WriteConflict (112), most at hot-wallets.js:2");
 }
 
 #[test]
@@ -215,7 +217,10 @@ fn a_client_that_cannot_keep_up_says_that_it_is_the_bottleneck() {
         &lab,
         "export function transaction(db, request) { for (let i = 0; i < 3e6; i++); wallets.transaction(db, request); }",
     );
-    lab.run("run s.js --strategy cb --requests 5 --set wallets=1000").exits(0).says("lab itself was the bottleneck");
+    lab.run("run s.js --strategy cb --requests 5 --set wallets=1000")
+        .exits(0)
+        .says("lab itself was the bottleneck")
+        .says("--threads");
 }
 
 #[test]

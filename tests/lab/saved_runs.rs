@@ -15,7 +15,7 @@ fn each_kind_of_run_of_format_1_opens_whole() {
     let lab = with_fixtures();
     lab.run("show load")
         .exits(0)
-        .says("core clients=2 lost 28%")
+        .says("28% of the requests of core clients=2 failed")
         .says("pause secondaries")
         .says("wallets {\"_id\":")
         .says("✓ exactly once");

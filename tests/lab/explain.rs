@@ -1,0 +1,74 @@
+//! `lab explain`, on the logs that the built-in scenarios leave.
+
+use std::fs;
+
+use crate::need;
+use crate::support::servers::A_MONGOD;
+use crate::support::{Lab, entries, repository, script};
+
+#[test]
+fn a_code_a_name_and_a_message_get_one_answer() {
+    let lab = Lab::offline();
+    let answer = lab.run("explain 251").exits(0).says("1. A statement failed").says("lab run lifetime-expiry").out;
+    for text in ["NoSuchTransaction", "'MongoServerError: Transaction with { txnNumber: 3 } has been aborted.'"] {
+        assert_eq!(lab.run(&format!("explain {text}")).exits(0).out, answer);
+    }
+    lab.shell(r#"echo "{'code': 91, 'errorLabels': ['UnknownTransactionCommitResult']}" | "$LAB" explain -"#)
+        .exits(0)
+        .says("ShutdownInProgress (91)")
+        .says("Run again: only the commit");
+    lab.run("explain WriteConflic").exits(2).says("did you mean `WriteConflict`");
+    assert_eq!(lab.run("list --code nosuchtransaction").exits(0).out, lab.run("list --code 251").out);
+}
+
+#[test]
+fn the_log_of_each_scenario_names_its_cause_and_no_other() {
+    let lab = need!(Lab::with_processes(), A_MONGOD);
+    lab.run("up").exits(0);
+    let folder = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap();
+    let logs = || (0..3).map(|member| fs::read(folder.join(format!("member-{member}.log"))).unwrap());
+    let explained = |line: &str| {
+        let before: Vec<usize> = logs().map(|log| log.len()).collect();
+        lab.run(&format!("run {line}")).exits(0);
+        let added: Vec<u8> = logs().zip(before).flat_map(|(log, before)| log[before..].to_vec()).collect();
+        lab.write("mongod.log", added).run("explain mongod.log").exits(0).says("At the default level")
+    };
+    for (line, cause) in [
+        ("lifetime-expiry --set lifetime=1", "✗ 3 transactions ran past the lifetime limit"),
+        ("ddl-lock-timeout", "✗ an index build or other DDL waited for a lock"),
+        ("step-down", "✗ the primary changed 2 times"),
+    ] {
+        let done = explained(line).says(cause);
+        assert_eq!(done.out.matches('✗').count(), 1, "{done}");
+    }
+    let body = "
+        lab.db.runCommand({ profile: 0, slowms: -1 });
+        lab.db.c.insertMany([{ _id: 1 }, { _id: 2, u: 2 }]);
+        lab.db.c.createIndex({ u: 1 }, { unique: true });
+        const s = lab.session('s');
+        for (const fail of [() => s.db.c.insertOne({ _id: 1 }), () => s.db.c.updateOne({ _id: 1 }, { $set: { u: 2 } })]) {
+          s.startTransaction();
+          expectError('a duplicate', { code: 11000 }, fail);
+          expectError('then 251', { code: 251 }, () => s.commitTransaction());
+        }";
+    lab.write("s.js", script(body));
+    explained("s.js")
+        .says("2 transactions met DuplicateKey (11000)")
+        .says("first error behind a later 251 in 2")
+        .says(".c ");
+}
+
+#[test]
+fn a_log_that_is_cut_prefixed_or_mixed_with_other_lines_gives_the_same_causes() {
+    let (lab, log) =
+        (Lab::offline(), fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap());
+    let findings = |text: String| {
+        let done = lab.write("a.log", text).run("explain a.log").exits(0);
+        done.out[done.out.find('✗').unwrap()..].to_owned()
+    };
+    let prefixed: String =
+        log.lines().map(|line| format!("mongo-1  | {line}\r\napp-1  | GET /pay {{\"t\": 1}}\r\n")).collect();
+    let long = "x".repeat(3 << 20);
+    assert_eq!(findings(format!("\u{feff}{}\n{long}\n{prefixed}{}", &log[20..90], &log[..200])), findings(log));
+    lab.write("a.log", [0x1f, 0x8b, 0, 0xff]).run("explain a.log").exits(2).says("no log in JSON");
+}
