@@ -126,12 +126,7 @@ async fn search(
     let distance = Distance::start(program.round_trips, deployment, Some(&programs.lanes[0].proxy.addresses[0]));
     let examined = race::examine(&mut programs, &rules, &options.search, log, summary, user).await;
     distance.finish(summary, log).await;
-    let background = programs.common.background.borrow();
-    let writes =
-        background.values().filter(|it| it.kind != StepKind::Read).map(|it| it.text.as_str()).sorted().collect_vec();
-    if !writes.is_empty() {
-        log.observe("sent in the background, and so never held", crate::text::listed(&writes), None)?;
-    }
+    report_unheld(&programs.common, log)?;
     let variable = &program.variable;
     examined.map_err(|problem| match problem.help {
         None => problem.help(format!(
@@ -140,6 +135,20 @@ async fn search(
         )),
         Some(_) => problem,
     })
+}
+
+fn report_unheld(common: &Common, log: &TrialLog) -> Result<()> {
+    let (background, carried) = (common.background.borrow(), common.carried.borrow());
+    let own = carried.iter().filter(|(shape, it)| it.kind != StepKind::Read && !background.contains_key(shape));
+    if let Some(text) = own.map(|(_, it)| &it.text).min() {
+        log.doubt(format!(
+            "{text} came only during calls, but was never held: its transaction begins like the service's background work"
+        ));
+    }
+    match background.values().map(|it| it.text.as_str()).sorted().dedup().collect_vec()[..] {
+        [] => Ok(()),
+        ref texts => log.observe("sent in the background, and so never held", crate::text::listed(texts), None),
+    }
 }
 
 impl Lane {

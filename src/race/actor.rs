@@ -12,6 +12,8 @@ use crate::results::StepKind;
 
 /// How often a command that does nothing may differ in its values before it is taken for a loop.
 const LOOSE_REPEATS: u32 = 5;
+/// The same for a read, since it is common to look up several things and find none.
+const LOOSE_READS: u32 = 50;
 
 pub trait Actor {
     /// Waits until it has stopped before a command, has ended or is blocked. `None` if `deadline` comes first.
@@ -47,7 +49,7 @@ pub struct Request {
     pub text: String,
     /// The command without its values.
     pub shape: u64,
-    /// The command without its times and generated ids.
+    /// The command without its times.
     pub identity: u64,
 }
 
@@ -56,6 +58,8 @@ pub struct Reply {
     pub text: String,
     pub identity: u64,
     pub has_written: bool,
+    /// Of `findAndModify`, which does not say whether it changed the document.
+    pub shows_document: bool,
     pub has_failed: bool,
     pub is_transient: bool,
 }
@@ -68,6 +72,7 @@ pub struct Loops {
     exchanges: HashSet<(u64, u64)>,
     alike: HashMap<(u64, u64), u32>,
     transient_errors: u32,
+    last_write: Option<(u64, u64)>,
 }
 
 impl Loops {
@@ -76,8 +81,10 @@ impl Loops {
         let has_published =
             !reply.has_failed && (request.kind == StepKind::Commit || !request.is_in_transaction) && reply.has_written;
         if has_published {
-            *self = Self { transient_errors: self.transient_errors, ..Self::default() };
-            return false;
+            let last_write = Some((request.identity, reply.identity));
+            let is_test_and_set = reply.shows_document && self.last_write == last_write;
+            *self = Self { transient_errors: self.transient_errors, last_write, ..Self::default() };
+            return is_test_and_set && next.is_some_and(|next| next.identity == request.identity);
         }
         self.identities.insert(request.identity);
         self.shapes.insert(request.shape);
@@ -85,10 +92,11 @@ impl Loops {
         let is_repeat = !self.exchanges.insert((request.identity, reply.identity));
         let alike = self.alike.entry((request.shape, reply.identity)).or_default();
         *alike += u32::from(!request.is_in_transaction);
+        let most_alike = if request.kind == StepKind::Read { LOOSE_READS } else { LOOSE_REPEATS };
         next.is_some_and(|next| {
             reply.is_transient && self.transient_errors > 1
                 || is_repeat && self.identities.contains(&next.identity)
-                || *alike >= LOOSE_REPEATS && self.shapes.contains(&next.shape)
+                || *alike >= most_alike && self.shapes.contains(&next.shape)
         })
     }
 }

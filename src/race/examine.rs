@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::actor::Ending;
 use super::judge::{self, Judgement};
-use super::schedule::{self, Order, Played};
+use super::schedule::{self, MORE_ROUNDS, Order, Played, Then};
 use super::search::{Covered, Search};
 use super::serial::{Serials, named};
 use super::{RaceOptions, Rules, Subject, Switches};
@@ -35,11 +36,14 @@ struct Examiner<'r, S> {
     rules: &'r Rules,
     log: &'r TrialLog,
     serials: Serials,
-    /// The sets of fields for which further serial runs have shown that they do not vary by themselves.
-    confirmed: HashSet<BTreeSet<(String, String)>>,
+    /// Further serial runs have shown that these do not vary by themselves.
+    confirmed: HashSet<Suspect>,
     /// The kinds of finding whose steps have been saved.
     saved: HashSet<(RaceOutcome, Vec<String>)>,
 }
+
+/// Fields that differ, by collection, and which of the actors had failed.
+type Suspect = (BTreeSet<(String, String)>, Vec<bool>);
 
 struct Tried {
     played: Played,
@@ -65,7 +69,7 @@ pub async fn examine<'a>(
     let mut examiner = Examiner { subject, rules, log, serials, confirmed: HashSet::new(), saved: HashSet::new() };
     let searched = match &options.schedule {
         Some(first) => {
-            let tried = examiner.try_surely(Order { first, then_by_number: true, timeout: rules.timeout }).await?;
+            let tried = examiner.try_surely(Order { first, then: Then::ByNumber, timeout: rules.timeout }).await?;
             summary[Figure::Schedules] = Some(1.0);
             examiner.save(tried)
         }
@@ -85,14 +89,21 @@ impl<'a, S: Subject<'a>> Examiner<'_, S> {
         };
         let (mut search, most) = (Search::new(bound), options.max_schedules.unwrap_or(DEFAULT_MOST));
         let (mut count, mut has_found, mut has_diverged) = (0, false, false);
-        while count < most
-            && !has_found
-            && let Some(first) = search.next()
-        {
-            let mut tried =
-                self.try_surely(Order { first: &first, then_by_number: false, timeout: self.rules.timeout }).await?;
-            let repeats =
-                tried.outcome != RaceOutcome::Hung && search.record(&tried.played.start, &tried.played.effects);
+        let (mut loops, mut followed) = (IndexMap::new(), 0);
+        while count < most && !has_found {
+            // The search makes an actor in a loop wait, so each loop is followed further at the end.
+            let (first, then) = match (search.next(), loops.get_index(followed)) {
+                (Some(first), _) => (first, Then::FewestSwitches),
+                (None, Some((_, first))) => (Vec::clone(first), Then::MoreRounds),
+                (None, None) => break,
+            };
+            followed += usize::from(then == Then::MoreRounds);
+            let mut tried = self.try_surely(Order { first: &first, then, timeout: self.rules.timeout }).await?;
+            for (each, first) in tried.played.loops().filter(|_| then != Then::MoreRounds) {
+                loops.entry(each).or_insert(first);
+            }
+            let repeats = tried.outcome != RaceOutcome::Hung
+                && (then == Then::MoreRounds || search.record(&tried.played.start, &tried.played.effects));
             if !repeats && matches!(tried.outcome, RaceOutcome::Serial | RaceOutcome::GaveUp) {
                 (tried.outcome, tried.detail) =
                     (RaceOutcome::Diverged, "a step did not lead to the same command as before".to_owned());
@@ -107,6 +118,13 @@ impl<'a, S: Subject<'a>> Examiner<'_, S> {
                 || outcome == RaceOutcome::Race && !options.keep_going && !self.log.awaits_a_violation();
             let progress = format!("{}; switches in the latest: {switches}", counted(count.into(), "schedule"));
             user.notices.progress(&progress, f64::from(count) / f64::from(most));
+        }
+        if !loops.is_empty() && !has_found {
+            let further = match followed == loops.len() {
+                true => format!("each loop also ran once for up to {MORE_ROUNDS} more rounds"),
+                false => "not every loop was run further".to_owned(),
+            };
+            self.log.observe("loops", format!("a retrying actor waited for another; {further}"), None)?;
         }
         let covered = if has_diverged { Covered::Nothing } else { search.covered() };
         summary[Figure::SwitchesCovered] = match covered {
@@ -134,7 +152,7 @@ impl<'a, S: Subject<'a>> Examiner<'_, S> {
         let fields =
             first.differences.iter().map(|it| (it.collection.clone(), it.field.clone())).collect::<BTreeSet<_>>();
         let endings = first.played.endings().unwrap_or_default();
-        if !fields.is_empty() && self.confirmed.insert(fields) {
+        if !fields.is_empty() && self.confirmed.insert((fields, endings.iter().map(|it| it.has_failed).collect())) {
             let could_fit =
                 |order: &[usize]| endings.iter().enumerate().all(|(actor, it)| it.has_failed || order.contains(&actor));
             self.serials.repeat_all(self.subject, self.rules, could_fit).await?;

@@ -1,7 +1,7 @@
 //! Holds one actor's commands in the proxy, and lets them go one at a time.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,8 @@ pub struct Common {
     collections: Names,
     /// What a service sends while nobody calls it, by shape.
     pub background: RefCell<HashMap<u64, Rc<Request>>>,
+    /// What passed during a call because its transaction began like background work, by shape.
+    pub carried: RefCell<HashMap<u64, Rc<Request>>>,
     /// An actor has sent a command that may have changed a collection's definition.
     pub saw_other_command: Cell<bool>,
     pub saw_change_stream: Cell<bool>,
@@ -63,8 +65,8 @@ pub struct Gate {
     replies: RefCell<Vec<(Rc<Request>, Reply)>>,
     /// The transactions whose first statement was held, by session.
     open: RefCell<HashMap<Vec<u8>, Open>>,
-    /// Those that belong to background work.
-    passing: RefCell<HashSet<proxy::Transaction>>,
+    /// The number of each session's latest transaction that belongs to background work.
+    passing: RefCell<HashMap<Vec<u8>, i64>>,
     changed: Notify,
 }
 
@@ -78,6 +80,7 @@ struct Sent {
 struct Open {
     written: Names,
     has_written: bool,
+    has_failed: bool,
     abort: Option<LocalBoxFuture<'static, std::io::Result<()>>>,
 }
 
@@ -96,7 +99,7 @@ impl Gate {
         let is_first = command.body.get_bool("startTransaction").is_ok();
         if let Some(session) = session.filter(|_| is_first) {
             let abort = Some(proxy::abort(command).boxed_local());
-            open.insert(session.to_vec(), Open { written: Names::new(), has_written: false, abort });
+            open.insert(session.to_vec(), Open { written: Names::new(), has_written: false, has_failed: false, abort });
         }
         let transaction = session.and_then(|session| open.get_mut(session));
         let written = transaction.as_ref().map(|it| it.written.clone()).unwrap_or_default();
@@ -135,17 +138,34 @@ impl Gate {
             return true;
         }
         let transaction = command.transaction().filter(|_| command.is_in_transaction());
-        if transaction.is_some() && command.body.get_bool("startTransaction").is_err() {
-            let is_passing = transaction.is_some_and(|it| self.passing.borrow().contains(&it));
-            return is_passing || self.mode.get() == Mode::Idle;
+        let (shape, is_idle) = (wire::shape(command), self.mode.get() == Mode::Idle);
+        let note = |shapes: &RefCell<HashMap<u64, Rc<Request>>>| {
+            if !command.ends_transaction() {
+                shapes
+                    .borrow_mut()
+                    .entry(shape)
+                    .or_insert_with(|| Rc::new(wire::request(command, |_| Access::Unknown)));
+            }
+        };
+        if is_idle {
+            note(&self.common.background);
         }
-        let (mut background, shape) = (self.common.background.borrow_mut(), wire::shape(command));
-        if self.mode.get() == Mode::Idle {
-            background.entry(shape).or_insert_with(|| Rc::new(wire::request(command, |_| Access::Unknown)));
+        if let Some((session, number)) = &transaction
+            && command.body.get_bool("startTransaction").is_err()
+        {
+            let is_passing = self.passing.borrow().get(session) == Some(number);
+            if is_passing && !is_idle {
+                note(&self.common.carried);
+            }
+            return is_passing || is_idle;
         }
-        let passes = background.contains_key(&shape);
+        let passes = self.common.background.borrow().contains_key(&shape);
         self.passing.borrow_mut().extend(transaction.filter(|_| passes));
         passes
+    }
+
+    fn has_live_transaction(&self) -> bool {
+        self.open.borrow().values().any(|open| open.abort.is_some() && !open.has_failed)
     }
 }
 
@@ -175,6 +195,7 @@ impl Tap for Gate {
                 .filter(|_| command.is_in_transaction())
             {
                 open.has_written |= reply.has_written;
+                open.has_failed |= reply.has_failed;
                 reply.has_written |= open.has_written && command.is_commit() && !reply.has_failed;
                 open.abort.take_if(|_| command.ends_transaction());
             }
@@ -202,7 +223,7 @@ impl<'a> Gated<'a> {
         work: impl Future<Output = Result<Ending>> + 'static,
     ) -> Self {
         let afterwards = gate.mode.replace(Mode::Holding);
-        gate.passing.borrow_mut().clear();
+
         let running = AbortOnDropHandle::new(tokio::task::spawn_local(work));
         Self { gate: gate.clone(), deployment, running, ending: None, afterwards }
     }
@@ -233,7 +254,9 @@ impl Actor for Gated<'_> {
         loop {
             let next = gate.held.borrow().front().map(|(sent, _)| Status::Before(sent.request.clone()));
             let is_busy = !gate.under_way.borrow().is_empty();
-            match (is_busy, next, self.ending.clone()) {
+            // A service may reply first and finish its transaction afterwards.
+            let goes_on = self.afterwards == Mode::Idle && gate.has_live_transaction() && Instant::now() < deadline;
+            match (is_busy, next, self.ending.clone().filter(|_| !goes_on)) {
                 (false, Some(next), _) => return Ok(Some(next)),
                 (false, None, Some(ending)) => return Ok(Some(self.finish(ending).await)),
                 _ if Instant::now() >= deadline => return Ok(None),

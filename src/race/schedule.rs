@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use super::actor::{Actor, Ending, Loops, Reply, Request, Status};
 use super::turns::{Effect, State, Turns};
 use crate::problem::{Problem, Result};
@@ -13,13 +15,25 @@ const MOST_STEPS: usize = 10_000;
 const QUICK_CIRCLING: usize = 20;
 const PAUSE: Duration = Duration::from_millis(20);
 
+/// How far a loop is followed to see whether it gives up.
+pub const MORE_ROUNDS: usize = 10;
+const MORE_STEPS: usize = 200;
+
 #[derive(Clone, Copy)]
 pub struct Order<'a> {
     pub first: &'a [usize],
-    /// After those steps the actors finish in the order of their numbers, and not with the fewest switches.
-    pub then_by_number: bool,
+    pub then: Then,
     /// How long nobody may get on.
     pub timeout: Duration,
+}
+
+/// How the actors finish after the steps that an order names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Then {
+    FewestSwitches,
+    ByNumber,
+    /// The actor of the last step, which is in a loop, first goes round some more.
+    MoreRounds,
 }
 
 pub struct Step {
@@ -45,6 +59,14 @@ pub struct Played {
 impl Played {
     pub fn schedule(&self) -> Vec<usize> {
         self.steps.iter().map(|step| step.actor).collect()
+    }
+
+    /// Each loop, known by its actor and the shape of a command, with the schedule up to there.
+    pub fn loops(&self) -> impl Iterator<Item = ((usize, u64), Vec<usize>)> {
+        let circling = self.steps.iter().zip(&self.effects).enumerate().filter(|(_, (_, (_, it)))| it.is_circling);
+        circling
+            .unique_by(|(_, (step, _))| step.actor)
+            .map(|(at, (step, _))| ((step.actor, step.request.shape), self.schedule()[..=at].to_vec()))
     }
 
     /// `None` if the actors hung.
@@ -84,7 +106,9 @@ pub async fn play(actors: &mut [impl Actor], order: Order<'_>) -> Result<Played>
                 "the actors made {MOST_STEPS} steps in one schedule: an endless loop?"
             )));
         }
-        let Some(actor) = choose(&turns, order, &mut played) else {
+        let insisting = insisting(order, &played).filter(|&actor| turns.is_ready(actor));
+        let has_time = Instant::now() + order.timeout / 2 < deadline;
+        let Some(actor) = insisting.filter(|_| has_time).or_else(|| choose(&turns, order, &mut played)) else {
             // All that are left are blocked, and only the server can change that.
             tokio::time::sleep(PAUSE).await;
             for actor in (0..actors.len()).filter(|&actor| turns.states[actor] == State::Blocked).collect::<Vec<_>>() {
@@ -120,6 +144,14 @@ pub async fn play(actors: &mut [impl Actor], order: Order<'_>) -> Result<Played>
     Ok(played)
 }
 
+fn insisting(order: Order, played: &Played) -> Option<usize> {
+    let (last, since) = played.steps.get(order.first.len().checked_sub(1)?..)?.split_first()?;
+    let rounds = since.iter().filter(|step| step.request.shape == last.request.shape).count();
+    let is_alone = since.iter().all(|step| step.actor == last.actor);
+    (order.then == Then::MoreRounds && is_alone && rounds < MORE_ROUNDS && since.len() < MORE_STEPS)
+        .then_some(last.actor)
+}
+
 fn choose(turns: &Turns, order: Order, played: &mut Played) -> Option<usize> {
     match order.first.get(played.steps.len()).filter(|_| played.diverged_at.is_none()) {
         Some(&actor) if turns.is_ready(actor) => return Some(actor),
@@ -127,7 +159,7 @@ fn choose(turns: &Turns, order: Order, played: &mut Played) -> Option<usize> {
         None => {}
     }
     let choices = turns.choices().into_iter();
-    if order.then_by_number { choices.min() } else { choices.take(1).next() }
+    if order.then == Then::ByNumber { choices.min() } else { choices.take(1).next() }
 }
 
 /// Waits until the actor is at rest, and files the replies that it has had.

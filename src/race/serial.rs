@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::judge::{self, Serial};
-use super::schedule::{self, Order};
+use super::schedule::{self, Order, Then};
 use super::{Rules, Subject};
 use crate::data::{Expected, Snapshot};
 use crate::problem::{Problem, Result};
@@ -90,7 +90,7 @@ impl Serials {
         subject.reset().await?;
         let (mut endings, mut wrote) = (std::collections::HashMap::new(), false);
         for &actor in order {
-            let alone = Order { first: &[], then_by_number: true, timeout: rules.timeout };
+            let alone = Order { first: &[], then: Then::ByNumber, timeout: rules.timeout };
             let played = schedule::play(&mut [subject.start(actor)?], alone).await?;
             let ending = played.endings().and_then(|mut endings| endings.pop()).ok_or_else(|| {
                 let who = judge::who_waits(&played, &rules.names[actor..=actor]);

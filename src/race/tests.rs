@@ -11,7 +11,7 @@ use proptest::prelude::*;
 
 use super::access::{Access, Context, Names};
 use super::actor::{Actor, Ending, Reply, Request, Status};
-use super::schedule::{Order, Played, play};
+use super::schedule::{Order, Played, Then, play};
 use super::search::{Covered, Search};
 use crate::problem::Result;
 use crate::results::StepKind;
@@ -128,7 +128,7 @@ fn run(programs: &[Program], first: &[usize]) -> (Played, String) {
         }
     };
     let mut actors: Vec<Model> = programs.iter().enumerate().map(model).collect();
-    let order = Order { first, then_by_number: false, timeout: Duration::from_secs(3600) };
+    let order = Order { first, then: Then::FewestSwitches, timeout: Duration::from_secs(3600) };
     let played = play(&mut actors, order).now_or_never().unwrap().unwrap();
     let result = format!("{:?} {:?}", cells.borrow().map(|cell| cell.value), played.endings().unwrap());
     (played, result)

@@ -56,7 +56,7 @@ fn add(value: RawBsonRef, with_values: bool, hasher: &mut DefaultHasher) {
             }
         }
         RawBsonRef::Array(values) => values.into_iter().flatten().for_each(|value| add(value, with_values, hasher)),
-        RawBsonRef::DateTime(_) | RawBsonRef::ObjectId(_) | RawBsonRef::Timestamp(_) => {}
+        RawBsonRef::DateTime(_) | RawBsonRef::Timestamp(_) => {}
         _ if with_values => format!("{value:?}").hash(hasher),
         _ => {}
     }
@@ -134,7 +134,7 @@ pub fn reply(command: &Command, reply: Option<&RawDocument>) -> Reply {
     let identity = hasher.finish();
     if let Some(failure) = Failure::in_raw_reply(reply) {
         let is_transient = failure.labels.iter().any(|label| label == TRANSIENT);
-        return Reply { text: failure.brief(), identity, has_written: false, has_failed: true, is_transient };
+        return Reply { text: failure.brief(), identity, has_failed: true, is_transient, ..Reply::default() };
     }
     let is_unchanged =
         command.name == "update" && raw_integer(reply, "nModified") == 0 && reply.get_array("upserted").is_err();
@@ -144,7 +144,8 @@ pub fn reply(command: &Command, reply: Option<&RawDocument>) -> Reply {
         Ok(cursor) if !command.is_write() => (found(command, cursor), false),
         _ => (value(command, reply).unwrap_or_default(), command.is_write()),
     };
-    Reply { text: shortened(&text, WIDEST), identity, has_written, ..Reply::default() }
+    let shows_document = reply.get_document("value").is_ok();
+    Reply { text: shortened(&text, WIDEST), identity, has_written, shows_document, ..Reply::default() }
 }
 
 fn value(command: &Command, reply: &RawDocument) -> Option<String> {

@@ -80,6 +80,53 @@ fn a_spin_lock_ends_and_protects() {
 }
 
 #[test]
+fn a_spin_lock_by_test_and_set_ends_and_protects() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let locked = "({ db }) => {
+        while (db.c.findOneAndUpdate({ _id: 2 }, { $set: { n: 1 } }).n);
+        db.c.updateOne({ _id: 1 }, { $set: { n: db.c.findOne({ _id: 1 }).n + 1 } });
+        db.c.updateOne({ _id: 2 }, { $set: { n: 0 } });
+    }";
+    race(&lab, &format!("a: {locked}, b: {locked}"), "--switches 2").exits(0);
+    assert_eq!(outcomes(&lab), ["serial"]);
+}
+
+#[test]
+fn several_lookups_that_find_nothing_are_no_loop() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    for id in ["(n) => n", "(n) => ObjectId(String(n).repeat(24))"] {
+        let actors = format!(
+            "a: ({{ db }}) => {{
+                const isFree = [1, 2, 3, 4, 5, 6, 7].map({id}).every((seat) => !db.c.findOne({{ seat }}));
+                if (isFree) add(db, 1, 1);
+            }},
+            b: ({{ db }}) => db.c.updateOne({{ _id: 1, n: 0 }}, {{ $set: {{ seat: ({id})(7) }} }}).modifiedCount"
+        );
+        race(&lab, &actors, "").exits(1).says("--schedule 1,1,1,1,1,1,1,2,1");
+    }
+}
+
+#[test]
+fn a_retry_loop_that_gives_up_in_silence_is_caught() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let retrying = |then| {
+        let actor = format!(
+            "(s) => {{
+                for (let attempt = 0; attempt < 5; attempt++) {{
+                    s.startTransaction();
+                    try {{ add(s.db, 1, 1); s.commitTransaction(); return; }} catch {{ s.abortTransaction(); }}
+                }}
+                {then}
+            }}"
+        );
+        race(&lab, &format!("a: {actor}, b: {actor}"), "")
+    };
+    retrying("").exits(1).says("n is 1, not 2");
+    retrying("throw new Error('busy');").exits(0).says("10 more rounds");
+    assert_eq!(outcomes(&lab), ["gave-up", "serial"]);
+}
+
+#[test]
 fn an_actor_that_fails_and_leaves_nothing_gave_up_and_is_shown() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     let once = "(s) => { s.startTransaction(); add(s.db, 1, 1); s.commitTransaction(); }";
