@@ -64,7 +64,19 @@ impl<'a> Batch<'a> {
 
     async fn on_one_cluster(&mut self, jobs: &mut Vec<Job<'_>>) -> Result<()> {
         let (user, spec) = (&self.invocation.user, &jobs[0].1);
-        let deployment = Rc::new(recovery::acquire(spec, &self.home, user).await?);
+        let deployment = match recovery::acquire(spec, &self.home, user).await {
+            Ok(deployment) => Rc::new(deployment),
+            // The others may need no mongos, or no mongod on this machine.
+            Err(problem) if self.may_skip && (spec.needs.links || spec.needs.shards > 0) => {
+                self.exit = self.exit.max(self.invocation.report(&problem));
+                let needs = spec.needs;
+                for (plan, _) in jobs.extract_if(.., |(_, spec)| spec.needs == needs) {
+                    self.skipped.insert(format!("{} needs a cluster that did not start", plan.scenario.name));
+                }
+                return Ok(());
+            }
+            Err(problem) => return Err(problem),
+        };
         if let Some(version) = spec.version.as_ref().filter(|version| !version.fits(&deployment.version)) {
             console::warning(&format!(
                 "--mongo asks for {version}, but the server that you named is {}",

@@ -134,11 +134,16 @@ impl Deployment {
 
     /// `--uri` never falls back to a cluster of `lab`'s own.
     pub fn require(&self, needs: Needs, subject: &str) -> Result<()> {
-        if needs.shards <= self.shards.len() || self.is_sharded && self.shards.is_empty() {
+        let (needed, thing, there) = match (needs.shards, self.is_sharded) {
+            (_, true) if self.shards.is_empty() => return Ok(()),
+            (0, false) => (needs.members, "member", self.nodes.len()),
+            (shards, _) => (shards, "shard", self.shards.len()),
+        };
+        if needed <= there {
             return Ok(());
         }
-        let shards = crate::text::counted(needs.shards as u64, "shard");
-        Err(Problem::inconclusive(format!("{subject} needs {shards}, and this deployment has {}", self.shards.len()))
+        let needed = crate::text::counted(needed as u64, thing);
+        Err(Problem::inconclusive(format!("{subject} needs {needed}, and this deployment has {there}"))
             .help("run it without --uri"))
     }
 

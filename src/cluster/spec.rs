@@ -70,7 +70,10 @@ impl ClusterSpec {
         let spec = Self { needs, ..self.clone() };
         let without_links = match &self.uri {
             Some(_) => Some("--uri"),
-            None => (self.backend == Backend::Docker && self.mongod.is_none()).then_some("--backend docker"),
+            None if self.mongod.is_some() || self.backend == Backend::Process => None,
+            None if self.backend == Backend::Docker => Some("--backend docker"),
+            // Only the image says which server is meant.
+            None => (self.image.is_some() && self.version.is_none()).then_some("--image"),
         };
         match without_links.filter(|_| needs.links) {
             Some(flag) => Err(Problem::inconclusive(format!(

@@ -178,6 +178,7 @@ impl Run<'_> {
         };
         const LONGER: &str = "make the load longer, as with --duration";
         match (cut_off, had_faults || made_a_call) {
+    _ if self.figures.was_cut_short => {}
             (Some(place), false) => log.doubt(format!(
                 "the load ended before `meanwhile` made a fault, or a database call outside `until`: it was at {place}; {LONGER}"
             )),
@@ -329,7 +330,8 @@ impl Run<'_> {
         if plan.strategy.uses_transactions() {
             load_figures::audit(&mut measured, &around, oplog, &mut self.figures.summary, log).await?;
         }
-        if !self.scenario.description.has(Hook::Verify) {
+        // To `verify`, the requests that were cut off would look like the strategy's failures.
+        if !self.scenario.description.has(Hook::Verify) || self.figures.was_cut_short {
             return Ok(());
         }
         log.take_judged();

@@ -71,7 +71,10 @@ fn a_member_whose_port_is_taken_says_so() {
     let (mongod, taken) = (need!(mongod(), A_MONGOD), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     // The real server, sent to a port that somebody else got first.
     let (mongod, port) = (shell_words::quote(mongod.to_str().unwrap()), taken.local_addr().unwrap().port());
-    let lab = with_mongod(&format!(r#"[ "$3" = --port ] && shift 4; exec {mongod} --port {port} "$@""#));
+    let lab = with_mongod(&format!(
+        r#"for word; do shift; [ "$last" = --port ] && word={port}; last=$word; set -- "$@" "$word"; done
+        exec {mongod} "$@""#
+    ));
     lab.run("run compensation").exits(3).says("Address already in use").says("is in use: end the program");
     lab.assert_nothing_is_left();
 }
@@ -80,7 +83,7 @@ fn a_member_whose_port_is_taken_says_so() {
 fn too_few_file_descriptors_are_found_before_a_cluster_starts() {
     let lab = Lab::offline();
     lab.shell(r#"ulimit -n 200; "$LAB" doctor"#).says("too few file descriptors");
-    lab.shell(r#"ulimit -n 200; "$LAB" run hot-wallets --clients 500"#).exits(3).says("ulimit -n 628");
+    lab.shell(r#"ulimit -n 200; "$LAB" run hot-wallets --clients 500"#).exits(3).says("ulimit -n 756");
 }
 
 #[test]
