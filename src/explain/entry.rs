@@ -30,7 +30,8 @@ pub enum Event {
     Expired(TransactionId),
     Ended { id: TransactionId, connection: String, has_committed: bool, took_ms: i64 },
     Operation(Operation),
-    PrimaryChanged,
+    SteppedDown,
+    Elected,
     Irrelevant,
 }
 
@@ -113,9 +114,9 @@ impl Head<'_> {
                 Event::Ended { id, connection: connection(), has_committed, took_ms }
             }
             51803 => Event::Operation(operation(&attr()?, connection())),
-            21358 if attr()?["oldState"] == "PRIMARY" => Event::PrimaryChanged,
+            21358 if attr()?["oldState"] == "PRIMARY" => Event::SteppedDown,
             // The first term is the set's own start.
-            21450 if attr()?["term"].as_i64()? > 1 => Event::PrimaryChanged,
+            21450 if attr()?["term"].as_i64()? > 1 => Event::Elected,
             _ => return None,
         })
     }

@@ -72,6 +72,8 @@ pub struct Log {
     applications: HashMap<String, String>,
     /// Of the latest statement on a connection.
     statement_errors: HashMap<String, (i64, String)>,
+    step_downs: u64,
+    elections: u64,
     primary_changes: VecDeque<i64>,
     /// From, until, and on which collection.
     ddl_waits: VecDeque<(i64, i64, String)>,
@@ -115,11 +117,11 @@ impl Log {
                 }
             }
             Event::Operation(operation) => self.add_operation(time, operation),
-            Event::PrimaryChanged => {
-                // The old primary and the new one both tell of it.
-                if self.primary_changes.iter().all(|known| known.abs_diff(time) > 100) {
-                    self.findings.group(Cause::PrimaryChange, String::new(), String::new()).incidents += 1;
-                }
+            Event::SteppedDown | Event::Elected => {
+                *if matches!(event, Event::Elected) { &mut self.elections } else { &mut self.step_downs } += 1;
+                // The logs of the old primary and of the new one both tell of one change.
+                let group = self.findings.group(Cause::PrimaryChange, String::new(), String::new());
+                group.incidents = self.elections.max(self.step_downs);
                 remember(&mut self.primary_changes, time);
             }
             Event::Irrelevant => {}

@@ -24,13 +24,14 @@ const PHRASES: &[(i64, &str)] = &[
     (246, "pending collection catalog changes|unable to read from a snapshot"),
     (272, "encountered a migration|has moved since|chunk has moved"),
     (388, "transaction is too large and will not fit"),
-    (263, "in a multi-document transaction|within a transaction|in a transaction"),
+    
     (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
     (10107, "not primary|not master"),
     (189, "primary stepped down"),
     (11600, "interrupted at shutdown"),
     (91, "quiesce mode|shutdown in progress"),
     (11602, "operation was interrupted"),
+    (263, "in a multi-document transaction|within a transaction|in a transaction"),
     (13388, "sharding status of collection|version mismatch detected"),
 ];
 const NETWORK: &str = r"mongonetwork|mongosocket|autoreconnect|networktimeout|connectionfailure|econnreset|connection reset|connection( \S+ to \S+)? closed|incomplete read of|prematurely reached end|socket was unexpectedly closed";
@@ -108,6 +109,7 @@ mod tests {
                 Some(251),
                 "com.mongodb.MongoCommandException: Command failed with error 251 (NoSuchTransaction): 'WriteConflict'",
             ),
+            (Some(72), "MongoServerError: Only the first command in a transaction may specify a readConcern"),
             (Some(11602), "(InterruptedDueToReplStateChange) operation was interrupted"),
             (
                 Some(290),

@@ -236,7 +236,8 @@ impl Plot {
     /// One plot takes the whole width. Several share their scale, so that they can be compared by eye.
     pub fn side_by_side(title: &str, mut plots: Vec<Self>) -> Block {
         if let Some(only) = (plots.len() == 1).then(|| plots.remove(0)) {
-            return Self { title: title.to_owned(), ..only }.wide(220.0);
+            let title = if only.title == "all" { title.to_owned() } else { format!("{title}: {}", only.title) };
+            return Self { title, ..only }.wide(220.0);
         }
         plots.retain(|plot| !plot.is_blank());
         let all: Vec<f64> =

@@ -107,7 +107,7 @@ fn finding(cause: &Cause, transactions: u64, incidents: u64, later_251: u64) -> 
         ),
         Cause::PrimaryChange => (
             Mark::Bad,
-            format!("the primary changed {times}{}", around("failed soon after, most likely for that reason")),
+            format!("the primary changed at least {times}{}", around("failed soon after, most likely for that reason")),
             "Every open transaction is lost, and gets 251 or 10107. Run the whole transaction again.".into(),
             &["step-down"],
         ),

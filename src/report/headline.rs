@@ -16,9 +16,8 @@ fn wrong_commits(group: &Group) -> f64 {
 }
 
 /// The least is the best: no wrong commits, few failures, and then speed. At a fixed rate, speed shows as latency.
-fn badness(group: &Group, by_latency: bool) -> [f64; 3] {
-    let speed =
-        if by_latency { median(group, Metric::P99) } else { median(group, Metric::CommitsPerS).map(|rate| -rate) };
+fn badness(group: &Group, speed: Metric) -> [f64; 3] {
+    let speed = median(group, speed).map(|value| if speed == Metric::CommitsPerS { -value } else { value });
     [wrong_commits(group), group.failed().unwrap_or(0.0), speed.unwrap_or(f64::INFINITY)]
 }
 
@@ -26,9 +25,10 @@ pub fn of(trials: &[Summary]) -> Option<String> {
     let groups = Group::all(trials).iter().map(Group::whole).collect_vec();
     let by_latency =
         groups.iter().map(|group| group.variant().rate).all_equal() && groups.first()?.variant().rate.is_some();
-    let order = |a: &&Group, b: &&Group| {
-        badness(a, by_latency).partial_cmp(&badness(b, by_latency)).unwrap_or(std::cmp::Ordering::Equal)
-    };
+    let mut percentiles = [Metric::P99, Metric::P95, Metric::P50].into_iter().filter(|_| by_latency);
+    let speed = percentiles.find(|metric| groups.iter().all(|it| !it.is_thin(*metric))).unwrap_or(Metric::CommitsPerS);
+    let order =
+        |a: &&Group, b: &&Group| badness(a, speed).partial_cmp(&badness(b, speed)).unwrap_or(std::cmp::Ordering::Equal);
     let (best, worst) = (groups.iter().min_by(order)?, groups.iter().max_by(order)?);
     let [rate, p99] = [Metric::CommitsPerS, Metric::P99].map(|metric| median(best, metric).map(rounded));
     let failed = best
@@ -44,7 +44,7 @@ pub fn of(trials: &[Summary]) -> Option<String> {
         best.name,
         worst.name,
         cost(best, worst),
-        certainty(best, worst, groups.len())
+        certainty(best, worst, speed, groups.len())
     ))
 }
 
@@ -65,14 +65,17 @@ fn cost(best: &Group, worst: &Group) -> String {
 }
 
 /// The two were picked for being far apart, so the test allows for every pair of the `count` variants.
-fn certainty(best: &Group, worst: &Group, count: usize) -> &'static str {
+fn certainty(best: &Group, worst: &Group, speed: Metric, count: usize) -> &'static str {
     let renamed = |(group, name): (&Group<'_>, &str)| {
         let variant = crate::results::Variant { strategy: name.to_owned(), ..Default::default() };
         group.trials.iter().map(|trial| Summary { variant: variant.clone(), ..(*trial).clone() }).collect_vec()
     };
     let comparison = Comparison::within(&[(best, "best"), (worst, "worst")].map(renamed).concat());
     let is_sure = |p: f64| p * (count * (count - 1) / 2) as f64 <= crate::compare::ALPHA;
-    match comparison.differences.iter().any(|it| it.finding == Finding::Worse && it.p_value.is_some_and(is_sure)) {
+    let has_decided =
+        |metric: Metric| if best.failed() == worst.failed() { metric == speed } else { metric.is_share() };
+    let mut decisive = comparison.differences.iter().filter(|it| has_decided(it.metric));
+    match decisive.any(|it| it.finding == Finding::Worse && it.p_value.is_some_and(is_sure)) {
         true => "The repeats bear that out.",
         false if comparison.repeats_needed.is_some() => "With so few repeats, the order may be chance.",
         false => "The repeats do not rule out chance.",

@@ -9,7 +9,7 @@ use super::looks::Looks;
 use super::{Block, Mark, app, findings, headline, load, load_charts, rates, run, sweep_charts, time_charts};
 use crate::compare::{Comparison, Group, Side, check_rows};
 use crate::problem::{Context, Result};
-use crate::results::{Check, RunKind, SavedRun, Status, Verdict};
+use crate::results::{Check, RunKind, SOME_RATE, SavedRun, Status, Verdict};
 use crate::text::{counted, listed};
 
 #[derive(Template)]
@@ -101,6 +101,11 @@ fn finding(run: &SavedRun) -> Result<String> {
     }
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);
+    if let Some(rates) =
+        rates::finding(run)?.filter(|_| has_ended && with(Status::Violated).all(|it| it.name == SOME_RATE))
+    {
+        return Ok(rates);
+    }
     if let Some(check) = with(Status::Violated).next() {
         let variant = run::trial_names(run)(&[check.trial]).map(|name| format!(" in {name}")).unwrap_or_default();
         return Ok(format!("{}: expected {}, and found {}{variant}.", check.name, check.expected, check.actual));
@@ -118,9 +123,7 @@ fn finding(run: &SavedRun) -> Result<String> {
             format!("Every check held, {} in all. {}", with(Status::Held).count(), run.meta.about)
         }));
     }
-    if let Some(rates) = rates::finding(run)? {
-        return Ok(rates);
-    }
+
     let outage = load::outage(&Group::all(&run.trials), &load::faults(run)?);
     Ok(outage.into_iter().chain(headline::of(&run.trials)).join(" "))
 }

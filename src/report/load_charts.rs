@@ -89,9 +89,9 @@ pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
                 ),
                 false => (String::new(), format!("{prefix}{}", variant.name(&settings))),
             };
-            let failed = group.failed().filter(|it| *it > 0.0).map(|it| format!(" ({} failed)", numbers::percent(it)));
+
             let points = histograms.get(&index).map(by_percentile).unwrap_or_default();
-            let line = |look| Series::line(format!("{name}{}", failed.unwrap_or_default()), look, points);
+            let line = |look| Series::line(format!("{name}{}", failures(group)), look, points);
             latencies.add((panel.clone(), of_type.clone()), look, line);
             if of_type.is_empty() {
                 attempts.add((panel, of_type), look, |look| Series {
@@ -104,6 +104,11 @@ pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
     let more =
         (total > MOST_VARIANTS).then(|| Block::line(format!("The charts show only the first of {total} variants.")));
     Ok([latency_charts(latencies, loads), attempt_charts(attempts)].into_iter().chain(more).collect())
+}
+
+/// Latency is of committed requests, and means little without this.
+fn failures(group: &Group) -> String {
+    group.failed().filter(|it| *it > 0.0).map(|it| format!(" ({} failed)", numbers::percent(it))).unwrap_or_default()
 }
 
 fn latency_charts(panels: Panels, loads: &[Shown]) -> Block {
@@ -145,7 +150,7 @@ pub fn ramps(loads: &[Shown], looks: &Looks) -> Result<Block> {
             };
             let (x, y) = (("requests a second at that moment", Scale::Linear(1.0)), ("latency (ms)", Scale::Log));
             let plot = Plot::new(
-                format!("{prefix}{}", group.name),
+                format!("{prefix}{}{}", group.name, failures(&group)),
                 x,
                 y,
                 [50.0, 95.0, 99.0].into_iter().zip(0..).map(line).collect(),

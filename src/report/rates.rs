@@ -45,7 +45,12 @@ pub fn finding(run: &SavedRun) -> Result<Option<String>> {
         _ if rows.is_empty() => None,
         [] => Some(format!("No rate was found at which {what}.")),
         [(best, rate), others @ ..] => {
-            let worst = others.last().map(|(worst, least)| format!("; {worst} takes {least}")).unwrap_or_default();
+            let without = rows.iter().filter(|row| row.passed_rate.is_none()).map(|row| &row.variant).collect_vec();
+            let worst = match others.last() {
+                _ if !without.is_empty() => format!("; none was found for {}", listed(&without)),
+                Some((worst, least)) => format!("; {worst} takes {least}"),
+                None => String::new(),
+            };
             Some(format!("The highest rate at which {what} is {rate} requests a second, with {best}{worst}."))
         }
     })

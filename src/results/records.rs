@@ -331,6 +331,8 @@ pub const CUT_OFF: &str = "the end of the trial";
 /// The same for requests that the deadline ended.
 pub const NEVER_STARTED: &str = "the deadline, before a first attempt";
 pub const PAST_DEADLINE: &str = "the deadline, before another attempt";
+/// The check that a search for a rate fails if it finds none.
+pub const SOME_RATE: &str = "some rate meets every requirement";
 /// The observation that says why a variant gets no further. Its trial is the one that stands for the variant.
 pub const RATE_LIMIT: &str = "what limits the rate";
 

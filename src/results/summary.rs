@@ -63,6 +63,7 @@ figures! {
 ServerTwoPhase = ("server_two_phase", 0),
 MeasuredRtt = ("measured_rtt_ms", 2),
 MeasuredMemberRtt = ("measured_member_rtt_ms", 2),
+Duration = ("duration_s", 4),
 Calls = ("calls", 0),
 Samples = ("latency_samples", 0),
 RejectedP50 = ("rejected_p50_ms", 4),

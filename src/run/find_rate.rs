@@ -12,7 +12,7 @@ use super::trial::Figures;
 use super::{Recording, Requirement, Runner};
 use crate::load::{Plan, Rate, Streamed};
 use crate::problem::Result;
-use crate::results::{RATE_LIMIT, RateRow, Series};
+use crate::results::{RATE_LIMIT, RateRow, SOME_RATE, Series};
 use crate::seed::Seed;
 use crate::text::listed;
 
@@ -26,10 +26,11 @@ const LONGEST_STRETCH: f64 = 12.0;
 /// Failed requests are never a way to pass, in any type of a mix.
 fn with_failures(given: &[Requirement], plan: &Plan) -> Vec<Requirement> {
     let types = plan.mix.iter().map(|each| Some(each.name.as_str())).chain(plan.mix.is_empty().then_some(None));
-    let is_covered = |name: &Option<&str>| {
-        given.iter().any(|it| it.is_on_failures() && (it.of_type.is_none() || it.of_type.as_deref() == *name))
+    let allowed = |name: Option<&str>| {
+        given.iter().filter(|it| it.of_type.as_deref() == name).find_map(Requirement::allowed_failures)
     };
-    let implied = types.filter(|name| !is_covered(name)).map(|name| Requirement::few_failures(name, ALLOWED_FAILURES));
+    let uncovered = types.filter(|name| allowed(*name).is_none());
+    let implied = uncovered.map(|name| Requirement::few_failures(name, allowed(None).unwrap_or(ALLOWED_FAILURES)));
     given.iter().cloned().chain(implied).collect()
 }
 
@@ -59,6 +60,7 @@ fn misses(requirements: &[Requirement], figures: &Figures) -> Vec<String> {
     let rows = figures.rows();
     let miss = |it: &Requirement| match it.judge(&rows) {
         Some((true, _)) => None,
+        _ if it.has_no_requests(&rows) => None,
         // The requests that were cut off did not fail by themselves.
         _ if figures.was_cut_short && it.is_on_failures() => None,
         Some((false, value)) => {
@@ -115,14 +117,13 @@ impl Runner<'_> {
                     },
                 );
                 let found = match search.confirmed() {
-                    Some(_) => requirements.iter().try_for_each(|it| it.check(&figures.rows(), &log)),
-                    None => log.check(
-                        "some rate meets every requirement",
-                        false,
-                        "one".into(),
-                        format!("none: {why}"),
-                        None,
-                    ),
+                    Some(_) => {
+                        let rows = figures.rows();
+                        let mut judged =
+                            requirements.iter().filter(|it| !(it.is_on_failures() && it.has_no_requests(&rows)));
+                        judged.try_for_each(|it| it.check(&rows, &log))
+                    }
+                    None => log.check(SOME_RATE, false, "one".into(), format!("none: {why}"), None),
                 };
                 stopped = found.and(log.observe(RATE_LIMIT, why, None));
             }

@@ -26,6 +26,7 @@ pub fn save(measured: &mut Measured, plan: &Plan, Figures { summary, types, .. }
         fill(&mut row, tally, latencies(Series::OfType(index)), plan, seconds);
         types.push(row);
     }
+    summary[Figure::Duration] = plan.duration.map(|duration| duration.as_secs_f64());
     summary[Figure::Calls] = Some(meter.calls as f64);
     for (figure, percent) in [(Figure::RejectedP50, 50.0), (Figure::RejectedP99, 99.0)] {
         summary[figure] = latencies(Series::Rejected).and_then(|rejected| percentile_ms(rejected, percent));
@@ -125,6 +126,9 @@ fn strain(Measured { meter, .. }: &Measured, plan: &Plan, summary: &Summary) -> 
         meter.last_due.max(plan.duration.filter(|_| plan.requests.is_none()).unwrap_or_default()).as_secs_f64();
     let served = (total.requests() - meter.never_started) as f64;
     let is_behind = served / (seconds - 0.1).max(offered) < 0.9 * total.requests() as f64 / offered;
+    // A trial also runs over by the time of its last request, without anybody having waited.
+    let mean_wait = (meter.times.in_line + meter.times.in_queues).as_secs_f64() / total.requests().max(1) as f64;
+    let is_behind = is_behind && (meter.never_started > 0 || mean_wait > offered / 50.0);
     let in_server = summary[Figure::ServerWriteConflicts].filter(|_| !plan.strategy.uses_transactions());
     Strain {
         requests: total.requests(),

@@ -88,6 +88,21 @@ impl Requirement {
         names.contains(&self.measure.name())
     }
 
+    /// The percent of the requests that it lets fail or be unknown, if that is what it bounds.
+    pub fn allowed_failures(&self) -> Option<f64> {
+        let is_share = matches!(self.measure, Measure::Share(metric) if metric.is_share());
+        (is_share && !self.operator.1.contains(&Ordering::Greater)).then_some(self.bound)
+    }
+
+    fn row<'a>(&self, rows: &'a [Summary]) -> Option<&'a Summary> {
+        rows.iter().find(|row| row.variant.request_type == self.of_type.as_deref().unwrap_or_default())
+    }
+
+    /// A short trial may draw none of a rare type.
+    pub fn has_no_requests(&self, rows: &[Summary]) -> bool {
+        self.row(rows).is_some_and(|row| row[Figure::Requests] == Some(0.0))
+    }
+
     /// The percent and the samples needed, if it is an upper bound on a percentile.
     pub fn percentile(&self) -> Option<(f64, u64)> {
         let Measure::Column(figure) = self.measure else { return None };
@@ -101,8 +116,7 @@ impl Requirement {
 
     /// Whether it holds, and the value. There is none if that was not measured. `rows` are those of one trial.
     pub fn judge(&self, rows: &[Summary]) -> Option<(bool, String)> {
-        let of_type = self.of_type.as_deref().unwrap_or_default();
-        let cell = self.measure.cell(rows.iter().find(|row| row.variant.request_type == of_type)?);
+        let cell = self.measure.cell(self.row(rows)?);
         Some((self.operator.1.contains(&parse_cell(&cell)?.partial_cmp(&self.bound)?), cell))
     }
 

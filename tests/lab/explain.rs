@@ -36,7 +36,7 @@ fn the_log_of_each_scenario_names_its_cause_and_no_other() {
     for (line, cause) in [
         ("lifetime-expiry --set lifetime=1", "✗ 3 transactions ran past the lifetime limit"),
         ("ddl-lock-timeout", "✗ an index build or other DDL waited for a lock"),
-        ("step-down", "✗ the primary changed 2 times"),
+        ("step-down", "✗ the primary changed at least 2 times"),
     ] {
         let done = explained(line).says(cause);
         assert_eq!(done.out.matches('✗').count(), 1, "{done}");

@@ -57,3 +57,18 @@ fn a_broken_invariant_stops_the_search_with_no_rate() {
         .says("✗ the total is conserved");
     assert_eq!((lab.table("summary.csv").len(), &lab.table("rates.csv")[0]["passed_rate"][..]), (1, ""));
 }
+
+#[test]
+fn slow_requests_and_a_type_that_is_never_drawn_are_no_reason_to_fail_a_rate() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let mix = "export const about = 'a mix'; export const load = { strategy: ['plain'], clients: 60 };
+        export const mix = {
+          slow: { weight: 1, transaction(db) { sleep(700); db.c.insertOne({}); } },
+          rare: { weight: 1e-9, transaction() {} },
+        };";
+    lab.write("s.js", mix)
+        .run("run s.js --find-rate --rate 40 --duration 1s --seed 1")
+        .exits(0)
+        .says("too few clients");
+    assert!(number(&lab.table("rates.csv")[0], "passed_rate") >= 40.0);
+}
