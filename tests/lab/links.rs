@@ -63,6 +63,7 @@ fn a_silent_partition_holds_replication_back_and_one_that_cuts_nothing_never_fir
 fn links_need_processes_and_a_scenario_must_ask_for_them() {
     let lab = Lab::bare();
     lab.run("run split-brain --backend docker").exits(4).says("local processes").never_says("starting");
+    lab.run("run split-brain --image mongo:8.0").exits(4).says("local processes").never_says("starting");
     lab.run("run hot-wallets --member-rtt 2ms --uri mongodb://127.0.0.1:1").exits(4).says("without --uri");
     lab.run("run hot-wallets --member-rtt 2ms --members 1").exits(2).says("only one");
     lab.run("run step-down --members 1").exits(2).says("at least 3 members");

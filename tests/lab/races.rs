@@ -205,3 +205,17 @@ fn a_service_needs_its_unique_index() {
     need!(programs(&need!(line("no-index"), FLASK), 1), A_SERVER).0.says("payments has a document too many");
     need!(programs(&need!(line("only-index"), FLASK), 0), A_SERVER).0.says("✓ serializable");
 }
+
+fn coupon_service(way: &str) -> Option<String> {
+    Some(format!("{} --settle 200ms -- {CALLER}", serve("tests/programs/coupon_service.py", way)?))
+}
+
+#[test]
+fn a_transaction_that_outlives_its_call_is_still_raced() {
+    need!(programs(&need!(coupon_service("replies-early"), FLASK), 1), A_SERVER).0.says("uses has a document too many");
+}
+
+#[test]
+fn a_call_that_begins_like_background_work_is_inconclusive() {
+    need!(programs(&need!(coupon_service("polls-alike"), FLASK), 4), A_SERVER).0.says("was never held");
+}

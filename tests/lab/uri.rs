@@ -109,6 +109,7 @@ fn scram_and_tls_work_with_few_privileges_and_no_password_is_shown() {
     assert_eq!([&row["committed"], &row["server_started"], &row["duplicated"], &row["lost"]], ["40", "", "", ""]);
     run("run lifetime-expiry --allow-faults", &writer).exits(4).says("does not allow setParameter");
     run("run double-charge", &root).exits(4).says("cannot read a TLS connection");
+    run("run step-down --allow-faults", &root).exits(4).says("needs 3 members, and this deployment has 1");
     run("doctor", &writer).exits(0);
     run(SMALL, &uri("root:s3cr3t-wrong@")).exits(3).says("uthentication");
     run(SMALL, &uri("")).exits(3).says("requires authentication");
