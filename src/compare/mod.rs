@@ -12,4 +12,4 @@ pub use group::Group;
 
 pub use crate::results::Metric;
 pub use side::{Side, differing_settings};
-pub use stats::{ALPHA, Estimate};
+pub use stats::{ALPHA, Estimate, rank_test};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::numbers;
-use crate::compare::{Comparison, Finding, Group, Metric};
+use crate::compare::{ALPHA, Comparison, Finding, Group, Metric, rank_test};
 use crate::results::{Figure, Summary};
 use crate::text::rounded;
 
@@ -71,13 +71,45 @@ fn certainty(best: &Group, worst: &Group, speed: Metric, count: usize) -> &'stat
         group.trials.iter().map(|trial| Summary { variant: variant.clone(), ..(*trial).clone() }).collect_vec()
     };
     let comparison = Comparison::within(&[(best, "best"), (worst, "worst")].map(renamed).concat());
-    let is_sure = |p: f64| p * (count * (count - 1) / 2) as f64 <= crate::compare::ALPHA;
+    let pairs = (count * (count - 1) / 2) as f64;
+    let is_sure = |metric| rank_test(&best.values(metric), &worst.values(metric)) * pairs <= ALPHA;
     let has_decided =
         |metric: Metric| if best.failed() == worst.failed() { metric == speed } else { metric.is_share() };
     let mut decisive = comparison.differences.iter().filter(|it| has_decided(it.metric));
-    match decisive.any(|it| it.finding == Finding::Worse && it.p_value.is_some_and(is_sure)) {
+    match decisive.any(|it| it.finding == Finding::Worse && is_sure(it.metric)) {
         true => "The repeats bear that out.",
         false if comparison.repeats_needed.is_some() => "With so few repeats, the order may be chance.",
         false => "The repeats do not rule out chance.",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::{Variant, Verdict};
+
+    /// Every figure of a strategy is further from the first strategy's than the repeats are from each other.
+    fn headline(strategies: u32, repeats: u32) -> String {
+        let trial = |(strategy, repeat): (u32, u32)| {
+            let (run, scenario, server_version, figures) = Default::default();
+            let variant = Variant { strategy: format!("s{strategy}"), ..Variant::default() };
+            let mut trial =
+                Summary { run, scenario, trial: 0, repeat, variant, server_version, verdict: Verdict::Held, figures };
+            let cost = f64::from(1000 * strategy + repeat);
+            (trial[Figure::Requests], trial[Figure::Committed]) = (Some(1000.0), Some(1000.0));
+            trial[Figure::CommitsPerS] = Some(1e5 / cost);
+            for figure in [Figure::Attempts, Figure::P50, Figure::P95, Figure::P99] {
+                trial[figure] = Some(cost);
+            }
+            trial
+        };
+        of(&(1..=strategies).cartesian_product(1..=repeats).map(trial).collect_vec()).unwrap()
+    }
+
+    #[test]
+    fn the_headline_is_sure_only_with_enough_repeats_for_the_number_of_variants() {
+        assert!(headline(4, 6).starts_with("s1 did best") && headline(4, 6).ends_with("The repeats bear that out."));
+        assert!(headline(4, 2).ends_with("the order may be chance."));
+        assert!(headline(9, 6).ends_with("do not rule out chance."));
     }
 }
