@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::need;
-use crate::saved_runs::with_fixtures;
+use crate::saved_runs::{KINDS, with_fixtures};
 use crate::support::output_of;
 
 /// Run in the page. Lists what a reader would find wrong with its charts.
@@ -29,7 +29,7 @@ fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
         "Chromium"
     );
     let lab = with_fixtures();
-    lab.run("report load load script app -o page.html").exits(0);
+    lab.run(&format!("report load {} -o page.html", KINDS.join(" "))).exits(0);
     let page = fs::read_to_string(lab.path("page.html")).unwrap();
     for part in [
         "by percentile",

@@ -10,6 +10,10 @@ pub fn with_fixtures() -> Lab {
     Lab::offline().with("LAB_RESULTS", repository("tests/fixtures/format-1"))
 }
 
+/// The labels of the fixtures.
+pub const KINDS: [&str; 10] =
+    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards"];
+
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {
     let lab = with_fixtures();
@@ -21,9 +25,29 @@ fn each_kind_of_run_of_format_1_opens_whole() {
         .says("✓ exactly once");
     lab.run("show script").exits(0).says("killed this transaction").says("✓ an upsert raises no error");
     lab.run("show app").exits(0).says("lost-commit-reply").says("duplicated").says("repeat: lab app");
-    for run in ["load", "script", "app"] {
+    lab.run("show service").exits(0).says("killed and called again").says("balance is 800, not 900");
+    lab.run("show race").exits(0).says("{$set: {balance: 300}}").says("Ran 10 schedules: 10 serial");
+    lab.run("show programs").exits(0).says("left is -1, not 0").says("--schedule 1,2,2,1");
+    lab.run("show mix").exits(0).says("browse").says("87.8");
+    lab.run("show ramp").exits(0).says("100–120");
+    lab.run("show rates").exits(0).says("is 162 requests a second").says("conflicts are the limit");
+    lab.run("show shards").exits(0).says("a round trip of 0 or 5 ms").says("in two phases");
+    for run in KINDS {
         lab.run(&format!("report {run} -o page.html")).exits(0);
         lab.run(&format!("compare {run} {run}")).exits(0).says("No setting differs");
+    }
+}
+
+#[test]
+fn tables_and_timelines_fit_80_columns() {
+    let lab = with_fixtures().with("COLUMNS", "80");
+    for run in KINDS {
+        let shown = lab.run(&format!("show {run}")).exits(0).out;
+        // Sentences are left for the terminal to wrap. A table is a block whose heading has gaps between its columns.
+        let tables: Vec<&str> =
+            shown.split("\n\n").skip(1).filter(|it| it.lines().next().unwrap().contains("  ")).collect();
+        assert!(!tables.is_empty(), "{shown}");
+        assert!(tables.iter().flat_map(|table| table.lines()).all(|line| line.chars().count() <= 80), "{shown}");
     }
 }
 
