@@ -25,10 +25,28 @@ pub enum Line {
 }
 
 pub enum Event {
-    Connected { connection: String, application: String },
-    Disconnected { connection: String },
+    Connected {
+        connection: String,
+        application: String,
+    },
+    Disconnected {
+        connection: String,
+    },
     Expired(TransactionId),
-    Ended { id: TransactionId, connection: String, has_committed: bool, took_ms: i64 },
+    Ended {
+        id: TransactionId,
+        connection: String,
+        has_committed: bool,
+        took_ms: i64,
+    },
+    /// Between these two, an index build takes its lock. From 8.0 on, a command that only waited is not logged as slow.
+    IndexBuildAsked {
+        connection: String,
+        namespace: String,
+    },
+    IndexBuildBegun {
+        connection: String,
+    },
     Operation(Operation),
     SteppedDown,
     Elected,
@@ -45,6 +63,8 @@ pub struct Operation {
     pub took_ms: i64,
     /// The code and its name.
     pub error: Option<(i64, String)>,
+    /// The log has no code for an insert that the server refused.
+    pub has_inserted_nothing: bool,
     pub kind: Kind,
 }
 
@@ -113,6 +133,8 @@ impl Head<'_> {
                     (attr["terminationCause"] == "committed", attr["durationMillis"].as_i64()?);
                 Event::Ended { id, connection: connection(), has_committed, took_ms }
             }
+            20438 => Event::IndexBuildAsked { connection: connection(), namespace: text(&attr()?["namespace"]) },
+            20440 => Event::IndexBuildBegun { connection: connection() },
             51803 => Event::Operation(operation(&attr()?, connection())),
             21358 if attr()?["oldState"] == "PRIMARY" => Event::SteppedDown,
             // The first term is the set's own start.
@@ -156,6 +178,7 @@ fn operation(attr: &Value, connection: String) -> Operation {
         application: text(&attr["appName"]),
         session: Some(text(&command["lsid"]["id"]["$uuid"])).filter(|id| !id.is_empty()),
         took_ms: number(&attr["durationMillis"]),
+        has_inserted_nothing: name == "insert" && attr["ninserted"] == 0,
         connection,
         error,
         kind,

@@ -15,6 +15,8 @@ const NO_SUCH_TRANSACTION: i64 = 251;
 const LOCK_TIMEOUT: i64 = 24;
 /// A transaction that a failover ended can have lasted this long, by default.
 const LIFETIME_MS: i64 = 60_000;
+/// An index build that has its lock at once begins within a few milliseconds.
+const LATE_BUILD_MS: i64 = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
@@ -24,6 +26,7 @@ pub enum Cause {
     PrimaryChange,
     /// The code and the name of its first error.
     Error(i64, String),
+    RefusedInsert,
     /// A write outside any transaction waited for one.
     WaitingWrite,
     /// It met 251, and the log lacks what killed it.
@@ -57,6 +60,7 @@ struct Transaction {
     application: String,
     namespace: String,
     first_error: Option<(i64, String)>,
+    has_refused_insert: bool,
     has_met_251: bool,
     is_expired: bool,
     has_committed: Option<bool>,
@@ -72,6 +76,8 @@ pub struct Log {
     applications: HashMap<String, String>,
     /// Of the latest statement on a connection.
     statement_errors: HashMap<String, (i64, String)>,
+    /// By connection: since when it has asked for an index, and on which collection.
+    index_builds: HashMap<String, (i64, String)>,
     step_downs: u64,
     elections: u64,
     primary_changes: VecDeque<i64>,
@@ -116,6 +122,16 @@ impl Log {
                     transaction.application = application;
                 }
             }
+            Event::IndexBuildAsked { connection, namespace } => {
+                insert_bounded(&mut self.index_builds, connection, (time, namespace));
+            }
+            Event::IndexBuildBegun { connection } => {
+                let late = self.index_builds.remove(&connection).filter(|(asked, _)| time - asked > LATE_BUILD_MS);
+                if let Some((asked, namespace)) = late {
+                    let application = self.applications.get(&connection).cloned().unwrap_or_default();
+                    self.add_ddl_wait(asked, time, application, namespace);
+                }
+            }
             Event::Operation(operation) => self.add_operation(time, operation),
             Event::SteppedDown | Event::Elected => {
                 *if matches!(event, Event::Elected) { &mut self.elections } else { &mut self.step_downs } += 1;
@@ -129,37 +145,44 @@ impl Log {
     }
 
     fn add_operation(&mut self, time: i64, operation: Operation) {
-        let Operation { connection, application, namespace, session, took_ms, error, kind } = operation;
+        let Operation { connection, application, namespace, session, took_ms, error, has_inserted_nothing, kind } =
+            operation;
         let error =
             error.or(self.statement_errors.remove(&connection).filter(|_| matches!(kind, Kind::InTransaction(_))));
         session.iter().for_each(|session| insert_bounded(&mut self.applications, session.clone(), application.clone()));
-        let cause = match (kind, session) {
+        match (kind, session) {
             (Kind::InTransaction(number), Some(session)) => {
                 let transaction = self.transaction((session, number), time);
                 (transaction.application, transaction.took_ms) = (application, transaction.took_ms.max(took_ms));
                 if transaction.first_error.is_none() && !namespace.is_empty() {
                     transaction.namespace = namespace;
                 }
+                transaction.has_refused_insert |= has_inserted_nothing && error.is_none();
                 match error {
                     Some((NO_SUCH_TRANSACTION, _)) => transaction.has_met_251 = true,
                     error => transaction.first_error = transaction.first_error.take().or(error),
                 }
-                return;
             }
-            (Kind::WaitingDdl, _) => {
-                remember(&mut self.ddl_waits, (time.saturating_sub(took_ms), time, namespace.clone()));
-                Cause::WaitingDdl
+            (Kind::WaitingDdl, _) => self.add_ddl_wait(time.saturating_sub(took_ms), time, application, namespace),
+            (Kind::Statement { has_waited: true }, _) => {
+                self.findings.group(Cause::WaitingWrite, application, namespace).add_incident(took_ms);
             }
-            (Kind::Statement { has_waited: true }, _) => Cause::WaitingWrite,
             (Kind::Statement { .. }, _) => {
-                return error
+                error
                     .into_iter()
                     .for_each(|error| insert_bounded(&mut self.statement_errors, connection.clone(), error));
             }
-            _ => return,
-        };
-        let group = self.findings.group(cause, application, namespace);
-        (group.incidents, group.longest_ms) = (group.incidents + 1, group.longest_ms.max(took_ms));
+            _ => {}
+        }
+    }
+
+    fn add_ddl_wait(&mut self, from: i64, until: i64, application: String, namespace: String) {
+        // An index build can tell of one wait twice: when it begins, and when its command ends.
+        let is_known = self.ddl_waits.iter().any(|known| known.2 == namespace && known.0.abs_diff(from) < 100);
+        remember(&mut self.ddl_waits, (from, until, namespace.clone()));
+        if !is_known {
+            self.findings.group(Cause::WaitingDdl, application, namespace).add_incident(until - from);
+        }
     }
 
     fn transaction(&mut self, id: TransactionId, time: i64) -> &mut Transaction {
@@ -200,6 +223,7 @@ impl Log {
             _ if transaction.is_expired => Cause::Lifetime,
             (Some((LOCK_TIMEOUT, _)), Some(_)) => Cause::WaitingDdl,
             (Some((code, name)), _) => Cause::Error(*code, name.clone()),
+            _ if transaction.has_refused_insert => Cause::RefusedInsert,
             _ if follows_failover || ends_at_failover => Cause::PrimaryChange,
             (None, Some((.., on))) if !transaction.has_met_251 => {
                 transaction.namespace = on.clone();
@@ -217,6 +241,12 @@ impl Log {
     }
 }
 
+impl Group {
+    fn add_incident(&mut self, took_ms: i64) {
+        (self.incidents, self.longest_ms) = (self.incidents + 1, self.longest_ms.max(took_ms));
+    }
+}
+
 impl Findings {
     fn group(&mut self, cause: Cause, application: String, namespace: String) -> &mut Group {
         let mut key = (cause, application, namespace);
@@ -231,5 +261,22 @@ impl Findings {
             key = (cause, "(others)".to_owned(), "(others)".to_owned());
         }
         self.groups.entry(key).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_build_waited_only_if_it_began_late() {
+        let waits = |begun| {
+            let (mut log, connection) = (Log::default(), || "conn1".to_owned());
+            log.add(0, Event::IndexBuildAsked { connection: connection(), namespace: "shop.orders".into() });
+            log.add(begun, Event::IndexBuildBegun { connection: connection() });
+            log.finish().groups.into_iter().map(|((cause, ..), group)| (cause, group.longest_ms)).collect::<Vec<_>>()
+        };
+        assert_eq!(waits(12), []);
+        assert_eq!(waits(1100), [(Cause::WaitingDdl, 1100)]);
     }
 }

@@ -114,6 +114,12 @@ fn finding(cause: &Cause, transactions: u64, incidents: u64, later_251: u64) -> 
         Cause::Error(code, name) => {
             (Mark::Bad, format!("{these} met {name} ({code})"), format!("more: lab explain {code}"), &[])
         }
+        Cause::RefusedInsert => (
+            Mark::Bad,
+            format!("{these} had an insert refused"),
+            "The log leaves out its code. That is usually a duplicate key: lab explain 11000".to_owned(),
+            &["swallowed-error"],
+        ),
         Cause::WaitingWrite => (
             Mark::Bad,
             format!("a write outside any transaction waited for a document {times}"),

@@ -35,7 +35,7 @@ fn the_log_of_each_scenario_names_its_cause_and_no_other() {
     };
     for (line, cause) in [
         ("lifetime-expiry --set lifetime=1", "✗ 3 transactions ran past the lifetime limit"),
-        ("ddl-lock-timeout", "✗ an index build or other DDL waited for a lock"),
+        ("ddl-lock-timeout", "✗ an index build or other DDL waited for a lock once"),
         ("step-down", "✗ the primary changed at least 2 times"),
     ] {
         let done = explained(line).says(cause);
@@ -52,9 +52,10 @@ fn the_log_of_each_scenario_names_its_cause_and_no_other() {
           expectError('then 251', { code: 251 }, () => s.commitTransaction());
         }";
     lab.write("s.js", script(body));
+
     explained("s.js")
-        .says("2 transactions met DuplicateKey (11000)")
-        .says("first error behind a later 251 in 2")
+        .says("1 transaction met DuplicateKey (11000)\n    This is the first error behind a later 251")
+        .says("1 transaction had an insert refused\n    This is the first error behind a later 251")
         .says(".c ");
 }
 
