@@ -10,7 +10,7 @@ use super::clean::FIRST_WAIT;
 use crate::cluster::Deployment;
 use crate::data::{Mark, Snapshot};
 use crate::notice::User;
-use crate::problem::{Context, Problem, Result};
+use crate::problem::{Context, Kind, Problem, Result};
 use crate::program::{Output, ProgramOptions, Service, Site, how_it_ended};
 use crate::proxy::Proxy;
 use crate::race::{
@@ -126,29 +126,32 @@ async fn search(
     let distance = Distance::start(program.round_trips, deployment, Some(&programs.lanes[0].proxy.addresses[0]));
     let examined = race::examine(&mut programs, &rules, &options.search, log, summary, user).await;
     distance.finish(summary, log).await;
-    report_unheld(&programs.common, log)?;
+    let unheld = report_unheld(&programs.common, log)?;
     let variable = &program.variable;
-    examined.map_err(|problem| match problem.help {
-        None => problem.help(format!(
+    examined.map_err(|problem| match (unheld, &problem.help) {
+        // That is the likelier cause of a search that found nothing to hold.
+        (Some(doubt), _) if problem.kind == Kind::Inconclusive => Problem::inconclusive(doubt),
+        (_, None) => problem.help(format!(
             "a program takes its connection string from {variable}; {}",
             programs.lanes[0].output.hint()
         )),
-        Some(_) => problem,
+        (_, Some(_)) => problem,
     })
 }
 
-fn report_unheld(common: &Common, log: &TrialLog) -> Result<()> {
+/// Gives the doubt that it records, if a call's own write was among what passed.
+fn report_unheld(common: &Common, log: &TrialLog) -> Result<Option<String>> {
     let (background, carried) = (common.background.borrow(), common.carried.borrow());
     let own = carried.iter().filter(|(shape, it)| it.kind != StepKind::Read && !background.contains_key(shape));
-    if let Some(text) = own.map(|(_, it)| &it.text).min() {
-        log.doubt(format!(
-            "{text} came only during calls, but was never held: its transaction begins like the service's background work"
-        ));
+    let doubt = own.map(|(_, it)| &it.text).min().map(|text| {
+        format!("{text} came only during calls, but was never held: its transaction begins like the service's background work")
+    });
+    doubt.iter().for_each(|doubt| log.doubt(doubt.clone()));
+    let texts = background.values().map(|it| it.text.as_str()).sorted().dedup().collect_vec();
+    if !texts.is_empty() {
+        log.observe("sent in the background, and so never held", crate::text::listed(&texts), None)?;
     }
-    match background.values().map(|it| it.text.as_str()).sorted().dedup().collect_vec()[..] {
-        [] => Ok(()),
-        ref texts => log.observe("sent in the background, and so never held", crate::text::listed(texts), None),
-    }
+    Ok(doubt)
 }
 
 impl Lane {

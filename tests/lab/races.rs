@@ -112,9 +112,11 @@ fn a_retry_loop_that_gives_up_in_silence_is_caught() {
     let retrying = |then| {
         let actor = format!(
             "(s) => {{
+                let last;
                 for (let attempt = 0; attempt < 5; attempt++) {{
                     s.startTransaction();
-                    try {{ add(s.db, 1, 1); s.commitTransaction(); return; }} catch {{ s.abortTransaction(); }}
+                    try {{ add(s.db, 1, 1); s.commitTransaction(); return; }} catch (error) {{ last = error; }}
+                    s.abortTransaction();
                 }}
                 {then}
             }}"
@@ -122,7 +124,7 @@ fn a_retry_loop_that_gives_up_in_silence_is_caught() {
         race(&lab, &format!("a: {actor}, b: {actor}"), "")
     };
     retrying("").exits(1).says("n is 1, not 2");
-    retrying("throw new Error('busy');").exits(0).says("10 more rounds");
+    retrying("throw last;").exits(0).says("10 more rounds");
     assert_eq!(outcomes(&lab), ["gave-up", "serial"]);
 }
 
