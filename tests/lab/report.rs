@@ -1,18 +1,19 @@
 //! The HTML report, in a real browser.
 
 use std::fs;
+use std::path::Path;
 
 use crate::need;
-use crate::saved_runs::{KINDS, with_fixtures};
-use crate::support::output_of;
+use crate::saved_runs::with_fixtures;
+use crate::support::{Lab, output_of};
 
 /// Run in the page. Lists what a reader would find wrong with its charts.
 const INSPECTOR: &str = "<script>
     const faults = [];
     for (const figure of document.querySelectorAll('figure')) {
         const name = figure.querySelector('figcaption').textContent, frame = figure.getBoundingClientRect();
-        if (!figure.querySelector(':scope > svg polyline, rect')) faults.push(name + ' is empty');
-        for (const part of figure.querySelectorAll('text, polyline, rect')) {
+        if (!figure.querySelector(':scope > svg polyline, rect, circle')) faults.push(name + ' is empty');
+        for (const part of figure.querySelectorAll('text, polyline, rect, circle')) {
             const box = part.getBoundingClientRect();
             if (part.outerHTML.includes('NaN') || box.width && (box.left < frame.left - 1 || box.right > frame.right + 1))
                 faults.push(name + ' spills ' + part.textContent);
@@ -22,6 +23,29 @@ const INSPECTOR: &str = "<script>
     document.title = 'faults: [' + faults + '] on ' + getComputedStyle(document.body).backgroundColor;
 </script>";
 
+/// Runs that share a page, and what that page must have.
+const PAGES: [(&str, &[&str]); 6] = [
+    (
+        "load load script app",
+        &[
+            "by percentile",
+            "Attempts for each request",
+            "over time",
+            "class=\"fault\"",
+            "server: write conflicts",
+            "by clients",
+            "Hot documents",
+            "Sessions over time",
+            "B: cb",
+        ],
+    ),
+    ("service race programs", &["balance is 800, not 900", "left is -1, not 0", "rent"]),
+    ("mix", &["browse"]),
+    ("ramp", &["100–120"]),
+    ("rates", &["by rate"]),
+    ("shards", &["by rtt_ms"]),
+];
+
 #[test]
 fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
     let chromium = need!(
@@ -29,34 +53,24 @@ fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
         "Chromium"
     );
     let lab = with_fixtures();
-    lab.run(&format!("report load {} -o page.html", KINDS.join(" "))).exits(0);
-    let page = fs::read_to_string(lab.path("page.html")).unwrap();
-    for part in [
-        "by percentile",
-        "Attempts for each request",
-        "over time",
-        "class=\"fault\"",
-        "server: write conflicts",
-        "by clients",
-        "Hot documents",
-        "Sessions over time",
-        "B: cb",
-    ] {
-        assert!(page.contains(part), "{part}");
-    }
-    assert!(!["src=", "href=", "url(", "<script"].iter().any(|outside| page.contains(outside)));
+    for (runs, parts) in PAGES {
+        lab.run(&format!("report {runs} -o page.html")).exits(0);
+        let page = fs::read_to_string(lab.path("page.html")).unwrap();
+        parts.iter().for_each(|part| assert!(page.contains(part), "{runs}: {part}"));
+        assert!(!["src=", "href=", "url(", "<script"].iter().any(|outside| page.contains(outside)));
 
-    lab.write("probe.html", page.replace("default-src 'none'", "script-src 'unsafe-inline'") + INSPECTOR);
-    for (scheme, paper) in [(1, "rgb(255, 255, 255)"), (0, "rgb(20, 23, 27)")] {
-        let mut browser = lab.program(&chromium);
-        browser.args(["--headless", "--no-sandbox", "--user-data-dir=profile", "--window-size=1100,900", "--dump-dom"]);
-        browser.args(["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]);
-        let dom = output_of(
-            browser.arg(format!("--blink-settings=preferredColorScheme={scheme}")).arg(lab.path("probe.html")),
-        );
-        assert_eq!(
-            dom.split_once("<title>").unwrap().1.split_once("</title>").unwrap().0,
-            format!("faults: [] on {paper}")
-        );
+        lab.write("probe.html", page.replace("default-src 'none'", "script-src 'unsafe-inline'") + INSPECTOR);
+        for (scheme, paper) in [(1, "rgb(255, 255, 255)"), (0, "rgb(20, 23, 27)")] {
+            assert_eq!(title_of_probe(&lab, &chromium, scheme), format!("faults: [] on {paper}"), "{runs}");
+        }
     }
+}
+
+fn title_of_probe(lab: &Lab, chromium: &Path, scheme: u8) -> String {
+    let mut browser = lab.program(chromium);
+    browser.args(["--headless", "--no-sandbox", "--user-data-dir=profile", "--window-size=1100,900", "--dump-dom"]);
+    browser.args(["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]);
+    let dom =
+        output_of(browser.arg(format!("--blink-settings=preferredColorScheme={scheme}")).arg(lab.path("probe.html")));
+    dom.split_once("<title>").unwrap().1.split_once("</title>").unwrap().0.to_owned()
 }

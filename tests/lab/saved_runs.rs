@@ -11,8 +11,7 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-pub const KINDS: [&str; 10] =
-    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards"];
+const KINDS: [&str; 10] = ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards"];
 
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {

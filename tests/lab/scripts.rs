@@ -11,7 +11,7 @@ fn a_wrong_expectation_shows_its_line_and_both_values() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     let done =
         lab.edit("unknown-commit", r#""majority"), START)"#, r#""majority"), START + 1)"#).run("run unknown-commit");
-    done.exits(1).says("at unknown-commit.js:27: check(").says("expected: 10000001").says("actual:   10000000");
+    done.exits(1).says("at unknown-commit.js:28: check(").says("expected: 10000001").says("actual:   10000000");
     assert_eq!(lab.meta()["verdict"], "violated");
 }
 
