@@ -22,7 +22,7 @@ from pymongo import MongoClient
 
 HERE = Path(__file__).resolve().parent
 BUILT = HERE.parent / "target/release"
-ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 9
+ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 7
 CLIENTS, REQUESTS, WALLETS = 32, 150, 100_000
 MLAUNCH_PORT = 27217
 Word = str | int | Path

@@ -27,6 +27,10 @@ mod text;
 mod trial;
 mod wait;
 
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     // The exit is from inside, since calls that were given up on may still be waiting for a server that is gone.
