@@ -2,6 +2,7 @@
 
 mod conditions;
 mod probe;
+mod punctual;
 mod relay;
 
 use std::time::Duration;

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 
 use super::conditions::{Change, Conditions, Ends, Rule};
-use super::probe;
+use super::{probe, punctual};
 use crate::problem::{Context, Result};
 
 const CHUNK: usize = 64 << 10;
@@ -153,7 +153,7 @@ async fn pass(
     };
     let write = async {
         while let Some((due, bytes)) = under_way.recv().await {
-            crate::wait::precisely_until(due).await;
+            punctual::until(due).await;
             conditions.wait_for(|it| !it.has(ends, Change::Silence)).await.map(drop).map_err(io::Error::other)?;
             to.write_all(&bytes).await?;
         }
