@@ -78,7 +78,10 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     };
     let more = (total > MOST_LINES).then(|| Mark::Note.on(format!("and {} more in checks.csv", total - MOST_LINES)));
     let unchecked = run.trials.iter().filter(|it| it.verdict == Verdict::Held && !checked.contains(&it.trial));
-    let unchecked: Vec<u32> = unchecked.map(|it| it.trial).collect();
+    // A search for a rate cuts hopeless trials short, and its result does not rest on those.
+    let (is_search, last_trials) = (run.meta.setting("find-rate").is_some(), super::rates::last_trials(run)?);
+    let unchecked: Vec<u32> =
+        unchecked.map(|it| it.trial).filter(|trial| !is_search || last_trials.contains_key(trial)).collect();
     let nothing = (!unchecked.is_empty()).then(|| {
         let which = names(&unchecked).map(|names| format!(" in {names}")).unwrap_or_default();
         Mark::Doubt.on(format!(

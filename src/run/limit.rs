@@ -36,15 +36,16 @@ impl Strain {
 
     /// `at_ease` is the same load at a lower rate.
     pub fn limit(&self, at_ease: Option<&Self>) -> Limit {
-        let has_slowed = at_ease.is_some_and(|easy| self.ms_an_attempt() > 2.0 * easy.ms_an_attempt());
+        let has_slowed = |times: f64| at_ease.is_some_and(|easy| self.ms_an_attempt() > times * easy.ms_an_attempt());
+        // A swamped server makes transactions overlap. A few conflicts are then its effect, and not its cause.
+        let requests_for_a_conflict = if has_slowed(4.0) { 2 } else { 20 };
+        let has_conflicts = self.conflicts * requests_for_a_conflict >= self.requests.max(1);
         let lacks_clients = !self.is_rate_reached || self.in_line > self.in_attempts / 2;
         match () {
-            () if self.conflicts * 20 >= self.requests.max(1) || self.in_queues > self.in_attempts / 2 => {
-                Limit::Conflicts
-            }
+            () if has_conflicts || self.in_queues > self.in_attempts / 2 => Limit::Conflicts,
             () if self.busy > BUSY => Limit::Cpu,
             // More clients would only wait for the server too.
-            () if has_slowed => Limit::Server,
+            () if has_slowed(2.0) => Limit::Server,
             () if lacks_clients => Limit::Clients,
             // One request in a hundred is enough to set a p99.
             () if self.conflicts * 100 >= self.requests.max(1) => Limit::Conflicts,
@@ -100,5 +101,18 @@ mod tests {
             cases.map(|it| it.limit(Some(&easy))),
             [Clients, Conflicts, Conflicts, Cpu, Server, Conflicts, Server]
         );
+    }
+
+    #[test]
+    fn a_few_conflicts_on_a_swamped_server_are_not_its_limit() {
+        let strain = |(conflicts, seconds)| Strain {
+            requests: 1000,
+            attempts: 1000,
+            conflicts,
+            in_attempts: Duration::from_secs(seconds),
+            ..Strain::default()
+        };
+        let limits = [(110, 8), (110, 40), (900, 40)].map(|it| strain(it).limit(Some(&strain((0, 5)))));
+        assert_eq!(limits, [Conflicts, Server, Conflicts]);
     }
 }

@@ -69,6 +69,7 @@ fn slow_requests_and_a_type_that_is_never_drawn_are_no_reason_to_fail_a_rate() {
     lab.write("s.js", mix)
         .run("run s.js --find-rate --rate 40 --duration 1s --seed 1")
         .exits(0)
-        .says("too few clients");
+        .says("too few clients")
+        .never_says("nothing was checked");
     assert!(number(&lab.table("rates.csv")[0], "passed_rate") >= 40.0);
 }
