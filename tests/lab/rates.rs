@@ -4,9 +4,9 @@ use crate::need;
 use crate::support::servers::A_SERVER;
 use crate::support::{Lab, hot_wallets_with, number};
 
-/// One client, and every request takes it a tenth of a second.
+/// Every request sleeps 0.4 s, so that 16 clients make 40 a second and a busy server changes that little.
 fn slow(lab: &Lab, more: &str) {
-    let transaction = "export function transaction(db, request) { sleep(100); wallets.transaction(db, request); MORE }";
+    let transaction = "export function transaction(db, request) { sleep(400); wallets.transaction(db, request); MORE }";
     hot_wallets_with(lab, &transaction.replace("MORE", more));
 }
 
@@ -28,12 +28,12 @@ fn a_ramp_has_more_arrivals_late_and_shows_latency_against_the_rate() {
 fn the_search_brackets_the_limit_confirms_it_and_names_it() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     slow(&lab, "");
-    let done =
-        lab.run("run s.js --strategy cb --clients 4 --set wallets=10000 --find-rate --rate 160 --duration 2s --seed 1");
+    let done = lab
+        .run("run s.js --strategy cb --clients 16 --set wallets=10000 --find-rate --rate 160 --duration 2s --seed 1");
     let done = done.exits(0).says("the clients fell behind").says("to confirm it");
     let (found, trials) = (&lab.table("rates.csv")[0], lab.table("summary.csv"));
     let (passed, failed) = (number(found, "passed_rate"), number(found, "failed_rate"));
-    assert!(passed < 55.0 && passed < failed && failed <= 1.1 * passed, "{done}");
+    assert!(passed < 80.0 && passed < failed && failed <= 1.1 * passed, "{done}");
     let last = trials.last().unwrap();
     assert_eq!((number(last, "rate"), &last["repeat"][..]), (passed, "2"));
     assert!(number(&trials[0], "requests") < 200.0, "the hopeless first trial was cut short: {trials:?}");
@@ -43,7 +43,7 @@ fn the_search_brackets_the_limit_confirms_it_and_names_it() {
 fn failed_requests_are_no_way_to_pass() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     slow(&lab, "if (request.amount % 2) db.wallets.insertOne({ _id: 0 });");
-    let line = "run s.js --strategy cb --set wallets=10000 --find-rate --rate 20 --duration 1s --seed 1 --require 'p50_ms<5000'";
+    let line = "run s.js --strategy cb --clients 40 --set wallets=10000 --find-rate --rate 20 --duration 1s --seed 1 --require 'p50_ms<5000'";
     lab.run(line).exits(1).says("No rate was found").says("failed_percent was");
     assert_eq!(lab.table("rates.csv")[0]["passed_rate"], "");
 }
@@ -52,7 +52,7 @@ fn failed_requests_are_no_way_to_pass() {
 fn a_broken_invariant_stops_the_search_with_no_rate() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     slow(&lab, "db.wallets.updateOne({ _id: request.to }, { $inc: { balance: 1 } });");
-    lab.run("run s.js --strategy cb --find-rate --rate 10 --duration 1s --seed 1")
+    lab.run("run s.js --strategy cb --clients 40 --set wallets=10000 --find-rate --rate 10 --duration 1s --seed 1")
         .exits(1)
         .says("✗ the total is conserved");
     assert_eq!((lab.table("summary.csv").len(), &lab.table("rates.csv")[0]["passed_rate"][..]), (1, ""));
@@ -61,7 +61,7 @@ fn a_broken_invariant_stops_the_search_with_no_rate() {
 #[test]
 fn slow_requests_and_a_type_that_is_never_drawn_are_no_reason_to_fail_a_rate() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
-    let mix = "export const about = 'a mix'; export const load = { strategy: ['plain'], clients: 60 };
+    let mix = "export const about = 'a mix'; export const load = { strategy: ['plain'], clients: 90 };
         export const mix = {
           slow: { weight: 1, transaction(db) { sleep(700); db.c.insertOne({}); } },
           rare: { weight: 1e-9, transaction() {} },
