@@ -14,8 +14,9 @@ const MOST_LINES: usize = 200;
 
 pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut groups: Vec<Vec<Check>> = Vec::new();
-    let mut index = HashMap::new();
+    let (mut index, mut last_trials) = (HashMap::new(), HashSet::new());
     run.each(|mut check: Check| {
+        last_trials.extend((check.name == RATE_LIMIT).then_some(check.trial));
         // The story of a race, or the table of rates, has told these.
         if run.meta.kind == RunKind::Race && check.name == VARYING_FIELDS || check.name == RATE_LIMIT {
             return;
@@ -79,9 +80,9 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let more = (total > MOST_LINES).then(|| Mark::Note.on(format!("and {} more in checks.csv", total - MOST_LINES)));
     let unchecked = run.trials.iter().filter(|it| it.verdict == Verdict::Held && !checked.contains(&it.trial));
     // A search for a rate cuts hopeless trials short, and its result does not rest on those.
-    let (is_search, last_trials) = (run.meta.setting("find-rate").is_some(), super::rates::last_trials(run)?);
+    let is_search = run.meta.setting("find-rate").is_some();
     let unchecked: Vec<u32> =
-        unchecked.map(|it| it.trial).filter(|trial| !is_search || last_trials.contains_key(trial)).collect();
+        unchecked.map(|it| it.trial).filter(|trial| !is_search || last_trials.contains(trial)).collect();
     let nothing = (!unchecked.is_empty()).then(|| {
         let which = names(&unchecked).map(|names| format!(" in {names}")).unwrap_or_default();
         Mark::Doubt.on(format!(
