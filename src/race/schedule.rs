@@ -145,11 +145,13 @@ pub async fn play(actors: &mut [impl Actor], order: Order<'_>) -> Result<Played>
 }
 
 fn insisting(order: Order, played: &Played) -> Option<usize> {
+    if order.then != Then::MoreRounds {
+        return None;
+    }
     let (last, since) = played.steps.get(order.first.len().checked_sub(1)?..)?.split_first()?;
     let rounds = since.iter().filter(|step| step.request.shape == last.request.shape).count();
     let is_alone = since.iter().all(|step| step.actor == last.actor);
-    (order.then == Then::MoreRounds && is_alone && rounds < MORE_ROUNDS && since.len() < MORE_STEPS)
-        .then_some(last.actor)
+    (is_alone && rounds < MORE_ROUNDS && since.len() < MORE_STEPS).then_some(last.actor)
 }
 
 fn choose(turns: &Turns, order: Order, played: &mut Played) -> Option<usize> {
