@@ -133,12 +133,13 @@ impl Log {
                 }
             }
             Event::Operation(operation) => self.add_operation(time, operation),
-            Event::SteppedDown | Event::Elected => {
-                *if matches!(event, Event::Elected) { &mut self.elections } else { &mut self.step_downs } += 1;
-                // The logs of the old primary and of the new one both tell of one change.
-                let group = self.findings.group(Cause::PrimaryChange, String::new(), String::new());
-                group.incidents = self.elections.max(self.step_downs);
-                remember(&mut self.primary_changes, time);
+            Event::SteppedDown => {
+                self.step_downs += 1;
+                self.add_primary_change(time);
+            }
+            Event::Elected => {
+                self.elections += 1;
+                self.add_primary_change(time);
             }
             Event::Irrelevant => {}
         }
@@ -174,6 +175,13 @@ impl Log {
             }
             _ => {}
         }
+    }
+
+    /// The logs of the old primary and of the new one both tell of one change.
+    fn add_primary_change(&mut self, time: i64) {
+        let group = self.findings.group(Cause::PrimaryChange, String::new(), String::new());
+        group.incidents = self.elections.max(self.step_downs);
+        remember(&mut self.primary_changes, time);
     }
 
     fn add_ddl_wait(&mut self, from: i64, until: i64, application: String, namespace: String) {
