@@ -24,7 +24,6 @@ const PHRASES: &[(i64, &str)] = &[
     (246, "pending collection catalog changes|unable to read from a snapshot"),
     (272, "encountered a migration|has moved since|chunk has moved"),
     (388, "transaction is too large and will not fit"),
-    
     (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
     (10107, "not primary|not master"),
     (189, "primary stepped down"),

@@ -178,7 +178,7 @@ impl Run<'_> {
         };
         const LONGER: &str = "make the load longer, as with --duration";
         match (cut_off, had_faults || made_a_call) {
-    _ if self.figures.was_cut_short => {}
+            _ if self.figures.was_cut_short => {}
             (Some(place), false) => log.doubt(format!(
                 "the load ended before `meanwhile` made a fault, or a database call outside `until`: it was at {place}; {LONGER}"
             )),
