@@ -33,7 +33,7 @@ fn the_search_brackets_the_limit_confirms_it_and_names_it() {
     let done = done.exits(0).says("the clients fell behind").says("to confirm it");
     let (found, trials) = (&lab.table("rates.csv")[0], lab.table("summary.csv"));
     let (passed, failed) = (number(found, "passed_rate"), number(found, "failed_rate"));
-    assert!(passed < 80.0 && passed < failed && failed <= 1.1 * passed, "{done}");
+    assert!(passed < 55.0 && passed < failed && failed <= 1.1 * passed, "{done}");
     let last = trials.last().unwrap();
     assert_eq!((number(last, "rate"), &last["repeat"][..]), (passed, "2"));
     assert!(number(&trials[0], "requests") < 200.0, "the hopeless first trial was cut short: {trials:?}");
