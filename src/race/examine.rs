@@ -23,6 +23,7 @@ use crate::trial::TrialLog;
 const DEFAULT_MOST: u32 = 2000;
 /// A search that is cut short holds only if it has come this far.
 const ENOUGH: Covered = Covered::Switches(2);
+const UNFINISHED: &str = "held in the schedules that ran, but the search did not finish";
 const MOST_DIFFERENCES: usize = 100;
 const MOST_SAVED_STEPS: usize = 300;
 
@@ -90,6 +91,7 @@ impl<'a, S: Subject<'a>> Examiner<'_, S> {
         let (mut search, most) = (Search::new(bound), options.max_schedules.unwrap_or(DEFAULT_MOST));
         let (mut count, mut has_found, mut has_diverged) = (0, false, false);
         let (mut loops, mut followed) = (IndexMap::new(), 0);
+        self.log.set_caveat(Some(UNFINISHED));
         while count < most && !has_found {
             // The search makes an actor in a loop wait, so each loop is followed further at the end.
             let (first, then) = match (search.next(), loops.get_index(followed)) {
@@ -133,7 +135,9 @@ impl<'a, S: Subject<'a>> Examiner<'_, S> {
             Covered::All => Some(f64::INFINITY),
         };
         let is_whole = bound.is_some_and(|bound| covered >= Covered::Switches(bound));
-        if !has_found && !has_diverged && covered < ENOUGH && !is_whole {
+        if is_whole || covered == Covered::All || covered >= ENOUGH && !has_found {
+            self.log.set_caveat(None);
+        } else if !has_found && !has_diverged {
             let count = counted(count.into(), "schedule");
             self.log.doubt(format!(
                 "the search ended after {count}, before it had tried all with up to two switches; raise --max-schedules"

@@ -17,6 +17,8 @@ pub struct Checks {
     rows: Vec<Check>,
     by_name: HashMap<String, usize>,
     expected_violations: Vec<String>,
+    /// While the work that the checks speak for is not whole, this is said in place of each tick.
+    pub caveat: Option<&'static str>,
 }
 
 impl Checks {
@@ -64,6 +66,11 @@ impl Checks {
                 }
             }
         }
+        if let Some(caveat) = self.caveat {
+            for row in self.rows.iter_mut().filter(|row| row.status == Status::Held) {
+                (row.status, row.expected, row.actual) = (Status::Observed, String::new(), caveat.to_owned());
+            }
+        }
         (self.rows, reasons)
     }
 }
@@ -90,6 +97,14 @@ mod tests {
             [("a", Held, "1"), ("a", Violated, "2"), ("a", Violated, "3"), ("a", Held, "4"), ("a", Observed, "5")];
         let (rows, _) = checks(&rows).close();
         assert_eq!((rows.len(), rows[0].status, rows[0].actual.as_str()), (1, Violated, "2"));
+    }
+
+    #[test]
+    fn a_caveat_takes_the_place_of_a_tick_and_hides_no_violation() {
+        let checks = checks(&[("broken", Status::Violated, "1"), ("sound", Status::Held, "2")]);
+        let (rows, _) = Checks { caveat: Some("so far"), ..checks }.close();
+        let rows: Vec<_> = rows.iter().map(|row| (row.status, row.actual.as_str())).collect();
+        assert_eq!(rows, [(Status::Violated, "1"), (Status::Observed, "so far")]);
     }
 
     #[test]

@@ -143,6 +143,11 @@ impl TrialLog {
         self.checks.borrow_mut().expect_violation(name);
     }
 
+    /// If the trial ends while it has a caveat, that is saved in place of each tick.
+    pub fn set_caveat(&self, caveat: Option<&'static str>) {
+        self.checks.borrow_mut().caveat = caveat;
+    }
+
     /// Makes the trial inconclusive, unless it turns out worse.
     pub fn doubt(&self, reason: impl Into<String>) {
         self.doubts.borrow_mut().push(reason.into());

@@ -45,6 +45,26 @@ fn a_race_that_needs_two_switches_is_missed_under_one_which_says_how_far_it_look
 }
 
 #[test]
+fn a_search_that_does_not_finish_gives_no_tick() {
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let actors = |if_changed| {
+        format!(
+            "reader: ({{ db }}) => {{ if (db.c.findOne({{ _id: 1 }}).n < db.c.findOne({{ _id: 1 }}).n) {if_changed}; }},
+            writer: ({{ db }}) => {{ add(db, 1, 1); add(db, 1, -1); }}"
+        )
+    };
+    let with_verify =
+        |if_changed| actors(if_changed) + "}; export const { verify } = { verify: () => check('sound', 1, 1)";
+    race(&lab, &with_verify("{}"), "").exits(0).says("✓ serializable").says("✓ sound");
+    for (if_changed, flags, exit) in
+        [("throw new Error('x')", "", 2), ("{}", "--max-schedules 2", 4), ("return 1", "", 1)]
+    {
+        race(&lab, &with_verify(if_changed), flags).exits(exit).never_says("✓");
+        assert!(lab.observed("sound").contains("the search did not finish"));
+    }
+}
+
+#[test]
 fn a_write_that_waits_for_a_transaction_is_no_deadlock() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     let actors = "a: (s) => s.withTransaction(() => add(s.db, 1, 1)), b: ({ db }) => add(db, 1, 10)";
