@@ -62,7 +62,9 @@ pub fn spawn<R: Recipe>(share: Share<R>, ties: Ties) -> std::io::Result<()> {
     let body = move || {
         let (_inside, reports) = (runtime.enter(), ties.reports.clone());
         tokio::task::LocalSet::new().block_on(&runtime, async {
-            if let Err(problem) = live(share, ties).await {
+            // As a task, so that a panic is reported too. The trial would wait for this thread forever.
+            let lived = tokio::task::spawn_local(live(share, ties)).await;
+            if let Err(problem) = lived.or_trouble("a thread of clients failed").flatten() {
                 let _ = reports.send(Report::Ended(Err(problem))).await;
             }
         });
