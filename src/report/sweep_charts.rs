@@ -17,6 +17,8 @@ const USUAL: [Metric; 3] = [Metric::CommitsPerS, Metric::P99, Metric::Failed];
 const MOST_PANELS: usize = 24;
 /// With more values than this, numbers get a true scale and not a place each.
 const MOST_PLACES: usize = 8;
+/// The place of a run that does not have the setting along the axis.
+const NOT_SET: &str = "not set";
 
 struct Sweep<'a> {
     loads: &'a [Shown<'a>],
@@ -51,14 +53,15 @@ impl<'a> Sweep<'a> {
     fn new(loads: &'a [Shown<'a>]) -> Self {
         let rows = loads.iter().map(|load| load.run.rows()).collect_vec();
         let values_of =
-            |setting: Option<&String>| rows.iter().flatten().filter_map(|it| value(it, setting)).unique().collect_vec();
+            |setting: Option<&String>| rows.iter().flatten().map(|it| value(it, setting)).unique().collect_vec();
         let mut others = rows.iter().flat_map(|rows| Group::varying(rows)).unique().collect_vec();
         let most = others.iter().rev().position_max_by_key(|setting| values_of(Some(setting)).len());
         let setting = most.map(|from_end| others.remove(others.len() - 1 - from_end));
         let mut values = values_of(setting.as_ref());
-        let is_numeric = values.iter().all(|value| value.parse::<f64>().is_ok_and(|it| it >= 0.0 && it.is_finite()));
+        let number = |value: &str| value.parse::<f64>().ok().filter(|it| *it >= 0.0 && it.is_finite());
+        let is_numeric = values.iter().all(|value| value == NOT_SET || number(value).is_some());
         if is_numeric {
-            values.sort_by(|a, b| a.parse().unwrap_or(0.0_f64).total_cmp(&b.parse().unwrap_or(0.0)));
+            values.sort_by(|a, b| number(a).unwrap_or(f64::MAX).total_cmp(&number(b).unwrap_or(f64::MAX)));
         }
         Self { loads, rows, setting, others, values, is_numeric }
     }
@@ -84,7 +87,8 @@ impl<'a> Sweep<'a> {
             .into_iter()
             .filter(|it| it.is_empty() || is_latency || !self.limits(metric, it).is_empty())
             .collect_vec();
-        let has_true_scale = self.is_numeric && self.values.len() > MOST_PLACES;
+        let has_true_scale =
+            self.is_numeric && self.values.len() > MOST_PLACES && !self.values.iter().any(|it| it == NOT_SET);
         let place =
             |(at, value): (usize, &'_ String)| if has_true_scale { value.parse().unwrap_or(0.0) } else { at as f64 };
         let places: HashMap<&String, f64> = self.values.iter().zip(self.values.iter().enumerate().map(place)).collect();
@@ -95,7 +99,7 @@ impl<'a> Sweep<'a> {
             {
                 let (variant, along) = (line.variant(), Vec::from_iter(self.setting.clone()));
                 let estimate = |it: &Group| {
-                    Some((places[&value(it.trials[0], self.setting.as_ref())?], it.whole().estimate(metric)?))
+                    Some((places[&value(it.trials[0], self.setting.as_ref())], it.whole().estimate(metric)?))
                 };
                 let groups = Group::by(line.trials.iter().copied(), &along);
                 let estimates = groups.iter().filter_map(estimate).sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
@@ -131,6 +135,6 @@ impl<'a> Sweep<'a> {
     }
 }
 
-fn value(row: &Summary, setting: Option<&String>) -> Option<String> {
-    setting.map_or(Some(row.variant.strategy.clone()), |setting| row.variant.setting(setting))
+fn value(row: &Summary, setting: Option<&String>) -> String {
+    setting.map_or(row.variant.strategy.clone(), |setting| row.variant.setting(setting).unwrap_or(NOT_SET.to_owned()))
 }

@@ -24,7 +24,7 @@ const INSPECTOR: &str = "<script>
 </script>";
 
 /// Runs that share a page, and what that page must have.
-const PAGES: [(&str, &[&str]); 6] = [
+const PAGES: [(&str, &[&str]); 7] = [
     (
         "load load script app",
         &[
@@ -44,6 +44,7 @@ const PAGES: [(&str, &[&str]); 6] = [
     ("ramp", &["100–120"]),
     ("rates", &["by rate"]),
     ("shards", &["by rtt_ms"]),
+    ("shards script mix", &["by rtt_ms", ">not set<"]),
 ];
 
 #[test]
