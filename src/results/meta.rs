@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::records::words;
+use super::words::words;
 
 pub const FORMAT: u32 = 1;
 

@@ -11,6 +11,7 @@ mod saved;
 mod sheet;
 mod summary;
 mod types;
+mod words;
 mod writer;
 
 pub use cell::guarded;
@@ -22,6 +23,7 @@ pub use records::*;
 pub use saved::SavedRun;
 pub use sheet::read_summary;
 pub use summary::{Figure, MEMBER_RTT, PARAM_PREFIX, RTT, Summary, Variant, parse_cell};
+pub use words::{AppFault, AppOutcome, Cause, Outcome, RaceOutcome, Status, StepKind, StepOutcome};
 pub use writer::RunWriter;
 
 /// Milliseconds, to the microsecond.
