@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::figures::Figures;
 use super::limit::Strain;
 use super::plan::Trial;
 use super::rate_search::{RateSearch, Try};
-use super::trial::Figures;
 use super::{Recording, Requirement, Runner};
 use crate::load::{Plan, Rate, Streamed};
 use crate::problem::Result;

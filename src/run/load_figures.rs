@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use super::figures::Figures;
 use super::limit::{BUSY, Strain};
 use super::load_judge::{self, Circumstances};
-use super::trial::Figures;
 use crate::cluster::QUICK;
 use crate::load::{self, Measured, Plan, Tally};
 use crate::mongo;

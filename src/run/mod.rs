@@ -1,6 +1,8 @@
 //! Plans trials, and takes each through setup, work, checks and saving.
 
+mod connections;
 mod distance;
+mod figures;
 mod find_rate;
 mod limit;
 mod load_figures;
@@ -25,8 +27,8 @@ pub use plan::{RunPlan, check_flags};
 pub use recording::{Ended, Recording};
 pub use require::Requirement;
 
+use self::figures::Figures;
 use self::plan::Trial;
-use self::trial::Figures;
 use crate::cluster::Deployment;
 use crate::load::{Rate, Strategy};
 use crate::notice::User;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::trial::Figures;
+use super::figures::Figures;
 use crate::cluster::Deployment;
 use crate::mongo::DRIVER_VERSION;
 use crate::problem::{Kind, Problem, Result};

@@ -4,53 +4,28 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use futures_util::future::OptionFuture;
-use mongodb::Client;
-use mongodb::options::{ClientOptions, ServerAddress, Tls};
 
+use super::connections::Connections;
+use super::figures::Figures;
 use super::find_rate::is_hopeless;
-use super::limit::Strain;
 use super::load_figures;
 use super::load_judge::Circumstances;
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
 use super::{Distance, Runner};
-use crate::cluster::{QUICK, Sampler};
-use crate::fault::{FaultContext, Faults, Journal, ReplyLosses, Undo};
+use crate::cluster::Sampler;
+use crate::fault::{FaultContext, Faults, Journal, Undo};
 use crate::load::{Clients, Measured, Plan};
 use crate::machine::cpu_time;
 use crate::mongo::oplog::Oplog;
-
 use crate::problem::{Kind, Problem, Result};
-use crate::proxy::{Proxy, Tap};
 use crate::race::{self, Gate, RaceOptions};
-use crate::results::{Figure, Outcome, RunKind, Summary, millis};
+use crate::results::{Figure, Outcome, RunKind, millis};
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
-use crate::seed::{Purpose, Seed};
+use crate::seed::Seed;
 use crate::trial::TrialLog;
-
-/// What a trial has measured.
-pub struct Figures {
-    pub summary: Summary,
-    /// A row for each type of a mix.
-    pub types: Vec<Summary>,
-    pub strain: Option<Strain>,
-    /// It was ended early, because it could no longer meet its requirements.
-    pub was_cut_short: bool,
-}
-
-impl From<Summary> for Figures {
-    fn from(summary: Summary) -> Self {
-        Self { summary, types: Vec::new(), strain: None, was_cut_short: false }
-    }
-}
-
-impl Figures {
-    pub fn rows(&self) -> Vec<Summary> {
-        [std::slice::from_ref(&self.summary), &self.types].concat()
-    }
-}
 
 pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, figures: &mut Figures) -> Result<()> {
     let &Runner { plan, options, deployment, user } = runner;
@@ -79,8 +54,7 @@ pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, 
         context: context.clone(),
         figures,
         title,
-        clients: Vec::new(),
-        proxy: None,
+        connections: Connections::new(context.clone(), trial.round_trips.client),
     };
 
     let performed = match plan.scenario.kind() {
@@ -92,9 +66,7 @@ pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, 
     // A member's death explains whatever else went wrong.
     let performed = worse(performed, deployment.check_members_alive().await);
     let cleaned = if run.is_worth_restoring(&performed).await { context.journal.close().await } else { Ok(()) };
-    let shutdowns =
-        run.clients.drain(..).map(|client| crate::wait::within(QUICK, client.shutdown().immediate(true).into_future()));
-    futures_util::future::join_all(shutdowns).await;
+    run.connections.close().await;
     worse(performed, cleaned)
 }
 
@@ -115,8 +87,7 @@ struct Run<'a> {
     context: Rc<TrialContext>,
     figures: &'a mut Figures,
     title: String,
-    clients: Vec<Client>,
-    proxy: Option<(Proxy, Rc<ReplyLosses>)>,
+    connections: Connections,
 }
 
 impl Run<'_> {
@@ -130,7 +101,7 @@ impl Run<'_> {
         let sampler = &faults.context.sampler;
 
         log.take_judged();
-        let entry = self.proxy.as_ref().map(|(proxy, _)| &proxy.addresses[0]);
+        let entry = self.connections.shared_proxy().map(|proxy| &proxy.addresses[0]);
         let distance = Distance::start(self.trial.round_trips, deployment, entry);
         let (began, cpu_before, was_cut_short) = (log.start_clock(), cpu_time(), Cell::new(false));
         let glance = |clients: &Clients| {
@@ -200,9 +171,9 @@ impl Run<'_> {
             (self.set_up().await?, self.context.clone(), self.scenario, &self.trial.params);
         let mut entry = None;
         let connect = async |gate: Rc<Gate>| {
-            let proxy = self.start_proxy(gate).await?;
+            let (proxy, client) = self.connections.connect_through(gate).await?;
             entry = Some(proxy.addresses[0].clone());
-            self.connect_through(Some(&proxy.addresses)).map(|client| (proxy, client.database(&context.database)))
+            Ok((proxy, client.database(&context.database)))
         };
         let (mut actors, rules) = Actors::new(scenario, params, &context, hooks, connect).await?;
         let distance = Distance::start(self.trial.round_trips, &context.deployment, entry.as_ref());
@@ -214,24 +185,15 @@ impl Run<'_> {
         examined
     }
 
-    async fn start_proxy(&self, tap: Rc<dyn Tap>) -> Result<Proxy> {
-        let deployment = &self.context.deployment;
-        if matches!(deployment.options.tls, Some(Tls::Enabled(_))) {
-            let problem = Problem::inconclusive("this trial needs the wire proxy, which cannot read a TLS connection");
-            return Err(problem.help("run it without --uri"));
-        }
-        Proxy::start(&deployment.entry_addresses(), tap, self.trial.round_trips.client).await
-    }
-
     async fn set_up(&mut self) -> Result<HookRunner> {
         let context = self.context.clone();
         context.deployment.settle().await?;
         context.journal.note(Undo::DropDatabase(context.database.clone()))?;
         context.journal.note(Undo::EndSessions(context.database.clone()))?;
-        let mut hooks = HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connect()?)?;
+        let mut hooks =
+            HookRunner::new(self.scenario, &self.trial.params, context.clone(), &self.connections.connect()?)?;
         if self.scenario.description.uses_proxy || self.trial.round_trips.client.is_some() {
-            let wire = Rc::new(ReplyLosses::new(context.seed.generator(Purpose::Faults, &[])));
-            self.proxy = Some((self.start_proxy(wire.clone()).await?, wire));
+            self.connections.start_shared_proxy().await?;
         }
         if self.scenario.description.has(Hook::Setup) {
             hooks.setup().await?;
@@ -240,44 +202,25 @@ impl Run<'_> {
         Ok(hooks)
     }
 
-    /// A client of the trial's own, through the proxy once there is one.
-    fn connect(&mut self) -> Result<Client> {
-        self.connect_through(self.proxy.as_ref().map(|(proxy, _)| proxy.addresses.clone()).as_deref())
-    }
-
-    fn connect_through(&mut self, proxy: Option<&[String]>) -> Result<Client> {
-        let client = crate::cluster::connect(self.client_options(proxy))?;
-        self.clients.push(client.clone());
-        Ok(client)
-    }
-
-    fn client_options(&self, proxy: Option<&[String]>) -> ClientOptions {
-        let mut options = self.context.client_options();
-        if let Some(addresses) = proxy {
-            options.hosts = addresses.iter().flat_map(ServerAddress::parse).collect();
-        }
-        options
-    }
-
     async fn connect_clients(&self) -> Result<Option<Clients>> {
         let Some(plan) = self.trial.load.clone() else { return Ok(None) };
         let TrialContext { database, log, user, .. } = &*self.context;
-        let options = self.client_options(self.proxy.as_ref().map(|(proxy, _)| &proxy.addresses[..]));
+        let options = self.connections.options();
         let recipe = self.scenario.recipe(&self.trial.params, database);
         Clients::connect(plan, recipe, options, database, log.clone(), user.clone()).await.map(Some)
     }
 
     async fn resources(&mut self) -> Result<ScriptResources> {
         let context = self.context.clone();
-        let outside = self.connect()?.database(&context.database);
-        let for_sessions = self.connect()?.database(&context.database);
+        let outside = self.connections.connect()?.database(&context.database);
+        let for_sessions = self.connections.connect()?.database(&context.database);
         // So that the first steps of a timeline do not show the cost of connecting.
         for database in [&outside, &for_sessions] {
             let _ = database.run_command(bson::doc! { "ping": 1 }).await;
         }
         let oplog = context.deployment.oplog().await;
         let sampler = Rc::new(Sampler::start(context.deployment.clone(), context.log.clone()).await);
-        let losses = self.proxy.as_ref().map(|(_, losses)| losses.clone());
+        let losses = self.connections.reply_losses();
         let faults =
             FaultContext::new(context.journal.clone(), context.log.clone(), sampler, context.database.clone(), losses);
         Ok(ScriptResources { faults: Rc::new(Faults::new(faults)), oplog, outside, for_sessions })
