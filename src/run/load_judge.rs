@@ -1,5 +1,7 @@
 //! What a load's measurements mean: the checks that `lab` makes itself, and the reasons for doubt.
 
+use std::fmt::Display;
+
 use crate::load::Audit;
 use crate::mongo::TransactionCounts;
 use crate::text::{counted, thousands};
@@ -15,6 +17,25 @@ pub struct Circumstances {
     /// The transactions of `meanwhile`.
     pub script_counts: TransactionCounts,
     pub primary_restarted: bool,
+}
+
+/// `cut_off` is where `meanwhile` was when the load ended, if it had not ended itself.
+pub fn meanwhile(cut_off: Option<impl Display>, did_work: bool) -> Option<Finding> {
+    const LONGER: &str = "make the load longer, as with --duration";
+    const WORK: &str = "a fault, or a database call outside `until`";
+    match (cut_off, did_work) {
+        (Some(place), false) => {
+            Some(Finding::Doubt(format!("the load ended before `meanwhile` made {WORK}: it was at {place}; {LONGER}")))
+        }
+        (Some(place), true) => Some(Finding::Warning(
+            "meanwhile",
+            format!(
+                "the load ended while `meanwhile` was at {place}, so nothing after that ran; if it should, {LONGER}"
+            ),
+        )),
+        (None, false) => Some(Finding::Doubt(format!("`meanwhile` ended without {WORK}"))),
+        (None, true) => None,
+    }
 }
 
 /// Holds the attempts against the transactions that the server says it started.
@@ -92,6 +113,13 @@ mod tests {
             Finding::Warning(..) => "warning",
         };
         findings.iter().map(kind).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_meanwhile_that_did_nothing_is_a_doubt_and_one_that_was_cut_off_is_named() {
+        let judged = |cut_off: Option<&str>, did_work| kinds(Vec::from_iter(meanwhile(cut_off, did_work)));
+        assert_eq!([false, true].map(|did_work| judged(None, did_work)), ["doubt", ""]);
+        assert_eq!([false, true].map(|did_work| judged(Some("s.js:3"), did_work)), ["doubt", "warning"]);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::connections::Connections;
 use super::figures::Figures;
 use super::find_rate::is_hopeless;
 use super::load_figures;
-use super::load_judge::Circumstances;
+use super::load_judge::{self, Circumstances};
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
@@ -147,20 +147,8 @@ impl Run<'_> {
             }
             return Ok(());
         };
-        const LONGER: &str = "make the load longer, as with --duration";
-        match (cut_off, had_faults || made_a_call) {
-            _ if self.figures.was_cut_short => {}
-            (Some(place), false) => log.doubt(format!(
-                "the load ended before `meanwhile` made a fault, or a database call outside `until`: it was at {place}; {LONGER}"
-            )),
-            (Some(place), true) => log.warn(
-                "meanwhile",
-                format!("the load ended while `meanwhile` was at {place}, so nothing after that ran; if it should, {LONGER}"),
-            ),
-            (None, false) if self.scenario.description.has(Hook::Meanwhile) => {
-                log.doubt("`meanwhile` ended without a fault, or a database call outside `until`");
-            }
-            (None, _) => {}
+        if self.scenario.description.has(Hook::Meanwhile) && !self.figures.was_cut_short {
+            log.add_findings(Vec::from_iter(load_judge::meanwhile(cut_off, had_faults || made_a_call)))?;
         }
         let around = Circumstances { had_faults, script_counts, primary_restarted: totals.restarted };
         user.unless_interrupted(self.judge_load(&mut hooks, measured, plan, around, oplog)).await
