@@ -13,6 +13,9 @@ use crate::text::shortened;
 #[rustfmt::skip]
 const PHRASES: &[(i64, &str)] = &[
     (251, "has been aborted|does not match any in-progress transactions|transaction .* was aborted on statement"),
+    (256, "transaction .*has been committed"),
+    (117, "can start a new transaction at the active transaction number"),
+    (20, "transaction numbers are only allowed on"),
     (290, "exceeded the configured 'transactionlifetimelimitseconds'"),
     (112, "write ?conflict|due to catalog changes"),
     (24, "unable to acquire .*lock"),
@@ -22,7 +25,7 @@ const PHRASES: &[(i64, &str)] = &[
     (50, "operation exceeded time limit"),
     (225, "a newer (transaction|retryable write)"),
     (246, "pending collection catalog changes|unable to read from a snapshot"),
-    (272, "encountered a migration|has moved since|chunk has moved"),
+    (272, "has moved since|chunk has moved"),
     (388, "transaction is too large and will not fit"),
     (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
     (10107, "not primary|not master"),
@@ -33,7 +36,13 @@ const PHRASES: &[(i64, &str)] = &[
     (263, "in a multi-document transaction|within a transaction|in a transaction"),
     (13388, "sharding status of collection|version mismatch detected"),
 ];
-const NETWORK: &str = r"mongonetwork|mongosocket|autoreconnect|networktimeout|connectionfailure|econnreset|connection reset|connection( \S+ to \S+)? closed|incomplete read of|prematurely reached end|socket was unexpectedly closed";
+/// What the drivers say when they have no reply, or no server to ask.
+const NETWORK: &[&str] = &[
+    "mongonetwork|mongosocket|autoreconnect|networktimeout|connectionfailure",
+    r"econnreset|connection reset|connection( \S+ to \S+)? closed|socket was unexpectedly closed",
+    "incomplete read of|prematurely reached end",
+    "server ?selection|mongotimeoutexception|replicasetnoprimary|was cleared because another operation failed",
+];
 
 pub struct Recognised {
     /// A code that `lab` does not know has no entry.
@@ -61,7 +70,7 @@ pub fn recognise(message: &str) -> Result<Recognised> {
     // Of two phrases, the one that comes first in the table is the outer error, and the other its cause.
     let by_phrase =
         || PHRASES.iter().find(|(_, phrase)| matches(phrase, &lower)).and_then(|it| manual::with_code(it.0));
-    let by_network = || ERRORS.iter().find(|error| error.code.is_none() && matches(NETWORK, &lower));
+    let by_network = || ERRORS.iter().find(|error| error.code.is_none() && matches(&NETWORK.join("|"), &lower));
     let error = match code {
         Some(code) => manual::with_code(code),
         None => by_name().or_else(by_phrase).or_else(by_network),
@@ -115,6 +124,13 @@ mod tests {
                 "operation was interrupted because the transaction exceeded the configured 'transactionLifetimeLimitSeconds'",
             ),
             (None, "MongoNetworkError: connection 4 to 127.0.0.1:27017 closed"),
+            (Some(20), "MongoServerError: Transaction numbers are only allowed on a replica set member or mongos"),
+            (Some(112), "Command execution failed on MongoDB server with error 112 (WriteConflict): 'Caused by'"),
+            (Some(64), "WriteConcernError{code=64, codeName='WriteConcernFailed', message='timed out', details={}}"),
+            (None, "connection(db:27017[-4]) incomplete read of message header: EOF"),
+            (None, "server selection error: context deadline exceeded, current topology: { Type: Unknown }"),
+            (None, "com.mongodb.MongoTimeoutException: Timed out while waiting for a server that matches"),
+            (None, "Connection pool for db:27017 was cleared because another operation failed with: timed out"),
             (None, "pymongo.errors.AutoReconnect: 127.0.0.1:27017: connection closed"),
         ] {
             assert_eq!(recognise(message).unwrap().error.unwrap().code, code, "{message}");

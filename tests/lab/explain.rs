@@ -3,7 +3,8 @@
 use std::fs;
 
 use crate::need;
-use crate::support::servers::A_MONGOD;
+use crate::support::programs::{PYMONGO, on_pymongo};
+use crate::support::servers::{A_MONGOD, A_SERVER};
 use crate::support::{Lab, entries, repository, script};
 
 #[test]
@@ -19,6 +20,22 @@ fn a_code_a_name_and_a_message_get_one_answer() {
         .says("Run again: only the commit");
     lab.run("explain WriteConflic").exits(2).says("did you mean `WriteConflict`");
     assert_eq!(lab.run("list --code nosuchtransaction").exits(0).out, lab.run("list --code 251").out);
+}
+
+#[test]
+fn a_real_error_is_known_from_pymongos_text_and_from_the_servers_message_alone() {
+    let (program, lab) = (need!(on_pymongo("tests/programs/errors.py"), PYMONGO), need!(Lab::on_cluster(), A_SERVER));
+    let mut codes = Vec::new();
+    for line in lab.shell(&format!("{program} '{}'", lab.uri())).exits(0).out.lines() {
+        let (code, printed, message): (Option<i32>, String, String) = serde_json::from_str(line).unwrap();
+        let title = code.map_or("A network error".to_owned(), |code| format!("({code})"));
+        for text in [printed, message] {
+            let done = lab.write("error.txt", &text).run("explain error.txt").exits(0);
+            assert!(done.out.lines().next().unwrap().ends_with(&title), "{text}\n{done}");
+        }
+        codes.extend(code);
+    }
+    assert_eq!(codes, [11000, 112, 251, 251, 225, 117, 256, 263, 72, 50]);
 }
 
 #[test]
