@@ -8,7 +8,7 @@ use crate::support::{Lab, Row, column, number, rows};
 fn every_built_in_scenario_holds_and_leaves_the_cluster_as_it_was() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     let before = condition(lab.uri());
-    let done = lab.run("run --all").exits(0);
+    let done = lab.start("run --all").wait_for_parts(|| lab.runs().len()).exits(0);
     assert_eq!(condition(lab.uri()), before);
     let verdicts = done.out.rsplit_once("verdict\n").unwrap().1;
     assert_eq!(verdicts.lines().filter(|line| line.ends_with("held")).count(), lab.run("list").out.lines().count() - 1);

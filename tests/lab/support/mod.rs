@@ -269,8 +269,21 @@ impl Running {
         self.wait()
     }
 
+    fn has_ended(&mut self) -> bool {
+        self.child.0.try_wait().unwrap().is_some()
+    }
+
+    /// For a command of many parts. The limit on a wait is for each of them, since it is there to end a hang.
+    pub fn wait_for_parts(mut self, parts_begun: impl Fn() -> usize) -> Done {
+        while !self.has_ended() {
+            let before = parts_begun();
+            until("lab ends, or begins its next part", || self.has_ended() || parts_begun() > before);
+        }
+        self.wait()
+    }
+
     pub fn wait(mut self) -> Done {
-        until("lab ends", || self.child.0.try_wait().unwrap().is_some());
+        until("lab ends", || self.has_ended());
         let done = Done { code: self.child.0.wait().unwrap().code(), out: self.read("out"), err: self.read("err") };
         assert!(!done.err.contains("panicked"), "{done}");
         done
