@@ -12,7 +12,7 @@ use crate::text::shortened;
 /// What the server says, for a message that has neither the code nor its name. Each is a pattern in lower case.
 #[rustfmt::skip]
 const PHRASES: &[(i64, &str)] = &[
-    (251, "has been aborted|does not match any in-progress transactions|transaction .* was aborted on statement"),
+    (251, "has been aborted|does not match any in-progress transactions"),
     (256, "transaction .*has been committed"),
     (117, "can start a new transaction at the active transaction number"),
     (20, "transaction numbers are only allowed on"),
@@ -25,7 +25,7 @@ const PHRASES: &[(i64, &str)] = &[
     (50, "operation exceeded time limit"),
     (225, "a newer (transaction|retryable write)"),
     (246, "pending collection catalog changes|unable to read from a snapshot"),
-    (272, "has moved since|chunk has moved"),
+    (272, "chunk has moved since|has undergone a catalog change operation at time"),
     (388, "transaction is too large and will not fit"),
     (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
     (10107, "not primary|not master"),
@@ -126,6 +126,11 @@ mod tests {
             (None, "MongoNetworkError: connection 4 to 127.0.0.1:27017 closed"),
             (Some(20), "MongoServerError: Transaction numbers are only allowed on a replica set member or mongos"),
             (Some(112), "Command execution failed on MongoDB server with error 112 (WriteConflict): 'Caused by'"),
+            (
+                Some(272),
+                "Transaction 1 was aborted on statement 1 due to: a non-retryable snapshot error :: caused by :: \
+                 Collection a.b has undergone a catalog change operation at time Timestamp(1798333029, 11)",
+            ),
             (Some(64), "WriteConcernError{code=64, codeName='WriteConcernFailed', message='timed out', details={}}"),
             (None, "connection(db:27017[-4]) incomplete read of message header: EOF"),
             (None, "server selection error: context deadline exceeded, current topology: { Type: Unknown }"),
