@@ -17,7 +17,8 @@ const PHRASES: &[(i64, &str)] = &[
     (117, "can start a new transaction at the active transaction number"),
     (20, "transaction numbers are only allowed on"),
     (290, "exceeded the configured 'transactionlifetimelimitseconds'"),
-    (112, "write ?conflict|due to catalog changes"),
+    (388, "transaction is too large and will not fit"),
+    (112, "write ?conflict|due to catalog changes|please retry your operation or multi-document transaction"),
     (24, "unable to acquire .*lock"),
     (11000, "e11000|duplicate key"),
     (64, "waiting for replication timed out"),
@@ -26,21 +27,22 @@ const PHRASES: &[(i64, &str)] = &[
     (225, "a newer (transaction|retryable write)"),
     (246, "pending collection catalog changes|unable to read from a snapshot"),
     (272, "chunk has moved since|has undergone a catalog change operation at time"),
-    (388, "transaction is too large and will not fit"),
     (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
+    (72, "does not support this transaction's"),
     (10107, "not primary|not master"),
     (189, "primary stepped down"),
     (11600, "interrupted at shutdown"),
     (91, "quiesce mode|shutdown in progress"),
     (11602, "operation was interrupted"),
-    (263, "in a multi-document transaction|within a transaction|in a transaction"),
+    (50791, "cannot write to system collection"),
+    (263, "in a multi-document transaction|within a transaction|database in a transaction|not allowed on capped"),
     (13388, "sharding status of collection|version mismatch detected"),
 ];
 /// What the drivers say when they have no reply, or no server to ask.
 const NETWORK: &[&str] = &[
     "mongonetwork|mongosocket|autoreconnect|networktimeout|connectionfailure",
     r"econnreset|connection reset|connection( \S+ to \S+)? closed|socket was unexpectedly closed",
-    "incomplete read of|prematurely reached end",
+    "incomplete read of|prematurely reached end|i/o error",
     "server ?selection|mongotimeoutexception|replicasetnoprimary|was cleared because another operation failed",
 ];
 
@@ -62,7 +64,10 @@ pub fn recognise(message: &str) -> Result<Recognised> {
             .expect("a valid pattern")
     });
     let (lower, words) = (message.to_lowercase(), message.split(|each: char| !each.is_alphanumeric()).collect_vec());
-    let code = CODE.captures(message).and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok());
+    // The operating system's numbers are not the server's.
+    let code = CODE
+        .captures(&message.replace("os error", ""))
+        .and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok());
     let is_named = |error: &KnownError, word: &str| {
         error.names.iter().any(|name| *name == word || name.eq_ignore_ascii_case(message.trim()))
     };
@@ -132,6 +137,8 @@ mod tests {
                  Collection a.b has undergone a catalog change operation at time Timestamp(1798333029, 11)",
             ),
             (Some(64), "WriteConcernError{code=64, codeName='WriteConcernFailed', message='timed out', details={}}"),
+            (None, "I/O error: Connection reset by peer (os error 104)"),
+            (Some(112), "WiredTigerIdIndex::_insert :: Please retry your operation or multi-document transaction."),
             (None, "connection(db:27017[-4]) incomplete read of message header: EOF"),
             (None, "server selection error: context deadline exceeded, current topology: { Type: Unknown }"),
             (None, "com.mongodb.MongoTimeoutException: Timed out while waiting for a server that matches"),

@@ -24,6 +24,16 @@ fn every_built_in_scenario_holds_and_leaves_the_cluster_as_it_was() {
     assert!(number(&hot[0], "failed") > 240.0, "{hot:?}");
     assert!(table("hot-wallets", "errors.csv").iter().all(|error| error["code"] == "112"));
 
+    for scenario in ["chunk-migration", "ddl-lock-timeout", "forbidden-operations", "lifetime-expiry", "unknown-commit"]
+    {
+        let errors: Vec<Row> = table(scenario, "errors.csv").into_iter().filter(|it| !it["code"].is_empty()).collect();
+        assert!(!errors.is_empty(), "{scenario}");
+        for error in errors {
+            let code = format!("({})\n", error["code"]);
+            lab.write("error.txt", &error["message"]).run("explain error.txt").exits(0).says(&code);
+        }
+    }
+
     let [manual, helper, backoff, queue] = table("retry-strategies", "summary.csv").try_into().unwrap();
     assert_eq!(queue["attempts"], queue["requests"]);
     let attempts = |row| number(row, "attempts");
