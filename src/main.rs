@@ -14,7 +14,6 @@ mod machine;
 mod mongo;
 mod notice;
 mod problem;
-mod program;
 mod proxy;
 mod race;
 mod report;
@@ -26,6 +25,7 @@ mod seed;
 mod text;
 mod trial;
 mod wait;
+mod world;
 
 #[cfg(target_os = "linux")]
 #[global_allocator]

@@ -12,9 +12,9 @@ use super::subject::Subject;
 use super::tap::Execution;
 use crate::data::Expected;
 use crate::problem::{Problem, Result};
-use crate::program::{Observed, how_it_ended};
 use crate::results::{AppFault, EFFECTS};
 use crate::trial::TrialLog;
+use crate::world::{Observed, how_it_ended};
 
 pub const VERIFY_CHECK: &str = "--verify passes with no fault";
 /// The first clean run waits this many times `--settle`, since nothing says yet what a slow poller has still to do.

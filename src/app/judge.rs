@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use crate::data::{self, Counts, Expected};
 use crate::mongo::oplog::WriteKind;
-use crate::program::Observed;
 use crate::results::AppOutcome::{self, *};
 use crate::results::{Difference, EFFECTS, short_name};
 use crate::text::counted;
+use crate::world::Observed;
 
 /// What the program does when nothing goes wrong.
 pub struct Baseline {

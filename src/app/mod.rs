@@ -25,11 +25,11 @@ use self::trial::Trials;
 use crate::cluster::Deployment;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
-use crate::program::{ProgramOptions, Site};
 use crate::results::{APP_DATABASE, AppFault, CLEAN_WRITES, RunKind, VARYING_FIELDS, Variant};
 use crate::run::{Distance, Ended, Recording};
 use crate::text::{counted, redacted};
 use crate::trial::TrialLog;
+use crate::world::{ProgramOptions, Site};
 
 /// Between two looks at a service whose work is late.
 const LEAST_PAUSE: Duration = Duration::from_millis(100);

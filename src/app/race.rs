@@ -11,7 +11,6 @@ use crate::cluster::Deployment;
 use crate::data::{Mark, Snapshot};
 use crate::notice::User;
 use crate::problem::{Context, Kind, Problem, Result};
-use crate::program::{Output, ProgramOptions, Service, Site, how_it_ended};
 use crate::proxy::Proxy;
 use crate::race::{
     self, Common, Ending, Gate, Gated, Mode, RaceOptions, Rules, Subject, Switches, TRANSACTION_LIFETIME,
@@ -19,6 +18,7 @@ use crate::race::{
 use crate::results::{APP_DATABASE, EFFECTS, Figure, RunKind, StepKind, Summary};
 use crate::run::{Distance, Ended, Recording};
 use crate::trial::TrialLog;
+use crate::world::{Output, ProgramOptions, Service, Site, how_it_ended};
 
 const LONGEST_OUTPUT: u64 = 1 << 20;
 

@@ -8,8 +8,8 @@ use super::AppOptions;
 use super::tap::{FaultTap, Rules};
 use crate::data::Mark;
 use crate::problem::Result;
-use crate::program::{Observed, Output, Process, Service, Site};
 use crate::proxy::Proxy;
+use crate::world::{Observed, Output, Process, Service, Site};
 
 pub struct Subject<'a> {
     pub options: &'a AppOptions,

@@ -11,9 +11,9 @@ use super::judge::{self, Calls, Judgement};
 use super::points::Target;
 use super::subject::{Round, Subject};
 use crate::problem::Result;
-use crate::program::Observed;
 use crate::results::{AppOutcome, AppTrial, Difference, EFFECTS};
 use crate::trial::TrialLog;
+use crate::world::Observed;
 
 const MOST_DIFFERENCES: usize = 100;
 

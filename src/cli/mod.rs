@@ -35,8 +35,8 @@ use self::junit::Junit;
 use crate::cluster::Home;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
-use crate::program::keeper;
 use crate::run::recovery;
+use crate::world::keeper;
 
 /// Runs MongoDB transactions against a real cluster, under contention and faults
 #[derive(Parser)]

@@ -10,10 +10,10 @@ use crate::cluster::{self, Deployment, Home, Needs};
 use crate::data::Ignored;
 use crate::link::RoundTrips;
 use crate::problem::Result;
-use crate::program::ProgramOptions;
 use crate::results::RunWriter;
 use crate::run::Ended;
 use crate::text::span;
+use crate::world::ProgramOptions;
 
 const DEFAULT_VARIABLE: &str = "MONGODB_URI";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);

@@ -4,8 +4,8 @@ use super::program::{ProgramArgs, on_throwaway};
 use super::{Exit, Invocation};
 use crate::app::{self, RacingOptions};
 use crate::problem::{Context, Result};
-use crate::program::shell;
 use crate::race::{MOST_ACTORS, RaceOptions, Switches};
+use crate::world::shell;
 
 /// Runs copies of your own program at once, in every order of their database commands
 #[derive(clap::Args)]
