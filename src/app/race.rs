@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::clean::FIRST_WAIT;
 use crate::cluster::Deployment;
+use crate::cluster::Distance;
 use crate::data::{Mark, Snapshot};
 use crate::notice::User;
 use crate::problem::{Context, Kind, Problem, Result};
@@ -16,7 +17,7 @@ use crate::race::{
     self, Common, Ending, Gate, Gated, Mode, RaceOptions, Rules, Subject, Switches, TRANSACTION_LIFETIME,
 };
 use crate::results::{APP_DATABASE, EFFECTS, Figure, RunKind, StepKind, Summary};
-use crate::run::{Distance, Ended, Recording};
+use crate::run::{Ended, Recording};
 use crate::trial::TrialLog;
 use crate::world::{Output, ProgramOptions, Service, Site, how_it_ended};
 

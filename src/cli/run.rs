@@ -10,8 +10,9 @@ use super::{Exit, Invocation, console};
 use crate::load::{Rate, Strategy};
 use crate::problem::{Problem, Result};
 use crate::report::{self, Block, Mark};
+use crate::results::Requirement;
 use crate::results::RunWriter;
-use crate::run::{self, Requirement, RunOptions, RunPlan};
+use crate::run::{self, RunOptions, RunPlan};
 use crate::scenario::catalog;
 
 /// Runs scenarios, and saves one run for each

@@ -10,8 +10,8 @@ use super::looks::{Look, Looks};
 use super::{Block, load, numbers, ramp};
 use crate::compare::Group;
 use crate::problem::Result;
+use crate::results::Requirement;
 use crate::results::{self, AttemptRow, SavedRun, Summary, Variant, percentile_ms};
-use crate::run::Requirement;
 
 /// The least number of attempts in each class.
 const ATTEMPT_CLASSES: [u32; 10] = [1, 2, 3, 4, 5, 9, 17, 33, 65, 129];

@@ -10,8 +10,8 @@ use super::chart::{Plot, Scale, Series};
 use super::load_charts::{Shown, limits};
 use super::looks::Looks;
 use crate::compare::{Group, Metric};
+use crate::results::Requirement;
 use crate::results::{Summary, Variant};
-use crate::run::Requirement;
 
 const USUAL: [Metric; 3] = [Metric::CommitsPerS, Metric::P99, Metric::Failed];
 const MOST_PANELS: usize = 24;

@@ -1,7 +1,6 @@
 //! Plans trials, and takes each through setup, work, checks and saving.
 
 mod connections;
-mod distance;
 mod figures;
 mod find_rate;
 mod limit;
@@ -13,7 +12,6 @@ mod race;
 mod rate_search;
 mod recording;
 pub mod recovery;
-mod require;
 mod settings;
 mod supervisor;
 mod trial;
@@ -22,10 +20,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use distance::Distance;
 pub use plan::{RunPlan, check_flags};
 pub use recording::{Ended, Recording};
-pub use require::Requirement;
 
 use self::figures::Figures;
 use self::plan::Trial;
@@ -34,6 +30,7 @@ use crate::load::{Rate, Strategy};
 use crate::notice::User;
 use crate::problem::Result;
 use crate::race::RaceOptions;
+use crate::results::Requirement;
 use crate::trial::TrialLog;
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.

@@ -6,12 +6,13 @@ use std::time::Duration;
 use bson::Document;
 use rand::seq::SliceRandom;
 
+use super::RunOptions;
 use super::load_plan::loads;
-use super::{Requirement, RunOptions};
 use crate::cluster::Needs;
 use crate::link::RoundTrips;
 use crate::load::{Plan, Rate};
 use crate::problem::{Problem, Result};
+use crate::results::Requirement;
 use crate::results::{RunKind, Variant};
 use crate::scenario::{Param, Scenario};
 use crate::seed::{Purpose, Seed};

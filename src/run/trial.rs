@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use futures_util::future::OptionFuture;
 
+use super::Runner;
 use super::connections::Connections;
 use super::figures::Figures;
 use super::find_rate::is_hopeless;
@@ -13,7 +14,7 @@ use super::load_judge::{self, Circumstances};
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
-use super::{Distance, Runner};
+use crate::cluster::Distance;
 use crate::cluster::Sampler;
 use crate::fault::{FaultContext, Faults, Journal, Undo};
 use crate::load::{Clients, Measured, Plan};
