@@ -31,6 +31,7 @@ export const actors = {
   deposit: (session) => session.withTransaction(() => deposit(session.db)),
 };
 
-export function verify(_db, { guard }) {
+export function verify(db, { guard }) {
+  check("the deposit is kept", balance(db, "savings"), 20);
   if (!guard) expectViolation("serializable");
 }

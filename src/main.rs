@@ -1,26 +1,30 @@
 //! `lab` runs MongoDB transactions against a real replica set, under contention and faults.
 //! `docs/architecture.md` says how the modules fit together.
 
+mod api;
 mod app;
 mod cli;
 mod cluster;
 mod compare;
 mod data;
+mod engine;
 mod explain;
+mod explore;
 mod fault;
 mod link;
 mod load;
 mod machine;
 mod mongo;
 mod notice;
+mod oracle;
 mod problem;
 mod proxy;
-mod race;
 mod report;
 mod results;
 mod run;
 mod scenario;
 mod script;
+mod secret;
 mod seed;
 mod text;
 mod trial;

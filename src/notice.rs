@@ -9,7 +9,7 @@ use crate::problem::{Problem, Result};
 pub trait Notices {
     /// A line about what is happening now.
     fn say(&self, text: &str);
-    /// How far a long piece of work has come, from 0 to 1.
+    /// How far a long piece of work has come, from 0 to 1. That is NaN if its end is not known.
     fn progress(&self, what: &str, share: f64);
     fn progress_ended(&self);
 }

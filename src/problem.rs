@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     /// Wrong arguments, or a mistake in a scenario or results file.
     Mistake,
@@ -15,7 +15,7 @@ pub enum Kind {
     Interrupted,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Problem {
     pub kind: Kind,
     pub message: String,
@@ -26,7 +26,7 @@ pub struct Problem {
 }
 
 /// A line in a user's file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Place {
     pub file: String,
     pub line: usize,

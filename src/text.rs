@@ -1,9 +1,8 @@
 //! Wording that every layer shares.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::Regex;
+use crate::secret;
 
 /// The known name that `name` is probably a misspelling of.
 pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
@@ -68,14 +67,22 @@ pub fn span(duration: Duration) -> String {
 
 /// Cuts `text` to `most` characters, and marks the cut.
 pub fn shortened(text: &str, most: usize) -> String {
+    const LONGEST_SECRET: usize = 4096;
+    let Some((end, _)) = text.char_indices().nth(most) else { return text.to_owned() };
+    let text = secret::hide(&text[..text.floor_char_boundary(end + LONGEST_SECRET)]);
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
+        None => text.into_owned(),
     }
 }
 
 /// One line that a terminal shows as it is: control characters and direction overrides are spelt out.
+/// It has no secret.
 pub fn printable(text: &str) -> String {
+    spelt_out(&secret::hide(text))
+}
+
+pub fn spelt_out(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for each in text.chars() {
         if each.is_control() || matches!(each, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
@@ -85,15 +92,6 @@ pub fn printable(text: &str) -> String {
         }
     }
     line
-}
-
-/// Hides the secrets of any connection string in `text`.
-pub fn redacted(text: &str) -> String {
-    static SECRETS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"(://[^:/@\s]*:)\S*(@)", r"(?i)([?&](?:\w*password|authMechanismProperties)=)[^&\s]*()"]
-            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-    });
-    SECRETS.iter().fold(text.to_owned(), |text, secret| secret.replace_all(&text, "${1}***${2}").into_owned())
 }
 
 #[cfg(test)]
@@ -109,13 +107,9 @@ mod tests {
     }
 
     #[test]
-    fn secrets_are_hidden_even_when_they_are_not_escaped() {
-        assert_eq!(redacted("mongodb://ann:p@ss/w@db:1/x"), "mongodb://ann:***@db:1/x");
-        assert_eq!(
-            redacted("mongodb://db/?tlsCertificateKeyFilePassword=x&w=1"),
-            "mongodb://db/?tlsCertificateKeyFilePassword=***&w=1"
-        );
-        assert_eq!(redacted("mongodb://127.0.0.1:1,127.0.0.1:2/"), "mongodb://127.0.0.1:1,127.0.0.1:2/");
+    fn cutting_a_text_leaves_no_part_of_a_secret() {
+        let hidden = secret::stand_in("cut-in-the-middle");
+        assert_eq!(shortened("it is cut-in-the-middle", 22), format!("it is {hidden}"));
     }
 
     #[test]

@@ -1,47 +1,241 @@
-//! The table of the faults of `lab app`.
+//! `lab app`: one program, and one fault in each trial.
 
-use crate::proxy::{OnReply, OnRequest};
-use crate::results::AppFault::{self, *};
+use itertools::Itertools;
+use serde_json::json;
 
-/// A kind of point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum At {
-    /// A write in a transaction.
-    Statement,
-    Commit,
-    /// A write outside any transaction.
-    Write,
-    End,
+use crate::cluster::{Deployment, Distance};
+use crate::data::describe_varying;
+use crate::engine::{
+    Attempt, Batch, Clean, Engine, Event, Findings, Progress, VERIFY_CHECK, World, left_out_of_faults, save_fault,
+};
+use crate::notice::User;
+use crate::oracle::{Standard, describe};
+use crate::problem::{Problem, Result};
+use crate::results::{
+    APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
+};
+use crate::text::listed;
+use crate::trial::faults::{At, Offer, offered};
+use crate::trial::{Ended, Recording, TrialLog};
+use crate::world::{Heed, Host, ProgramOptions, Programs};
+
+pub struct AppOptions {
+    pub program: ProgramOptions,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub standard: Standard,
+    pub faults: Vec<AppFault>,
+    pub depth: u8,
+    pub only_trial: Option<u32>,
+    pub compares_output: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Action {
-    Request(OnRequest),
-    Reply(OnReply),
-    /// The program is killed in place of the reply, and then called again.
-    Kill,
-    CallAgain,
+struct Examination<'a> {
+    options: &'a AppOptions,
+    engine: Engine<'a, Programs<'a>>,
+    batch: Batch,
+    routes: String,
 }
 
-pub struct Row {
-    pub fault: AppFault,
-    pub at: &'static [At],
-    pub action: Action,
-    /// The others ask for more than a driver can give, namely a key from the caller.
-    pub is_default: bool,
-    /// Trials are numbered round by round. A new fault gets a new round, so that no trial's number changes.
-    pub round: u32,
+pub async fn examine(options: &AppOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
+    let program = &options.program;
+    let mut meta = deployment.describe("app", RunKind::App);
+    program.describe(&options.command, &mut meta);
+    meta.settings.insert("faults".into(), json!(options.faults));
+    meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
+    let mut recording = Recording::start(&program.results, meta, &[])?;
+    let stopped = trials(options, deployment, &mut recording, user).await;
+    Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
-#[rustfmt::skip]
-pub const FAULTS: &[Row] = &[
-    Row { fault: WriteConflict, at: &[At::Statement], action: Action::Reply(OnReply::Conflict), is_default: true, round: 0 },
-    Row { fault: LostCommit, at: &[At::Commit], action: Action::Request(OnRequest::Lose), is_default: true, round: 0 },
-    Row { fault: LostCommitReply, at: &[At::Commit], action: Action::Reply(OnReply::Lose), is_default: true, round: 0 },
-    Row { fault: CommitTimeout, at: &[At::Commit], action: Action::Reply(OnReply::TimeOut), is_default: true, round: 0 },
-    Row { fault: LostWriteReply, at: &[At::Write], action: Action::Reply(OnReply::Lose), is_default: true, round: 0 },
-    Row { fault: AbortedCommit, at: &[At::Commit], action: Action::Request(OnRequest::AbortFirst), is_default: true, round: 1 },
-    Row { fault: LostWrite, at: &[At::Write], action: Action::Request(OnRequest::Lose), is_default: true, round: 2 },
-    Row { fault: Crash, at: &[At::Commit, At::Write], action: Action::Kill, is_default: false, round: 3 },
-    Row { fault: Resend, at: &[At::End], action: Action::CallAgain, is_default: false, round: 4 },
-];
+async fn trials(options: &AppOptions, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
+    let program = &options.program;
+    let actor = (program.subject(), vec!["the call".to_owned()]);
+    let host = user.unless_interrupted(Host::new(program, deployment, recording.writer.clone(), actor)).await?;
+    let (stage, is_suite) = (host.stage.clone(), options.standard == Standard::Suite);
+    stage.wire.ground.borrow_mut().has_random_databases = is_suite;
+    let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].proxy.addresses[0]));
+    let heed = if is_suite { Heed::ExitCode } else { program.heed() };
+    let world = Programs::new(host, std::slice::from_ref(&options.command), heed, options.compares_output)?;
+    let mut examination = Examination {
+        options,
+        engine: Engine::new(world, stage, user),
+        batch: Batch::default(),
+        routes: String::new(),
+    };
+    let stopped = user.unless_interrupted(examination.run()).await;
+    let (log, mut measured) = recording.begin_trial(0, 1, program.round_trips.variant());
+    distance.finish(&mut measured, &log).await;
+    let saved = examination.save(recording, &log, &measured);
+    recording.end_preparation(&log);
+    stopped.and(saved)
+}
+
+impl Examination<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let (options, engine) = (self.options, &mut self.engine);
+        engine.user.say("running the program twice with no fault");
+        self.batch.cleans.push(Clean::begin(engine, 0, options.standard).await?);
+        self.routes = engine.world.routes(0, &self.batch.cleans[0].reference.first);
+        if self.batch.has_failed_verify() {
+            return Ok(());
+        }
+        self.require_work()?;
+        self.batch.cleans[0].repeat(&mut self.engine).await?;
+        let (clean, policy) = (&self.batch.cleans[0], &options.program.policy);
+        super::check_only(
+            policy,
+            &self.routes,
+            [&clean.reference.first].into_iter(),
+            self.engine.world.mark().plain_collections(),
+        )?;
+
+        // A test suite gets faults only in its transactions.
+        let has_number = |at: At, fault| {
+            options.standard != Standard::Suite || at != At::Write && offered(&[Offer::Always]).contains(&fault)
+        };
+        let targets =
+            clean.targets(&self.engine).into_iter().filter(|it| has_number(it.strike.point.at, it.strike.fault));
+        let all =
+            (1..).zip(targets).map(|(number, target)| Attempt { case: 0, number, targets: vec![target] }).collect_vec();
+        // A trial with a second fault has its first one's number, followed by two digits or more.
+        let (count, scale) = (all.len(), 10_u32.pow(all.len().max(10).ilog10() + 1));
+        let first = self.chosen(all, options.only_trial.map(|trial| if trial < scale { trial } else { trial / scale }));
+        let no_such = |trial| Problem::mistake(format!("there is no trial {trial}: this program has {count}"));
+        if first.is_empty() {
+            return Err(options
+                .only_trial
+                .map_or(Problem::inconclusive("the program has no point for any fault of --faults"), no_such));
+        }
+        self.try_all(first).await?;
+        if options.only_trial.map_or(options.depth == 1, |trial| trial < scale) {
+            return Ok(());
+        }
+        let further = self.batch.tried.values().flat_map(|tried| {
+            let (Attempt { number, targets, .. }, further) = (&tried.attempt, (1..scale).zip(&tried.further));
+            further.map(move |(own, target)| Attempt {
+                case: 0,
+                number: number * scale + own,
+                targets: vec![targets[0].clone(), target.clone()],
+            })
+        });
+        let second = self.chosen(further.collect(), options.only_trial);
+        if let Some(trial) = options.only_trial {
+            self.batch.tried.clear();
+            second.first().ok_or_else(|| no_such(trial))?;
+        }
+        self.try_all(second).await
+    }
+
+    fn chosen(&self, mut attempts: Vec<Attempt>, only: Option<u32>) -> Vec<Attempt> {
+        let is_asked_for =
+            |it: &Attempt| it.targets.iter().all(|it| it.is_sampled && self.options.faults.contains(&it.strike.fault));
+        attempts.retain(|attempt| {
+            only.map_or(is_asked_for(attempt), |only| attempt.number == only) && !self.batch.has_failed_verify()
+        });
+        attempts
+    }
+
+    async fn try_all(&mut self, attempts: Vec<Attempt>) -> Result<()> {
+        let (user, count) = (self.engine.user, attempts.len());
+        let mut progress = Progress::new(user, "trial", count);
+        let tell = |event: Event| match event {
+            Event::Begins(it) => user.say(format!(
+                "trial {} ({} of {count}): {} at {}",
+                it.number,
+                progress.done + 1,
+                it.fault(),
+                it.place()
+            )),
+            Event::Ended(_) => progress.advance(""),
+        };
+        self.batch.run(&mut self.engine, attempts, tell).await
+    }
+
+    /// Refuses a program with which no fault could show anything.
+    fn require_work(&self) -> Result<()> {
+        let (options, first) = (self.options, &self.batch.cleans[0].reference.first);
+        let has_point = |is_wanted: fn(At) -> bool| {
+            first.steps.iter().flat_map(|step| &step.point).any(|(point, _)| is_wanted(point.at))
+        };
+        let lacks = match options.standard {
+            Standard::Suite if has_point(|at| at == At::Commit || at == At::Statement) => return Ok(()),
+            Standard::Suite => "ran no transaction",
+            _ if first.written().all(|name| name == EFFECTS) => "wrote nothing to MongoDB",
+            _ if !has_point(|at| at != At::Read) => "made no write that lab can put a fault on",
+            _ if options.program.effects.is_some() && first.left.counts.total(EFFECTS) == 0 => {
+                return Err(super::no_effects("with no fault, the program added no line"));
+            }
+            _ => return Ok(()),
+        };
+        let (variable, hint) = (&options.program.variable, self.engine.world.hint(0));
+        let help = format!("it must take its connection string from {variable}, which --env changes; {hint}");
+        Err(Problem::inconclusive(format!("with no fault, the program {lacks}")).help(help))
+    }
+
+    /// `log` is for what the clean runs show, and `measured` has the round trips of the whole run.
+    fn save(&self, recording: &mut Recording, log: &TrialLog, measured: &Summary) -> Result<()> {
+        let (options, Some(clean)) = (self.options, self.batch.cleans.first()) else { return Ok(()) };
+        if let Some(line) = &clean.failed_verify {
+            return log.check(VERIFY_CHECK, false, "exit code 0".to_owned(), line.clone(), None);
+        }
+        if options.standard != Standard::Suite {
+            log.observe(CLEAN_WRITES, describe(&clean.reference.counts[0]), None)?;
+        }
+        describe_varying(clean.reference.varying_fields(), APP_DATABASE)
+            .map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
+        let of_trials = self.batch.tried.values().filter_map(|tried| tried.judgement.warning.clone());
+        clean.warnings().into_iter().chain(of_trials).unique().for_each(|warning| recording.warn(warning));
+
+        let mut findings = Findings::new(options.program.policy.clone());
+        let policy = &options.program.policy;
+        let id = |tried: &crate::engine::Tried| policy.id(&self.routes, Some(tried.attempt.fault()), &tried.judgement);
+        let is_found = policy.only.is_some() && self.batch.tried.values().any(|tried| id(tried) == policy.only);
+        for tried in self
+            .batch
+            .tried
+            .values()
+            .filter(|tried| policy.only.is_none() || id(tried) == policy.only.clone().filter(|_| is_found))
+        {
+            let (log, mut summary) = recording.begin_trial(tried.attempt.number, 1, measured.variant.clone());
+            summary.figures = measured.figures;
+            summary.verdict = save_fault(tried, &self.routes, &mut findings, &recording.writer);
+            summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
+            recording.end_trial(&log, summary, Ok(()))?;
+        }
+        findings.save(&recording.writer);
+        let has_the_defaults = offered(&[Offer::Always]).iter().all(|fault| options.faults.contains(fault));
+        recording.set("is-whole", has_the_defaults && options.only_trial.is_none() && policy.only.is_none());
+        recording.set("accepted", policy.accepted_of(RunKind::App, &self.routes));
+        self.left_out()
+            .into_iter()
+            .filter(|_| !self.batch.tried.is_empty())
+            .for_each(|text| recording.writer.add(&NotTried { text }));
+        Ok(())
+    }
+
+    fn left_out(&self) -> Vec<String> {
+        let (options, is_suite) = (self.options, self.options.standard == Standard::Suite);
+        let offers: &[Offer] =
+            if is_suite { &[Offer::Always] } else { &[Offer::Always, Offer::Programs, Offer::KeyedCalls] };
+        let off = offered(offers)
+            .iter()
+            .filter(|fault| !options.faults.contains(fault))
+            .map(AppFault::to_string)
+            .collect_vec();
+        let own = [
+            options.only_trial.map(|_| "the other trials (leave out --trial)".to_owned()),
+            options
+                .program
+                .policy
+                .only
+                .as_ref()
+                .map(|_| "whatever gives another finding (leave out --only)".to_owned()),
+            is_suite.then(|| "whatever the suite does not assert (leave out --tests to compare the data)".to_owned()),
+            (!off.is_empty()).then(|| format!("{} (--faults all)", listed(&off))),
+        ];
+        let of_faults = left_out_of_faults(&self.batch, &self.engine, &options.faults, options.depth);
+        let last = ["two copies at once (lab race)".to_owned()];
+        own.into_iter().flatten().chain(of_faults).chain(self.engine.world.left_out()).chain(last).collect()
+    }
+}

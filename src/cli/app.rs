@@ -1,12 +1,11 @@
 //! `lab app`
 
-use strum::VariantNames;
-
-use super::program::{ProgramArgs, on_throwaway};
+use super::program::{ProgramArgs, faults, on_throwaway};
 use super::{Exit, Invocation};
-use crate::app::{self, AppOptions, FAULTS};
-use crate::problem::{Context, Problem, Result};
-use crate::results::AppFault;
+use crate::app::{self, AppOptions};
+use crate::oracle::Standard;
+use crate::problem::{Context, Result};
+use crate::trial::faults::Offer;
 
 /// Runs your own program once for each fault, and says what each fault did to its data
 #[derive(clap::Args)]
@@ -17,6 +16,12 @@ pub struct Args {
     /// Names of faults, `default` or `all`; `all` adds crash and resend
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "default")]
     faults: Vec<String>,
+    /// With 2, also puts a second fault on each command that appears only after a first
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=2))]
+    depth: u8,
+    /// Makes the program's standard output part of its answer
+    #[arg(long, conflicts_with_all = ["verify_only", "tests"])]
+    compare_output: bool,
     /// The program is a test suite: its exit code is the verdict, and only transactions get faults
     #[arg(long, conflicts_with_all = ["effects", "verify_only"])]
     tests: bool,
@@ -28,6 +33,8 @@ pub struct Args {
     command: Vec<String>,
 }
 
+pub const ALL: &[Offer] = &[Offer::Always, Offer::Programs, Offer::KeyedCalls];
+
 const EXAMPLES: &str = "\
 Examples:
   lab app -- python3 charge.py
@@ -35,32 +42,24 @@ Examples:
   lab app --serve 'python3 shop.py' --faults all -- curl -f -X POST 127.0.0.1:{port}/pay
   lab app --tests -- pytest";
 
-fn faults(names: &[String], is_test_suite: bool) -> Result<Vec<AppFault>> {
-    let known = [AppFault::VARIANTS, &["default", "all"]].concat();
-    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
-        return Err(Problem::unknown("lab app", "fault", name, &known));
-    }
-    let has = |name: &str| names.iter().any(|each| each == name);
-    let mut rows =
-        FAULTS.iter().filter(|row| has("all") || has("default") && row.is_default || has(&row.fault.to_string()));
-    let faults = rows.clone().map(|row| row.fault).collect();
-    match rows.find(|row| is_test_suite && !row.is_default) {
-        Some(row) => Err(Problem::mistake(format!(
-            "--tests never runs a suite again, so it cannot have the fault {}",
-            row.fault
-        ))),
-        None => Ok(faults),
-    }
-}
-
 pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     which::which(&args.command[0]).or_mistake(format!("cannot run `{}`", args.command[0]))?;
+    let (standard, command, offers): (_, _, &[Offer]) = match (args.tests, args.program.verify_only) {
+        (true, _) => (Standard::Suite, "lab app --tests", &[Offer::Always]),
+        (_, true) => (Standard::Verify, "lab app", ALL),
+        _ => (Standard::RepeatedCall, "lab app", ALL),
+    };
+    let flags = [("--tests", args.tests), ("--compare-output", args.compare_output), ("--depth=2", args.depth == 2)];
     let options = AppOptions {
-        faults: faults(&args.faults, args.tests)?,
-        program: args.program.options(Vec::from_iter(args.tests.then(|| "--tests".to_owned())), invocation),
+        faults: faults(command, &args.faults, offers)?,
+        program: args
+            .program
+            .options(flags.iter().filter(|it| it.1).map(|it| it.0.to_owned()).collect(), invocation)?,
         command: args.command,
         only_trial: args.trial,
-        is_test_suite: args.tests,
+        depth: args.depth,
+        compares_output: args.compare_output,
+        standard,
     };
     on_throwaway("app", &options.program, invocation, async |deployment| {
         app::examine(&options, deployment, &invocation.user).await

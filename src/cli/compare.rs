@@ -4,7 +4,7 @@ use super::{Exit, Invocation, console};
 use crate::compare::{Comparison, Side, check_rows};
 use crate::problem::Result;
 use crate::report;
-use crate::results::Verdict;
+use crate::results::{RunKind, Verdict};
 
 /// Puts runs side by side, the first as the baseline
 #[derive(clap::Args)]
@@ -52,9 +52,15 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let comparison =
         if let [only] = &sides[..] { Comparison::within(&only.rows()) } else { Comparison::between(&sides) };
     let checks = check_rows(&sides)?;
+    let runs: Option<Vec<_>> = sides.iter().map(|side| side.saved.as_ref()).collect();
+    let mut blocks = report::changes(&runs.unwrap_or_default())?;
+    // The trials of `lab api` have no figures to compare, and no names that last from one run to the next.
+    if blocks.is_empty() || sides.iter().flat_map(|side| &side.saved).any(|run| run.meta.kind != RunKind::Api) {
+        blocks.extend(report::comparison(&sides, &comparison, &checks));
+    }
     console::out(&match args.format {
-        Format::Table => report::terminal(&report::comparison(&sides, &comparison, &checks), console::width()),
-        Format::Markdown => report::markdown(&report::comparison(&sides, &comparison, &checks)),
+        Format::Table => report::terminal(&blocks, console::width()),
+        Format::Markdown => report::markdown(&blocks),
         Format::Csv => report::csv(&report::rows(&sides, &comparison, &checks)),
         Format::Json => report::json(&report::rows(&sides, &comparison, &checks)),
     })?;

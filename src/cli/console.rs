@@ -11,7 +11,7 @@ use super::Exit;
 use crate::notice::Notices;
 use crate::problem::{Context, Kind, Place, Problem, Result};
 use crate::report::{Block, terminal};
-use crate::text::{printable, redacted};
+use crate::text::printable;
 
 const PLAIN_PROGRESS: Duration = Duration::from_secs(5);
 const WIDEST_EXCERPT: usize = 160;
@@ -42,7 +42,7 @@ fn err(text: &str) {
 
 /// Lines that start with `head`, and then line up under its end.
 fn headed(head: &str, style: Style, text: &str) -> String {
-    let lines: Vec<String> = redacted(text).lines().map(printable).collect();
+    let lines: Vec<String> = text.lines().map(printable).collect();
     format!("{style}{head}{style:#} {}\n", lines.join(&format!("\n{:1$}", "", head.len() + 1)))
 }
 
@@ -79,7 +79,7 @@ pub fn usage(error: &clap::Error) -> Exit {
     if !error.use_stderr() {
         return out(&error.render().ansi().to_string()).map_or_else(|it| problem(&it), |()| Exit::Held);
     }
-    err(&redacted(&error.render().to_string()).lines().map(|line| printable(line) + "\n").collect::<String>());
+    err(&error.render().to_string().lines().map(|line| printable(line) + "\n").collect::<String>());
     Exit::Mistake
 }
 
@@ -92,7 +92,7 @@ pub struct Console {
 
 impl Notices for Console {
     fn say(&self, text: &str) {
-        let say = || err(&(printable(&redacted(text)) + "\n"));
+        let say = || err(&(printable(text) + "\n"));
         self.bar.borrow().as_ref().map_or_else(say, |bar| bar.suspend(say));
     }
 
@@ -109,7 +109,7 @@ impl Notices for Console {
         } else if self.last_line.get().is_none_or(|last| last.elapsed() >= PLAIN_PROGRESS)
             && self.last_line.replace(Some(Instant::now())).is_some()
         {
-            self.say(&format!("{what}: {:.0}%", share * 100.0));
+            self.say(&if share.is_nan() { what.to_owned() } else { format!("{what}: {:.0}%", share * 100.0) });
         }
     }
 

@@ -26,7 +26,7 @@ impl Findings {
             Ok(text) => Mark::Good.on(text),
             Err(Problem { message, help, .. }) => {
                 let details = help.iter().flat_map(|help| help.lines()).map(str::to_owned).collect();
-                Marked { details, ..mark.on(crate::text::redacted(&message)) }
+                Marked { details, ..mark.on(message) }
             }
         });
         is_fine

@@ -1,11 +1,10 @@
 //! `lab explain`
 
 use std::fs::File;
-use std::io::{BufReader, Read};
 use std::path::Path;
 
 use super::{Exit, console};
-use crate::explain::{self, Explanation};
+use crate::explain::{self, Explanation, Input};
 use crate::problem::{Context, Result};
 use crate::report;
 
@@ -13,7 +12,7 @@ use crate::report;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An error's code, name or message; or a file with a log or a message, or - for standard input
+    /// An error's code, name or message; or files with a log, or - for standard input
     #[arg(value_name = "TEXT|FILE", required = true)]
     words: Vec<String>,
 }
@@ -22,19 +21,25 @@ const EXAMPLES: &str = "\
 Examples:
   lab explain 251
   lab explain 'Transaction with { txnNumber: 3 } has been aborted'
-  lab explain mongod.log
-  gunzip -c mongod.log.gz | lab explain -";
+  lab explain mongod.log.1.gz mongod.log
+  docker logs mongo | lab explain -";
 
 pub fn run(args: &Args) -> Result<Exit> {
     let text = args.words.join(" ");
-    let input: Box<dyn Read> = match Path::new(&text) {
-        _ if text == "-" => Box::new(std::io::stdin()),
-        path if path.exists() && !path.is_dir() => {
-            Box::new(File::open(path).or_mistake(format!("cannot read {text}"))?)
-        }
-        _ => Box::new(text.as_bytes()),
+    let is_file = |word: &String| word == "-" || Path::new(word).exists() && !Path::new(word).is_dir();
+    let open = |name: &String| match name.as_str() {
+        "-" => Ok(Input { name: "standard input".to_owned(), bytes: Box::new(std::io::stdin()) }),
+        _ => Ok(Input {
+            name: name.clone(),
+            bytes: Box::new(File::open(name).or_mistake(format!("cannot read {name}"))?),
+        }),
     };
-    let blocks = match explain::explain(BufReader::with_capacity(1 << 16, input))? {
+    let explanation = match () {
+        _ if is_file(&text) => explain::explain(vec![open(&text)?]),
+        _ if is_file(&args.words[0]) => explain::explain(args.words.iter().map(open).collect::<Result<_>>()?),
+        _ => explain::explain_text(&text),
+    };
+    let blocks = match explanation? {
         Explanation::Error(error) => report::explained_error(&error),
         Explanation::Log(log) => report::explained_log(&log),
     };

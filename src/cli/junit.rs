@@ -1,5 +1,7 @@
-//! Collects what `--junit` reports, and writes it however the command ends.
+//! Collects what `--junit` and `--markdown` report, and writes it however the command ends.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::problem::{Context, Problem, Result};
@@ -17,6 +19,16 @@ impl Junit {
     /// What stands in the file until the command ends, so that a crash cannot leave an earlier pass there.
     pub fn unfinished() -> Self {
         Self { problems: vec![Problem::trouble("lab did not finish")], ..Self::default() }
+    }
+
+    /// Adds to what the file has, within what GitHub takes for one step.
+    pub fn append_markdown(&self, path: &Path) -> Result<()> {
+        let runs = self.runs.iter().map(|folder| SavedRun::open(folder)).collect::<Result<Vec<_>>>()?;
+        let used = path.metadata().map_or(0, |file| file.len() as usize);
+        let text = crate::report::summary(&runs, &self.problems, used)?;
+        let file = std::fs::create_dir_all(path.with_file_name(""))
+            .and_then(|()| File::options().create(true).append(true).open(path));
+        file.and_then(|mut file| file.write_all(text.as_bytes())).or_trouble(format!("cannot write {}", path.display()))
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {

@@ -1,9 +1,12 @@
 //! Arguments in, exit code out. The only place that prints.
 
+mod accept;
+mod api;
 mod app;
 mod batch;
 mod check;
 mod compare;
+mod config;
 mod console;
 mod doctor;
 mod down;
@@ -12,6 +15,7 @@ mod explain;
 mod flags;
 mod junit;
 mod list;
+mod merge;
 mod new;
 mod program;
 mod race;
@@ -21,18 +25,22 @@ mod run;
 mod show;
 mod status;
 mod up;
+mod worker;
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::rc::Rc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use self::config::Config;
 use self::console::Console;
 pub use self::exit::Exit;
 use self::junit::Junit;
 use crate::cluster::Home;
+use crate::engine::Accepted;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
 use crate::run::recovery;
@@ -53,6 +61,7 @@ Examples:
   lab run hot-wallets               what does each retry strategy cost?
   lab explain 251                   why do I get this error?
   lab compare                       the latest run against the one before it
+  lab api --serve ./start -- pytest what breaks my service, by its own tests?
   lab app -- python3 charge.py      can my own program charge twice?
   lab race -- python3 charge.py     can two requests at once break it?
 
@@ -66,8 +75,10 @@ enum Action {
     Show(show::Args),
     Compare(compare::Args),
     Report(report::Args),
+    Api(Box<api::Args>),
     App(Box<app::Args>),
     Race(Box<race::Args>),
+    Merge(merge::Args),
     New(new::Args),
     Check(check::Args),
     /// Starts a cluster that stays between runs, and prints its connection string
@@ -86,6 +97,8 @@ enum Action {
     },
     #[command(hide = true)]
     Reap,
+    #[command(hide = true, name = crate::load::workers::COMMAND)]
+    Worker(worker::Args),
 }
 
 /// What every command has at hand.
@@ -93,6 +106,8 @@ struct Invocation {
     common: flags::Common,
     user: User,
     junit: RefCell<Junit>,
+    /// From `lab.toml`.
+    accepted: Vec<Accepted>,
 }
 
 pub async fn main() -> Exit {
@@ -105,33 +120,58 @@ pub async fn main() -> Exit {
         let code = keeper::keep(words).or_trouble(format!("cannot run {}", words[0]));
         std::process::exit(code.inspect_err(|problem| _ = console::problem(problem)).unwrap_or(127));
     }
-    let cli = match Cli::try_parse() {
+    let user = User { notices: Rc::new(Console::default()), interrupt: CancellationToken::new() };
+    let (words, accepted) = match with_the_file(std::env::args_os().collect(), &user) {
+        Ok(completed) => completed,
+        Err(problem) => return console::problem(&problem),
+    };
+    let cli = match Cli::try_parse_from(words) {
         Ok(cli) => cli,
         Err(error) => return console::usage(&error),
     };
-    let invocation = Invocation {
-        common: cli.common,
-        junit: RefCell::default(),
-        user: User { notices: Rc::new(Console::default()), interrupt: CancellationToken::new() },
-    };
-    let junit = match &cli.command {
-        Action::Run(args) => args.junit.clone(),
-        Action::App(args) => args.program.junit.clone(),
-        Action::Race(args) => args.program.junit.clone(),
-        _ => None,
+    let invocation = Invocation { common: cli.common, junit: RefCell::default(), user, accepted };
+    let of_program = |args: &program::ProgramArgs| (args.junit.clone(), args.markdown.clone());
+    let (junit, markdown) = match &cli.command {
+        Action::Run(args) => (args.junit.clone(), args.markdown.clone()),
+        Action::Merge(args) => (args.junit.clone(), args.markdown.clone()),
+        Action::Show(args) => (None, args.markdown.clone()),
+        Action::Api(args) => of_program(&args.program),
+        Action::App(args) => of_program(&args.program),
+        Action::Race(args) => of_program(&args.program),
+        _ => (None, None),
     };
     let write = |report: &Junit| junit.as_deref().map_or(Ok(()), |path| report.write(path));
     if let Err(problem) = write(&Junit::unfinished()) {
         return console::problem(&problem);
     }
     let exit = dispatch(cli.command, &invocation).await.unwrap_or_else(|problem| invocation.report(&problem));
-    let exit = write(&invocation.junit.borrow()).map_or_else(|problem| exit.max(console::problem(&problem)), |()| exit);
+    let reports = invocation.junit.borrow();
+    let written = write(&reports).and(markdown.map_or(Ok(()), |path| reports.append_markdown(&path)));
+    let exit = written.map_or_else(|problem| exit.max(console::problem(&problem)), |()| exit);
     if invocation.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
+}
+
+/// The command line with what `lab.toml` adds to it, and the accepted findings.
+fn with_the_file(typed: Vec<OsString>, user: &User) -> Result<(Vec<OsString>, Vec<Accepted>)> {
+    // Asking for help is no error that can be ignored, so it gives no command here.
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(&typed).ok();
+    let is_for_it =
+        matches.as_ref().and_then(|it| it.subcommand_name()).is_some_and(|name| config::COMMANDS.contains(&name));
+    let Some(config) = is_for_it.then(Config::read).transpose()?.flatten() else { return Ok((typed, Vec::new())) };
+    let (words, accepted) = (config.complete(Cli::command(), typed)?, config.accepted()?);
+    user.say(format!(
+        "read {}, with {}",
+        config::FILE,
+        crate::text::counted(accepted.len() as u64, "accepted finding")
+    ));
+    Ok((words, accepted))
 }
 
 async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
     // Whatever the next command is, it clears up after one that was killed.
-    if let (false, Ok(home)) = (matches!(command, Action::Completions { .. } | Action::Reap), Home::find()) {
+    if let (false, Ok(home)) =
+        (matches!(command, Action::Completions { .. } | Action::Reap | Action::Worker(_)), Home::find())
+    {
         recovery::sweep(&home, &invocation.user).await?;
     }
     match command {
@@ -141,14 +181,17 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
         Action::Show(args) => show::run(&args, invocation),
         Action::Compare(args) => compare::run(&args, invocation),
         Action::Report(args) => report::run(&args, invocation),
+        Action::Api(args) => api::run(*args, invocation).await,
         Action::App(args) => app::run(*args, invocation).await,
         Action::Race(args) => race::run(*args, invocation).await,
+        Action::Merge(args) => merge::run(&args, invocation),
         Action::New(args) => new::run(&args),
         Action::Check(args) => check::run(&args),
         Action::Up => up::run(invocation).await,
         Action::Status => status::run(invocation).await,
         Action::Down => down::run(invocation).await,
         Action::Doctor => doctor::run(invocation).await,
+        Action::Worker(args) => worker::run(&args, invocation).await,
         Action::Reap => reaper::reap(&invocation.user).await,
         Action::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,6 +1,8 @@
-//! The flags that `lab app` and `lab race` share.
+//! The flags that `lab api`, `lab app` and `lab race` share.
 
 use std::time::Duration;
+
+use strum::VariantNames;
 
 use super::Invocation;
 use super::flags::{positive_time, round_trip, time};
@@ -8,16 +10,19 @@ use super::reaper::Reaper;
 use super::{Exit, show};
 use crate::cluster::{self, Deployment, Home, Needs};
 use crate::data::Ignored;
+use crate::engine::Policy;
 use crate::link::RoundTrips;
-use crate::problem::Result;
-use crate::results::RunWriter;
-use crate::run::Ended;
+use crate::problem::{Problem, Result};
+use crate::results::{AppFault, RunWriter, TrialOutcome};
 use crate::text::span;
-use crate::world::ProgramOptions;
+use crate::trial::Ended;
+use crate::trial::faults::{FAULTS, Offer};
+use crate::world::{Inherited, ProgramOptions};
 
+/// For the project's own tests, in a debug build.
+const SHARES_A_CLUSTER: &str = "LAB_EMPTY_THE_RUNNING_CLUSTER";
 const DEFAULT_VARIABLE: &str = "MONGODB_URI";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const DEFAULT_SETTLE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct ProgramArgs {
@@ -30,13 +35,13 @@ pub struct ProgramArgs {
     /// A shell command that starts a service on the port in PORT; the program is then its caller
     #[arg(long, value_name = "COMMAND")]
     serve: Option<String>,
-    /// Polled until it exits 0 [default: the service is ready when its port accepts a connection]
+    /// Polled until it exits 0 [default: the service is ready when it answers an `OPTIONS /` in any way]
     #[arg(long, value_name = "COMMAND", requires = "serve")]
     ready: Option<String>,
     /// Starts a fresh service for each trial
     #[arg(long, requires = "serve")]
     restart: bool,
-    /// After a call, waits until no data has changed for this long [default: 500ms with --serve, else 0]
+    /// After a call, waits until no data has changed for this long [default: learnt from the clean runs]
     #[arg(long, value_name = "TIME", value_parser = time)]
     settle: Option<Duration>,
     /// Your invariant: a shell command that runs after each trial, and exits 0 if it holds
@@ -44,7 +49,7 @@ pub struct ProgramArgs {
     verify: Option<String>,
     /// Leaves the judging to --verify, for a program with several right endings
     #[arg(long, requires = "verify", conflicts_with = "effects")]
-    verify_only: bool,
+    pub verify_only: bool,
     /// A shell command that lists effects outside MongoDB, one to a line
     #[arg(long, value_name = "COMMAND")]
     effects: Option<String>,
@@ -54,6 +59,15 @@ pub struct ProgramArgs {
     /// Leaves a field out of the comparison; may be repeated
     #[arg(long, value_name = "COLLECTION:PATH", value_parser = field)]
     ignore_field: Vec<(String, String)>,
+    /// Leaves a field out of the answers, or with a leading slash the answers of a path; may be repeated
+    #[arg(long, value_name = "PATH")]
+    ignore_answer: Vec<String>,
+    /// Counts these as findings too: gave-up, order-matters
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = allowed_outcome)]
+    fail_on: Vec<TrialOutcome>,
+    /// Tries only what gave this finding
+    #[arg(long, value_name = "ID", value_parser = finding)]
+    only: Option<String>,
     /// How long the program may run [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     timeout: Option<Duration>,
@@ -66,6 +80,12 @@ pub struct ProgramArgs {
     /// Writes JUnit XML, with a case for each trial or finding
     #[arg(long, value_name = "FILE")]
     pub junit: Option<std::path::PathBuf>,
+    /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<std::path::PathBuf>,
+    /// Adds this run's findings to lab.toml as accepted, and removes the entries that it no longer meets
+    #[arg(long)]
+    accept: bool,
     /// A name for the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
@@ -79,6 +99,41 @@ fn variable(name: &str) -> Result<String, &'static str> {
     }
 }
 
+fn allowed_outcome(name: &str) -> Result<TrialOutcome, &'static str> {
+    let allowed = [TrialOutcome::GaveUp, TrialOutcome::OrderMatters];
+    name.parse().ok().filter(|outcome| allowed.contains(outcome)).ok_or("it takes gave-up and order-matters")
+}
+
+pub fn finding(id: &str) -> Result<String, &'static str> {
+    let is_id = |(outcome, hash): (&str, &str)| {
+        outcome.parse::<TrialOutcome>().is_ok() && hash.len() == 6 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    id.rsplit_once('-').is_some_and(is_id).then(|| id.to_owned()).ok_or("the id of a finding looks like race-3f9a2c")
+}
+
+/// The faults that `names` stand for. `all` means those of `offers`, and `default` those of them that need no asking.
+pub fn faults(command: &str, names: &[String], offers: &[Offer]) -> Result<Vec<AppFault>> {
+    let known = [AppFault::VARIANTS, &["default", "all"]].concat();
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        return Err(Problem::unknown(command, "fault", name, &known));
+    }
+    let has = |name: &str| names.iter().any(|each| each == name);
+    if let Some(row) = FAULTS.iter().find(|row| has(&row.fault.to_string()) && !offers.contains(&row.offer)) {
+        let help = if row.offer == Offer::Races {
+            "it needs two actors: lab race has it"
+        } else {
+            "lab app has it, without --tests"
+        };
+        return Err(Problem::mistake(format!("{command} cannot have the fault {}", row.fault)).help(help));
+    }
+    let is_default = |offer| matches!(offer, Offer::Always | Offer::Programs);
+    let rows = FAULTS.iter().filter(|row| offers.contains(&row.offer));
+    Ok(rows
+        .filter(|row| has("all") || has("default") && is_default(row.offer) || has(&row.fault.to_string()))
+        .map(|row| row.fault)
+        .collect())
+}
+
 fn field(text: &str) -> Result<(String, String), &'static str> {
     match text.rsplit_once(':') {
         Some((_, "_id")) => Err("an _id that is generated is found by itself, and any other names its document"),
@@ -89,7 +144,7 @@ fn field(text: &str) -> Result<(String, String), &'static str> {
 
 impl ProgramArgs {
     /// `more` are the command's own flags that a repeat of the run needs.
-    pub fn options(self, more: Vec<String>, invocation: &Invocation) -> ProgramOptions {
+    pub fn options(self, more: Vec<String>, invocation: &Invocation) -> Result<ProgramOptions> {
         let valued = [
             ("--setup", self.setup.clone()),
             ("--env", self.env.clone()),
@@ -98,6 +153,7 @@ impl ProgramArgs {
             ("--settle", self.settle.map(span)),
             ("--verify", self.verify.clone()),
             ("--effects", self.effects.clone()),
+            ("--only", self.only.clone()),
             ("--timeout", self.timeout.map(span)),
             ("--rtt", self.rtt.map(span)),
             ("--member-rtt", self.member_rtt.map(span)),
@@ -107,12 +163,23 @@ impl ProgramArgs {
             .filter_map(|(flag, value)| Some((flag, value?)))
             .chain(self.ignore.iter().map(|name| ("--ignore", name.clone())))
             .chain(self.ignore_field.iter().map(|(name, path)| ("--ignore-field", format!("{name}:{path}"))))
+            .chain(self.ignore_answer.iter().map(|path| ("--ignore-answer", path.clone())))
+            .chain(self.fail_on.iter().map(|outcome| ("--fail-on", outcome.to_string())))
             .chain(invocation.common.server_flags());
         let switches = [("--restart", self.restart), ("--verify-only", self.verify_only)];
         let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
-        ProgramOptions {
+        Ok(ProgramOptions {
+            inherited: Inherited::find()?,
             flags: valued.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).chain(more).collect(),
-            settle: self.settle.unwrap_or(if self.serve.is_some() { DEFAULT_SETTLE } else { Duration::ZERO }),
+            settle: self.settle,
+            ignored_answers: self.ignore_answer,
+            policy: Policy {
+                fail_on: self.fail_on,
+                only: self.only,
+                accepted: invocation.accepted.clone(),
+                accepts_all: self.accept,
+                joins_rollbacks: false,
+            },
             round_trips: RoundTrips { client: self.rtt, member: self.member_rtt },
             setup: self.setup,
             variable: self.env.unwrap_or_else(|| DEFAULT_VARIABLE.to_owned()),
@@ -126,7 +193,7 @@ impl ProgramArgs {
             effects: self.effects,
             label: self.label,
             results: invocation.common.results.clone(),
-        }
+        })
     }
 }
 
@@ -141,9 +208,20 @@ pub async fn on_throwaway(
     let (spec, home) = (invocation.common.own_spec(command)?.needing(needs, "--member-rtt")?, Home::find()?);
     crate::machine::require_files(256)?;
     RunWriter::check(&invocation.common.results)?;
+    let inherited: Vec<&str> = options.inherited.names().collect();
+    if !inherited.is_empty() {
+        invocation.user.say(format!("pointing {} at lab's own cluster", crate::text::listed(&inherited)));
+    }
     invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
-    let deployment = cluster::throwaway(&spec, &home, &invocation.user).await?;
-    let exit = examine(&deployment).await.map(|ended| show::ended(&ended, invocation).1);
+    let deployment = match cfg!(debug_assertions) && std::env::var_os(SHARES_A_CLUSTER).is_some() {
+        true => cluster::acquire(&spec, &home, &invocation.user).await?,
+        false => cluster::throwaway(&spec, &home, &invocation.user).await?,
+    };
+    let exit = examine(&deployment).await.and_then(|ended| {
+        let (run, exit) = show::ended(&ended, invocation);
+        let run = run.filter(|_| options.policy.accepts_all && exit < Exit::Error);
+        run.map_or(Ok(()), |run| super::accept::update(&run, &invocation.user)).map(|()| exit)
+    });
     deployment.release().await.and(exit)
 }

@@ -1,10 +1,12 @@
 //! `lab race`
 
-use super::program::{ProgramArgs, on_throwaway};
+use super::program::{ProgramArgs, faults, on_throwaway};
 use super::{Exit, Invocation};
 use crate::app::{self, RacingOptions};
+use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Result};
-use crate::race::{MOST_ACTORS, RaceOptions, Switches};
+use crate::trial::MOST_ACTORS;
+use crate::trial::faults::Offer;
 use crate::world::shell;
 
 /// Runs copies of your own program at once, in every order of their database commands
@@ -22,6 +24,9 @@ pub struct Args {
     /// Makes each actor's standard output part of the result
     #[arg(long, conflicts_with = "verify_only")]
     compare_output: bool,
+    /// Also runs each schedule with one of these faults: names, `default` or `all`, which adds stall [default: none]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    faults: Vec<String>,
     #[command(flatten)]
     search: SearchArgs,
     /// The program and its arguments
@@ -52,7 +57,7 @@ Examples:
   lab race --actor './pay 42' --actor './cancel 42'
   lab race --serve 'python3 shop.py' -- curl -f -X POST 127.0.0.1:{port}/pay";
 
-fn switches(text: &str) -> Result<Switches, &'static str> {
+pub fn switches(text: &str) -> Result<Switches, &'static str> {
     if text == "all" {
         Ok(Switches::All)
     } else {
@@ -69,6 +74,7 @@ impl SearchArgs {
             max_schedules: self.max_schedules,
             keep_going: self.keep_going,
             schedule,
+            faults: Vec::new(),
         }
     }
 }
@@ -81,7 +87,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         }
         None => args.actor.iter().map(|command| shell(command)).collect(),
     };
-    let search = args.search.options();
+    let faults = faults("lab race", &args.faults, &[Offer::Always, Offer::Programs, Offer::Races])?;
+    let search = RaceOptions { faults, ..args.search.options() };
     search.check(actors.len())?;
     let valued = args
         .actor
@@ -91,7 +98,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let flags = valued
         .flat_map(|(flag, value)| [flag.to_owned(), value])
         .chain(args.compare_output.then(|| "--compare-output".to_owned()));
-    let program = args.program.options(flags.collect(), invocation);
+    let program = args.program.options(flags.collect(), invocation)?;
     let options =
         RacingOptions { program, command: args.command, actors, compares_output: args.compare_output, search };
     on_throwaway("race", &options.program, invocation, async |deployment| {

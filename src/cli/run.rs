@@ -10,8 +10,7 @@ use super::{Exit, Invocation, console};
 use crate::load::{Rate, Strategy};
 use crate::problem::{Problem, Result};
 use crate::report::{self, Block, Mark};
-use crate::results::Requirement;
-use crate::results::RunWriter;
+use crate::results::{Requirement, RunWriter};
 use crate::run::{self, RunOptions, RunPlan};
 use crate::scenario::catalog;
 
@@ -40,7 +39,7 @@ pub struct Args {
     /// Searches, for each variant, for the highest rate at which every --require holds
     #[arg(long, conflicts_with = "requests")]
     find_rate: bool,
-    /// Threads that share the clients [default: 1]
+    /// Threads that share the clients, in each worker if there are any [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     threads: Option<u32>,
     /// A round trip to add between the clients and the cluster, as in 0,2ms,20ms
@@ -79,6 +78,11 @@ pub struct Args {
     /// Writes JUnit XML, with a case for each check or finding
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
+    #[command(flatten)]
+    fleet: super::worker::FleetArgs,
     #[command(flatten)]
     search: super::race::SearchArgs,
 }
@@ -115,6 +119,7 @@ impl Args {
             rates: self.rate.clone(),
             finds_rate: self.find_rate,
             threads: self.threads,
+            workers: self.fleet.options(invocation)?,
             round_trips: self.rtt.clone(),
             member_round_trips: self.member_rtt.clone(),
             requests: self.requests,

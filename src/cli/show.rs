@@ -4,7 +4,7 @@ use super::{Exit, Invocation, console};
 use crate::problem::Result;
 use crate::report;
 use crate::results::SavedRun;
-use crate::run::Ended;
+use crate::trial::Ended;
 
 /// Prints a saved run again
 #[derive(clap::Args)]
@@ -12,12 +12,16 @@ use crate::run::Ended;
 pub struct Args {
     /// A run's folder, or its id or label in the results folder [default: the latest]
     run: Option<String>,
+    /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<std::path::PathBuf>,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let results_folder = invocation.common.results_folder();
-    print(&args.run.as_ref().map_or_else(|| results_folder.latest(), |name| results_folder.open(name))?)
-        .map(|()| Exit::Held)
+    let run = args.run.as_ref().map_or_else(|| results_folder.latest(), |name| results_folder.open(name))?;
+    invocation.junit.borrow_mut().runs.push(run.folder.clone());
+    print(&run).map(|()| Exit::Held)
 }
 
 fn print(run: &SavedRun) -> Result<()> {

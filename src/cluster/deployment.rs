@@ -14,6 +14,7 @@ use crate::link::Relay;
 use crate::mongo::oplog::Oplog;
 use crate::mongo::{self, Failure, Hello};
 use crate::problem::{Context, Problem, Result};
+use crate::results::{Meta, RunKind, Versions};
 use crate::wait;
 
 /// For a question that a healthy server answers at once.
@@ -116,8 +117,14 @@ impl Deployment {
         self.own.as_ref().is_some_and(|(cluster, _)| cluster.life == Lifetime::Throwaway)
     }
 
-    pub fn cache_bytes(&self) -> Option<u64> {
-        self.own.as_ref().map(|(cluster, _)| cluster.cache_bytes)
+    /// The description of a run that begins now on this deployment.
+    pub fn describe(&self, name: &str, kind: RunKind) -> Meta {
+        let (server, driver) = (self.version.clone(), format!("mongodb {} (Rust)", mongo::DRIVER_VERSION));
+        let versions = Versions { server, driver, lab: env!("CARGO_PKG_VERSION").into() };
+        let mut meta = Meta::new(name, kind, self.words.clone(), versions);
+        let cache = self.own.as_ref().map(|(cluster, _)| bytesize::ByteSize(cluster.cache_bytes));
+        meta.settings.extend(cache.map(|size| ("cache".into(), size.to_string().into())));
+        meta
     }
 
     pub fn uri(&self) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cluster::Deployment;
+use super::Deployment;
 use crate::link::{Probe, RoundTrips};
 use crate::results::{Figure, Summary, Variant, millis};
 use crate::trial::TrialLog;

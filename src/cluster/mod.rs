@@ -37,6 +37,7 @@ pub use sampler::Sampler;
 pub use spec::{Backend, ClusterSpec, Pull, Version};
 pub use sweep::sweep;
 pub use topology::{MOST_SHARDS, Needs, Part, SET_SIZES, Topology};
+pub use uri::{options_for_a_trial, parse as parse_uri};
 pub use waiting::Waiting;
 
 use crate::problem::Result;

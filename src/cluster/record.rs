@@ -115,7 +115,9 @@ impl Cluster {
             Part::Member(_) if self.topology.shards > 0 => format!("--shardsvr {mongod}"),
             Part::Member(_) => mongod,
         };
-        let line = format!("{own} --port {} --nounixsocket --setParameter enableTestCommands=1", self.ports[member]);
+        // Nobody reads a throwaway server's diagnostic data, and it takes the cores that the clients need.
+        let parameters = "--setParameter enableTestCommands=1 --setParameter diagnosticDataCollectionEnabled=false";
+        let line = format!("{own} --port {} --nounixsocket {parameters}", self.ports[member]);
         line.split(' ').map(str::to_owned).collect()
     }
 

@@ -1,9 +1,11 @@
-//! Reads the connection string of `--uri`.
+//! Reads the connection string of `--uri`, and makes a trial's options of it.
+
+use std::time::Duration;
 
 use mongodb::error::ErrorKind;
 use mongodb::options::ClientOptions;
 
-use crate::mongo::Failure;
+use crate::mongo::{Failure, Watch};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
 
@@ -47,7 +49,7 @@ pub async fn parse(uri: &str, user: &User) -> Result<ClientOptions> {
         let is_dns = matches!(*error.kind, ErrorKind::DnsResolve { .. });
         let mut message = Failure::from(error).message;
         if let Some((_, password)) = login.split_once(':').filter(|(_, password)| !password.is_empty()) {
-            message = message.replace(password, "***");
+            message = message.replace(password, &crate::secret::stand_in(password));
         }
         match is_dns {
             true => Problem::trouble(format!("cannot look up the hosts of --uri: {message}")),
@@ -58,4 +60,17 @@ pub async fn parse(uri: &str, user: &User) -> Result<ClientOptions> {
     // Checks must read what was written, and a transaction reads from the primary in any case.
     options.selection_criteria = None;
     Ok(options)
+}
+
+/// The driver's retries on overload are off, so that `lab` sees every attempt.
+pub fn options_for_a_trial(mut options: ClientOptions, database: &str, timeout: Duration) -> ClientOptions {
+    /// The driver's own default for finding a server, which covers an election.
+    const LONGEST_SELECTION: Duration = Duration::from_secs(30);
+    const POOL: u32 = 200;
+    options.max_adaptive_retries = Some(0);
+    options.app_name = Some(database.to_owned());
+    options.command_event_handler = Some(Watch::handler());
+    (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(POOL), Some(POOL), None);
+    options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(timeout.max(super::QUICK)));
+    options
 }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::side::varying_within;
 use super::{Finding, Group, Side};
 use crate::problem::Result;
-use crate::results::{AppTrial, Check, Figure, RunKind, Status, Summary, Verdict};
+use crate::results::{self, AppTrial, Check, Figure, RunKind, Status, Summary, Verdict};
 
 pub struct CheckRow {
     pub variant: String,
@@ -38,6 +38,18 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
         let mut checks: Vec<Check> = run.all()?;
         if run.meta.kind == RunKind::App {
             checks.extend(run.all::<AppTrial>()?.into_iter().map(as_check));
+        }
+        if run.meta.kind == RunKind::Api {
+            let (trial, status) = (side.trials.first().map_or(0, |it| it.trial), Status::Violated);
+            let check = |it: results::Finding| Check {
+                trial,
+                status,
+                name: it.finding,
+                actual: it.routes,
+                expected: String::new(),
+                location: String::new(),
+            };
+            checks.extend(run.all()?.into_iter().map(check));
         }
         if run.meta.kind == RunKind::Race {
             checks.extend(side.trials.iter().flat_map(|trial| {
@@ -73,7 +85,7 @@ fn as_observed(trial: &Summary, figure: Figure) -> Check {
 }
 
 fn as_check(trial: AppTrial) -> Check {
-    let status = match trial.outcome.verdict() {
+    let status = match trial.outcome.verdict(&[]) {
         Verdict::Held => Status::Held,
         Verdict::Violated => Status::Violated,
         _ => Status::Observed,

@@ -1,172 +1,231 @@
-//! Holds what a run changed against what was expected.
-
-use std::collections::{BTreeMap, HashMap};
+//! Holds what a run changed against what was expected, and says how it differs.
 
 use itertools::Itertools;
 
-use super::expected::{Pattern, Variation};
-use super::flat::{self, Flat, ID, Leaf};
-use super::snapshot::Change;
+use super::flat::Leaf;
+use super::matching::{self, Allowance, Renaming, Row};
+use super::reading::{Item, Reading};
+use super::variation::{Origin, Term};
 use super::{Expected, Snapshot};
-use crate::results::{Difference, MISSING, PRESENT};
+use crate::results::{Difference, MISSING, PRESENT, short_name};
 
-/// Beyond this many, documents that match nothing are named without a search for their nearest.
-const MOST_PAIRED: usize = 200;
+/// Of the documents of a collection that match nothing, this many are told.
+pub const MOST_TOLD: usize = 100;
 
 /// Empty exactly if the run ends with the same data. `trial` is left at 0.
 pub fn differences(expected: &Expected, run: &Snapshot) -> Vec<Difference> {
-    let names = expected.collections.keys().chain(run.collections.keys()).sorted().dedup();
-    let collection = |name: &String| {
-        let comparer = Comparer { collection: name, began: run.span.start, tolerance: expected.tolerance(run) };
-        comparer.compare(expected.collections.get(name).map_or(&[], Vec::as_slice), run.of(name))
-    };
-    names.flat_map(collection).collect()
+    let has_expired = |it: &Difference| it.is_lack() && run.expired.iter().flatten().any(|name| *name == it.collection);
+    mismatches(expected, run).into_iter().map(|it| it.difference).filter(|it| !has_expired(it)).collect()
+}
+
+pub(super) struct Mismatch {
+    pub difference: Difference,
+    /// If both have a value of one type there, the field.
+    pub of_values: Option<String>,
+}
+
+pub(super) fn mismatches(expected: &Expected, run: &Snapshot) -> Vec<Mismatch> {
+    let (wanted, found) =
+        (Reading::new(&expected.first, &expected.variations), Reading::new(run, &expected.variations));
+    let (rows, allowance) = (found.rows(), expected.allowance(run));
+    let unmatched = matching::unmatched(&expected.rows, &rows, allowance);
+    let mut lacking = by_collection(&wanted, &expected.rows, &unmatched.expected);
+    let mut extra = by_collection(&found, &rows, &unmatched.actual);
+    let names = lacking.keys().chain(extra.keys()).copied().sorted().dedup().collect_vec();
+    let (renaming, rows) = (unmatched.renaming, &expected.rows[..]);
+    let mut comparer = Comparer { wanted: &wanted, found: &found, rows, renaming, allowance, collection: "" };
+    let mut all = Vec::new();
+    for name in names {
+        comparer.collection = name;
+        all.extend(comparer.compare(lacking.remove(name).unwrap_or_default(), extra.remove(name).unwrap_or_default()));
+    }
+    all
+}
+
+/// An item, with the number of its change.
+type Numbered = (usize, Item);
+
+fn by_collection<'a>(
+    reading: &Reading<'a>,
+    rows: &[Row],
+    left: &[usize],
+) -> std::collections::HashMap<&'a str, Vec<Numbered>> {
+    let sources = left.iter().map(|&at| rows[at].source).into_group_map_by(|source| reading.changes[source.0].0);
+    let read =
+        |sources: Vec<(usize, usize)>| sources.into_iter().take(MOST_TOLD).map(|it| (it.0, reading.item(it))).collect();
+    sources.into_iter().map(|(name, sources)| (name, read(sources))).collect()
 }
 
 struct Comparer<'a> {
+    wanted: &'a Reading<'a>,
+    found: &'a Reading<'a>,
+    /// Of `wanted`.
+    rows: &'a [Row],
+    renaming: Renaming,
+    allowance: Allowance,
     collection: &'a str,
-    began: i64,
-    tolerance: i64,
-}
-
-type Varying = BTreeMap<String, Variation>;
-
-/// Whether it is a deletion, and each path with its value or only its type.
-type Signature<'a> = (bool, Vec<(&'a String, Result<&'a String, u8>)>);
-
-/// The same for two documents that differ at most in the values at `varying`.
-fn signature<'a>(change: &'a Change, varying: &[&String]) -> Signature<'a> {
-    let leaf = |(path, leaf): (&'a String, &'a Leaf)| {
-        (path, if varying.contains(&path) { Err(leaf.kind as u8) } else { Ok(&leaf.key) })
-    };
-    (change.is_deletion(), change.document().iter().map(leaf).collect())
 }
 
 impl Comparer<'_> {
-    fn compare(&self, patterns: &[Pattern], changes: &[Change]) -> Vec<Difference> {
-        let mut found = Vec::new();
-        let (named, mut generated): (Vec<&Pattern>, Vec<&Pattern>) = patterns.iter().partition(|it| it.id().is_some());
-        let mut by_id: HashMap<&str, &Pattern> = named.iter().filter_map(|it| Some((it.id()?, *it))).collect();
-        let mut others = Vec::new();
-        for change in changes {
-            match change.id().and_then(|id| by_id.remove(id)) {
-                Some(pattern) => found.extend(self.against(pattern, change.after.as_ref())),
-                None => others.push(change),
-            }
-        }
-        self.take_matches(&mut generated, &mut others);
-        for (index, change) in others.into_iter().enumerate() {
-            let is_alike = |pattern: &&Pattern| pattern.change.before.is_some() == change.before.is_some();
-            let candidates = generated.iter().take(if index < MOST_PAIRED { MOST_PAIRED } else { 0 });
-            let distances = candidates
-                .enumerate()
-                .filter(|(_, it)| is_alike(it))
-                .map(|(at, it)| (at, self.against(it, change.after.as_ref())));
-            match distances.min_by_key(|(_, differences)| differences.len()) {
-                Some((at, differences)) => {
-                    generated.remove(at);
-                    found.extend(differences);
-                }
-                None => found.extend(self.between(change.before.as_ref(), &Varying::new(), change.after.as_ref())),
-            }
-        }
-        let unchanged =
-            named.into_iter().filter(|it| it.id().is_some_and(|id| by_id.contains_key(id))).chain(generated);
-        for pattern in unchanged {
-            found.extend(self.left_as_it_was(pattern));
-        }
-        found
-    }
-
-    /// Removes the changes that fit a pattern, and those patterns. The strictest patterns choose first.
-    fn take_matches(&self, patterns: &mut Vec<&Pattern>, changes: &mut Vec<&Change>) {
-        let groups = std::mem::take(patterns).into_iter().into_group_map_by(|it| it.varying.keys().collect_vec());
-        for (varying, group) in groups.into_iter().sorted_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0))) {
-            let mut waiting =
-                group.iter().copied().enumerate().rev().into_group_map_by(|(_, it)| signature(&it.change, &varying));
-            changes.retain(|change| {
-                let Some(alike) = waiting.get_mut(&signature(change, &varying)) else { return true };
-                let fits = |(_, pattern): &(_, &Pattern)| self.against(pattern, change.after.as_ref()).is_empty();
-                alike.iter().rposition(fits).map(|at| alike.remove(at)).is_none()
-            });
-            patterns.extend(waiting.into_values().flatten().sorted_by_key(|(at, _)| *at).map(|(_, pattern)| pattern));
-        }
-    }
-
-    /// The run did not change a document that the pattern's run did.
-    fn left_as_it_was(&self, pattern: &Pattern) -> Vec<Difference> {
-        let Change { before, after } = &pattern.change;
-        let differences = self.against(pattern, before.as_ref());
-        let changed =
-            after.iter().flatten().find(|(path, leaf)| before.as_ref().and_then(|it| it.get(*path)) != Some(leaf));
-        match changed {
-            Some((path, _)) if differences.is_empty() => {
-                vec![self.difference(
-                    pattern.change.document(),
-                    &pattern.varying,
-                    path,
-                    "as it was".into(),
-                    "a new value".into(),
-                )]
-            }
-            _ => differences,
-        }
-    }
-
-    fn against(&self, pattern: &Pattern, actual: Option<&Flat>) -> Vec<Difference> {
-        self.between(pattern.change.after.as_ref(), &pattern.varying, actual)
-    }
-
-    fn between(&self, expected: Option<&Flat>, varying: &Varying, actual: Option<&Flat>) -> Vec<Difference> {
-        let (expected, actual) = match (expected, actual) {
-            (Some(expected), Some(actual)) => (expected, actual),
-            (None, None) => return Vec::new(),
-            (None, Some(extra)) => return vec![self.difference(extra, varying, "", PRESENT.into(), MISSING.into())],
-            (Some(lacking), None) => {
-                return vec![self.difference(lacking, varying, "", MISSING.into(), PRESENT.into())];
-            }
-        };
-        let field = |path: &String| {
-            let (wanted, found) = (expected.get(path), actual.get(path));
-            let shown = |leaf: Option<&Leaf>| leaf.map_or(MISSING.to_owned(), Leaf::shown);
-            let (found, wanted) = match (varying.get(path), wanted, found) {
-                (Some(Variation::Clock(distance)), _, Some(leaf)) if let Some(millis) = leaf.millis() => {
-                    let found = Some(millis - self.began).filter(|found| (found - distance).abs() > self.tolerance)?;
-                    (after_the_start(found), after_the_start(*distance))
-                }
-                (Some(_), Some(wanted), Some(found)) if wanted.kind == found.kind => return None,
-                (Some(_), ..) => (shown(found), format!("a value like {}", shown(wanted))),
-                (None, ..) if wanted == found => return None,
-                (None, ..) => (shown(found), shown(wanted)),
+    fn compare(&mut self, mut lacking: Vec<Numbered>, extra: Vec<Numbered>) -> Vec<Mismatch> {
+        let mut all = Vec::new();
+        for (at, actual) in extra {
+            let was_there = self.found.changes[at].1.before.is_some();
+            let is_counterpart = |(other, expected): &Numbered| {
+                (expected.id(), expected.entry.is_some()) == (actual.id(), actual.entry.is_some())
+                    && self.wanted.changes[*other].1.before.is_some() == was_there
             };
-            Some(self.difference(actual, varying, path, found, wanted))
-        };
-        expected.keys().merge(actual.keys()).dedup().filter_map(field).collect()
+            let candidates = lacking.iter().positions(is_counterpart).collect_vec();
+            match candidates.into_iter().min_by_key(|&other| self.differing(&lacking[other].1, &actual).len()) {
+                Some(other) => all.extend(self.pair(&lacking.remove(other).1, &actual)),
+                None => all.extend(self.alone(&actual, self.found.as_it_was(at), Side::Actual)),
+            }
+        }
+        for (at, expected) in lacking {
+            all.extend(self.alone(&expected, self.wanted.as_it_was(at), Side::Expected));
+        }
+        all
     }
 
-    /// A document is named by its `_id` if that says anything, and otherwise by its stable values.
-    fn difference(
-        &self,
-        document: &Flat,
-        varying: &Varying,
-        field: &str,
-        actual: String,
-        expected: String,
-    ) -> Difference {
-        let is_stable =
-            |(path, leaf): &(&String, &Leaf)| !varying.contains_key(*path) && leaf.value.as_object_id().is_none();
-        let document = match document.get_key_value(ID).filter(is_stable) {
-            Some((_, id)) if !field.is_empty() => id.shown(),
-            _ => flat::shown(document.iter().filter(is_stable).filter(|(path, _)| *path != field)),
-        };
-        Difference {
-            trial: 0,
-            collection: self.collection.to_owned(),
-            document,
-            field: field.to_owned(),
-            actual,
-            expected,
+    /// Gives nothing only if it has extended the renaming so that the two are the same.
+    fn pair(&mut self, expected: &Item, actual: &Item) -> Vec<Mismatch> {
+        let told = self.between(expected, actual);
+        let [wanted, found] = [expected, actual].map(|item| item.row(self.collection));
+        if !told.is_empty() || self.renaming.extend(&wanted.names, &found.names).is_some() {
+            return told;
         }
+        vec![self.whole(actual, PRESENT, MISSING), self.whole(expected, MISSING, PRESENT)]
+    }
+
+    /// A change that only one of the runs made.
+    fn alone(&mut self, item: &Item, as_it_was: Option<Item>, side: Side) -> Vec<Mismatch> {
+        let Some(as_it_was) = as_it_was.filter(|_| item.entry.is_none()) else {
+            return vec![if side == Side::Actual {
+                self.whole(item, PRESENT, MISSING)
+            } else {
+                self.whole(item, MISSING, PRESENT)
+            }];
+        };
+        let is_changed = |(place, (leaf, _)): &(&String, &(Leaf, Term))| {
+            as_it_was.leaves.get(*place).is_none_or(|(was, _)| was.plain() != leaf.plain())
+        };
+        let changed = item.leaves.iter().filter(is_changed).map(|(_, (leaf, _))| leaf.path.clone()).collect_vec();
+        let (told, found, wanted) = match side {
+            Side::Actual => (self.apart_from_names(&as_it_was, item), NEW, AS_IT_WAS),
+            Side::Expected => (self.apart_from_names(item, &as_it_was), AS_IT_WAS, NEW),
+        };
+        if !told.is_empty() {
+            return told;
+        }
+        vec![self.mismatch(item, changed.first().map_or("", String::as_str), found.to_owned(), wanted.to_owned())]
+    }
+
+    /// For two versions from one run, between which there is no renaming.
+    fn apart_from_names(&mut self, expected: &Item, actual: &Item) -> Vec<Mismatch> {
+        let renaming = std::mem::take(&mut self.renaming);
+        let told = self.between(expected, actual);
+        self.renaming = renaming;
+        told
+    }
+
+    fn differing<'i>(&mut self, expected: &'i Item, actual: &'i Item) -> Vec<&'i String> {
+        let mut added = Vec::new();
+        let places = expected.leaves.keys().merge(actual.leaves.keys()).dedup().filter(|place| {
+            let (Some((_, wanted)), Some((_, found))) = (expected.leaves.get(*place), actual.leaves.get(*place)) else {
+                return true;
+            };
+            let is_alike = wanted.shape == found.shape && self.allowance.covers(&wanted.times, &found.times);
+            !is_alike || self.renaming.extend(&wanted.names, &found.names).map(|new| added.extend(new)).is_none()
+        });
+        let places = places.collect();
+        self.renaming.forget(&added);
+        places
+    }
+
+    fn between(&mut self, expected: &Item, actual: &Item) -> Vec<Mismatch> {
+        match (expected.is_deleted, actual.is_deleted) {
+            (true, false) => return vec![self.whole(actual, PRESENT, MISSING)],
+            (false, true) => return vec![self.whole(expected, MISSING, PRESENT)],
+            _ => {}
+        }
+        let field = |comparer: &Self, place: &String| {
+            let (wanted, found) = (expected.leaves.get(place), actual.leaves.get(place));
+            let (leaf, _) = found.or(wanted).expect("one of them has the path");
+            let (is, should_be) = comparer.told(wanted, found);
+            let is_of_values =
+                wanted.zip(found).is_some_and(|((a, _), (b, _))| a.kind().is_some() && a.kind() == b.kind());
+            Mismatch {
+                of_values: is_of_values.then(|| leaf.field.clone()),
+                ..comparer.mismatch(actual, &leaf.path, is, should_be)
+            }
+        };
+        self.differing(expected, actual).into_iter().map(|place| field(self, place)).collect()
+    }
+
+    /// What it is, and what it should be.
+    fn told(&self, wanted: Option<&(Leaf, Term)>, found: Option<&(Leaf, Term)>) -> (String, String) {
+        let shown = |side: Option<&(Leaf, Term)>| side.map_or(MISSING.to_owned(), |(leaf, _)| leaf.shown());
+        let (Some((expected, wanted_term)), Some((actual, found_term))) = (wanted, found) else {
+            let varies = wanted.is_some_and(|(_, term)| term.varies());
+            return (shown(found), if varies { format!("a value like {}", shown(wanted)) } else { shown(wanted) });
+        };
+        let mut times = wanted_term.times.iter().zip(&found_term.times);
+        let is_as_it_was = expected.kind() == actual.kind() && !found_term.varies() && wanted_term.origin.is_some();
+        match (&wanted_term.origin, &found_term.origin) {
+            _ if let Some((a, b)) = times.find(|(a, b)| !self.allowance.covers(&[**a], &[**b])) => {
+                (after_the_start(*b), after_the_start(*a))
+            }
+            _ if wanted_term.shape == found_term.shape => (actual.shown(), self.referent(&wanted_term.names)),
+            (Some(a), Some(Origin::Start)) if *a != Origin::Start => (AS_IT_WAS.to_owned(), told_origin(a)),
+            (Some(a), Some(b)) if a != b => (told_origin(b), told_origin(a)),
+            (Some(a), _) if is_as_it_was => (actual.shown(), told_origin(a)),
+            _ if wanted_term.varies() => (actual.shown(), format!("a value like {}", expected.shown())),
+            _ => (actual.shown(), expected.shown()),
+        }
+    }
+
+    /// "the _id of a document in orders"
+    fn referent(&self, names: &[u64]) -> String {
+        let find = || {
+            let name = names.iter().find(|name| self.renaming.has(**name))?;
+            let holders = self.rows.iter().filter(|row| row.names.contains(name));
+            let source = holders
+                .min_by_key(|row| (self.wanted.changes[row.source.0].0 == self.collection, row.names.len()))?
+                .source;
+            let (leaf, _) =
+                self.wanted.item(source).leaves.into_values().find(|(_, term)| term.names.contains(name))?;
+            Some(format!("the {} that it belongs with in {}", leaf.field, short_name(self.wanted.changes[source.0].0)))
+        };
+        find().unwrap_or_else(|| "a value of its own".to_owned())
+    }
+
+    fn whole(&self, item: &Item, actual: &str, expected: &str) -> Mismatch {
+        self.mismatch(item, item.entry.as_deref().unwrap_or_default(), actual.to_owned(), expected.to_owned())
+    }
+
+    fn mismatch(&self, item: &Item, path: &str, actual: String, expected: String) -> Mismatch {
+        let (collection, document, field) = (self.collection.to_owned(), item.name(path), path.to_owned());
+        Mismatch {
+            difference: Difference { trial: 0, collection, document, field, actual, expected, finding: String::new() },
+            of_values: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Expected,
+    Actual,
+}
+
+const AS_IT_WAS: &str = "as it was";
+const NEW: &str = "a new value";
+
+fn told_origin(origin: &Origin) -> String {
+    match origin {
+        Origin::Start => AS_IT_WAS.to_owned(),
+        Origin::Actor(name) => format!("what {name} wrote"),
+        Origin::New => NEW.to_owned(),
     }
 }
 
@@ -177,111 +236,4 @@ fn after_the_start(millis: i64) -> String {
         _ => format!("{:.1} days", seconds as f64 / 86_400.0),
     };
     format!("{distance} {} the run's start", if millis < 0 { "before" } else { "after" })
-}
-
-#[cfg(test)]
-mod tests {
-    use bson::{Bson, DateTime, Document, doc};
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::data::Ignored;
-
-    const DAY: i64 = 86_400_000;
-
-    fn inserted(began: i64, documents: impl IntoIterator<Item = Document>) -> Snapshot {
-        let mut run = Snapshot { span: began..began + 500, ..Snapshot::default() };
-        documents.into_iter().for_each(|document| run.add_result("app.c", &document));
-        run
-    }
-
-    fn judged(clean: [Snapshot; 2], run: &Snapshot) -> Vec<String> {
-        let mut expected = Expected::new(&clean[0]);
-        expected.learn(&clean[1]).unwrap();
-        differences(&expected, run).iter().map(Difference::to_string).collect()
-    }
-
-    /// Orders whose ids and tokens depend on `run`, with each of `values` as an amount and a tag.
-    fn orders(run: u8, values: &[(u8, u8)]) -> Vec<Document> {
-        let order = |(index, (amount, tag)): (usize, &(u8, u8))| {
-            let id = bson::oid::ObjectId::from_bytes([run, index as u8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
-            doc! { "_id": id, "amount": i32::from(*amount), "lines": [{ "tag": i32::from(*tag), "order": id }] }
-        };
-        values.iter().enumerate().map(order).collect()
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn renaming_generated_ids_changes_nothing(values in vec((0..3u8, 0..3u8), 1..8), turns in (0..8usize, 0..8usize)) {
-            let turned = |run, turn: usize| {
-                let mut documents = orders(run, &values);
-                documents.rotate_left(turn % values.len());
-                inserted(0, documents)
-            };
-            prop_assert_eq!(judged([turned(1, 0), turned(2, turns.0)], &turned(3, turns.1)), [""; 0]);
-        }
-
-        #[test]
-        fn any_changed_stable_value_is_found(
-            values in vec((0..3u8, 0..3u8), 1..8), which in any::<prop::sample::Index>(), by in 1..3u8, way in 0..4,
-        ) {
-            let mut changed = values.clone();
-            let at = which.index(values.len());
-            match way {
-                0 => changed[at].0 += by,
-                1 => changed[at].1 += by,
-                2 => changed.push(values[at]),
-                _ => drop(changed.remove(at)),
-            }
-            let clean = [1, 2].map(|run| inserted(0, orders(run, &values)));
-            prop_assert!(!judged(clean, &inserted(0, orders(3, &changed))).is_empty());
-        }
-    }
-
-    #[test]
-    fn a_finding_names_the_document_the_field_and_both_values() {
-        let run = |balance: Option<i32>| {
-            let (mut run, wallet) = (Snapshot::default(), |balance| doc! { "_id": "ann", "balance": balance });
-            run.add("app.wallets", Some(&wallet(1000)), Some(&wallet(balance.unwrap_or(1000))), &Ignored::default());
-            run
-        };
-        let said = |balance| judged([run(Some(880)), run(Some(880))], &run(balance));
-        assert_eq!(said(Some(860)), [r#"wallets "ann": balance is 860, not 880"#]);
-        assert_eq!(said(None), [r#"wallets "ann": balance is 1000, not 880"#]);
-    }
-
-    #[test]
-    fn a_date_that_moves_with_the_clock_is_a_distance_from_the_start() {
-        let run = |began: i64, days: i64| {
-            inserted(began, [doc! { "_id": 1, "until": DateTime::from_millis(began + days * DAY + 99) }])
-        };
-        let clean = || [run(0, 30), run(5000, 30)];
-        assert_eq!(judged(clean(), &run(DAY, 30)), [""; 0]);
-        assert_eq!(
-            judged(clean(), &run(9000, 60)),
-            ["c 1: until is 60.0 days after the run's start, not 30.0 days after the run's start"]
-        );
-    }
-
-    #[test]
-    fn a_varying_field_must_still_be_there_with_its_type_and_is_stable_in_other_documents() {
-        let run = |token: Bson, other: i32| {
-            inserted(0, [doc! { "_id": 1, "token": token }, doc! { "_id": 2, "token": other }])
-        };
-        let said = |token, other| judged([run("a".into(), 7), run("b".into(), 7)], &run(token, other)).len();
-        assert_eq!([said("c".into(), 7), said(Bson::Null, 7), said("c".into(), 8)], [0, 1, 1]);
-    }
-
-    #[test]
-    fn a_lost_write_of_a_varying_value_is_found() {
-        let run = |token: &str| {
-            let (mut run, user) = (Snapshot::default(), |token| doc! { "_id": 1, "token": token });
-            run.add("app.users", Some(&user("old")), Some(&user(token)), &Ignored::default());
-            run
-        };
-        assert_eq!(judged([run("a"), run("b")], &run("old")), ["users 1: token is as it was, not a new value"]);
-    }
 }

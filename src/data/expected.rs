@@ -1,107 +1,106 @@
 //! What repeats of one run have in common, and what varies by itself.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::Itertools;
 
 use super::Snapshot;
-use super::flat::{ID, Leaf};
-use super::ignored::without_indexes;
-use super::snapshot::Change;
+use super::atom::{Atom, atoms};
+use super::compare::mismatches;
+use super::flat::{flatten, looks_generated};
+use super::matching::{Allowance, Row};
+use super::reading::Reading;
+use super::snapshot::{Change, parsed};
+use super::variation::{Variation, Variations};
 use crate::results::{EFFECTS, RESULTS};
 use crate::text::{listed, shortened};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Variation {
-    /// Only its type counts.
-    Any,
-    /// A date that is this many milliseconds after the run's start.
-    Clock(i64),
-}
-
-/// One changed document of the first run, with the paths at which the others had other values.
-#[derive(Clone, Debug)]
-pub struct Pattern {
-    pub change: Change,
-    pub varying: BTreeMap<String, Variation>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Expected {
-    pub(super) collections: BTreeMap<String, Vec<Pattern>>,
-    began: i64,
+    pub(super) first: Snapshot,
+    /// By collection.
+    pub(super) variations: HashMap<String, Variations>,
+    /// Of `first`.
+    pub(super) rows: Rc<Vec<Row>>,
     /// Of the longest run, in milliseconds.
     longest: i64,
 }
 
-impl Pattern {
-    /// Absent if it is generated.
-    pub fn id(&self) -> Option<&str> {
-        self.change.id().filter(|_| !self.varying.contains_key(ID))
-    }
-}
-
 impl Expected {
     pub fn new(first: &Snapshot) -> Self {
-        let pattern = |change: &Change| Pattern { change: change.clone(), varying: BTreeMap::new() };
-        let collections =
-            first.collections.iter().map(|(name, changes)| (name.clone(), changes.iter().map(pattern).collect()));
-        Self { collections: collections.collect(), began: first.span.start, longest: first.span.end - first.span.start }
+        let (variations, rows) = Default::default();
+        let mut expected = Self { first: first.clone(), variations, rows, longest: first.span.end - first.span.start };
+        expected.read_again();
+        expected
     }
 
-    /// How far a date in `run` may be from where the clock would put it.
-    pub(super) fn tolerance(&self, run: &Snapshot) -> i64 {
-        self.longest.max(run.span.end - run.span.start) + 1000
+    pub fn first(&self) -> &Snapshot {
+        &self.first
     }
 
-    /// Learns from a repeat of the same run. An error says how it differs in more than values.
+    /// How the data that `other` expects differs, whichever actor made each value.
+    pub fn differences_in_kind(&self, other: &Self) -> Vec<crate::results::Difference> {
+        let anonymous = |run: &Snapshot| Snapshot { makers: Rc::default(), ..run.clone() };
+        let mut expected = Self { first: anonymous(&self.first), ..self.clone() };
+        expected.read_again();
+        super::differences(&expected, &anonymous(&other.first))
+    }
+
+    fn read_again(&mut self) {
+        self.rows = Rc::new(Reading::new(&self.first, &self.variations).rows());
+    }
+
+    /// How far a time in `run` may be from where the clock would put it.
+    pub(super) fn allowance(&self, run: &Snapshot) -> Allowance {
+        Allowance { millis: self.longest.max(run.span.end - run.span.start) + 1000, is_aged: run.expired.is_some() }
+    }
+
+    /// Learns from a repeat of the same run. An error says how it differs in more than values, and nothing is learnt.
     pub fn learn(&mut self, repeat: &Snapshot) -> Result<(), String> {
-        let (mut learnt, tolerance) = (self.collections.clone(), self.tolerance(repeat));
-        for name in self.collections.keys().chain(repeat.collections.keys()).unique() {
-            let (patterns, changes) = (learnt.entry(name.clone()).or_default(), repeat.of(name));
-            if patterns.len() != changes.len() {
-                return Err(format!("{name} had {} and then {} documents changed", patterns.len(), changes.len()));
-            }
-            for (at, change) in pair(patterns, changes) {
-                let Pattern { change: first, varying } = &mut patterns[at];
-                let (ours, theirs) = (first.document(), change.document());
-                if first.is_deletion() != change.is_deletion() {
-                    return Err(format!("a document of {name} was deleted only once"));
-                }
-                for path in ours.keys().chain(theirs.keys()) {
-                    let (ours, theirs) = match (ours.get(path), theirs.get(path)) {
-                        (Some(ours), Some(theirs)) if ours == theirs => continue,
-                        (Some(a), Some(b)) if a.kind == b.kind && a.kind != bson::spec::ElementType::Array => (a, b),
-                        (a, b) => {
-                            let [a, b] = [a, b].map(|leaf| leaf.map_or("missing".to_owned(), Leaf::shown));
-                            return Err(format!("in {name}, {path} was {a} and then {b}"));
-                        }
-                    };
-                    let distances =
-                        ours.millis().zip(theirs.millis()).map(|(a, b)| (a - self.began, b - repeat.span.start));
-                    let variation = match distances {
-                        Some((a, b)) if (a - b).abs() <= tolerance && varying.get(path) != Some(&Variation::Any) => {
-                            Variation::Clock(a)
-                        }
-                        _ => Variation::Any,
-                    };
-                    varying.insert(path.clone(), variation);
-                }
+        let mut learnt = Self { longest: self.longest.max(repeat.span.end - repeat.span.start), ..self.clone() };
+        for (name, changes) in &self.first.collections {
+            let again = repeat.collections.get(name).map_or(&[][..], |changes| changes);
+            let variations = learnt.variations.entry(name.clone()).or_default();
+            while learn_keys(variations, [changes, again]) {}
+            let runs = [(&changes[..], self.first.span.start), (again, repeat.span.start)];
+            learn_values(variations, runs, self.allowance(repeat));
+        }
+        loop {
+            learnt.read_again();
+            let found = mismatches(&learnt, repeat);
+            let Some(first) = found.iter().min_by_key(|it| it.of_values.is_some()) else { break };
+            let fields =
+                found.iter().filter_map(|it| Some((&it.difference.collection, it.of_values.as_ref()?))).unique();
+            let loosened = fields.filter(|(name, field)| learnt.loosen(name, field)).count();
+            if loosened == 0 {
+                let it = &first.difference;
+                return Err(match it.field.as_str() {
+                    "" => format!("in {}, only one of them left {}", it.collection, it.document),
+                    path => format!("in {}, {path} was {} and then {}", it.collection, it.expected, it.actual),
+                });
             }
         }
-        (self.collections, self.longest) = (learnt, tolerance - 1000);
+        *self = learnt;
         Ok(())
     }
 
-    fn varying(&self, is_wanted: impl Fn(&Leaf) -> bool) -> BTreeSet<(String, String)> {
-        let mut found = BTreeSet::new();
-        for (name, patterns) in &self.collections {
-            for Pattern { change, varying } in patterns {
-                let paths = varying.keys().filter(|path| is_wanted(&change.document()[*path]));
-                found.extend(paths.map(|path| (name.clone(), without_indexes(path))));
-            }
-        }
-        found
+    /// Compares a field less strictly, and says whether that was still possible.
+    fn loosen(&mut self, collection: &str, field: &str) -> bool {
+        let variations = self.variations.entry(collection.to_owned()).or_default();
+        let variation = variations.values.entry(field.to_owned()).or_default();
+        let was_strict = !std::mem::replace(&mut variation.is_opaque, true);
+        // Values that were the same in both runs, but not in the same documents.
+        variation.has_numbers |= !was_strict || variation.stable.is_empty();
+        was_strict || !std::mem::take(&mut variation.stable).is_empty()
+    }
+
+    fn varying(&self, is_wanted: impl Fn(&Variation) -> bool) -> BTreeSet<(String, String)> {
+        let of = |(name, variations): (&String, &Variations)| {
+            let fields = variations.values.iter().filter(|(_, variation)| is_wanted(variation));
+            fields.map(|(field, _)| (name.clone(), field.clone())).collect_vec()
+        };
+        self.variations.iter().flat_map(of).collect()
     }
 
     /// The collections and paths that vary by themselves.
@@ -109,44 +108,82 @@ impl Expected {
         self.varying(|_| true)
     }
 
-    /// Those of them that are numbers, in which a second charge could hide.
+    /// Those of them that are numbers and no times, in which a second charge could hide.
     pub fn varying_numbers(&self) -> BTreeSet<(String, String)> {
-        self.varying(Leaf::is_number)
+        self.varying(|variation| variation.has_numbers)
+    }
+}
+
+fn documents(changes: &[Change]) -> impl Iterator<Item = &bson::RawDocumentBuf> {
+    changes.iter().filter_map(|change| change.after.as_ref().or(change.before.as_ref()))
+}
+
+/// Finds the objects whose keys are generated, as far as they are not below another such key that is still unknown.
+/// Says whether it found one.
+fn learn_keys(variations: &mut Variations, runs: [&[Change]; 2]) -> bool {
+    let [ours, theirs] = runs.map(|changes| {
+        let mut keys: HashMap<String, HashSet<String>> = HashMap::new();
+        for document in documents(changes) {
+            flatten(parsed(document), |object, key| {
+                let is_generated = variations.keys.get(object).is_some_and(|stable| !stable.contains(key));
+                keys.entry(object.to_owned()).or_default().extend((!is_generated).then(|| key.to_owned()));
+                is_generated
+            });
+        }
+        keys
+    });
+    let mut has_learnt = false;
+    for (object, ours) in ours {
+        let Some(theirs) = theirs.get(&object) else { continue };
+        if ours.symmetric_difference(theirs).any(|key| looks_generated(key)) {
+            variations.keys.insert(object, ours.intersection(theirs).cloned().collect());
+            has_learnt = true;
+        }
+    }
+    has_learnt
+}
+
+/// `runs` have their starts.
+fn learn_values(variations: &mut Variations, runs: [(&[Change], i64); 2], allowance: Allowance) {
+    let [ours, mut theirs] = runs.map(|(changes, _)| {
+        let mut by_field: HashMap<String, Vec<Atom>> = HashMap::new();
+        for leaf in documents(changes).flat_map(|it| variations.parts(it)).flat_map(|it| it.leaves.into_values()) {
+            let atoms = leaf.plain().map(atoms).unwrap_or_default();
+            by_field.entry(leaf.field).or_default().extend(atoms);
+        }
+        by_field
+    });
+    for (field, ours) in ours {
+        let Some(theirs) = theirs.remove(&field) else { continue };
+        let [a, b] = [&ours, &theirs].map(|atoms| atoms.iter().map(|atom| atom.name).collect::<HashSet<_>>());
+        let known = variations.values.get(&field);
+        if a == b && known.is_none() {
+            continue;
+        }
+        let stable: HashSet<u64> = known.map_or(&a, |known| &known.stable).intersection(&b).copied().collect();
+        let varying = [&ours, &theirs].map(|atoms| atoms.iter().filter(|it| !stable.contains(&it.name)).collect_vec());
+        let [early, late] = [0, 1]
+            .map(|run| varying[run].iter().filter_map(|it| Some(it.millis? - runs[run].1)).sorted().collect_vec());
+        let follows_clock = !early.is_empty() && early.len() == late.len() && allowance.covers(&early, &late);
+        let is_clock = follows_clock && known.is_none_or(|known| known.is_clock);
+        let others = || varying.iter().flatten().filter(|atom| !is_clock || atom.millis.is_none());
+        let variation = Variation {
+            are_names: others().all(|atom| atom.can_be_name) && known.is_none_or(|known| known.are_names),
+            has_numbers: others().any(|atom| atom.is_number) || known.is_some_and(|known| known.has_numbers),
+            is_opaque: known.is_some_and(|known| known.is_opaque),
+            is_clock,
+            stable,
+        };
+        variations.values.insert(field, variation);
     }
 }
 
 /// "orders:at and orders:_id", for collections and paths. The name of `database` is left out.
 pub fn describe_varying(fields: BTreeSet<(String, String)>, database: &str) -> Option<String> {
     let name = |(collection, path): &(String, String)| match collection.as_str() {
-        EFFECTS => "the text of --effects (its lines are only counted)".to_owned(),
-        RESULTS => format!("an actor's {path}"),
+        EFFECTS => "a part of the lines of --effects".to_owned(),
+        RESULTS => format!("an answer's {path}"),
         _ => format!("{}:{path}", collection.strip_prefix(&format!("{database}.")).unwrap_or(collection)),
     };
     (!fields.is_empty()).then(|| shortened(&listed(&fields.iter().map(name).collect_vec()), 2000))
-}
-
-/// Pairs each change with the pattern of the same document: by `_id`, then by the values that both runs
-/// have equally often, and then in the order in which they were written.
-fn pair<'a>(patterns: &[Pattern], changes: &'a [Change]) -> Vec<(usize, &'a Change)> {
-    let (mut pairs, mut ours, mut theirs) = (Vec::new(), Vec::from_iter(0..patterns.len()), Vec::from_iter(changes));
-    let leaves =
-        |change: &Change| change.document().iter().map(|(path, leaf)| (path.clone(), leaf.key.clone())).collect_vec();
-    let counts = [patterns.iter().flat_map(|it| leaves(&it.change)).counts(), changes.iter().flat_map(leaves).counts()];
-    let by_id = |change: &Change| change.id().map(|id| vec![(String::new(), id.to_owned())]);
-    let by_content = |change: &Change| {
-        Some(leaves(change).into_iter().filter(|it| counts[0].get(it) == counts[1].get(it)).collect())
-    };
-    type Key<'a> = &'a dyn Fn(&Change) -> Option<Vec<(String, String)>>;
-    let keys: [Key; 3] = [&by_id, &by_content, &|_| Some(Vec::new())];
-    for key in keys {
-        let mut waiting: HashMap<_, Vec<usize>> =
-            ours.iter().rev().map(|&at| (key(&patterns[at].change), at)).into_group_map();
-        theirs.retain(|&change| {
-            let found = key(change).and_then(|key| waiting.get_mut(&Some(key))?.pop());
-            pairs.extend(found.map(|at| (at, change)));
-            found.is_none()
-        });
-        ours = waiting.into_values().flatten().sorted().collect();
-    }
-    pairs
 }

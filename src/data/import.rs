@@ -8,6 +8,7 @@ use bson::{Bson, RawDocumentBuf};
 use bytesize::ByteSize;
 use mongodb::Collection;
 use mongodb::error::ErrorKind;
+use serde_json::{Value, json};
 
 use crate::mongo::Failure;
 use crate::problem::{Context, Place, Problem, Result};
@@ -56,6 +57,20 @@ impl DataFile {
     }
 }
 
+/// Older tools write an offset as `+0000`, which the reader of Extended JSON refuses.
+fn read_dates(value: &mut Value) {
+    match value {
+        Value::Object(fields) => match fields.get_mut("$date") {
+            Some(date) if let Some(Ok(time)) = date.as_str().map(str::parse::<jiff::Timestamp>) => {
+                *date = json!({ "$numberLong": time.as_millisecond().to_string() });
+            }
+            _ => fields.values_mut().for_each(read_dates),
+        },
+        Value::Array(values) => values.iter_mut().for_each(read_dates),
+        _ => {}
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     NotYetKnown,
@@ -101,10 +116,11 @@ impl<R: Read> Documents<R> {
         }
         self.form = if self.form == Form::InArray { Form::InArray } else { Form::Lines };
         let text = self.rest_of_document()?;
-        let json: serde_json::Value = serde_json::from_slice(&text).map_err(|error| {
+        let mut json: Value = serde_json::from_slice(&text).map_err(|error| {
             self.began_at += error.line().saturating_sub(1);
             format!("this is not JSON: {}", error.to_string().split(" at line").next().unwrap_or_default())
         })?;
+        read_dates(&mut json);
         match Bson::try_from(json).map_err(|error| format!("this is not Extended JSON: {error}"))? {
             Bson::Document(document) => {
                 RawDocumentBuf::try_from(&document).map(Some).map_err(|error| error.to_string())
@@ -147,6 +163,14 @@ mod tests {
         let expected = vec![bson::rawdoc! { "_id": 1_i64, "s": "}\"{\\" }, bson::rawdoc! { "a": [{ "b": 2 }] }];
         for text in [format!("{a}\n{b}"), format!("\u{feff}{a}\r\n\r\n{b}\r\n"), format!("\u{feff}[{a},\r\n {b}]\n")] {
             assert_eq!(read(&text), Ok(expected.clone()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_date_is_read_however_its_offset_is_written() {
+        for time in ["01.000Z", "01.000+0000", "01+00:00", "01-00"] {
+            let read = read(&format!(r#"{{"a":[{{"$date":"1970-01-01T00:00:{time}"}}]}}"#));
+            assert_eq!(read, Ok(vec![bson::rawdoc! { "a": [bson::DateTime::from_millis(1000)] }]));
         }
     }
 

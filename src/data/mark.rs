@@ -4,59 +4,88 @@
 //! the server still has them as they were, for a read at that time.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bson::{Document, doc};
-use futures_util::TryStreamExt;
+use bson::{Document, RawDocumentBuf, Timestamp, doc};
+use bytesize::ByteSize;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use mongodb::Client;
 
-use super::catalog::{self, Catalog};
-use super::writes::{Touched, Writes};
+use super::catalog::{self, Catalog, Definition};
+use super::snapshot::Change;
+use super::writes::{MOST_DOCUMENTS, Touched, Writes};
 use super::{Counts, Ignored, Snapshot};
 use crate::mongo::Failure;
 use crate::mongo::oplog::Oplog;
-use crate::mongo::value::canonical;
+use crate::mongo::value::{canonical, parsed};
 use crate::problem::{Context, Problem, Result};
+use crate::text::thousands;
 
 const IDS_IN_A_QUERY: usize = 5000;
+/// Of the changed documents of one collection.
+const MOST_BYTES: ByteSize = ByteSize::mib(256);
 
 pub struct Mark {
     pub(super) client: Client,
     /// The one database that counts, if not all do.
     pub(super) only: Option<String>,
-    pub(super) catalog: Catalog,
+    pub(super) start: Moment,
     pub(super) writes: Writes,
     pub(super) oplog: Oplog,
+    /// Collections or indexes that the start lacks have been left in place.
+    pub(super) has_additions: bool,
+    pub(super) ignored: Ignored,
+    /// When the data of the start was first there. Putting it back makes copies of that.
+    pub(super) origin: Option<Timestamp>,
+}
+
+/// All that is needed to read the data as it once was.
+#[derive(Clone, Default)]
+pub struct Moment {
+    pub(super) at: Option<Timestamp>,
+    pub(super) catalog: Rc<Catalog>,
     /// The contents of the collections that need a copy.
-    copies: BTreeMap<String, Vec<Document>>,
-    ignored: Ignored,
+    pub(super) copies: BTreeMap<String, Rc<Documents>>,
 }
 
 /// By the canonical form of their `_id`, in the collection's order.
-pub(super) type Documents = IndexMap<String, Document>;
+pub(super) type Documents = IndexMap<String, RawDocumentBuf>;
 
 pub(super) fn trouble<T>(result: mongodb::error::Result<T>, doing: &str) -> Result<T> {
     result.map_err(Failure::from).or_trouble(doing)
 }
 
-fn by_id(documents: Vec<Document>) -> Documents {
-    documents.into_iter().map(|document| (document.get("_id").map(canonical).unwrap_or_default(), document)).collect()
+fn too_much(what: &str) -> Problem {
+    let limit = format!("{} documents, or {MOST_BYTES} in one collection", thousands(MOST_DOCUMENTS as u64));
+    Problem::inconclusive(format!("{what} is past the limit of what lab compares: {limit}")).help("give it less data")
 }
 
 impl Mark {
     /// `oplog` must have been marked just now.
     pub async fn new(client: &Client, oplog: Oplog, only: Option<String>, ignored: Ignored) -> Result<Self> {
-        let catalog = trouble(catalog::read(client, only.as_deref()).await, "cannot list the collections")?;
-        let (writes, copies) = Default::default();
-        let mut mark = Self { client: client.clone(), only, catalog, writes, oplog, copies, ignored };
+        let (client, writes, origin) = (client.clone(), Writes::default(), oplog.marked_at());
+        let mut mark =
+            Self { client, only, start: Moment::default(), writes, oplog, has_additions: false, ignored, origin };
         mark.align_clocks().await?;
-        for name in mark.catalog.iter().filter(|(_, it)| it.needs_copy()).map(|(name, _)| name.clone()).collect_vec() {
-            let copy = mark.find(&name, doc! {}, None).await?;
-            mark.copies.insert(name, copy);
-        }
+        mark.start = mark.moment(origin, None).await?;
         Ok(mark)
+    }
+
+    /// The data as it is now, which is at the time `at`. Its definitions are read unless they are known.
+    pub(super) async fn moment(&self, at: Option<Timestamp>, known: Option<Rc<Catalog>>) -> Result<Moment> {
+        let catalog = match known {
+            Some(catalog) => catalog,
+            None => {
+                trouble(catalog::read(&self.client, self.only.as_deref()).await, "cannot list the collections")?.into()
+            }
+        };
+        let mut copies = BTreeMap::new();
+        for (name, _) in catalog.iter().filter(|(_, it)| it.needs_copy()) {
+            copies.insert(name.clone(), self.find(name, None, None).await?.into());
+        }
+        Ok(Moment { at, catalog, copies })
     }
 
     /// A command that reaches every shard tells the router their times. Without that, a later write to a shard
@@ -73,28 +102,38 @@ impl Mark {
         let (mut counts, prefix) = (false, self.only.as_ref().map(|name| format!("{name}.")).unwrap_or_default());
         let read = self.oplog.new_writes(|write| {
             counts |= write.namespace.starts_with(&prefix) && self.writes.add(write, &self.ignored);
+            !self.writes.is_full()
         });
-        read.await.map_err(Problem::inconclusive).map(|()| counts)
+        read.await.map_err(Problem::inconclusive)?;
+        if self.writes.is_full() { Err(too_much("what one run changed")) } else { Ok(counts) }
     }
 
-    /// Waits until no data has changed for `quiet`, and says whether that came within `limit`.
-    pub async fn settle(&mut self, quiet: Duration, limit: Duration) -> Result<bool> {
+    /// Waits until no data has changed for `quiet`, which must come within `limit`.
+    pub async fn settle(&mut self, quiet: Duration, limit: Duration) -> Result<()> {
         let (began, mut changed) = (Instant::now(), Instant::now());
-        loop {
+        while changed - began <= limit {
             if self.poll().await? {
                 changed = Instant::now();
             }
-            if changed.elapsed() >= quiet || changed - began > limit {
-                return Ok(changed.elapsed() >= quiet);
+            if changed.elapsed() >= quiet {
+                return Ok(());
             }
             tokio::time::sleep(quiet.saturating_sub(changed.elapsed()).min(Duration::from_millis(25))).await;
         }
+        let busiest = self.counts().writes.iter().max_by_key(|(_, count)| **count).map(|((name, _), _)| name.as_str());
+        Err(Problem::inconclusive(format!("{} was still changing after --timeout", busiest.unwrap_or("the data")))
+            .help("leave out what never rests, such as a heartbeat, with --ignore or --ignore-field"))
     }
 
     /// The collections that were there at the mark, and are neither views nor time series.
     pub fn plain_collections(&self) -> impl Iterator<Item = String> {
-        let is_plain = |options: &Document| !options.contains_key("viewOn") && !options.contains_key("timeseries");
-        self.catalog.iter().filter(move |(_, it)| is_plain(&it.options)).map(|(name, _)| name.clone())
+        let plain = self.start.catalog.iter().filter(|(_, it)| !it.is_view() && !it.is_time_series());
+        plain.map(|(name, _)| name.clone())
+    }
+
+    /// The time at which the data can be read as it was at the mark.
+    pub fn time(&self) -> Option<Timestamp> {
+        self.start.at
     }
 
     /// As of the last poll.
@@ -104,51 +143,63 @@ impl Mark {
 
     /// What has changed, as of the last poll. The caller sets its span.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = Snapshot { expired: self.writes.expired.clone(), ..Snapshot::default() };
         for (name, touched) in self.writes.touched.iter().filter(|(name, _)| !self.ignored.has_collection(name)) {
-            let (before, after) = self.versions(name, touched).await?;
-            for id in touched.ids.keys().chain(after.keys()).chain(before.keys()).unique() {
-                snapshot.add(name, before.get(id), after.get(id), &self.ignored);
+            let (mut before, mut after) = self.versions(&self.start, name, touched).await?;
+            let others = after.keys().chain(before.keys()).filter(|id| !touched.ids.contains_key(*id));
+            for id in touched.ids.keys().chain(&others.unique().cloned().collect_vec()) {
+                let change = Change { before: before.swap_remove(id), after: after.swap_remove(id) };
+                snapshot.add(name, change, &self.ignored);
             }
         }
         Ok(snapshot)
     }
 
-    /// The touched documents as they were at the mark, and as they are.
-    pub(super) async fn versions(&self, name: &str, touched: &Touched) -> Result<(Documents, Documents)> {
-        if touched.is_whole || self.copies.contains_key(name) {
-            return Ok((self.all_before(name).await?, by_id(self.find(name, doc! {}, None).await?)));
-        }
-        let (mut before, mut after) = (Vec::new(), Vec::new());
-        for ids in touched.ids.values().collect_vec().chunks(IDS_IN_A_QUERY) {
-            let filter = doc! { "_id": { "$in": ids.iter().copied().cloned().collect_vec() } };
-            let (was, is) = tokio::try_join!(self.find_before(name, filter.clone()), self.find(name, filter, None))?;
-            before.extend(was);
-            after.extend(is);
-        }
-        Ok((by_id(before), by_id(after)))
+    /// The touched documents as they were at `moment`, and as they are.
+    pub(super) async fn versions(
+        &self,
+        moment: &Moment,
+        name: &str,
+        touched: &Touched,
+    ) -> Result<(Documents, Documents)> {
+        let touched = Some(touched).filter(|it| !it.is_whole && !moment.copies.contains_key(name));
+        tokio::try_join!(self.find_at(moment, name, touched), self.find(name, touched, None))
     }
 
-    pub(super) async fn all_before(&self, name: &str) -> Result<Documents> {
-        Ok(by_id(match self.copies.get(name) {
-            Some(copy) => copy.clone(),
-            None => self.find_before(name, doc! {}).await?,
-        }))
-    }
-
-    async fn find_before(&self, name: &str, filter: Document) -> Result<Vec<Document>> {
-        if !self.catalog.contains_key(name) {
-            return Ok(Vec::new());
+    /// All of them, if none are named.
+    pub(super) async fn find_at(&self, moment: &Moment, name: &str, touched: Option<&Touched>) -> Result<Documents> {
+        match moment.copies.get(name) {
+            Some(copy) => Ok(Documents::clone(copy)),
+            None if moment.catalog.get(name).is_none_or(Definition::is_view) => Ok(Documents::new()),
+            None => self.find(name, touched, moment.at).await,
         }
-        self.find(name, filter, Some(doc! { "level": "snapshot", "atClusterTime": self.oplog.marked_at() })).await
     }
 
-    async fn find(&self, name: &str, filter: Document, concern: Option<Document>) -> Result<Vec<Document>> {
-        let namespace = catalog::collection(&self.client, name).namespace();
-        let mut command = doc! { "find": namespace.coll, "filter": filter, "batchSize": IDS_IN_A_QUERY as i32 };
-        command.extend(concern.map(|concern| ("readConcern".to_owned(), concern.into())));
-        let found =
-            async { self.client.database(&namespace.db).run_cursor_command(command).await?.try_collect().await };
-        trouble(found.await, &format!("cannot read {name}"))
+    pub(super) async fn find(&self, name: &str, touched: Option<&Touched>, at: Option<Timestamp>) -> Result<Documents> {
+        let (namespace, doing) = (catalog::namespace(name), format!("cannot read {name}"));
+        let (mut documents, mut bytes) = (Documents::new(), 0);
+        for chunk in 0..touched.map_or(1, |touched| touched.ids.len().div_ceil(IDS_IN_A_QUERY)) {
+            let ids = touched.map(|it| it.ids.values().skip(chunk * IDS_IN_A_QUERY).take(IDS_IN_A_QUERY).cloned());
+            let filter: Document = ids.map(|ids| doc! { "_id": { "$in": ids.collect_vec() } }).unwrap_or_default();
+            let mut command =
+                doc! { "find": &namespace.coll, "filter": filter, "batchSize": IDS_IN_A_QUERY as i32 + 1 };
+            if let Some(at) = at {
+                command.insert("readConcern", doc! { "level": "snapshot", "atClusterTime": at });
+            }
+            let mut cursor = trouble(self.client.database(&namespace.db).run_cursor_command(command).await, &doing)?;
+            while trouble(cursor.advance().await, &doing)? {
+                let document = cursor.current().to_owned();
+                bytes += document.as_bytes().len() as u64;
+                documents.insert(id_of(&document).as_ref().map(canonical).unwrap_or_default(), document);
+                if documents.len() > MOST_DOCUMENTS || bytes > MOST_BYTES.0 {
+                    return Err(too_much(name));
+                }
+            }
+        }
+        Ok(documents)
     }
+}
+
+pub(super) fn id_of(document: &RawDocumentBuf) -> Option<bson::Bson> {
+    document.get("_id").ok().flatten().map(parsed)
 }

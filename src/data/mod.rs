@@ -1,5 +1,7 @@
 //! Takes, restores and compares snapshots of documents. The comparison is pure.
 
+mod age;
+mod atom;
 mod catalog;
 mod compare;
 mod expected;
@@ -7,15 +9,24 @@ mod flat;
 mod ignored;
 pub mod import;
 mod mark;
+mod matching;
+mod reading;
 mod restore;
 mod snapshot;
+#[cfg(test)]
+mod tests;
+mod time;
+mod travel;
+mod variation;
 mod writes;
 
-pub use compare::differences;
+pub use atom::{fingerprint, hash, is_id, value_key};
+pub use compare::{MOST_TOLD, differences};
 pub use expected::{Expected, describe_varying};
-pub use ignored::Ignored;
+pub use flat::looks_generated;
+pub use ignored::{Ignored, without_indexes};
 pub use import::DataFile;
-pub use mark::Mark;
-pub use restore::empty_everything;
+pub use mark::{Mark, Moment};
+pub use restore::{Keep, empty_everything};
 pub use snapshot::Snapshot;
-pub use writes::Counts;
+pub use writes::{Counts, overlaps};

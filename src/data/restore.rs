@@ -1,14 +1,15 @@
 //! Puts the data back as it was at a mark.
 
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document, RawArrayBuf, RawDocumentBuf, doc, rawdoc};
 use itertools::Itertools;
+use mongodb::error::Result as Sent;
 use mongodb::options::{CollectionOptions, WriteConcern};
 use mongodb::{Client, Collection};
 
-use super::catalog::{self, Definition};
-use super::mark::{Documents, trouble};
-use super::{Mark, writes::Touched};
-use crate::mongo::value::canonical;
+use super::Mark;
+use super::catalog::{self, Catalog, Definition};
+use super::mark::{Moment, id_of, trouble};
+use super::writes::Touched;
 use crate::problem::{Problem, Result};
 
 const DOING: &str = "cannot put the data back";
@@ -16,66 +17,100 @@ const DOING: &str = "cannot put the data back";
 /// A collection up to this size is therefore written again in its old order.
 const REWRITTEN: u64 = 1000;
 
+/// What may stay of a run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Nothing,
+    /// New indexes, and new collections without their documents. A service that is still running will not make them again.
+    Additions,
+}
+
+type Raw = Collection<RawDocumentBuf>;
+
 impl Mark {
-    /// Puts the documents back, and sets the mark anew. `with_definitions` does so for collections and
-    /// indexes too; without it, a collection that is new stays, and is empty.
-    pub async fn restore(&mut self, with_definitions: bool) -> Result<()> {
+    /// Puts the documents and the definitions back, and sets the mark anew.
+    pub async fn restore(&mut self, keep: Keep) -> Result<()> {
         self.poll().await?;
-        let mut rebuilt = Vec::new();
-        if !self.writes.redefined.is_empty() {
-            let now = trouble(catalog::read(&self.client, self.only.as_deref()).await, DOING)?;
-            for name in &self.writes.redefined {
-                match (self.catalog.get(name), now.get(name)) {
-                    (was, is) if was == is => {}
-                    // Rebuilding it would take longer, and leave a sharded collection on one shard.
-                    (Some(was), Some(is)) if with_definitions && let Some(added) = is.indexes_added_to(was) => {
-                        for index in added {
-                            trouble(self.writable(name).drop_index(index).await, DOING)?;
-                        }
-                    }
-                    (Some(was), is) if with_definitions || is.is_none() => {
-                        let documents = if was.options.contains_key("viewOn") {
-                            Documents::new()
-                        } else {
-                            self.all_before(name).await?
-                        };
-                        trouble(rebuild(&self.client, name, was, documents).await, DOING)?;
-                        rebuilt.push(name);
-                    }
-                    (None, _) if with_definitions => {
-                        trouble(self.writable(name).drop().await, DOING)?;
-                        rebuilt.push(name);
-                    }
-                    _ => {}
-                }
+        let is_redefined = self.writes.has_definitions || self.has_additions && keep == Keep::Nothing;
+        let mut now = None;
+        if is_redefined {
+            let catalog = trouble(catalog::read(&self.client, self.only.as_deref()).await, DOING)?;
+            self.has_additions = keep == Keep::Additions;
+            now = Some(self.redefine(catalog, keep).await?);
+        }
+        self.put_back(&self.start).await?;
+        // Last, since a unique index may refuse the documents in between.
+        for (name, was) in now.iter().flat_map(|_| self.start.catalog.iter()) {
+            let has = |index: &String| now.as_ref().and_then(|now| now.get(name)?.indexes.get(index)).is_some();
+            let lacking = was.indexes.iter().filter(|(index, _)| !has(index)).map(|(_, it)| it.clone()).collect_vec();
+            if !lacking.is_empty() {
+                trouble(command(&self.writable(name), "createIndexes", doc! { "indexes": lacking }).await, DOING)?;
             }
         }
-        let others = self.writes.touched.iter().filter(|(name, _)| !rebuilt.contains(name));
-        futures_util::future::try_join_all(others.map(|(name, touched)| self.put_back(name, touched))).await?;
         self.writes = Default::default();
         self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
+        self.start.at = self.oplog.marked_at();
         self.align_clocks().await
     }
 
-    fn writable(&self, name: &str) -> Collection<Document> {
-        let namespace = catalog::collection(&self.client, name).namespace();
+    /// Brings back the collections and views, and drops the indexes that differ. Gives what is left of `now`.
+    async fn redefine(&mut self, mut now: Catalog, keep: Keep) -> Result<Catalog> {
+        let start = self.start.catalog.clone();
+        for name in start.keys().chain(now.keys()).unique().cloned().collect_vec() {
+            let collection = self.writable(&name);
+            match (start.get(&name), now.get_mut(&name)) {
+                (Some(was), Some(is)) if was.options == is.options => {
+                    let must_go = |index: &String, is: &mut Document| {
+                        was.indexes.get(index).map_or(keep == Keep::Nothing, |was| was != is)
+                    };
+                    for (index, _) in is.indexes.extract_if(.., must_go).collect_vec() {
+                        trouble(collection.drop_index(index).await, DOING)?;
+                    }
+                }
+                (None, Some(is)) if keep == Keep::Additions && !is.is_view() => {}
+                // The server does not let its own collections go.
+                (None, _) if collection.name().starts_with("system.") => {}
+                _ => {
+                    trouble(collection.drop().await, DOING)?;
+                    self.writes.touched.remove(&name);
+                    now.remove(&name);
+                }
+            }
+        }
+        for (name, was) in start.iter().filter(|(name, _)| !now.contains_key(*name)) {
+            trouble(command(&self.writable(name), "create", was.options.clone()).await, DOING)?;
+            if !was.is_view() {
+                self.writes.touched.entry(name.clone()).or_default().is_whole = true;
+            }
+        }
+        Ok(now)
+    }
+
+    pub(super) fn writable(&self, name: &str) -> Raw {
+        let namespace = catalog::namespace(name);
         let majority = CollectionOptions::builder().write_concern(WriteConcern::majority()).build();
         self.client.database(&namespace.db).collection_with_options(&namespace.coll, majority)
     }
 
-    async fn put_back(&self, name: &str, touched: &Touched) -> Result<()> {
-        let (collection, (before, after)) = (self.writable(name), self.versions(name, touched).await?);
-        let is_copied = touched.is_whole || self.catalog.get(name).is_some_and(Definition::needs_copy);
-        let has_deleted = before.keys().any(|id| !after.contains_key(id));
-        if is_copied || has_deleted && trouble(collection.estimated_document_count().await, DOING)? <= REWRITTEN {
-            let all = if is_copied { before } else { self.all_before(name).await? };
+    /// Makes each document that has been touched what it was at `moment`.
+    pub(super) async fn put_back(&self, moment: &Moment) -> Result<()> {
+        let touched =
+            self.writes.touched.iter().filter(|(name, _)| !moment.catalog.get(*name).is_some_and(Definition::is_view));
+        let each = touched.map(|(name, touched)| self.put_collection_back(moment, name, touched));
+        futures_util::future::try_join_all(each).await.map(drop)
+    }
+
+    pub(super) async fn put_collection_back(&self, moment: &Moment, name: &str, touched: &Touched) -> Result<()> {
+        let (collection, (before, after)) = (self.writable(name), self.versions(moment, name, touched).await?);
+        let is_whole = touched.is_whole || moment.copies.contains_key(name);
+        let is_reordered = touched.has_deletions && !before.is_empty();
+        if is_whole || is_reordered && trouble(collection.estimated_document_count().await, DOING)? <= REWRITTEN {
+            let all = if is_whole { before } else { self.find_at(moment, name, None).await? };
             trouble(collection.delete_many(doc! {}).await, DOING)?;
             return trouble(insert(&collection, all.values()).await, DOING);
         }
-        let is_changed = |id: &String, was: &Document| {
-            after.get(id).is_some_and(|is| canonical(&is.into()) != canonical(&was.into()))
-        };
-        let changed = before.iter().filter(|(id, was)| is_changed(id, was)).map(|(_, was)| was).collect_vec();
+        let changed = before.iter().filter(|(id, was)| after.get(*id).is_some_and(|is| is != *was));
+        let changed = changed.map(|(_, was)| was).collect_vec();
         let put_back = async {
             delete(&collection, after.iter().filter(|(id, _)| !before.contains_key(*id)).map(|(_, it)| it)).await?;
             // In place, to keep the order. A unique index can refuse that while other documents still differ.
@@ -89,62 +124,45 @@ impl Mark {
     }
 }
 
-async fn insert(to: &Collection<Document>, documents: impl Iterator<Item = &Document>) -> mongodb::error::Result<()> {
-    match documents.collect_vec() {
-        none if none.is_empty() => Ok(()),
-        documents => to.insert_many(documents).bypass_document_validation(true).await.map(drop),
-    }
+async fn command(collection: &Raw, name: &str, fields: Document) -> Sent<Document> {
+    let command = [(name.to_owned(), Bson::from(collection.name()))].into_iter().chain(fields).collect();
+    collection.client().database(&collection.namespace().db).run_command(command).await
 }
 
-async fn delete(from: &Collection<Document>, documents: impl Iterator<Item = &Document>) -> mongodb::error::Result<()> {
-    for ids in documents.filter_map(|document| document.get("_id").cloned()).collect_vec().chunks(5000) {
-        from.delete_many(doc! { "_id": { "$in": ids } }).await?;
+async fn insert(to: &Raw, documents: impl Iterator<Item = &RawDocumentBuf>) -> Sent<()> {
+    for documents in documents.collect_vec().chunks(5000) {
+        to.insert_many(documents.iter().copied()).bypass_document_validation(true).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn delete(from: &Raw, documents: impl Iterator<Item = &RawDocumentBuf>) -> Sent<()> {
+    for documents in documents.collect_vec().chunks(5000) {
+        from.delete_many(doc! { "_id": { "$in": documents.iter().filter_map(|it| id_of(it)).collect_vec() } }).await?;
     }
     Ok(())
 }
 
 /// Says whether the server took them all.
-async fn replace(collection: &Collection<Document>, documents: &[&Document]) -> mongodb::error::Result<bool> {
-    let size = |document: &&Document| document.to_vec().map_or(0, |bytes| bytes.len());
-    let each_command = ((8 << 20) / documents.iter().map(size).max().unwrap_or(1).max(100)).max(1);
-    for documents in documents.chunks(each_command) {
-        let updates = documents.iter().map(|&it| doc! { "q": { "_id": it.get("_id") }, "u": it }).collect_vec();
-        let command = doc! {
+pub(super) async fn replace(collection: &Raw, documents: &[&RawDocumentBuf]) -> Sent<bool> {
+    let largest = documents.iter().map(|document| document.as_bytes().len()).max().unwrap_or(0);
+    for documents in documents.chunks(((7 << 20) / largest.max(1000)).max(1)) {
+        let update = |&document: &&RawDocumentBuf| {
+            let id = document.get("_id").ok().flatten().map_or(bson::RawBson::Null, Into::into);
+            rawdoc! { "q": { "_id": { "$eq": id } }, "u": document.clone() }
+        };
+        let command = rawdoc! {
             "update": collection.name(),
-            "updates": updates,
+            "updates": documents.iter().map(update).collect::<RawArrayBuf>(),
             "bypassDocumentValidation": true,
             "writeConcern": { "w": "majority" },
         };
-        if collection
-            .client()
-            .database(&collection.namespace().db)
-            .run_command(command)
-            .await?
-            .contains_key("writeErrors")
-        {
+        let database = collection.client().database(&collection.namespace().db);
+        if database.run_raw_command(command).await?.contains_key("writeErrors") {
             return Ok(false);
         }
     }
     Ok(true)
-}
-
-async fn rebuild(
-    client: &Client,
-    name: &str,
-    definition: &Definition,
-    documents: Documents,
-) -> mongodb::error::Result<()> {
-    let collection = catalog::collection(client, name);
-    let database = client.database(&collection.namespace().db);
-    collection.drop().await?;
-    let mut create = doc! { "create": collection.name() };
-    create.extend(definition.options.clone());
-    database.run_command(create).await?;
-    if !definition.indexes.is_empty() {
-        let indexes: Vec<Bson> = definition.indexes.iter().map(Bson::from).collect();
-        database.run_command(doc! { "createIndexes": collection.name(), "indexes": indexes }).await?;
-    }
-    insert(&collection, documents.values()).await
 }
 
 /// Removes every database, user and role that is not the server's own.

@@ -1,14 +1,18 @@
 //! The writes since a mark: how many there were, and which documents they touched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bson::Bson;
 use indexmap::IndexMap;
 
 use super::Ignored;
+use super::flat::ANY_KEY;
 use super::ignored::without_indexes;
 use crate::mongo::oplog::{Write, WriteKind};
 use crate::mongo::value::canonical;
+
+/// That one run may change.
+pub const MOST_DOCUMENTS: usize = 250_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts {
@@ -25,7 +29,7 @@ impl Counts {
 
     /// The updates that may have changed the value at `path`.
     pub fn updates_of(&self, collection: &str, path: &str) -> u64 {
-        let covers = |changed: &str| changed.is_empty() || path == changed || path.starts_with(&format!("{changed}."));
+        let covers = |changed: &str| overlaps(changed, path);
         self.fields
             .iter()
             .filter(|((name, changed), _)| name == collection && covers(changed))
@@ -34,12 +38,18 @@ impl Counts {
     }
 }
 
+/// Whether one of the two paths is the other, or is inside it. The empty path is the whole document.
+pub fn overlaps(a: &str, b: &str) -> bool {
+    a.is_empty() || b.is_empty() || a.split('.').zip(b.split('.')).all(|(a, b)| a == b || a == ANY_KEY || b == ANY_KEY)
+}
+
 #[derive(Default)]
 pub struct Touched {
     /// By their canonical form.
     pub ids: IndexMap<String, Bson>,
     /// Any document may have changed.
     pub is_whole: bool,
+    pub has_deletions: bool,
 }
 
 #[derive(Default)]
@@ -47,25 +57,31 @@ pub struct Writes {
     /// Without what is ignored.
     pub counts: Counts,
     pub touched: BTreeMap<String, Touched>,
-    /// The collections that were created, dropped or renamed, or whose indexes or options changed.
-    pub redefined: BTreeSet<String>,
+    /// A collection or a view was created, dropped or renamed, or its indexes or options changed.
+    pub has_definitions: bool,
+    /// If the stored times have been moved, the collections in which a TTL index then deleted something.
+    pub expired: Option<Vec<String>>,
+    documents: usize,
 }
 
 impl Writes {
+    pub fn is_full(&self) -> bool {
+        self.documents > MOST_DOCUMENTS
+    }
+
     /// Says whether it counts.
     pub fn add(&mut self, write: Write, ignored: &Ignored) -> bool {
         let Write { namespace, kind, id, fields } = write;
-        if matches!(kind, WriteKind::Definition | WriteKind::Replacement) {
-            self.redefined.insert(namespace.clone());
-        }
+        self.has_definitions |= matches!(kind, WriteKind::Definition | WriteKind::Replacement);
         if kind == WriteKind::Definition {
             return false;
         }
         let touched = self.touched.entry(namespace.clone()).or_default();
         match id {
-            Some(id) => drop(touched.ids.entry(canonical(&id)).or_insert(id)),
+            Some(id) => self.documents += usize::from(touched.ids.insert(canonical(&id), id).is_none()),
             None => touched.is_whole = true,
         }
+        touched.has_deletions |= kind == WriteKind::Delete;
         let only_ignored = !fields.is_empty() && fields.iter().all(|path| ignored.has_field(&namespace, path));
         if ignored.has_collection(&namespace) || only_ignored {
             return false;

@@ -1,4 +1,4 @@
-//! What one line of a server's log says about transactions.
+//! What one record of a server's log says about transactions.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,11 +17,10 @@ const DDL: [&str; 6] = ["createIndexes", "dropIndexes", "collMod", "drop", "drop
 /// A session's id, and a number.
 pub type TransactionId = (String, i64);
 
-pub enum Line {
-    /// With its time in milliseconds.
-    Entry(i64, Event),
-    Blank,
-    Other,
+pub struct Record {
+    /// In milliseconds.
+    pub time: i64,
+    pub event: Event,
 }
 
 pub enum Event {
@@ -99,15 +98,10 @@ fn text(value: &Value) -> String {
     shortened(value.as_str().unwrap_or_default(), LONGEST_NAME)
 }
 
-impl Line {
-    pub fn read(line: &str) -> Self {
-        // Docker, journald and grep put their own text in front.
-        let json = line.find('{').map(|start| serde_json::from_str::<Head>(&line[start..]));
-        match json {
-            Some(Ok(head)) => Self::Entry(head.t.date.as_millisecond(), head.event().unwrap_or(Event::Irrelevant)),
-            _ if line.trim().is_empty() => Self::Blank,
-            _ => Self::Other,
-        }
+impl Record {
+    pub fn read(json: &str) -> Option<Self> {
+        let head: Head = serde_json::from_str(json).ok()?;
+        Some(Self { time: head.t.date.as_millisecond(), event: head.event().unwrap_or(Event::Irrelevant) })
     }
 }
 

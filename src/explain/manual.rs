@@ -9,12 +9,15 @@ use crate::problem::{Problem, Result};
 const PAGE: &str = include_str!("../../docs/errors.md");
 
 pub struct KnownError {
-    /// A network error has none.
+    /// Its code, or a word for an error of a driver's own, which has none.
+    pub key: &'static str,
     pub code: Option<i64>,
     /// The one in use, and then those of other versions.
     pub names: Vec<&'static str>,
     pub meaning: &'static str,
     pub run_again: &'static str,
+    /// For an error that is as common outside a transaction.
+    pub outside_a_transaction: Option<&'static str>,
     /// The likeliest first.
     pub causes: Vec<LikelyCause>,
 }
@@ -23,6 +26,8 @@ pub struct LikelyCause {
     pub cause: &'static str,
     pub remedy: &'static str,
     pub scenarios: Vec<&'static str>,
+    /// The command that shows it in the user's own code.
+    pub command: Option<&'static str>,
 }
 
 pub struct Label {
@@ -51,9 +56,15 @@ pub static LABELS: LazyLock<Vec<Label>> = LazyLock::new(|| {
 pub static ERRORS: LazyLock<Vec<KnownError>> = LazyLock::new(|| {
     let error = |[code, names, meaning, run_again]: [&'static str; 4]| {
         let causes = table::<4>("Causes").filter(|[codes, ..]| codes.split(", ").contains(&code));
-        let causes =
-            causes.map(|[_, cause, remedy, scenarios]| LikelyCause { cause, remedy, scenarios: quoted(scenarios) });
-        KnownError { code: code.parse().ok(), names: quoted(names), meaning, run_again, causes: causes.collect() }
+        let cause = |[_, cause, remedy, shown_by]: [&'static str; 4]| {
+            let (commands, scenarios): (Vec<_>, _) =
+                quoted(shown_by).into_iter().partition(|it| it.starts_with("lab "));
+            LikelyCause { cause, remedy, scenarios, command: commands.first().copied() }
+        };
+        let outside_a_transaction =
+            table("Outside a transaction").find(|[key, _]| *key == code).map(|[_, advice]| advice);
+        let (names, causes) = (quoted(names), causes.map(cause).collect());
+        KnownError { key: code, code: code.parse().ok(), names, meaning, run_again, outside_a_transaction, causes }
     };
     table("Codes").map(error).collect()
 });

@@ -1,50 +1,18 @@
-//! Finds the error in a message, as the drivers for Node, Python, Java and Go print it.
-
-use std::sync::LazyLock;
+//! Finds the error in a message, as the drivers for Node, Python, Java, Go and C# print it.
 
 use itertools::Itertools;
 use regex::Regex;
 
 use super::manual::{self, ERRORS, KnownError, LABELS, Label};
+use super::phrases::{OF_THE_DRIVERS, OF_THE_SERVER};
 use crate::problem::{Problem, Result};
 use crate::text::shortened;
 
-/// What the server says, for a message that has neither the code nor its name. Each is a pattern in lower case.
-#[rustfmt::skip]
-const PHRASES: &[(i64, &str)] = &[
-    (251, "has been aborted|does not match any in-progress transactions"),
-    (256, "transaction .*has been committed"),
-    (117, "can start a new transaction at the active transaction number"),
-    (20, "transaction numbers are only allowed on"),
-    (290, "exceeded the configured 'transactionlifetimelimitseconds'"),
-    (388, "transaction is too large and will not fit"),
-    (112, "write ?conflict|due to catalog changes|please retry your operation or multi-document transaction"),
-    (24, "unable to acquire .*lock"),
-    (11000, "e11000|duplicate key"),
-    (64, "waiting for replication timed out"),
-    (262, "exceeded time limit.* (refresh|migration|critical section)"),
-    (50, "operation exceeded time limit"),
-    (225, "a newer (transaction|retryable write)"),
-    (246, "pending collection catalog changes|unable to read from a snapshot"),
-    (272, "chunk has moved since|has undergone a catalog change operation at time"),
-    (72, "(read|write) ?concern is not allowed within|only the first command in a transaction may specify"),
-    (72, "does not support this transaction's"),
-    (10107, "not primary|not master"),
-    (189, "primary stepped down"),
-    (11600, "interrupted at shutdown"),
-    (91, "quiesce mode|shutdown in progress"),
-    (11602, "operation was interrupted"),
-    (50791, "cannot write to system collection"),
-    (263, "in a multi-document transaction|within a transaction|database in a transaction|not allowed on capped"),
-    (13388, "sharding status of collection|version mismatch detected"),
-];
-/// What the drivers say when they have no reply, or no server to ask.
-const NETWORK: &[&str] = &[
-    "mongonetwork|mongosocket|autoreconnect|networktimeout|connectionfailure",
-    r"econnreset|connection reset|connection( \S+ to \S+)? closed|socket was unexpectedly closed",
-    "incomplete read of|prematurely reached end|i/o error",
-    "server ?selection|mongotimeoutexception|replicasetnoprimary|was cleared because another operation failed",
-];
+/// What the user chose, and so may look like any error: a duplicate's key and names, and a validator's details.
+const USERS_OWN: &str = r#"(?s)collection: \S+( index: \S+)?|(dup key|keyValue|keyPattern|errInfo)\\?['"]?\s*[:=]\s*(\{([^{}]|\{([^{}]|\{[^{}]*\})*\})*\}|\{.*)"#;
+/// Other things have codes too.
+const OTHER_NUMBERS: &str = r"(?i)\b(os|socket|http|status|exit|zip|postal|country)[ _-]?(error|code)\W*\d+";
+const CODE: &str = r#"(?i)^\s*(\d{1,9})\s*$|(?:^|[^\w.$-])(?:(?:err|error)?code|error)\\?['"]?\s*[:=]?\s*(\d{1,9})(?:$|[^\w.-]|\.(?:$|\D))|\bE(1100[01])\b"#;
 
 pub struct Recognised {
     /// A code that `lab` does not know has no entry.
@@ -52,37 +20,46 @@ pub struct Recognised {
     pub code: Option<i64>,
     /// The retry label that the message has. It says more than the code can.
     pub label: Option<&'static Label>,
+    pub shows_a_transaction: bool,
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
-    Regex::new(pattern).expect("a valid pattern").is_match(text)
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// A name that is an ordinary word counts only alone, or in quotes or brackets.
+fn by_name(message: &str) -> Option<&'static KnownError> {
+    let is_named = |error: &KnownError, found: regex::Match| {
+        let (before, word) = (&message[..found.start()], found.as_str());
+        let is_marked = word.chars().skip(1).any(char::is_uppercase)
+            || word.contains(char::is_numeric)
+            || before.ends_with(['(', '\'', '"']);
+        error.names.iter().any(|name| {
+            *name == word && is_marked && !before.ends_with('.') || name.eq_ignore_ascii_case(message.trim())
+        })
+    };
+    pattern(r"\w+").find_iter(message).find_map(|word| ERRORS.iter().find(|error| is_named(error, word)))
 }
 
 pub fn recognise(message: &str) -> Result<Recognised> {
-    static CODE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i)^\s*(\d{1,9})\s*$|\b(?:(?:err|error)?code|error)['"]?\s*[:=]?\s*(\d{1,9})\b"#)
-            .expect("a valid pattern")
-    });
-    let (lower, words) = (message.to_lowercase(), message.split(|each: char| !each.is_alphanumeric()).collect_vec());
-    // The operating system's numbers are not the server's.
-    let code = CODE
-        .captures(&message.replace("os error", ""))
-        .and_then(|found| found.get(1).or(found.get(2))?.as_str().parse().ok());
-    let is_named = |error: &KnownError, word: &str| {
-        error.names.iter().any(|name| *name == word || name.eq_ignore_ascii_case(message.trim()))
+    let own = pattern(&format!("{USERS_OWN}|{OTHER_NUMBERS}")).replace_all(message, " ");
+    let (lower, found) = (own.to_lowercase(), pattern(CODE).captures(&own));
+    let code = found.and_then(|found| found.iter().skip(1).flatten().next()?.as_str().parse().ok());
+    let has = |phrase: &str| pattern(phrase).is_match(&lower);
+    let of_the_server = || manual::with_code(OF_THE_SERVER.iter().find(|(_, phrase)| has(phrase))?.0);
+    let of_a_driver = || {
+        OF_THE_DRIVERS
+            .iter()
+            .find(|(_, phrase)| has(phrase))
+            .and_then(|(key, _)| ERRORS.iter().find(|it| it.key == *key))
     };
-    let by_name = || words.iter().find_map(|word| ERRORS.iter().find(|error| is_named(error, word)));
-    // Of two phrases, the one that comes first in the table is the outer error, and the other its cause.
-    let by_phrase =
-        || PHRASES.iter().find(|(_, phrase)| matches(phrase, &lower)).and_then(|it| manual::with_code(it.0));
-    let by_network = || ERRORS.iter().find(|error| error.code.is_none() && matches(&NETWORK.join("|"), &lower));
     let error = match code {
         Some(code) => manual::with_code(code),
-        None => by_name().or_else(by_phrase).or_else(by_network),
+        None => by_name(&own).or_else(of_the_server).or_else(of_a_driver),
     };
     let label = LABELS.iter().find(|label| lower.contains(&label.name.to_lowercase()));
     if error.is_some() || label.is_some() {
-        return Ok(Recognised { error, code, label });
+        return Ok(Recognised { error, code, label, shows_a_transaction: has("transaction|txnnumber") });
     }
     let names = ERRORS.iter().flat_map(|error| &error.names).copied().collect_vec();
     let hint =
@@ -146,6 +123,54 @@ mod tests {
             (None, "pymongo.errors.AutoReconnect: 127.0.0.1:27017: connection closed"),
         ] {
             assert_eq!(recognise(message).unwrap().error.unwrap().code, code, "{message}");
+        }
+    }
+
+    #[test]
+    fn the_users_own_words_are_no_error_and_a_drivers_own_error_is_one() {
+        let duplicate =
+            |key| format!("E11000 duplicate key error collection: a.WriteConflict index: code_112 dup key: {key}");
+        for (key, message) in [
+            ("11000", &*duplicate("{ code: 482913 }")),
+            ("11000", &duplicate("{ a: { code: 112 } }, full error: {'keyValue': {'code': 112}, 'code': 11000}")),
+            ("11000", &duplicate(r#"{ name: "WriteConflict"#)),
+            ("11000", "{ keyValue: { code: 251 }, code: 11000 }"),
+            ("112", "status code 500: zip_code=24: Write conflict during plan execution"),
+            ("11601", "(Interrupted) operation was interrupted"),
+            ("11600", "Interrupted at shutdown"),
+            ("263", "MongoServerError: $out cannot be used in a transaction"),
+            (
+                "72",
+                "The readConcern level must be either 'local' (default), 'majority' or 'snapshot' in order to run in a transaction",
+            ),
+            ("20", "This MongoDB deployment does not support retryable writes. Please add retryWrites=false"),
+            ("session", "MongoExpiredSessionError: Cannot use a session that has ended"),
+            ("session", "MongoError: Use of expired sessions is not permitted"),
+            ("session", "ended session was used"),
+            ("pool", "com.mongodb.MongoTimeoutException: Timeout waiting for a pooled item after 100 MILLISECONDS"),
+            ("timeout", "MongoOperationTimeoutError: Timed out during socket read (500ms)"),
+            ("timeout", "connection(db:27017[-4]) incomplete read of message header: context canceled"),
+            (
+                "pool",
+                "com.mongodb.MongoTimeoutException: Timed out after 5 ms while waiting for a connection to server db:27017.",
+            ),
+            (
+                "pool",
+                "MongoWaitQueueFullException: The wait queue for acquiring a connection to server db:27017 is full.",
+            ),
+            ("network", "Connection pool for ServerId{clusterId=ClusterId{value='1'}, address=db:27017} is paused"),
+            ("network", "The connection pool is in paused state for server db:27017."),
+            ("network", "write tcp 10.0.0.1:4->10.0.0.2:27017: write: broken pipe"),
+            (
+                "network",
+                "MongoDB.Driver.MongoConnectionException: An exception occurred while receiving a message from the server.",
+            ),
+            (
+                "network",
+                "System.TimeoutException: A timeout occurred after 30000ms selecting a server using CompositeServerSelector",
+            ),
+        ] {
+            assert_eq!(recognise(message).unwrap().error.unwrap().key, key, "{message}");
         }
     }
 

@@ -165,13 +165,6 @@ pub async fn end_sessions(deployment: &Deployment, mut filter: Document) -> Resu
     Ok(())
 }
 
-pub async fn has_open_transactions(deployment: &Deployment) -> bool {
-    let current = doc! { "$currentOp": { "idleSessions": true } };
-    let (admin, open) =
-        (deployment.client.database("admin"), doc! { "$match": { "transaction": { "$exists": true } } });
-    mongo::answered(QUICK, async move { admin.aggregate([current, open]).await?.advance().await }).await.unwrap_or(true)
-}
-
 async fn drop_database(deployment: &Deployment, name: &str) -> Result<()> {
     let attempt = async || {
         let database = deployment.client.database(name);

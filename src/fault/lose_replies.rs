@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Instant;
 
 use async_trait::async_trait;
 use bson::RawDocument;
@@ -41,7 +40,7 @@ impl ReplyLosses {
 
 #[async_trait(?Send)]
 impl Tap for ReplyLosses {
-    async fn reply(&self, command: &Command, _: Instant, reply: Option<&RawDocument>) -> OnReply {
+    async fn reply(&self, command: &Command, reply: Option<&RawDocument>) -> OnReply {
         let fires = |rule: &&Rc<Rule>| match rule.when {
             _ if rule.command != command.name || reply.is_none() => false,
             When::Times(times) => rule.lost.get() < times,

@@ -23,7 +23,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 pub use context::FaultContext;
-pub use journal::{Journal, Undo, end_sessions, has_open_transactions, replay};
+pub use journal::{Journal, Undo, end_sessions, replay};
 pub use lose_replies::ReplyLosses;
 pub use nodes::NodeRole;
 pub use spec::{FAULTS, FaultSpec, Requires};

@@ -45,13 +45,17 @@ impl Numbers {
     }
 }
 
+pub(super) fn id_bytes(session: &Bson) -> Vec<u8> {
+    if let Bson::Binary(id) = session { id.bytes.clone() } else { Vec::new() }
+}
+
 /// `sessions` has each client's session id. An inconclusive problem says why the oplog cannot tell.
-pub async fn audit(oplog: &Oplog, sessions: &[Bson], ledger: &mut Ledger) -> Result<Audit> {
-    let bytes = |id: &Bson| if let Bson::Binary(id) = id { id.bytes.clone() } else { Vec::new() };
-    let clients: HashMap<Vec<u8>, usize> = sessions.iter().map(bytes).zip(0..).collect();
+pub async fn audit(oplog: &Oplog, sessions: &[Vec<u8>], ledger: &mut Ledger) -> Result<Audit> {
+    let clients: HashMap<&Vec<u8>, usize> = sessions.iter().zip(0..).collect();
     let mut committed = vec![Numbers::default(); sessions.len()];
-    let note =
-        |session: &Bson, number| clients.get(&bytes(session)).into_iter().for_each(|&at| committed[at].insert(number));
+    let note = |session: &Bson, number| {
+        clients.get(&id_bytes(session)).into_iter().for_each(|&at| committed[at].insert(number))
+    };
     oplog.commits(note).await.map_err(Problem::inconclusive)?;
 
     let (mut audit, mut offset) = (Audit::default(), 0);

@@ -1,10 +1,9 @@
 //! All the clients of a trial, on their threads: ready before it starts, started together, and counted when it ends.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{OnceCell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use bson::Bson;
 use mongodb::options::ClientOptions;
 use tokio::sync::{Mutex, mpsc, watch};
 
@@ -13,6 +12,7 @@ use super::queue::Queues;
 use super::shared::Phase;
 use super::stream::Batch;
 use super::thread::{self, Report, Share, Ties};
+use super::workers::Fleet;
 use super::{Ledger, Plan, Recipe, Streamed};
 use crate::mongo::Reach;
 use crate::notice::User;
@@ -25,10 +25,18 @@ pub struct Clients {
     plan: Plan,
     log: Rc<TrialLog>,
     user: User,
-    sessions: Vec<Bson>,
+    sessions: Vec<Vec<u8>>,
     orders: watch::Sender<Option<(std::time::Instant, Phase)>>,
     reports: Mutex<mpsc::Receiver<Report>>,
     streamed: RefCell<Streamed>,
+    /// Why a worker will report no more.
+    lost: OnceCell<Problem>,
+}
+
+/// Where the threads run.
+pub enum Home<'a> {
+    Here(Box<ClientOptions>),
+    Workers(&'a Fleet<'a>),
 }
 
 /// What a load came to.
@@ -36,7 +44,7 @@ pub struct Measured {
     pub meter: Meter,
     pub streamed: Streamed,
     /// Each client's session id.
-    pub sessions: Vec<Bson>,
+    pub sessions: Vec<Vec<u8>>,
 }
 
 fn gone() -> Problem {
@@ -47,40 +55,46 @@ impl Clients {
     pub async fn connect(
         plan: Plan,
         recipe: impl Recipe,
-        options: ClientOptions,
+        home: Home<'_>,
         database: &str,
         log: Rc<TrialLog>,
         user: User,
     ) -> Result<Self> {
-        let (orders, (sender, mut reports), queues) =
-            (watch::Sender::new(None), mpsc::channel(REPORTS_UNDER_WAY), Queues::default());
-        for thread in 0..plan.threads {
-            let share = Share {
-                plan: plan.clone(),
-                recipe: recipe.clone(),
-                trial: log.trial,
-                database: database.into(),
-                thread,
-            };
-            let ties = Ties {
-                options: options.clone(),
-                queues: queues.clone(),
-                orders: orders.subscribe(),
-                reports: sender.clone(),
-            };
-            thread::spawn(share, ties).or_trouble("cannot start a thread")?;
+        let (orders, (sender, mut reports)) = (watch::Sender::new(None), mpsc::channel(REPORTS_UNDER_WAY));
+        let share = |thread| Share {
+            plan: plan.clone(),
+            recipe: recipe.clone(),
+            trial: log.trial,
+            database: database.into(),
+            thread,
+        };
+        match home {
+            Home::Workers(fleet) => {
+                fleet.deal((0..plan.threads).map(share).collect(), &orders.subscribe(), &sender, &user).await?
+            }
+            Home::Here(options) => {
+                let ties = Ties {
+                    options: *options,
+                    queues: Queues::default(),
+                    orders: orders.subscribe(),
+                    reports: sender.clone(),
+                };
+                (0..plan.threads)
+                    .try_for_each(|thread| thread::spawn(share(thread), ties.clone()))
+                    .or_trouble("cannot start a thread")?;
+            }
         }
         drop(sender);
-        let mut sessions = vec![Bson::Null; plan.clients as usize];
+        let mut sessions = vec![Vec::new(); plan.clients as usize];
         for _ in 0..plan.threads {
             match reports.recv().await {
                 Some(Report::Ready(ids)) => ids.into_iter().for_each(|(client, id)| sessions[client as usize - 1] = id),
-                Some(Report::Ended(Err(problem))) => return Err(problem),
+                Some(Report::Ended(Err(problem)) | Report::Lost(problem)) => return Err(problem),
                 _ => return Err(gone()),
             }
         }
         let streamed = Streamed::new(Ledger::create(log.writer.folder())?, plan.threads as usize).into();
-        Ok(Self { plan, log, user, sessions, orders, reports: reports.into(), streamed })
+        Ok(Self { plan, log, user, sessions, orders, reports: reports.into(), streamed, lost: OnceCell::new() })
     }
 
     /// Ends with the last client, or with the first problem.
@@ -92,6 +106,7 @@ impl Clients {
                 Some(Report::Batch(thread, batch)) => self.take(thread, &batch)?,
                 Some(Report::Admit(reach, answer)) => drop(answer.send(admit(&reach).await)),
                 Some(Report::Ended(ended)) => running -= ended.map(|()| 1)?,
+                Some(Report::Lost(problem)) => return Err(self.lost.get_or_init(|| problem).clone()),
                 _ => return Err(gone()),
             }
         }
@@ -135,12 +150,13 @@ impl Clients {
         self.order(Phase::Stopped);
         let (mut meter, mut running) = (Meter::new(self.plan.mix.len()), self.plan.threads);
         while running > 0 {
-            match self.reports.get_mut().recv().await.ok_or_else(gone)? {
+            match self.reports.get_mut().recv().await.ok_or_else(|| self.lost.get().cloned().unwrap_or_else(gone))? {
                 Report::Batch(thread, batch) => self.take(thread, &batch)?,
                 Report::Stopped(own) => {
                     meter.merge(*own);
                     running -= 1;
                 }
+                Report::Lost(problem) => drop(self.lost.set(problem)),
                 Report::Ready(_) | Report::Admit(..) | Report::Ended(_) => {}
             }
         }

@@ -7,7 +7,7 @@ use crate::results::Conflict;
 const TRACKED: usize = 8192;
 const SAVED: usize = 1000;
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Conflicts {
     /// By collection, filter and location.
     counts: HashMap<[String; 3], u64>,

@@ -1,5 +1,6 @@
 //! Counts errors by operation, location, code and labels.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::mongo::Failure;
@@ -8,8 +9,8 @@ use crate::results::ErrorCount;
 
 const MOST_KINDS: usize = 1000;
 
-#[derive(Default)]
-pub struct Errors(BTreeMap<(&'static str, String, Option<i32>, String), ErrorCount>);
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Errors(BTreeMap<(Cow<'static, str>, String, Option<i32>, String), ErrorCount>);
 
 impl Errors {
     pub fn add(&mut self, operation: &'static str, place: Option<&Place>, failure: &Failure) {
@@ -19,7 +20,7 @@ impl Errors {
 
     /// Something that ended a request and was not a database error. Each reason is counted apart.
     pub fn add_reason(&mut self, operation: &'static str, place: Option<&Place>, reason: &str) {
-        let is_known = self.0.contains_key(&(operation, Place::cell(place), None, reason.to_owned()));
+        let is_known = self.0.contains_key(&(operation.into(), Place::cell(place), None, reason.to_owned()));
         let reason = if is_known || self.0.len() < MOST_KINDS { reason } else { "(other reasons)" };
         self.count(operation, place, (None, "", String::new()), reason, reason.to_owned());
     }
@@ -33,7 +34,7 @@ impl Errors {
         apart: String,
     ) {
         let (code, code_name, labels) = error;
-        let row = self.0.entry((operation, Place::cell(place), code, apart)).or_insert_with(|| ErrorCount {
+        let row = self.0.entry((operation.into(), Place::cell(place), code, apart)).or_insert_with(|| ErrorCount {
             trial: 0,
             operation: operation.to_owned(),
             location: Place::cell(place),

@@ -14,7 +14,7 @@ use crate::trial::Notebook;
 const MOST_COLLECTIONS: usize = 20;
 
 /// The counts of one type of request, or of all.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Tally {
     requests: [u64; Outcome::COUNT],
     pub attempts: u64,
@@ -24,7 +24,7 @@ pub struct Tally {
 }
 
 /// Where the requests' time went.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Times {
     /// From being due until a client was free.
     pub in_line: Duration,
@@ -33,7 +33,7 @@ pub struct Times {
     pub in_attempts: Duration,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Meter {
     /// For each type of a mix, or else just one.
     pub tallies: Vec<Tally>,

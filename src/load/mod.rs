@@ -18,6 +18,7 @@ mod shared;
 mod strategy;
 mod stream;
 mod thread;
+pub mod workers;
 
 use bson::RawBson;
 use serde::Serialize;
@@ -25,7 +26,7 @@ use serde::de::DeserializeOwned;
 
 pub use attempt::{Attempt, Ending, FailedCall};
 pub use audit::{Audit, audit};
-pub use clients::{Clients, Measured};
+pub use clients::{Clients, Home, Measured};
 pub use errors::Errors;
 pub use ledger::Ledger;
 pub use meter::Tally;

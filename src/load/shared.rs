@@ -15,7 +15,7 @@ use super::thread::Report;
 use crate::mongo::Reach;
 use crate::problem::{Problem, Result};
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Serialize, serde::Deserialize)]
 pub enum Phase {
     Running,
     /// The attempts that are under way may end, and no others begin.

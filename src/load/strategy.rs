@@ -86,8 +86,9 @@ impl Strategy {
         Ok(Self { name: text.trim().to_owned(), policy })
     }
 
-    pub fn queues(&self) -> bool {
-        self.policy.is_some_and(|policy| policy.queues.is_some())
+    /// How many queues its clients are dealt to, if it has any.
+    pub fn queues(&self) -> Option<u32> {
+        self.policy?.queues
     }
 
     pub fn uses_transactions(&self) -> bool {

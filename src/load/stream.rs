@@ -11,7 +11,7 @@ use crate::results::{AttemptRow, Latencies, RunWriter, Series};
 const FULL: usize = 2000;
 
 /// From one thread. Times count from the start of the trial.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Batch {
     /// The thread has reported everything up to this time.
     pub until: Duration,

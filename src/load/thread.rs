@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bson::{Bson, doc};
+use bson::doc;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
@@ -38,23 +38,28 @@ pub struct Share<R> {
     pub thread: u32,
 }
 
+/// When the trial began, once it has, and how it goes on.
+pub type Orders = watch::Receiver<Option<(Instant, Phase)>>;
+
 /// How a thread reaches the cluster, the trial and the other threads.
+#[derive(Clone)]
 pub struct Ties {
     pub options: ClientOptions,
     pub queues: Queues,
-    /// When the trial began, once it has, and how it goes on.
-    pub orders: watch::Receiver<Option<(Instant, Phase)>>,
+    pub orders: Orders,
     pub reports: mpsc::Sender<Report>,
 }
 
 pub enum Report {
     /// With the number and the session id of each client.
-    Ready(Vec<(u32, Bson)>),
+    Ready(Vec<(u32, Vec<u8>)>),
     Batch(usize, Batch),
     Admit(Reach, oneshot::Sender<Result<()>>),
     /// Its last client has ended, or something has gone wrong.
     Ended(Result<()>),
     Stopped(Box<Meter>),
+    /// A worker is gone, with all its threads.
+    Lost(Problem),
 }
 
 pub fn spawn<R: Recipe>(share: Share<R>, ties: Ties) -> std::io::Result<()> {
@@ -88,7 +93,7 @@ async fn live<R: Recipe>(share: Share<R>, Ties { mut options, queues, mut orders
     let database = driver.database_with_options(&database, concerns);
     let sessions = connect(&database, numbers.len()).await?;
     let workloads = std::iter::repeat_with(recipe.prepare(&plan)).take(numbers.len()).collect::<Result<Vec<_>>>()?;
-    let ids = sessions.iter().map(|session| session.id().get("id").cloned().unwrap_or(Bson::Null));
+    let ids = sessions.iter().map(|session| session.id().get("id").map(super::audit::id_bytes).unwrap_or_default());
     let _ = reports.send(Report::Ready(numbers.iter().copied().zip(ids).collect())).await;
 
     let Ok(Some((began, phase))) = orders.wait_for(Option::is_some).await.map(|order| *order) else { return Ok(()) };
@@ -131,7 +136,7 @@ async fn run<W: Workload + 'static>(
     clients: impl Iterator<Item = Client<W>>,
     accounts: &[Rc<Account>],
     shared: &Rc<Shared>,
-    mut orders: watch::Receiver<Option<(Instant, Phase)>>,
+    mut orders: Orders,
 ) -> Meter {
     let busy_before = busy_time();
     let start = |(client, account): (Client<W>, &Rc<Account>)| {

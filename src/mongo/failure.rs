@@ -8,7 +8,7 @@ pub use mongodb::error::{
     TRANSIENT_TRANSACTION_ERROR as TRANSIENT, UNKNOWN_TRANSACTION_COMMIT_RESULT as UNKNOWN_COMMIT,
 };
 
-use super::value::integer;
+use super::value::{integer, raw_integer};
 
 pub const WRITE_CONFLICT: i32 = 112;
 const NO_SUCH_TRANSACTION: i32 = 251;
@@ -106,7 +106,8 @@ impl Failure {
 
     pub fn in_raw_reply(reply: &RawDocument) -> Option<Self> {
         let mut keys = reply.iter_elements().flatten().map(|element| element.key().as_str());
-        let has_error = keys.any(|key| matches!(key, "errmsg" | "writeErrors" | "writeConcernError"));
+        let has_error = keys.any(|key| matches!(key, "errmsg" | "writeErrors" | "writeConcernError"))
+            || raw_integer(reply, "nErrors") > 0;
         has_error.then(|| Self::in_reply(&reply.try_into().ok()?)).flatten()
     }
 
@@ -127,8 +128,15 @@ impl Failure {
     pub fn in_reply(reply: &Document) -> Option<Self> {
         let refusal = (reply.get("ok").and_then(integer) == Some(0)).then_some(reply);
         let write_error = || reply.get_array("writeErrors").ok()?.first()?.as_document();
+        // `bulkWrite` has the result of each statement in a cursor, and only counts the errors of later batches.
+        let bulk_error = || {
+            reply.get("nErrors").and_then(integer).filter(|count| *count > 0)?;
+            let batch = reply.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch"));
+            let mut results = batch.into_iter().flatten().filter_map(bson::Bson::as_document);
+            results.find(|result| result.get("ok").and_then(integer) == Some(0)).or(Some(reply))
+        };
         let concern_error = reply.get_document("writeConcernError").ok();
-        let error = refusal.or_else(write_error).or(concern_error)?;
+        let error = refusal.or_else(write_error).or_else(bulk_error).or(concern_error)?;
         let text = |key| error.get_str(key).unwrap_or_default();
         let labels = reply.get_array("errorLabels").into_iter().flatten();
         Some(Self {

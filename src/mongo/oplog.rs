@@ -19,6 +19,8 @@ struct Source {
     mark: Timestamp,
     /// How far [`Oplog::new_writes`] has come.
     read: Timestamp,
+    /// Where it stops, if not at the end.
+    until: Option<Timestamp>,
     /// The writes of transactions that have not committed yet, by session and number.
     pending: HashMap<String, Vec<Write>>,
 }
@@ -58,6 +60,15 @@ impl Oplog {
             .map(|sources| self.0 = sources)
     }
 
+    /// The part that was written after one time, and up to another.
+    pub fn between(&self, from: Option<Timestamp>, until: Option<Timestamp>) -> Self {
+        let part = |source: &Source| {
+            let mark = from.unwrap_or(source.mark);
+            Source { entries: source.entries.clone(), mark, read: mark, until, pending: HashMap::new() }
+        };
+        Self(self.0.iter().map(part).collect())
+    }
+
     pub fn spans_shards(&self) -> bool {
         self.0.len() > 1
     }
@@ -71,7 +82,11 @@ impl Oplog {
         let mut entries = Vec::new();
         for source in &self.0 {
             let filter = doc! { "lsid.id": session.get("id") };
-            read(&source.entries, source.mark, filter, doc! {}, |entry| entries.push(entry)).await?;
+            read(&source.entries, source.mark, filter, doc! {}, |entry| {
+                entries.push(entry);
+                true
+            })
+            .await?;
         }
         entries.sort_by_key(|entry| entry.get_timestamp("ts").ok());
         Ok(entries)
@@ -93,6 +108,7 @@ impl Oplog {
                 if let (Some(session), Ok(number)) = (entry.get("session"), entry.get_i64("txnNumber")) {
                     visit(session, number);
                 }
+                true
             };
             read(&source.entries, source.mark, filter.clone(), projection.clone(), note).await?;
         }
@@ -100,18 +116,20 @@ impl Oplog {
     }
 
     /// The committed writes since this was last called, to collections that are not the server's own.
-    pub async fn new_writes(&mut self, mut visit: impl FnMut(Write)) -> Result<(), String> {
+    /// It stops when `visit` says no.
+    pub async fn new_writes(&mut self, mut visit: impl FnMut(Write) -> bool) -> Result<(), String> {
         let of_a_write = ["op", "ns", "o2._id", "o._id", "o.diff", "o.to"].into_iter().map(str::to_owned);
         let of_a_write = of_a_write.chain(REPLACING.iter().chain(&DEFINING).map(|name| format!("o.{name}")));
         let others =
             ["ts", "lsid", "txnNumber", "o.partialTxn", "o.prepare", "o.commitTransaction", "o.abortTransaction"];
         let paths = of_a_write.flat_map(|path| [format!("o.applyOps.{path}"), path]).chain(others.map(str::to_owned));
         let projection: Document = paths.map(|path| (path, Bson::Int32(1))).collect();
-        for Source { entries, read: position, pending, .. } in &mut self.0 {
-            let filter = doc! { "op": { "$ne": "n" }, "fromMigrate": { "$ne": true } };
+        for Source { entries, read: position, until, pending, .. } in &mut self.0 {
+            let mut filter = doc! { "op": { "$ne": "n" }, "fromMigrate": { "$ne": true } };
+            filter.extend(until.map(|until| ("$and".to_owned(), bson::bson!([{ "ts": { "$lte": until } }]))));
             read(entries, *position, filter, projection.clone(), |entry| {
                 *position = entry.get_timestamp("ts").unwrap_or(*position);
-                committed(&entry, pending).into_iter().for_each(&mut visit);
+                committed(&entry, pending).into_iter().all(&mut visit)
             })
             .await?;
         }
@@ -122,7 +140,7 @@ impl Oplog {
 impl Source {
     async fn new(entries: Collection<Document>) -> Result<Self, String> {
         let mark = edge(&entries, -1).await?;
-        Ok(Self { entries, mark, read: mark, pending: HashMap::new() })
+        Ok(Self { entries, mark, read: mark, until: None, pending: HashMap::new() })
     }
 }
 
@@ -131,12 +149,14 @@ async fn read(
     after: Timestamp,
     mut filter: Document,
     projection: Document,
-    mut visit: impl FnMut(Document),
+    mut visit: impl FnMut(Document) -> bool,
 ) -> Result<(), String> {
     filter.insert("ts", doc! { "$gt": after });
     let mut cursor = entries.find(filter).batch_size(2000).projection(projection).await.map_err(unreadable)?;
     while let Some(entry) = cursor.try_next().await.map_err(unreadable)? {
-        visit(entry);
+        if !visit(entry) {
+            break;
+        }
     }
     // Asked last, because the server may drop old entries while they are being read.
     if edge(entries, 1).await? > after {
@@ -205,8 +225,14 @@ fn as_the_user_sees_it(write: Write) -> Option<Write> {
             let kind = if write.kind == WriteKind::Update { WriteKind::Insert } else { write.kind };
             Some(Write { namespace: format!("{database}.{series}"), kind, id: None, fields: Vec::new() })
         }
-        None => (!collection.starts_with("system.")).then_some(write),
+        None if collection == "system.views" => Some(Write { kind: WriteKind::Definition, ..write }),
+        None => is_the_users(collection).then_some(write),
     }
+}
+
+/// Whether a collection holds what a program put there, as opposed to the server's own records.
+pub fn is_the_users(collection: &str) -> bool {
+    collection.strip_prefix("system.").is_none_or(|name| ["js", "users", "roles"].contains(&name))
 }
 
 /// Reads an update's `diff`: `i`, `u` and `d` list fields, `sNAME` goes into one, and `uN` sets an array's element.

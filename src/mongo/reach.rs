@@ -14,7 +14,7 @@ const LOCAL_COMMANDS: &[&str] = &[
 ];
 
 /// How an operation reaches beyond the trial's database.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Reach {
     /// "getSiblingDB"
     pub what: String,

@@ -6,6 +6,7 @@ use bson::spec::BinarySubtype;
 use bson::{Bson, Document, RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::problem::{Context, Result};
+use crate::secret;
 
 /// The bytes are the server's or `lab`'s own, and so are valid.
 pub fn parsed(value: RawBsonRef) -> Bson {
@@ -97,13 +98,18 @@ pub enum Style {
 
 /// At most `most` characters, at a cost that does not depend on the size of `value`.
 pub fn render(value: &Bson, style: Style, most: usize) -> String {
-    let mut writer = Writer { text: String::new(), style, most };
+    render_field("", value, style, most)
+}
+
+/// The value of a field with this name or path, which may say that it is a secret.
+pub fn render_field(name: &str, value: &Bson, style: Style, most: usize) -> String {
+    let mut writer = Writer { text: String::new(), style, most, name: name.to_owned() };
     writer.value(value);
     crate::text::shortened(&writer.text, most)
 }
 
 pub fn render_document(document: &Document, style: Style, most: usize) -> String {
-    let mut writer = Writer { text: String::new(), style, most };
+    let mut writer = Writer { text: String::new(), style, most, name: String::new() };
     writer.document(document);
     crate::text::shortened(&writer.text, most)
 }
@@ -112,11 +118,14 @@ struct Writer {
     text: String,
     style: Style,
     most: usize,
+    /// Of the field that is being written.
+    name: String,
 }
 
 impl Writer {
     fn value(&mut self, value: &Bson) {
         let text = match value {
+            _ if let Some(hidden) = secret::in_field(&self.name, value) => hidden,
             Bson::Document(document) => return self.document(document),
             Bson::Array(values) => return self.sequence(('[', ']'), values, Self::value),
             Bson::String(text) => return self.string(text),
@@ -143,7 +152,10 @@ impl Writer {
                 writer.string(key)
             }
             writer.separator(':');
+            let name = secret::name_within(&writer.name, key).to_owned();
+            let above = std::mem::replace(&mut writer.name, name);
             writer.value(value);
+            writer.name = above;
         });
     }
 

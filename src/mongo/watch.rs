@@ -51,7 +51,7 @@ pub struct CommitSend {
 }
 
 /// Counts over all of a session's transactions.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct TransactionCounts {
     /// Transactions whose first statement was sent.
     pub started: u64,

@@ -60,6 +60,22 @@ impl<'a> Command<'a> {
         inline.chain(self.frame.sequence(key)).collect()
     }
 
+    /// The statements or documents of a write.
+    pub fn batch(&self) -> Vec<&'a RawDocument> {
+        super::shape::BATCHES.iter().flat_map(|key| self.listed(key)).collect()
+    }
+
+    /// The pipeline that drivers make of `countDocuments`.
+    pub fn is_count(&self) -> bool {
+        let is_counter = |stage: &RawDocument| {
+            stage.get_document("$group").is_ok_and(|it| it.get_document("n").is_ok() && it.iter().count() == 2)
+        };
+        let is_range =
+            |stage: &&RawDocument| stage.iter().flatten().all(|(key, _)| ["$skip", "$limit"].contains(&key.as_str()));
+        matches!(&self.listed("pipeline")[..], [first, between @ .., last]
+            if first.get_document("$match").is_ok() && between.iter().all(is_range) && is_counter(last))
+    }
+
     /// The collections that it names, each with its database.
     pub fn namespaces(&self) -> Vec<String> {
         let collection = self.body.get_str(if self.name == "getMore" { "collection" } else { self.name });
@@ -114,10 +130,24 @@ impl<'a> Command<'a> {
         statements.into_iter().map(condition).collect()
     }
 
+    /// Whether the reply to this write shows that it left every document as it was.
+    pub fn changed_nothing(&self, reply: &RawDocument) -> bool {
+        let count = |keys: &[&str]| keys.iter().map(|key| raw_integer(reply, key)).sum::<u64>();
+        match self.name {
+            "update" => count(&["nModified"]) == 0 && reply.get_array("upserted").is_err(),
+            "bulkWrite" => count(&["nInserted", "nUpserted", "nModified", "nDeleted"]) == 0,
+            "insert" | "delete" => count(&["n"]) == 0,
+            _ => reply.get_document("lastErrorObject").is_ok_and(|counts| raw_integer(counts, "n") == 0),
+        }
+    }
+
     /// Whether the reply to this write shows that it found no document, as an idle poll does.
     pub fn matched_nothing(&self, reply: &RawDocument) -> bool {
         let counts = reply.get_document("lastErrorObject").unwrap_or(reply);
-        let found: u64 = ["n", "nMatched", "nDeleted", "nErrors"].map(|key| raw_integer(counts, key)).iter().sum();
+        let found: u64 = ["n", "nMatched", "nDeleted", "nInserted", "nUpserted", "nErrors"]
+            .map(|key| raw_integer(counts, key))
+            .iter()
+            .sum();
         found == 0 && self.conditions().is_some() && crate::mongo::Failure::in_raw_reply(reply).is_none()
     }
 }

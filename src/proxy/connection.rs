@@ -2,14 +2,13 @@
 
 use std::io;
 use std::rc::Rc;
-use std::time::Instant;
 
 use bson::{Document, RawDocumentBuf};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::frame::Frame;
-use super::{Command, OnReply, OnRequest, Route, replies};
+use super::{Command, OnReply, OnRequest, Route, earlier, replies};
 
 type Stream = BufReader<TcpStream>;
 
@@ -40,18 +39,29 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         };
         let command = Command::of(&request, &route.member).ok_or_else(closed)?;
         let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
+        // `lab`'s own probe of the round trip says hello as a member does.
+        route.has_had_a_client.update(|has| has || command.body.get_str("hostInfo").is_err());
         if command.is_hello() {
             exchange.hello(&route).await?;
             continue;
         }
-        match route.tap.request(&command).await {
+        let treatment = route.tap.request(&command).await;
+        let rewritten;
+        match treatment {
             OnRequest::Send => {}
             OnRequest::Lose => return Err(closed()),
-            OnRequest::AbortFirst => exchange.abort().await?,
+            // If that fails, so does the command, and the tap hears of it.
+            OnRequest::AbortFirst => drop(exchange.abort().await),
+            OnRequest::ReadAt(time) => {
+                rewritten = request.with_body(&raw(&earlier::request(document(&request)?, time))?);
+                exchange.request = &rewritten;
+            }
         }
-        let (sent, reply) = (Instant::now(), exchange.first_reply(command.expects_reply).await);
-        let handling =
-            route.tap.reply(&command, sent, reply.as_ref().ok().and_then(Option::as_ref).map(Frame::body)).await;
+        let mut reply = exchange.first_reply(command.expects_reply).await;
+        if let (OnRequest::ReadAt(_), Ok(Some(frame))) = (treatment, &mut reply) {
+            *frame = frame.with_body(&raw(&earlier::reply(command.name, document(frame)?))?);
+        }
+        let handling = route.tap.reply(&command, reply.as_ref().ok().and_then(Option::as_ref).map(Frame::body)).await;
         let Some(reply) = reply? else { continue };
         let reply = match handling {
             OnReply::Pass => reply,

@@ -1,22 +1,37 @@
-//! A wire-protocol proxy on loopback, with one port for each member.
+//! Proxies on loopback: one for the wire protocol, with a port for each member, and one for HTTP.
 
+mod background;
 mod command;
 mod connection;
+mod earlier;
 mod frame;
+pub mod http;
+mod lane;
+mod loss;
+mod reading;
 mod replies;
+mod shape;
+mod strikes;
+mod tracker;
+mod wire;
+mod wording;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bson::RawDocument;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-pub use command::{Command, Transaction};
-pub use connection::abort;
+pub use command::Command;
+use connection::abort;
+pub use lane::{Lane, Mode};
+pub use tracker::Ground;
+pub use wire::Wire;
 
 use crate::link::{Callers, Relay};
 use crate::problem::{Context, Result};
@@ -29,6 +44,8 @@ pub enum OnRequest {
     Lose,
     /// The command's transaction is aborted on the server, and then the command is sent.
     AbortFirst,
+    /// The command is answered as of this time.
+    ReadAt(bson::Timestamp),
 }
 
 /// What it does with the server's reply.
@@ -51,13 +68,14 @@ pub trait Tap {
     }
 
     /// For each command that was sent. There is no reply if none was asked for, or if either side hung up.
-    async fn reply(&self, command: &Command, sent: Instant, reply: Option<&RawDocument>) -> OnReply;
+    async fn reply(&self, command: &Command, reply: Option<&RawDocument>) -> OnReply;
 }
 
 /// Dropping it closes its ports and its connections.
 pub struct Proxy {
     /// In the order of the members.
     pub addresses: Vec<String>,
+    has_had_a_client: Rc<Cell<bool>>,
     _listeners: JoinSet<()>,
     _relay: Option<Relay>,
 }
@@ -67,6 +85,7 @@ struct Route {
     /// From each member's own address to the proxy's address for it.
     aliases: Rc<HashMap<String, String>>,
     tap: Rc<dyn Tap>,
+    has_had_a_client: Rc<Cell<bool>>,
 }
 
 impl Proxy {
@@ -85,21 +104,34 @@ impl Proxy {
             addresses = relay.addresses.clone();
         }
         let aliases = Rc::new(members.iter().cloned().zip(addresses.iter().cloned()).collect());
-        let mut listeners = JoinSet::new();
+        let (mut listeners, has_had_a_client) = (JoinSet::new(), Rc::<Cell<bool>>::default());
         for (socket, member) in sockets.into_iter().zip(members) {
-            let route = Route { member: member.clone(), aliases: Rc::clone(&aliases), tap: tap.clone() };
-            listeners.spawn_local(listen(socket, Rc::new(route)));
+            let route = Route {
+                member: member.clone(),
+                aliases: Rc::clone(&aliases),
+                tap: tap.clone(),
+                has_had_a_client: has_had_a_client.clone(),
+            };
+            let route = Rc::new(route);
+            listeners.spawn_local(listen(socket, move |client| connection::serve(client, route.clone())));
         }
-        Ok(Self { addresses, _listeners: listeners, _relay: relay })
+        Ok(Self { addresses, has_had_a_client, _listeners: listeners, _relay: relay })
+    }
+
+    pub fn has_had_a_client(&self) -> bool {
+        self.has_had_a_client.get()
     }
 }
 
-async fn listen(socket: TcpListener, route: Rc<Route>) {
+async fn listen<F: Future<Output = std::io::Result<()>> + 'static>(
+    socket: TcpListener,
+    serve: impl Fn(TcpStream) -> F,
+) {
     let mut connections = JoinSet::new();
     loop {
         match socket.accept().await {
             // However a connection ends, it concerns nobody else.
-            Ok((client, _)) => drop(connections.spawn_local(connection::serve(client, route.clone()))),
+            Ok((client, _)) => drop(connections.spawn_local(serve(client))),
             // Out of descriptors, most likely; some will come back.
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
         }

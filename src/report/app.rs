@@ -3,11 +3,10 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Block, Mark, Table, remedy, timeline};
-use crate::app::cause;
+use super::{Block, Mark, Table, timeline};
 use crate::problem::Result;
 use crate::results::{
-    AppFault, AppTrial, CLEAN_WRITES, Cause, Check, Difference, SavedRun, Status, Step, VARYING_FIELDS, Verdict,
+    AppTrial, CALLER_LANE, CLEAN_WRITES, Check, Difference, SavedRun, Status, Step, VARYING_FIELDS, Verdict, remedy,
 };
 use crate::text::{counted, listed};
 
@@ -22,14 +21,23 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         _ => None,
     });
     let intro = [format!("$ {}", run.meta.about)].into_iter().chain(clean).chain(finding(&trials));
+    let has_answers = trials.iter().any(|it| !it.answer.is_empty())
+        && run.meta.setting_values("flags").iter().any(|flag| flag == "--serve" || flag == "--compare-output");
     let row = |it: &AppTrial| {
-        let exit = it.exit_code.map(|code| code.to_string()).unwrap_or_default();
-        vec![it.trial.to_string(), it.fault.to_string(), it.target.clone(), exit, it.outcome.to_string()]
+        let answer = if has_answers {
+            crate::text::shortened(&it.answer, 40)
+        } else {
+            it.exit_code.map(|code| code.to_string()).unwrap_or_default()
+        };
+        vec![it.trial.to_string(), it.fault.to_string(), it.target.clone(), answer, it.outcome.to_string()]
     };
     let violated = checks.iter().filter(|check| check.status == Status::Violated);
     let mut blocks = vec![
         Block::Text(intro.collect()),
-        Block::Table(Table::new(["trial", "fault", "at", "exit code", "outcome"], trials.iter().map(row))),
+        Block::Table(Table::new(
+            ["trial", "fault", "at", if has_answers { "answer" } else { "exit code" }, "outcome"],
+            trials.iter().map(row),
+        )),
         Block::Marks(
             violated.map(|check| Mark::Bad.on(format!("--verify fails with no fault: {}", check.actual))).collect(),
         ),
@@ -38,23 +46,19 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     let (steps, differences) =
         (run.steps()?, run.all_if_saved::<Difference>()?.into_iter().into_group_map_by(|it| it.trial));
     let mut findings: IndexMap<_, Vec<&AppTrial>> = IndexMap::new();
-    for trial in trials.iter().filter(|trial| trial.outcome.verdict() != Verdict::Held) {
+    let accepted = super::accepted::ids(run)?;
+    let is_finding = |it: &&AppTrial| it.outcome.verdict(&[]) != Verdict::Held || !it.finding.is_empty();
+    for trial in trials.iter().filter(is_finding).filter(|it| !accepted.contains(&it.finding)) {
         let collections =
             differences.get(&trial.trial).into_iter().flatten().map(|it| &it.collection).unique().collect_vec();
-        // A run from an earlier release has no cause saved.
-        let cause = trial.cause.or(cause::of(trial.fault, trial.outcome, Default::default()));
-        findings.entry((trial.outcome, cause, collections)).or_default().push(trial);
+        findings.entry((trial.outcome, trial.cause, collections)).or_default().push(trial);
     }
-    for ((_, cause, _), trials) in findings {
+    for trials in findings.into_values() {
         let differences = differences.get(&trials[0].trial).map_or(&[][..], Vec::as_slice);
-        blocks.extend(one_finding(run, &trials, cause, &steps, differences));
+        blocks.extend(one_finding(run, &trials, &steps, differences));
     }
-    let restarted = trials
-        .iter()
-        .filter(|it| it.outcome.verdict() == Verdict::Held && it.detail.ends_with(crate::results::RESTARTED));
-    blocks
-        .push(Block::Marks(restarted.map(|it| Mark::Note.on(format!("trial {}: {}", it.trial, it.detail))).collect()));
-    blocks.extend((run.meta.verdict == Verdict::Held).then(|| Block::line(not_tried(run, &trials))));
+    let noted = trials.iter().filter(|it| !it.note.is_empty());
+    blocks.push(Block::Marks(noted.map(|it| Mark::Note.on(format!("trial {}: {}", it.trial, it.note))).collect()));
     Ok(blocks)
 }
 
@@ -63,34 +67,37 @@ pub fn varying(fields: &str) -> String {
 }
 
 /// The trials with one cause, of which the first is shown.
-fn one_finding(
-    run: &SavedRun,
-    trials: &[&AppTrial],
-    cause: Option<Cause>,
-    steps: &[Step],
-    differences: &[Difference],
-) -> Vec<Block> {
+fn one_finding(run: &SavedRun, trials: &[&AppTrial], steps: &[Step], differences: &[Difference]) -> Vec<Block> {
     let first = trials[0];
-    let mark = if first.outcome.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt };
+    let mark = if first.outcome.verdict(&[]) == Verdict::Inconclusive { Mark::Doubt } else { Mark::Bad };
     let mut headline = mark.on(format!("trial {}, {}: {}: {}", first.trial, first.fault, first.outcome, first.detail));
     let others = trials[1..].iter().map(|it| format!("{} ({})", it.trial, it.fault)).collect_vec();
     let plural = if others.len() > 1 { "s" } else { "" };
     headline.details.extend((!others.is_empty()).then(|| format!("the same in trial{plural} {}", listed(&others))));
 
-    let ours: Vec<&Step> = steps.iter().filter(|step| step.trial == first.trial).collect();
-    let fault = ours.iter().position(|step| step.is_fault()).unwrap_or(0);
-    let around = ours.into_iter().skip(fault.saturating_sub(STEPS_BEFORE)).filter(|step| !step.is_fault());
-    let around: Vec<Step> = around.take(fault.min(STEPS_BEFORE) + STEPS_AFTER).cloned().collect();
-    let advice = cause.map(|cause| format!("remedy: {}", remedy::of_app(cause))).into_iter().chain([
-        format!("output: {}", run.folder.join(format!("output/trial-{}.log", first.trial)).display()),
-        format!("repeat: {}", again(run, "app", &["--trial", &first.trial.to_string()])),
-    ]);
+    let id = (!first.finding.is_empty()).then(|| format!("finding: {}", first.finding));
+    let advice =
+        remedy(first.cause, &first.evidence).map(|remedy| format!("remedy: {remedy}")).into_iter().chain(id).chain([
+            format!("output: {}", run.folder.join(format!("output/trial-{}.log", first.trial)).display()),
+            format!("repeat it: add --trial {}", first.trial),
+        ]);
     vec![
         Block::Marks(vec![headline]),
         Block::PageTable(differences_table(differences, "with no fault")),
-        Block::Timeline(timeline::table(&around, "", &[])),
+        around_the_fault(steps, first.trial),
         Block::Text(advice.collect()),
     ]
+}
+
+/// The commands next to a trial's fault, and the requests that they belong to.
+pub fn around_the_fault(steps: &[Step], trial: u32) -> Block {
+    let ours: Vec<&Step> = steps.iter().filter(|step| step.trial == trial).collect();
+    let fault = ours.iter().position(|step| step.is_fault()).unwrap_or(0);
+    let near = fault.saturating_sub(STEPS_BEFORE)..=fault + STEPS_AFTER;
+    let is_under_way = |step: &Step| step.session == CALLER_LANE && step.end_ms() >= ours[fault].start_ms;
+    let shown =
+        ours.iter().enumerate().filter(|(at, step)| !step.is_fault() && (near.contains(at) || is_under_way(step)));
+    Block::Timeline(timeline::table(&shown.take(2 * STEPS_AFTER).map(|(_, &step)| step.clone()).collect_vec(), "", &[]))
 }
 
 pub fn differences_table(differences: &[Difference], expected: &str) -> Table {
@@ -101,37 +108,8 @@ pub fn differences_table(differences: &[Difference], expected: &str) -> Table {
 }
 
 pub fn finding(trials: &[AppTrial]) -> Option<String> {
-    let outcomes = trials.iter().map(|trial| trial.outcome).sorted_by_key(|it| (std::cmp::Reverse(it.verdict()), *it));
+    let outcomes =
+        trials.iter().map(|trial| trial.outcome).sorted_by_key(|it| (std::cmp::Reverse(it.verdict(&[])), *it));
     let counts = outcomes.dedup_with_count().map(|(count, outcome)| format!("{count} {outcome}")).collect_vec();
     (!trials.is_empty()).then(|| format!("Of {}: {}.", counted(trials.len() as u64, "fault"), listed(&counts)))
-}
-
-/// The command line of a run of the user's program, with more flags.
-pub fn again(run: &SavedRun, command: &str, more: &[&str]) -> String {
-    let [flags, program] = ["flags", "command"].map(|name| run.meta.setting_values(name));
-    let words = ["lab", command].into_iter().chain(flags.iter().map(String::as_str)).chain(more.iter().copied());
-    let words = words.chain((!program.is_empty()).then_some("--")).chain(program.iter().map(String::as_str));
-    // After the first word, an equals sign means nothing to a shell.
-    let is_plain = |word: &str| word.split('=').all(|part| shell_words::quote(part) == part);
-    words.map(|word| if is_plain(word) { word.into() } else { shell_words::quote(word) }).join(" ")
-}
-
-fn not_tried(run: &SavedRun, trials: &[AppTrial]) -> String {
-    let has_flag = |flag: &str| run.meta.setting_values("flags").iter().any(|each| each == flag);
-    let asked = run.meta.setting_values("faults");
-    let is_untried = |fault: &AppFault| match asked.is_empty() {
-        true => trials.iter().all(|trial| trial.fault != *fault) && [AppFault::Crash, AppFault::Resend].contains(fault),
-        false => !asked.contains(&fault.to_string()),
-    };
-    let faults =
-        crate::app::FAULTS.iter().map(|row| row.fault).filter(is_untried).map(|it| it.to_string()).collect_vec();
-    let parts = [
-        run.meta.setting("trial").map(|_| "the other trials (leave out --trial)".to_owned()),
-        has_flag("--tests")
-            .then(|| "whatever the suite does not assert (leave out --tests to compare the data)".to_owned()),
-        (!faults.is_empty() && !has_flag("--tests")).then(|| format!("{} (--faults all)", listed(&faults))),
-        (!has_flag("--effects")).then(|| "effects outside MongoDB (--effects)".to_owned()),
-        Some("two copies at once (lab race)".to_owned()),
-    ];
-    format!("Not tried: {}.", parts.into_iter().flatten().join("; "))
 }

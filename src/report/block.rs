@@ -19,6 +19,21 @@ pub enum Block {
     Chart(Box<Chart>),
     /// Small charts side by side, under one title.
     Charts(String, Vec<Chart>),
+    /// Routes against routes, on the HTML page.
+    Grid(Grid),
+    /// Where a cell of that leads.
+    Anchor(String),
+}
+
+pub struct Grid {
+    /// Each route with a cell for its faults, and one for each route. What was not tried has none.
+    pub rows: Vec<(String, Vec<Option<GridCell>>)>,
+}
+
+pub struct GridCell {
+    pub mark: Mark,
+    pub title: String,
+    pub anchor: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -56,6 +71,7 @@ impl Block {
             Self::Table(table) | Self::PageTable(table) | Self::Timeline(table) => table.rows.is_empty(),
             Self::Chart(chart) => chart.is_blank,
             Self::Charts(_, charts) => charts.is_empty(),
+            Self::Grid(grid) => grid.rows.is_empty(),
             _ => false,
         }
     }

@@ -12,14 +12,17 @@ const LIMITS: &str = "At the default level, a log has only what took over 100 ms
     lower bounds. To log every operation for a while: db.setProfilingLevel(0, { slowms: -1 })";
 
 fn title(error: &KnownError) -> String {
-    error.code.map_or("A network error".to_owned(), |code| format!("{} ({code})", error.names[0]))
+    match (error.code, error.key) {
+        (Some(code), _) => format!("{} ({code})", error.names[0]),
+        (None, key) => format!("A {key} error"),
+    }
 }
 
 fn scenarios(names: &[&str]) -> Option<String> {
     (!names.is_empty()).then(|| format!("see it: lab run {}", names.join(" ")))
 }
 
-pub fn explained_error(Recognised { error, code, label }: &Recognised) -> Vec<Block> {
+pub fn explained_error(Recognised { error, code, label, shows_a_transaction }: &Recognised) -> Vec<Block> {
     let unknown = code.map(|code| format!("lab does not know the error {code}, but its label says what to do."));
     let heading = error.map(title).or(label.map(|label| label.name.to_owned())).unwrap_or_default();
     let meaning = error.map(|error| format!("{}.", error.meaning)).or(unknown);
@@ -27,10 +30,17 @@ pub fn explained_error(Recognised { error, code, label }: &Recognised) -> Vec<Bl
         (Some(label), _) => {
             Some(format!("It has {}. {}. Run again: {}.", label.name, label.meaning, lowered(label.run_again)))
         }
+        (None, Some(error)) if let Some(outside) = error.outside_a_transaction.filter(|_| !shows_a_transaction) => {
+            Some(format!("{outside}. If it was in a transaction, run again: {}.", lowered(error.run_again)))
+        }
         (None, error) => error.map(|error| format!("Run again: {}.", lowered(error.run_again))),
     };
     let causes = error.iter().flat_map(|error| &error.causes).zip(1..).map(|(it, number)| {
-        let details = [format!("remedy: {}", lowered(it.remedy))].into_iter().chain(scenarios(&it.scenarios)).collect();
+        let details = [format!("remedy: {}", lowered(it.remedy))]
+            .into_iter()
+            .chain(scenarios(&it.scenarios))
+            .chain(it.command.map(|it| format!("see what your own code does: {it}")))
+            .collect();
         Marked { details, ..Mark::Note.on(format!("{number}. {}", it.cause)) }
     });
     let mut blocks = vec![Block::Title(heading), Block::Text(meaning.into_iter().chain(run_again).collect())];

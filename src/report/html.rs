@@ -81,7 +81,9 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     blocks.retain(|block| !block.is_empty());
     let title = if names.len() > 3 { counted(runs.len() as u64, "run") } else { listed(&names) };
     let verdict = runs.iter().map(|run| run.meta.verdict).max().unwrap_or(Verdict::Held);
-    Page { title, verdict, finding: findings.join(" "), blocks }.render().or_trouble("cannot draw the report")
+    let page =
+        Page { title, verdict, finding: findings.join(" "), blocks }.render().or_trouble("cannot draw the report")?;
+    Ok(page.split('\n').map(crate::text::spelt_out).join("\n"))
 }
 
 fn was(run: &SavedRun) -> String {
@@ -98,6 +100,9 @@ fn finding(run: &SavedRun) -> Result<String> {
         (run.meta.kind == RunKind::Race && has_ended).then(|| super::race::finding(run)).transpose()?.flatten()
     {
         return Ok(finding);
+    }
+    if run.meta.kind == RunKind::Api && has_ended {
+        return Ok(format!("{}, in {}.", super::api::count(&run.all()?), super::api::extent(run)?[0]));
     }
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);

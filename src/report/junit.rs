@@ -1,11 +1,14 @@
 //! Saved runs as JUnit XML: a suite for each run, and a case for each check or finding.
 
 use askama::Template;
+use itertools::Itertools;
 
 use crate::compare::Group;
 use crate::problem::{Context, Problem, Result};
-use crate::results::{AppTrial, Check, Figure, RaceOutcome, RaceRow, RunKind, SavedRun, Status, Verdict};
-use crate::text::{printable, redacted};
+use crate::results::{
+    AppTrial, Check, Figure, Finding, PairRow, RaceRow, RouteRow, RunKind, SavedRun, Status, Verdict,
+};
+use crate::text::printable;
 
 #[derive(Template)]
 #[template(path = "junit.xml", config = "src/report/askama.toml")]
@@ -37,7 +40,7 @@ enum Ending {
 
 /// XML has no way to write a control character, or these two.
 fn allowed(text: &str) -> String {
-    printable(&redacted(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 impl Case {
@@ -52,6 +55,11 @@ impl Case {
 }
 
 impl Suite {
+    /// Jenkins takes what stands before a class's last dot for a package.
+    fn class(&self) -> String {
+        self.name.replace('.', "_")
+    }
+
     fn count(&self, ending: Ending) -> usize {
         self.cases.iter().filter(|case| case.result.as_ref().is_some_and(|(each, _)| *each == ending)).count()
     }
@@ -90,19 +98,32 @@ fn suite(run: &SavedRun) -> Result<Suite> {
             &message,
         ));
     }
+    let accepted = super::accepted::ids(run)?;
     for it in if run.meta.kind == RunKind::App { run.all::<AppTrial>()? } else { Vec::new() } {
         let name = format!("trial {}: {} at {}", it.trial, it.fault, it.target);
-        cases.push(Case::of(&name, it.outcome.verdict(), &format!("{}: {}", it.outcome, it.detail)));
+        let answer = if it.answer.is_empty() { String::new() } else { format!(" (it {})", it.answer) };
+        let message = format!("{}: {}{answer}", it.outcome, it.detail);
+        cases.push(match it.outcome.verdict(&[]) {
+            _ if accepted.contains(&it.finding) => {
+                Case::new(&name, Some(Ending::Skipped), &format!("accepted as {}: {message}", it.finding))
+            }
+            Verdict::Held if !it.finding.is_empty() => Case::of(&name, Verdict::Violated, &message),
+            verdict => Case::of(&name, verdict, &message),
+        });
     }
     let is_violated =
         |row: &RaceRow| run.trials.iter().any(|it| it.trial == row.trial && it.verdict == Verdict::Violated);
-    for row in
-        run.all_if_saved::<RaceRow>()?.iter().filter(|it| matches!(it.outcome, RaceOutcome::Race | RaceOutcome::Hung))
-    {
-        let name = named(row.trial, &format!("schedule {}", row.schedule));
-        cases.extend(
-            is_violated(row).then(|| Case::of(&name, Verdict::Violated, &format!("{}: {}", row.outcome, row.detail))),
-        );
+    for row in run.all_if_saved::<RaceRow>()?.iter().filter(|it| super::race::is_finding(it)) {
+        let name = named(row.trial, format!("schedule {} {}", row.schedule, row.fault).trim_end());
+        let message = format!("{}: {}", row.outcome, row.detail);
+        if accepted.contains(&row.finding) {
+            cases.push(Case::new(&name, Some(Ending::Skipped), &format!("accepted as {}: {message}", row.finding)));
+        } else if is_violated(row) {
+            cases.push(Case::of(&name, Verdict::Violated, &message));
+        }
+    }
+    if run.meta.kind == RunKind::Api {
+        cases = of_routes(run)?;
     }
     let reasons = super::run::reasons(run);
     if !reasons.is_empty() || cases.iter().all(|case| case.result.is_none()) && run.meta.verdict != Verdict::Held {
@@ -128,4 +149,34 @@ fn suite(run: &SavedRun) -> Result<Suite> {
         output: output.lines().map(|line| allowed(line) + "\n").collect(),
         cases,
     })
+}
+
+/// A case for each route and each pair, under the same name in every run.
+fn of_routes(run: &SavedRun) -> Result<Vec<Case>> {
+    let (findings, routes): (Vec<Finding>, Vec<RouteRow>) = (run.all()?, run.all()?);
+    let tried = routes.iter().filter(|it| it.faults > 0).map(|it| it.route.clone());
+    let names = tried
+        .chain(run.all::<PairRow>()?.into_iter().map(|pair| pair.routes).sorted())
+        .chain(findings.iter().map(|it| it.routes.clone()));
+    let case = |name: String| {
+        let (accepted, new): (Vec<_>, Vec<_>) =
+            findings.iter().filter(|it| it.routes == name).partition(|it| it.accepted);
+        let told = |findings: &[&Finding]| {
+            let remedy =
+                |it: &Finding| if it.remedy.is_empty() { String::new() } else { format!(". Remedy: {}", it.remedy) };
+            findings.iter().map(|it| format!("{}: {}{}", it.finding, it.detail, remedy(it))).join(" | ")
+        };
+        match new.iter().map(|it| it.verdict()).max() {
+            Some(verdict) => Case::of(&name, verdict, &told(&new)),
+            None => Case::new(
+                &name,
+                (!accepted.is_empty()).then_some(Ending::Skipped),
+                &format!("accepted: {}", told(&accepted)),
+            ),
+        }
+    };
+    let untried = routes.iter().filter(|it| it.faults + it.schedules == 0 && !it.not_tried.is_empty());
+    let untried =
+        untried.map(|it| Case::new(&it.route, Some(Ending::Skipped), &format!("not tried: {}", it.not_tried)));
+    Ok(names.unique().map(case).chain(untried).collect())
 }

@@ -1,5 +1,7 @@
 //! Tables and HTML, from saved runs only.
 
+mod accepted;
+mod api;
 mod app;
 mod block;
 mod chart;
@@ -22,19 +24,19 @@ mod numbers;
 mod race;
 mod ramp;
 mod rates;
-mod remedy;
 mod run;
 mod sweep_charts;
 mod terminal;
 mod time_charts;
 mod timeline;
 
+pub use accepted::changes;
 pub use block::{Block, Mark, Marked, Table};
 pub use comparison::comparison;
 pub use explanation::{explained_error, explained_log};
 pub use formats::{csv, json, rows};
 pub use html::page;
 pub use junit::junit;
-pub use markdown::markdown;
+pub use markdown::{markdown, summary};
 pub use run::{run, verdicts};
 pub use terminal::terminal;

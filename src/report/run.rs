@@ -21,11 +21,12 @@ pub(super) fn body(run: &SavedRun) -> Result<Vec<Block>> {
         RunKind::Load => load::blocks(run)?,
         RunKind::Script => timeline::blocks(run)?,
         RunKind::App => app::blocks(run)?,
+        RunKind::Api => super::api::blocks(run)?,
         RunKind::Race => super::race::blocks(run)?,
     };
-    let mut marks = if run.meta.kind == RunKind::App { Vec::new() } else { checks::marks(run)? };
+    let mut marks = if matches!(run.meta.kind, RunKind::App | RunKind::Api) { Vec::new() } else { checks::marks(run)? };
     marks.extend(reasons(run).into_iter().map(|reason| Mark::Doubt.on(reason)));
-    blocks.push(Block::Marks(marks));
+    blocks.extend([Block::Marks(marks), super::accepted::marks(run)?, super::accepted::not_tried(run)?]);
     Ok(blocks)
 }
 
@@ -33,7 +34,11 @@ pub(super) fn body(run: &SavedRun) -> Result<Vec<Block>> {
 pub(super) fn title(run: &SavedRun) -> String {
     let meta = &run.meta;
     let name = meta.label.as_ref().map_or(meta.scenario.clone(), |label| format!("{} ({label})", meta.scenario));
-    let parts = [name, format!("MongoDB {}, {}", meta.versions.server, meta.deployment), workload(meta)];
+    let server = format!("MongoDB {}, {}", meta.versions.server, meta.deployment);
+    let parts = match (meta.kind == RunKind::Api).then(|| super::api::extent(run)) {
+        Some(Ok([routes, trials])) => vec![format!("lab {name}"), routes, server, trials],
+        _ => vec![name, server, workload(meta)],
+    };
     parts.join("   ").trim_end().to_owned()
 }
 
@@ -51,6 +56,7 @@ fn workload(meta: &Meta) -> String {
             None => either("rate").map(|rate| format!("at {} requests/s", rate.replace("..", " to "))),
         },
         amount("threads", "thread").map(|threads| format!("on {threads}")),
+        amount("workers", "worker").map(|workers| format!("in {workers}")),
         either(RTT).map(|ms| format!("with a round trip of {ms} ms")),
         either(MEMBER_RTT).map(|ms| format!("with {ms} ms between members")),
         meta.setting("repeat").filter(|repeat| repeat != "1").map(|repeat| format!("× {repeat} repeats")),

@@ -25,7 +25,7 @@ pub fn terminal(blocks: &[Block], width: usize) -> String {
         })),
         Block::Table(each) | Block::Lanes(each) => Some(fit::table(each, width)),
         Block::Timeline(each) => Some(fit::timeline(each, width)),
-        Block::Chart(_) | Block::Charts(..) | Block::PageTable(_) => None,
+        Block::Chart(_) | Block::Charts(..) | Block::PageTable(_) | Block::Grid(_) | Block::Anchor(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
 }

@@ -1,8 +1,10 @@
-//! Keeps text from becoming a formula in a spreadsheet, by a leading apostrophe that readers take off.
+//! Text in a table. It has no secret, and a leading apostrophe, which readers take off, keeps it from becoming a formula.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer, Serializer};
+
+use crate::secret;
 
 fn looks_like_formula(text: &str) -> bool {
     let bare = text.trim_start_matches(['\'', ' ']);
@@ -18,11 +20,11 @@ pub fn unguarded(cell: &str) -> &str {
 }
 
 pub fn serialize<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&guarded(text))
+    serializer.serialize_str(&guarded(&secret::hide(text)))
 }
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Ok(unguarded(&String::deserialize(deserializer)?).to_owned())
+    Ok(secret::hide(unguarded(&String::deserialize(deserializer)?)).into_owned())
 }
 
 #[cfg(test)]

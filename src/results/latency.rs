@@ -16,7 +16,7 @@ const LONGEST: Duration = Duration::from_secs(24 * 3600);
 /// Nanoseconds, to three significant digits.
 pub type Histogram = hdrhistogram::Histogram<u64>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Series {
     Committed,
     /// Every request that did not commit.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::words::words;
+use crate::secret;
 
 pub const FORMAT: u32 = 1;
 
@@ -23,6 +24,7 @@ words! {
         Script = "script",
         App = "app",
         Race = "race",
+        Api = "api",
     }
 }
 
@@ -101,6 +103,22 @@ impl Meta {
             },
             versions,
         }
+    }
+
+    /// The settings come first, since their flags say what is a secret in the rest.
+    pub(super) fn without_secrets(mut self) -> Self {
+        for value in self.settings.values_mut() {
+            if let Ok(words) = Vec::<String>::deserialize(&*value) {
+                *value = secret::hide_words(&words).into();
+            } else if let Some(text) = value.as_str() {
+                *value = secret::hide(text).into();
+            }
+        }
+        let reasons = self.reasons.iter_mut().map(|reason| &mut reason.text);
+        for text in [&mut self.about].into_iter().chain(&mut self.label).chain(&mut self.warnings).chain(reasons) {
+            *text = secret::hide(text).into_owned();
+        }
+        self
     }
 
     /// A setting as text; the values of a list are separated by commas.

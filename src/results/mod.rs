@@ -1,8 +1,11 @@
 //! Plain records, and writing and reading a saved run.
 
+mod cause;
 mod cell;
 mod find;
+mod findings;
 mod latency;
+mod merge;
 mod meta;
 mod metric;
 mod numbers;
@@ -15,9 +18,12 @@ mod types;
 mod words;
 mod writer;
 
+pub use cause::{Cause, remedy};
 pub use cell::guarded;
 pub use find::ResultsFolder;
+pub use findings::{AND, WHOLE_SERVICE, by_cause};
 pub use latency::{Histogram, Latencies, Series, empty_histogram, percentile_ms};
+pub use merge::{merge, runs_below};
 pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
 pub use metric::Metric;
 pub use records::*;
@@ -25,8 +31,8 @@ pub use require::Requirement;
 pub use saved::SavedRun;
 pub use sheet::read_summary;
 pub use summary::{Figure, MEMBER_RTT, PARAM_PREFIX, RTT, Summary, Variant, parse_cell};
-pub use words::{AppFault, AppOutcome, Cause, Outcome, RaceOutcome, Status, StepKind, StepOutcome};
-pub use writer::RunWriter;
+pub use words::{AppFault, Outcome, Status, StepKind, StepOutcome, TrialOutcome};
+pub use writer::{OutputFile, RunWriter};
 
 /// Milliseconds, to the microsecond.
 pub fn millis(duration: std::time::Duration) -> f64 {

@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::cell;
-use super::words::{AppFault, AppOutcome, Cause, Outcome, RaceOutcome, Status, StepKind, StepOutcome};
+use super::words::{AppFault, Outcome, Status, StepKind, StepOutcome, TrialOutcome};
+use super::{Cause, cell};
 
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
@@ -29,13 +29,18 @@ record! {
         trial: u32,
         #[serde(with = "cell")] schedule: String,
         switches: u32,
-        outcome: RaceOutcome,
+        outcome: TrialOutcome,
         #[serde(with = "cell")] detail: String,
+        #[serde(default)] cause: Option<Cause>,
+        #[serde(default, with = "cell")] evidence: String,
+        #[serde(default, with = "cell")] fault: String,
+        #[serde(default, with = "cell")] finding: String,
+        #[serde(default, with = "cell")] culprit: String,
     }
 }
 
 record! {
-    /// The first schedule of each outcome has these.
+    /// The first schedule of each kind of result has these.
     RaceStep in "race_steps.csv" {
         trial: u32,
         #[serde(with = "cell")] schedule: String,
@@ -46,6 +51,7 @@ record! {
         in_transaction: bool,
         #[serde(with = "cell")] command: String,
         #[serde(with = "cell")] result: String,
+        #[serde(default, with = "cell")] fault: String,
     }
 }
 
@@ -140,9 +146,59 @@ record! {
         fault: AppFault,
         #[serde(with = "cell")] target: String,
         exit_code: Option<i32>,
-        outcome: AppOutcome,
+        outcome: TrialOutcome,
         #[serde(with = "cell")] detail: String,
         #[serde(default)] cause: Option<Cause>,
+        #[serde(default, with = "cell")] evidence: String,
+        #[serde(default, with = "cell")] answer: String,
+        #[serde(default, with = "cell")] note: String,
+        #[serde(default, with = "cell")] route: String,
+        #[serde(default, with = "cell")] finding: String,
+        #[serde(default, with = "cell")] culprit: String,
+    }
+}
+
+record! {
+    /// An outcome, on a route or a pair of routes, in a set of collections.
+    Finding in "findings.csv" {
+        #[serde(with = "cell")] finding: String,
+        cause: u32,
+        outcome: TrialOutcome,
+        #[serde(with = "cell")] routes: String,
+        fault: Option<AppFault>,
+        trials: u32,
+        #[serde(with = "cell")] detail: String,
+        #[serde(with = "cell")] remedy: String,
+        accepted: bool,
+    }
+}
+
+record! {
+    RouteRow in "routes.csv" {
+        #[serde(with = "cell")] route: String,
+        requests: u64,
+        faults: u64,
+        pairs: u64,
+        schedules: u64,
+        findings: u64,
+        #[serde(with = "cell")] not_tried: String,
+    }
+}
+
+record! {
+    /// The two requests of one race in `lab api`.
+    PairRow in "pairs.csv" {
+        trial: u32,
+        #[serde(with = "cell")] routes: String,
+        #[serde(with = "cell")] first: String,
+        #[serde(with = "cell")] second: String,
+    }
+}
+
+record! {
+    /// Something that a run left out, with the flag that would try it.
+    NotTried in "not_tried.csv" {
+        #[serde(with = "cell")] text: String,
     }
 }
 
@@ -155,6 +211,7 @@ record! {
         #[serde(with = "cell")] field: String,
         #[serde(with = "cell")] actual: String,
         #[serde(with = "cell")] expected: String,
+        #[serde(default, with = "cell")] finding: String,
     }
 }
 
@@ -171,15 +228,26 @@ pub const APP_DATABASE: &str = "app";
 /// The names of what the clean runs of a program showed, in `checks.csv`.
 pub const CLEAN_WRITES: &str = "with no fault";
 pub const VARYING_FIELDS: &str = "varies by itself";
+/// That of a collection which every request writes, and which is behind most findings.
+pub const NOISE: &str = "behind most findings";
 
 /// The check that a race makes by itself.
 pub const SERIALIZABLE: &str = "serializable";
 
-/// How the `detail` of a trial ends if its service had to be started again.
-pub const RESTARTED: &str = "; the service died, and was started again";
-
 pub fn short_name(namespace: &str) -> &str {
     namespace.strip_prefix(APP_DATABASE).and_then(|rest| rest.strip_prefix('.')).unwrap_or(namespace)
+}
+
+impl Difference {
+    /// A whole document is missing.
+    pub fn is_lack(&self) -> bool {
+        self.field.is_empty() && self.actual == MISSING
+    }
+
+    /// A whole document is too many.
+    pub fn is_surplus(&self) -> bool {
+        self.field.is_empty() && self.actual == PRESENT
+    }
 }
 
 impl std::fmt::Display for Difference {
@@ -198,6 +266,8 @@ impl std::fmt::Display for Difference {
     }
 }
 
+/// The `session` of an HTTP request.
+pub const CALLER_LANE: &str = "caller";
 /// The `session` of a fault's step.
 pub const FAULT_LANE: &str = "fault";
 /// Steps that begin a transaction start with one of these.

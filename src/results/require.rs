@@ -5,9 +5,8 @@ use std::fmt::{self, Display};
 
 use itertools::Itertools;
 
+use super::{Figure, Metric, Summary, parse_cell};
 use crate::problem::{Problem, Result};
-use crate::results::{Figure, Metric, Summary, parse_cell};
-use crate::trial::TrialLog;
 
 /// Each with the orderings that satisfy it. The longer ones come first, since `<=` starts with `<`.
 const OPERATORS: [(&str, &[Ordering]); 7] = {
@@ -120,12 +119,9 @@ impl Requirement {
         Some((self.operator.1.contains(&parse_cell(&cell)?.partial_cmp(&self.bound)?), cell))
     }
 
-    pub fn check(&self, rows: &[Summary], log: &TrialLog) -> Result<()> {
-        let Some((held, value)) = self.judge(rows) else {
-            log.doubt(format!("--require '{self}' met an empty cell: {} was not measured", self.subject()));
-            return Ok(());
-        };
-        log.check(&self.to_string(), held, format!("{} {}", self.operator.0, self.bound), value, None)
+    /// "< 200"
+    pub fn expected(&self) -> String {
+        format!("{} {}", self.operator.0, self.bound)
     }
 }
 

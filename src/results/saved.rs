@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::meta::FORMAT;
 use super::writer::{META_FILE, SOURCE_FOLDER};
-use super::{Histogram, Meta, Record, Step, Summary, latency, summary, types};
+use super::{Finding, Histogram, Meta, Record, Step, Summary, Verdict, latency, summary, types};
 use crate::problem::{Context, Place, Problem, Result};
 
 pub struct SavedRun {
@@ -30,7 +30,7 @@ pub(super) fn read_meta(folder: &Path) -> Result<Meta> {
             Err(Problem::mistake(format!("{} has format {format}, and this lab reads {FORMAT}", path.display()))
                 .help("install a newer lab"))
         }
-        _ => serde_json::from_str(text).map_err(broken),
+        _ => serde_json::from_str(text).map(Meta::without_secrets).map_err(broken),
     }
 }
 
@@ -90,6 +90,18 @@ impl SavedRun {
         if self.folder.join(R::FILE).exists() { self.all() } else { Ok(Vec::new()) }
     }
 
+    /// Whether it tried all that its command tries, so that a finding which it lacks is gone.
+    pub fn is_whole(&self) -> bool {
+        let has_ended = self.meta.verdict < Verdict::Error && self.meta.reasons.is_empty();
+        has_ended && self.meta.setting("is-whole").as_deref() == Some("true") && self.meta.setting("part").is_none()
+    }
+
+    /// The accepted findings that a whole run no longer met.
+    pub fn stale(&self) -> Result<Vec<String>> {
+        let (findings, accepted) = (self.all_if_saved::<Finding>()?, self.meta.setting_values("accepted"));
+        Ok(accepted.into_iter().filter(|id| self.is_whole() && findings.iter().all(|it| it.finding != *id)).collect())
+    }
+
     /// The steps of each trial in the order in which they began.
     pub fn steps(&self) -> Result<Vec<Step>> {
         let mut steps: Vec<Step> = self.all()?;
@@ -126,6 +138,7 @@ impl SavedRun {
         let entry = root.join(&self.meta.file);
         let path = entry.parent()?.join(file).canonicalize().ok().filter(|path| path.starts_with(&root))?;
         let source = fs::read_to_string(path).ok()?;
-        Some(source.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.trim().to_owned())
+        Some(source.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.trim())
+            .map(|line| crate::secret::hide(line).into_owned())
     }
 }

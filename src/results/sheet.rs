@@ -66,6 +66,22 @@ fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
     Ok(rows)
 }
 
+/// `Commits Per S` is `commits_per_s`. The name of a parameter stays as it is.
+fn column_name(typed: &str) -> String {
+    match typed.split_at_checked(PARAM_PREFIX.len()) {
+        Some((start, name)) if start.to_lowercase().replace(' ', "_") == PARAM_PREFIX => {
+            format!("{PARAM_PREFIX}{name}")
+        }
+        _ => typed
+            .to_lowercase()
+            .replace('/', " per ")
+            .split(|each: char| !each.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("_"),
+    }
+}
+
 struct Sheet<'a> {
     text: &'a str,
     file: &'a str,
@@ -78,7 +94,7 @@ impl<'a> Sheet<'a> {
     /// Finds the header below any title rows, and with it the delimiter.
     fn find(text: &'a str, file: &'a str) -> Result<Self> {
         let is_header = |row: &StringRecord| {
-            row.iter().filter(|cell| Summary::header(&[]).contains(&cell.to_lowercase())).count() >= REQUIRED.len()
+            row.iter().filter(|cell| Summary::header(&[]).contains(&column_name(cell))).count() >= REQUIRED.len()
         };
         for delimiter in [b',', b';', b'\t'] {
             let mut reader = csv::ReaderBuilder::new();
@@ -86,6 +102,9 @@ impl<'a> Sheet<'a> {
             let mut rows = reader.from_reader(text.as_bytes()).into_records().flatten();
             let Some(header) = rows.by_ref().take(MOST_TITLE_ROWS).find(is_header) else { continue };
             let rows = rows.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header).collect();
+            let position = header.position().cloned();
+            let mut header: StringRecord = header.iter().map(column_name).collect();
+            header.set_position(position);
             let sheet = Self { text, file, delimiter, header, rows };
             return sheet.check_header().map_err(|problem| problem.at(sheet.place(&sheet.header))).map(|()| sheet);
         }

@@ -60,15 +60,17 @@ figures! {
     Lost = ("lost", 0),
     Schedules = ("schedules", 0),
     SwitchesCovered = ("switches_covered", 0),
-ServerTwoPhase = ("server_two_phase", 0),
-MeasuredRtt = ("measured_rtt_ms", 2),
-MeasuredMemberRtt = ("measured_member_rtt_ms", 2),
-Duration = ("duration_s", 4),
-Calls = ("calls", 0),
-Samples = ("latency_samples", 0),
-RejectedP50 = ("rejected_p50_ms", 4),
-RejectedP99 = ("rejected_p99_ms", 4),
-LongestGap = ("longest_gap_ms", 1),
+    ServerTwoPhase = ("server_two_phase", 0),
+    MeasuredRtt = ("measured_rtt_ms", 2),
+    MeasuredMemberRtt = ("measured_member_rtt_ms", 2),
+    Duration = ("duration_s", 4),
+    Calls = ("calls", 0),
+    Samples = ("latency_samples", 0),
+    RejectedP50 = ("rejected_p50_ms", 4),
+    RejectedP99 = ("rejected_p99_ms", 4),
+    LongestGap = ("longest_gap_ms", 1),
+    SearchSeconds = ("search_seconds", 4),
+    Workers = ("workers", 0),
 }
 
 impl Figure {
@@ -86,6 +88,16 @@ impl Figure {
             Self::Max => Some((100.0, 0)),
             _ => None,
         }
+    }
+}
+
+/// A value for each figure that was measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures([Option<f64>; Figure::ALL.len()]);
+
+impl Default for Figures {
+    fn default() -> Self {
+        Self([None; _])
     }
 }
 
@@ -122,7 +134,7 @@ pub struct Summary {
     pub variant: Variant,
     pub server_version: String,
     pub verdict: Verdict,
-    pub figures: [Option<f64>; Figure::ALL.len()],
+    pub figures: Figures,
 }
 
 impl Variant {
@@ -279,12 +291,12 @@ impl Index<Figure> for Summary {
     type Output = Option<f64>;
 
     fn index(&self, figure: Figure) -> &Option<f64> {
-        &self.figures[figure as usize]
+        &self.figures.0[figure as usize]
     }
 }
 
 impl IndexMut<Figure> for Summary {
     fn index_mut(&mut self, figure: Figure) -> &mut Option<f64> {
-        &mut self.figures[figure as usize]
+        &mut self.figures.0[figure as usize]
     }
 }

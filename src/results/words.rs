@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Verdict;
+
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
@@ -41,24 +43,42 @@ words! {
 }
 
 words! {
-    /// What one fault did to the user's program.
-    AppOutcome {
-        Safe = "safe",
-        GaveUp = "gave-up",
+    /// What came of one fault, or of one schedule of a race. Those that damage data come first.
+    TrialOutcome {
+        Race = "race",
         UnsafeToRepeat = "unsafe-to-repeat",
         Duplicated = "duplicated",
         Lost = "lost",
+        WrongData = "wrong-data",
+        HalfDone = "half-done",
+        OrderMatters = "order-matters",
+        WrongAnswer = "wrong-answer",
+        ServerError = "server-error",
         Hung = "hung",
+        TestFailed = "test-failed",
         Differs = "differs",
         NotFired = "not-fired",
-        WrongData = "wrong-data",
-        TestFailed = "test-failed",
+        Diverged = "diverged",
+        GaveUp = "gave-up",
+        Safe = "safe",
+        Serial = "serial",
         TestPassed = "test-passed",
     }
 }
 
+impl TrialOutcome {
+    /// `fail_on` has the outcomes that count as findings although they need not.
+    pub fn verdict(self, fail_on: &[Self]) -> Verdict {
+        match self {
+            _ if self <= Self::TestFailed || fail_on.contains(&self) => Verdict::Violated,
+            Self::Differs | Self::NotFired | Self::Diverged => Verdict::Inconclusive,
+            _ => Verdict::Held,
+        }
+    }
+}
+
 words! {
-    /// The faults that `lab app` injects.
+    /// The faults that a program or a service can get.
     AppFault {
         WriteConflict = "write-conflict",
         LostCommit = "lost-commit",
@@ -69,45 +89,15 @@ words! {
         LostWrite = "lost-write",
         Crash = "crash",
         Resend = "resend",
+        FailedRead = "failed-read",
+        StaleRead = "stale-read",
+        Rollback = "rollback",
+        Stall = "stall",
     }
 }
 
 words! {
-    /// The likeliest mistake behind a finding of `lab app`.
-    Cause {
-        CommitRunAgain = "commit-run-again",
-        WriteOutsideTransaction = "write-outside-transaction",
-        InsertRepeated = "insert-repeated",
-        UpdateRepeated = "update-repeated",
-        EffectRepeated = "effect-repeated",
-        EffectMissed = "effect-missed",
-        NoKey = "no-key",
-        NoKeyNoTransaction = "no-key-no-transaction",
-        KeyStoredApart = "key-stored-apart",
-        StatementErrorSwallowed = "statement-error-swallowed",
-        CommitErrorSwallowed = "commit-error-swallowed",
-        WriteErrorSwallowed = "write-error-swallowed",
-        StateKeptAcrossRetries = "state-kept-across-retries",
-        UnknownTakenForFailure = "unknown-taken-for-failure",
-        NoRetry = "no-retry",
-        NeverEnds = "never-ends",
-        NotComparable = "not-comparable",
-        NotRepeatable = "not-repeatable",
-    }
-}
-
-words! {
-    /// What came of one schedule of a race.
-    RaceOutcome {
-        Serial = "serial",
-        GaveUp = "gave-up",
-        Race = "race",
-        Hung = "hung",
-        Diverged = "diverged",
-    }
-}
-
-words! {
+    #[derive(Default)]
     StepKind {
         Read = "read",
         /// Or an upsert.
@@ -116,8 +106,15 @@ words! {
         Delete = "delete",
         Commit = "commit",
         Abort = "abort",
+        #[default]
         Other = "other",
         /// No step: how the actor ended.
         End = "end",
+    }
+}
+
+impl StepKind {
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Insert | Self::Update | Self::Delete)
     }
 }

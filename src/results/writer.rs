@@ -12,9 +12,11 @@ use bytesize::ByteSize;
 use super::records::*;
 use super::{Latencies, Meta, RunKind, Summary, latency, summary, types};
 use crate::problem::{Context, Problem, Result};
+use crate::secret;
 
 pub const META_FILE: &str = "run.json";
 pub const SOURCE_FOLDER: &str = "scenario";
+pub const OUTPUT_FOLDER: &str = "output";
 const LEAST_DISK: ByteSize = ByteSize::mib(1);
 
 /// A failed write is remembered and reported by [`RunWriter::flush`], so that recording cannot fail.
@@ -23,6 +25,20 @@ pub struct RunWriter {
     tables: RefCell<HashMap<&'static str, csv::Writer<File>>>,
     latencies: File,
     failure: RefCell<Option<String>>,
+    /// Each with the number of secrets that were known when it was made.
+    outputs: RefCell<HashMap<PathBuf, usize>>,
+}
+
+pub struct OutputFile {
+    pub path: PathBuf,
+    file: File,
+}
+
+impl OutputFile {
+    /// It must be whole lines, or a secret could be cut in two. A full disk is reported when a table is next written.
+    pub fn append(&mut self, lines: &[u8]) {
+        let _ = self.file.write_all(secret::hide(&String::from_utf8_lossy(lines)).as_bytes());
+    }
 }
 
 impl RunWriter {
@@ -61,7 +77,8 @@ impl RunWriter {
             writeln!(&latencies, "#[{mark}: {}.000 (seconds since epoch)]", meta.started.as_second())?;
         }
         writeln!(&latencies, r#""StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram""#)?;
-        let writer = Self { folder, tables: RefCell::default(), latencies, failure: RefCell::default() };
+        let (tables, failure, outputs) = Default::default();
+        let writer = Self { folder, tables, latencies, failure, outputs };
         writer.open(summary::FILE, &Summary::header(params))?;
         writer.open(AttemptRow::FILE, AttemptRow::COLUMNS)?;
         writer.open(ErrorCount::FILE, ErrorCount::COLUMNS)?;
@@ -75,15 +92,21 @@ impl RunWriter {
         if meta.settings.contains_key("find-rate") {
             writer.open(RateRow::FILE, RateRow::COLUMNS)?;
         }
-        if meta.kind == RunKind::App {
+        if meta.kind == RunKind::Api {
+            writer.open(RouteRow::FILE, RouteRow::COLUMNS)?;
+            writer.open(PairRow::FILE, PairRow::COLUMNS)?;
+        }
+        if matches!(meta.kind, RunKind::App | RunKind::Api) {
             writer.open(AppTrial::FILE, AppTrial::COLUMNS)?;
         }
-        if meta.kind == RunKind::Race {
+        if matches!(meta.kind, RunKind::Race | RunKind::Api) {
             writer.open(RaceRow::FILE, RaceRow::COLUMNS)?;
             writer.open(RaceStep::FILE, RaceStep::COLUMNS)?;
         }
-        if matches!(meta.kind, RunKind::App | RunKind::Race) {
+        if matches!(meta.kind, RunKind::App | RunKind::Race | RunKind::Api) {
             writer.open(Difference::FILE, Difference::COLUMNS)?;
+            writer.open(NotTried::FILE, NotTried::COLUMNS)?;
+            writer.open(Finding::FILE, Finding::COLUMNS)?;
         }
         writer.write_meta(meta)?;
         Ok(writer)
@@ -133,8 +156,23 @@ impl RunWriter {
         self.flush()
     }
 
+    /// A file for what a program prints.
+    pub fn create_output(&self, name: &str) -> Result<OutputFile> {
+        let path = Path::new(OUTPUT_FOLDER).join(format!("{name}.log"));
+        let output = OutputFile { file: self.create_file(&path)?, path: self.folder.join(path) };
+        self.outputs.borrow_mut().insert(output.path.clone(), secret::count());
+        Ok(output)
+    }
+
+    /// A program may print a secret before anything shows that it is one.
+    pub fn hide_late_secrets(&self) {
+        for (path, _) in self.outputs.take().into_iter().filter(|(_, known)| *known < secret::count()) {
+            self.note(fs::read_to_string(&path).and_then(|text| fs::write(&path, secret::hide(&text).as_bytes())));
+        }
+    }
+
     /// Creates a file of the run that is not a table, with the folders above it.
-    pub fn create_file(&self, path: &Path) -> Result<File> {
+    fn create_file(&self, path: &Path) -> Result<File> {
         let path = self.folder.join(path);
         let created = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
         created.or_trouble(format!("cannot write {}", path.display()))
@@ -164,7 +202,7 @@ impl RunWriter {
 
     fn write_meta(&self, meta: &Meta) -> io::Result<()> {
         let draft = self.folder.join("run.json.part");
-        fs::write(&draft, serde_json::to_string_pretty(meta)? + "\n")?;
+        fs::write(&draft, serde_json::to_string_pretty(&meta.clone().without_secrets())? + "\n")?;
         fs::rename(draft, self.folder.join(META_FILE))
     }
 }

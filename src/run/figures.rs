@@ -1,7 +1,9 @@
 //! What a trial has measured.
 
 use super::limit::Strain;
+use crate::problem::Result;
 use crate::results::Summary;
+use crate::trial::{Recording, TrialLog};
 
 pub struct Figures {
     pub summary: Summary,
@@ -19,6 +21,12 @@ impl From<Summary> for Figures {
 }
 
 impl Figures {
+    /// Ends the trial.
+    pub fn save(self, recording: &mut Recording, log: &TrialLog, stopped: Result<()>) -> Result<()> {
+        self.types.iter().for_each(|row| recording.writer.add_type(row));
+        recording.end_trial(log, self.summary, stopped)
+    }
+
     pub fn rows(&self) -> Vec<Summary> {
         [std::slice::from_ref(&self.summary), &self.types].concat()
     }

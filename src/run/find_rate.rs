@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
+use super::Runner;
 use super::figures::Figures;
 use super::limit::Strain;
 use super::plan::Trial;
 use super::rate_search::{RateSearch, Try};
-use super::{Recording, Runner};
 use crate::load::{Plan, Rate, Streamed};
 use crate::problem::Result;
 use crate::results::Requirement;
 use crate::results::{RATE_LIMIT, RateRow, SOME_RATE, Series};
 use crate::seed::Seed;
 use crate::text::listed;
+use crate::trial::Recording;
 
 pub const FIRST_RATE: f64 = 50.0;
 pub const DURATION: Duration = Duration::from_secs(5);
@@ -100,7 +101,7 @@ impl Runner<'_> {
             // A trial that broke an invariant, or showed nothing, says nothing about the rate.
             let Some(strain) = figures.strain.filter(|_| stopped.is_ok() && log.has_held_so_far()) else {
                 search = RateSearch::new(first, lowest, 0);
-                recording.end_trial(&log, figures, stopped)?;
+                figures.save(recording, &log, stopped)?;
                 break;
             };
             let misses = misses(&requirements, &figures);
@@ -122,13 +123,13 @@ impl Runner<'_> {
                         let rows = figures.rows();
                         let mut judged =
                             requirements.iter().filter(|it| !(it.is_on_failures() && it.has_no_requests(&rows)));
-                        judged.try_for_each(|it| it.check(&rows, &log))
+                        judged.try_for_each(|it| log.require(it, &rows))
                     }
                     None => log.check(SOME_RATE, false, "one".into(), format!("none: {why}"), None),
                 };
                 stopped = found.and(log.observe(RATE_LIMIT, why, None));
             }
-            recording.end_trial(&log, figures, stopped)?;
+            figures.save(recording, &log, stopped)?;
         }
         let name = variant.variant.name(&self.plan.varying);
         recording.writer.add(&RateRow { variant: name, passed_rate: search.confirmed(), failed_rate: search.failed });

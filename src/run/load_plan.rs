@@ -85,12 +85,21 @@ pub fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Re
         }
         None => {}
     }
-    if strategies.iter().any(Strategy::queues) && !scenario.description.has(Hook::Keys) {
+    if strategies.iter().any(|it| it.queues().is_some()) && !scenario.description.has(Hook::Keys) {
         return Err(Problem::mistake(format!(
             "the strategy queue needs `keys`, which {} does not export",
             scenario.name
         ))
         .help("name the documents that a request writes: export const keys = ({ from, to }) => [from, to];"));
+    }
+    let workers = options.workers.as_ref().map_or(1, |workers| workers.count);
+    // The clients of one queue are then all in one worker.
+    if strategies.iter().filter_map(Strategy::queues).any(|instances| instances % workers != 0) {
+        let help = format!("give each its own with --strategy queue:instances={workers}, or leave that strategy out");
+        return Err(Problem::mistake("workers cannot share a queue").help(help));
+    }
+    if options.workers.is_some() && scenario.description.uses_proxy {
+        return Err(Problem::mistake(format!("{} needs the wire proxy, which workers cannot reach", scenario.name)));
     }
     distinct("the list of strategies", strategies.iter().map(|strategy| strategy.name.clone()))?;
     distinct("--clients", clients.iter().map(u64::to_string))?;
@@ -99,7 +108,7 @@ pub fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Re
     let rates = rates.iter().copied().map(Some).chain(rates.is_empty().then_some(None));
     let plan = |(clients, rate, strategy): (u64, _, _)| Plan {
         clients: clients as u32,
-        threads: options.threads.unwrap_or(1).min(clients as u32),
+        threads: (options.threads.unwrap_or(1) * workers).min(clients as u32),
         options: file.options.clone(),
         mix: scenario.description.mix.types.clone(),
         timeout: options.timeout,

@@ -10,7 +10,6 @@ mod load_plan;
 mod plan;
 mod race;
 mod rate_search;
-mod recording;
 pub mod recovery;
 mod settings;
 mod supervisor;
@@ -21,17 +20,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use plan::{RunPlan, check_flags};
-pub use recording::{Ended, Recording};
 
 use self::figures::Figures;
 use self::plan::Trial;
 use crate::cluster::Deployment;
+use crate::engine::RaceOptions;
+use crate::load::workers::{Fleet, WorkerOptions};
 use crate::load::{Rate, Strategy};
 use crate::notice::User;
 use crate::problem::Result;
-use crate::race::RaceOptions;
 use crate::results::Requirement;
-use crate::trial::TrialLog;
+use crate::trial::{Ended, Recording, TrialLog};
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
 pub struct RunOptions {
@@ -41,6 +40,7 @@ pub struct RunOptions {
     pub rates: Vec<Rate>,
     pub finds_rate: bool,
     pub threads: Option<u32>,
+    pub workers: Option<WorkerOptions>,
     pub round_trips: Vec<Duration>,
     pub member_round_trips: Vec<Duration>,
     pub requests: Option<u64>,
@@ -68,6 +68,7 @@ impl Default for RunOptions {
             server_flags: Vec::new(),
             finds_rate: false,
             threads: None,
+            workers: None,
             round_trips: Vec::new(),
             member_round_trips: Vec::new(),
             set,
@@ -94,6 +95,7 @@ struct Runner<'a> {
     options: &'a RunOptions,
     deployment: &'a Rc<Deployment>,
     user: &'a User,
+    fleet: Option<Fleet<'a>>,
 }
 
 impl Runner<'_> {
@@ -111,14 +113,14 @@ pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deploymen
     let files = scenario.files();
     let params: Vec<String> = scenario.description.params.iter().map(|param| param.name.clone()).collect();
     let kind = scenario.kind();
-    let mut recording = Recording::start(&options.results, &scenario.name, kind, deployment, &params, |meta| {
-        meta.file = files[0].0.to_string_lossy().into_owned();
-        meta.about = scenario.description.about.clone();
-        meta.label = options.label.clone();
-        meta.seed = options.seed;
-        meta.settings.extend(settings::of(plan, options));
-    })?;
-    let runner = Runner { plan, options, deployment, user };
+    let mut meta = deployment.describe(&scenario.name, kind);
+    meta.file = files[0].0.to_string_lossy().into_owned();
+    meta.about = scenario.description.about.clone();
+    meta.label = options.label.clone();
+    meta.seed = options.seed;
+    meta.settings.extend(settings::of(plan, options));
+    let mut recording = Recording::start(&options.results, meta, &params)?;
+    let runner = Runner { plan, options, deployment, user, fleet: options.workers.as_ref().map(Fleet::new) };
     let trials = async {
         files.iter().try_for_each(|(path, text)| recording.writer.save_source(path, text))?;
         let mut count = 0;
@@ -128,9 +130,9 @@ pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deploymen
                 continue;
             }
             let (log, figures, stopped) = runner.trial(each, &recording).await;
-            let require = |()| options.requirements.iter().try_for_each(|it| it.check(&figures.rows(), &log));
+            let require = |()| options.requirements.iter().try_for_each(|it| log.require(it, &figures.rows()));
             let stopped = stopped.and_then(require);
-            recording.end_trial(&log, figures, stopped)?;
+            figures.save(&mut recording, &log, stopped)?;
         }
         Ok(())
     };

@@ -65,6 +65,7 @@ pub fn check_flags(scenarios: &[Scenario], options: &RunOptions) -> Result<()> {
         ("--rate", !options.rates.is_empty()),
         ("--find-rate", options.finds_rate),
         ("--threads", options.threads.is_some()),
+        ("--workers", options.workers.is_some()),
         ("--requests", options.requests.is_some()),
         ("--duration", options.duration.is_some()),
         ("--deadline", options.deadline.is_some()),

@@ -1,16 +1,20 @@
-//! A scenario's actors, as the subject of a race.
+//! A scenario's actors, as a world.
 
 use std::rc::Rc;
 
 use bson::Document;
+use futures_util::FutureExt;
 use mongodb::Database;
 
-use crate::data::{Ignored, Mark, Snapshot};
+use crate::data::{Ignored, Keep, Mark};
+use crate::engine::{Stage, Start, TRANSACTION_LIFETIME, World};
+use crate::explore::Call;
 use crate::problem::{Problem, Result};
-use crate::proxy::Proxy;
-use crate::race::{Common, Ending, Gate, Gated, Rules, Subject, Switches, TRANSACTION_LIFETIME};
+use crate::proxy::{Proxy, Wire};
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, TrialContext};
+use crate::trial::Checks;
+use crate::trial::trace::{End, Observed, Trace};
 
 /// An actor waits for as long as the others take. The race itself ends one that hangs.
 const ACTOR_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(86_400);
@@ -18,106 +22,97 @@ const ACTOR_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(86_400
 pub struct Actors<'a> {
     scenario: &'a Scenario,
     params: &'a Document,
-    context: &'a TrialContext,
-    for_actors: Rc<TrialContext>,
+    context: Rc<TrialContext>,
     hooks: HookRunner,
     names: Vec<String>,
-    common: Rc<Common>,
-    gates: Vec<(Rc<Gate>, Proxy, Database)>,
+    wire: Rc<Wire>,
+    ways: Vec<(Proxy, Database)>,
     mark: Mark,
     began: bson::DateTime,
+    /// The trial's own, while its log collects those of one schedule.
+    checks: Option<Checks>,
 }
 
 impl<'a> Actors<'a> {
-    /// `connect` gives a new way to the trial's database, through a gate.
+    /// `ways` lead to the trial's database, each through a lane of `stage`.
     pub async fn new(
         scenario: &'a Scenario,
         params: &'a Document,
-        context: &'a TrialContext,
+        context: &TrialContext,
         hooks: HookRunner,
-        mut connect: impl AsyncFnMut(Rc<Gate>) -> Result<(Proxy, Database)>,
-    ) -> Result<(Self, Rules)> {
-        let (deployment, names) = (&context.deployment, scenario.actor_names(params)?);
+        stage: &Stage<'_>,
+        ways: Vec<(Proxy, Database)>,
+    ) -> Result<Self> {
+        let deployment = &context.deployment;
         if deployment.is_own() {
             context.journal.set_parameter(TRANSACTION_LIFETIME.0, TRANSACTION_LIFETIME.1).await?;
         }
         let oplog = deployment.oplog().await.map_err(Problem::inconclusive)?;
         let mark = Mark::new(&deployment.client, oplog, Some(context.database.clone()), Ignored::default()).await?;
-        let common = Rc::new(Common::new(deployment, &mark));
-        let mut gates = Vec::new();
-        for gate in names.iter().map(|_| Gate::new(&common)) {
-            let (proxy, database) = connect(gate.clone()).await?;
-            gates.push((gate, proxy, database));
-        }
-        let rules = Rules {
-            names: names.clone(),
-            database: context.database.clone(),
-            default_switches: Switches::All,
-            compares_results: scenario.description.is_serializable,
-            timeout: context.timeout,
-            help_if_erratic: "an actor must do the same each time; or export `serializable = false`, and judge in `verify`",
-        };
-        let for_actors = Rc::new(TrialContext { timeout: ACTOR_TIMEOUT, ..context.clone() });
-        Ok((
-            Self {
-                scenario,
-                params,
-                context,
-                for_actors,
-                hooks,
-                names,
-                common,
-                gates,
-                mark,
-                began: bson::DateTime::now(),
-            },
-            rules,
-        ))
+        let context = Rc::new(TrialContext { timeout: ACTOR_TIMEOUT, ..context.clone() });
+        let (names, wire, began) = (stage.names.clone(), stage.wire.clone(), bson::DateTime::now());
+        Ok(Self { scenario, params, context, hooks, names, wire, ways, mark, began, checks: None })
+    }
+
+    fn take_checks(&mut self) -> Checks {
+        self.checks.take().map(|own| self.context.log.swap_checks(own)).unwrap_or_default()
     }
 }
 
-impl<'a> Subject<'a> for Actors<'a> {
-    async fn reset(&mut self) -> Result<()> {
-        self.mark.restore(self.common.saw_other_command.get()).await?;
+impl Drop for Actors<'_> {
+    fn drop(&mut self) {
+        self.take_checks();
+    }
+}
+
+impl World for Actors<'_> {
+    async fn reset(&mut self, _: usize, _: &str, _: Start) -> Result<()> {
+        self.mark.restore(if self.wire.saw_other_command.get() { Keep::Nothing } else { Keep::Additions }).await?;
         self.began = bson::DateTime::now();
+        let earlier = self.context.log.swap_checks(Checks::default());
+        self.checks.get_or_insert(earlier);
         Ok(())
     }
 
-    fn start(&mut self, actor: usize) -> Result<Gated<'a>> {
-        let (gate, _, database) = &self.gates[actor];
-        Ok(Gated::start(
-            gate,
-            &self.context.deployment,
-            self.scenario.actor(actor, self.params, self.for_actors.clone(), database)?,
-        ))
+    fn mark(&mut self) -> &mut Mark {
+        &mut self.mark
     }
 
-    async fn observe(&mut self, _: bool) -> Result<Snapshot> {
-        if let Some(other) = self.common.written_databases.borrow().iter().find(|name| **name != self.context.database)
-        {
-            return Err(Problem::inconclusive(format!(
+    fn call(&mut self, actor: usize) -> Result<Call> {
+        Ok(self.scenario.actor(actor, self.params, self.context.clone(), &self.ways[actor].1)?.boxed_local())
+    }
+
+    async fn recover(&mut self, _: usize, _: &End) -> Result<bool> {
+        match self.wire.written_databases.borrow().iter().find(|name| **name != self.context.database) {
+            Some(other) => Err(Problem::inconclusive(format!(
                 "an actor wrote to the database {other}, and a race compares only the trial's own"
-            )));
+            ))),
+            None => Ok(false),
         }
+    }
+
+    async fn observe(&mut self) -> Result<Observed> {
         self.mark.poll().await?;
         let mut snapshot = self.mark.snapshot().await?;
         snapshot.span = self.began.timestamp_millis()..bson::DateTime::now().timestamp_millis();
-        Ok(snapshot)
+        Ok(Observed { snapshot, counts: self.mark.counts().clone() })
     }
 
-    async fn verify(&mut self, endings: &[Ending]) -> Result<()> {
-        if !self.scenario.description.has(Hook::Verify) {
-            return Ok(());
-        }
-        self.context.log.take_judged();
-        self.hooks
-            .verify_race(&self.names.iter().cloned().zip(endings.iter().map(|it| it.result.clone().into())).collect())
-            .await?;
-        match self.context.log.take_judged() || self.scenario.description.is_serializable {
-            true => Ok(()),
-            false => {
-                Err(Problem::inconclusive("with `serializable = false` only `verify` judges, and it checked nothing"))
+    async fn verify(&mut self, trace: &Trace) -> Result<Checks> {
+        if self.scenario.description.has(Hook::Verify) && !trace.has_hung() {
+            let results = trace.ends.values().filter_map(End::answer).map(|answer| answer.result.clone().into());
+            self.context.log.take_judged();
+            self.hooks.verify_race(&self.names.iter().cloned().zip(results).collect()).await?;
+            if !self.context.log.take_judged() {
+                return Err(
+                    Problem::inconclusive("`verify` checked nothing").help("call check() in it, for every result")
+                );
             }
         }
+        Ok(self.take_checks())
+    }
+
+    fn hint(&self, _: usize) -> String {
+        String::new()
     }
 }

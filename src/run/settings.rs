@@ -34,6 +34,7 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
             );
             add("find-rate", json!(options.finds_rate.then_some(true)));
             add("threads", json!(options.threads));
+            add("workers", json!(options.workers.as_ref().map(|workers| workers.count)));
             load.mix.iter().for_each(|each| add("mix", json!(format!("{}={}", each.name, each.weight))));
             let concerns = load.transaction_options().unwrap_or_default();
             add("requests", json!(load.requests));

@@ -14,14 +14,16 @@ use super::load_judge::{self, Circumstances};
 use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
-use crate::cluster::Distance;
-use crate::cluster::Sampler;
+use crate::cluster::{Distance, Sampler};
+use crate::engine::{Engine, Examination, Findings, RaceOptions, Stage, Subject};
 use crate::fault::{FaultContext, Faults, Journal, Undo};
-use crate::load::{Clients, Measured, Plan};
+use crate::load::workers::Fleet;
+use crate::load::{Clients, Home, Measured, Plan};
 use crate::machine::cpu_time;
 use crate::mongo::oplog::Oplog;
+use crate::oracle::Answers;
 use crate::problem::{Kind, Problem, Result};
-use crate::race::{self, Gate, RaceOptions};
+use crate::proxy::Ground;
 use crate::results::{Figure, Outcome, RunKind, millis};
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
@@ -29,7 +31,7 @@ use crate::seed::Seed;
 use crate::trial::TrialLog;
 
 pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, figures: &mut Figures) -> Result<()> {
-    let &Runner { plan, options, deployment, user } = runner;
+    let &Runner { plan, options, deployment, user, ref fleet } = runner;
     let context = Rc::new(TrialContext {
         deployment: deployment.clone(),
         journal: Rc::new(Journal::new(deployment.clone())),
@@ -48,6 +50,11 @@ pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, 
         _ => format!("of {}", plan.trials.len()),
     };
     let title = format!("{} trial {} {position} {name}", plan.scenario.name, trial.number).trim_end().to_owned();
+    if cfg!(debug_assertions) && trial.load.is_some() && trial.number == 1 {
+        user.say(
+            "this build of lab is not optimised, and slows its clients; `cargo install` makes one to measure with",
+        );
+    }
     user.say(&title);
     let mut run = Run {
         scenario: &plan.scenario,
@@ -55,6 +62,7 @@ pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, 
         context: context.clone(),
         figures,
         title,
+        fleet: fleet.as_ref(),
         connections: Connections::new(context.clone(), trial.round_trips.client),
     };
 
@@ -88,6 +96,7 @@ struct Run<'a> {
     context: Rc<TrialContext>,
     figures: &'a mut Figures,
     title: String,
+    fleet: Option<&'a Fleet<'a>>,
     connections: Connections,
 }
 
@@ -158,17 +167,34 @@ impl Run<'_> {
     async fn race(&mut self, options: &RaceOptions) -> Result<()> {
         let (hooks, context, scenario, params) =
             (self.set_up().await?, self.context.clone(), self.scenario, &self.trial.params);
-        let mut entry = None;
-        let connect = async |gate: Rc<Gate>| {
-            let (proxy, client) = self.connections.connect_through(gate).await?;
-            entry = Some(proxy.addresses[0].clone());
-            Ok((proxy, client.database(&context.database)))
+        let TrialContext { deployment, log, user, database, .. } = &*context;
+        let stage = Stage::new(
+            Subject::Scenario,
+            deployment,
+            scenario.actor_names(params)?,
+            Ground::default(),
+            context.timeout,
+        );
+        let mut ways = Vec::new();
+        for lane in &stage.lanes {
+            let (proxy, client) = self.connections.connect_through(lane.clone()).await?;
+            ways.push((proxy, client.database(database)));
+        }
+        let distance =
+            Distance::start(self.trial.round_trips, deployment, ways.first().map(|(proxy, _)| &proxy.addresses[0]));
+        let mut engine = Engine::new(Actors::new(scenario, params, &context, hooks, &stage, ways).await?, stage, user);
+        let answers = if scenario.description.is_serializable { Answers::AsData } else { Answers::Unjudged };
+        let (began, findings, summary) = (log.start_clock(), &mut Findings::default(), &mut self.figures.summary);
+        let examined = async {
+            let serials = Examination::learn(&mut engine, answers, options).await.map_err(|problem| Problem {
+                message: problem.message.replace(&format!("{database}."), ""),
+                ..problem
+            })?;
+            Examination { options, database, routes: scenario.name.clone(), findings, log, summary }
+                .search(&mut engine, serials)
+                .await
         };
-        let (mut actors, rules) = Actors::new(scenario, params, &context, hooks, connect).await?;
-        let distance = Distance::start(self.trial.round_trips, &context.deployment, entry.as_ref());
-        let began = context.log.start_clock();
-        let examined =
-            race::examine(&mut actors, &rules, options, &context.log, &mut self.figures.summary, &context.user).await;
+        let examined = examined.await;
         self.figures.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
         distance.finish(&mut self.figures.summary, &context.log).await;
         examined
@@ -191,12 +217,13 @@ impl Run<'_> {
         Ok(hooks)
     }
 
-    async fn connect_clients(&self) -> Result<Option<Clients>> {
+    async fn connect_clients(&mut self) -> Result<Option<Clients>> {
         let Some(plan) = self.trial.load.clone() else { return Ok(None) };
         let TrialContext { database, log, user, .. } = &*self.context;
-        let options = self.connections.options();
+        let home = self.fleet.map_or_else(|| Home::Here(self.connections.options().into()), Home::Workers);
+        self.figures.summary[Figure::Workers] = self.fleet.map(|fleet| fleet.options.count.min(plan.clients).into());
         let recipe = self.scenario.recipe(&self.trial.params, database);
-        Clients::connect(plan, recipe, options, database, log.clone(), user.clone()).await.map(Some)
+        Clients::connect(plan, recipe, home, database, log.clone(), user.clone()).await.map(Some)
     }
 
     async fn resources(&mut self) -> Result<ScriptResources> {
@@ -278,7 +305,7 @@ impl Run<'_> {
                 Ok(())
             }
             Ok(()) if !log.take_judged() => {
-                log.warn("verify", "`verify` checked nothing");
+                log.doubt("`verify` checked nothing; call check() in it");
                 Ok(())
             }
             verified => verified,

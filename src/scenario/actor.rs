@@ -10,9 +10,9 @@ use super::call::ASSERT_CHECK;
 use super::engine::{Ended, Entry, Part};
 use crate::mongo::value::{Style, parsed, render};
 use crate::problem::{Problem, Result};
-use crate::race::Ending;
 use crate::script::{Hook, ScriptHost, TrialContext};
 use crate::seed::{Purpose, Seed};
+use crate::trial::trace::{Answer, Refusal};
 
 impl Scenario {
     pub fn actor_names(&self, params: &Document) -> Result<Vec<String>> {
@@ -29,22 +29,29 @@ impl Scenario {
         params: &Document,
         context: Rc<TrialContext>,
         database: &Database,
-    ) -> Result<impl Future<Output = Result<Ending>> + use<>> {
+    ) -> Result<impl Future<Output = Result<Answer>> + use<>> {
         let mut engine = self.engine_for(&context, params)?;
         engine.reseed(context.seed.generator(Purpose::Script, &[index as u64 + 1]));
         let mut host = ScriptHost::plain(Hook::Actors, context.clone(), database, None);
         Ok(async move {
             let ended = engine.run(Hook::Actors, RawBson::Int32(index as i32), &mut host).await?;
             host.end_sessions().await;
-            let failure = |text, error: Document| Ending { has_failed: true, result: doc! { "error": error }, text };
+            let failure = |text, error: Document| Answer {
+                failure: Some(Refusal::Error),
+                result: doc! { "error": error },
+                text,
+                ..Answer::default()
+            };
+            let success = |text, result: Document| Answer {
+                parts: vec![(String::new(), result.clone())],
+                result,
+                text,
+                ..Answer::default()
+            };
             Ok(match ended {
                 Ended::Returned(value) => match parsed(value.as_raw_bson_ref()) {
-                    Bson::Undefined => Ending { text: "ends".to_owned(), ..Ending::default() },
-                    value => Ending {
-                        has_failed: false,
-                        text: format!("returns {}", render(&value, Style::Shell, 70)),
-                        result: doc! { "value": value },
-                    },
+                    Bson::Undefined => success("ends".to_owned(), Document::new()),
+                    value => success(format!("returns {}", render(&value, Style::Shell, 70)), doc! { "value": value }),
                 },
                 Ended::Threw(error, _) => {
                     // The server's own message has names and numbers that differ from one run to the next.

@@ -21,7 +21,7 @@ const MOST_CALLS: u32 = 10_000;
 const MEMORY_OF_ALL: ByteSize = ByteSize::gib(4);
 const LEAST_MEMORY: ByteSize = ByteSize::mib(16);
 
-pub struct Worker {
+pub struct ScriptedClient {
     engine: Engine,
     sources: Rc<Sources>,
     mix: Rc<[RequestType]>,
@@ -29,22 +29,22 @@ pub struct Worker {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct WorkerRecipe {
+pub struct ClientRecipe {
     files: Files,
     params: Document,
     database: String,
 }
 
 impl Scenario {
-    pub fn recipe(&self, params: &Document, database: &str) -> WorkerRecipe {
-        WorkerRecipe { files: self.sources.copy(), params: params.clone(), database: database.to_owned() }
+    pub fn recipe(&self, params: &Document, database: &str) -> ClientRecipe {
+        ClientRecipe { files: self.sources.copy(), params: params.clone(), database: database.to_owned() }
     }
 }
 
-impl Recipe for WorkerRecipe {
-    type Workload = Worker;
+impl Recipe for ClientRecipe {
+    type Workload = ScriptedClient;
 
-    fn prepare(self, plan: &Plan) -> impl Fn() -> Result<Worker> {
+    fn prepare(self, plan: &Plan) -> impl Fn() -> Result<ScriptedClient> {
         let (sources, mix) = (Rc::new(Sources::from(self.files)), Rc::<[_]>::from(plan.mix.clone()));
         let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(plan.clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
         move || {
@@ -53,7 +53,7 @@ impl Recipe for WorkerRecipe {
             engine.set_database(&self.database);
             // What the top level prints has been shown already.
             sources.take_printed();
-            Ok(Worker { engine, sources: sources.clone(), mix: mix.clone(), timeout: plan.timeout })
+            Ok(ScriptedClient { engine, sources: sources.clone(), mix: mix.clone(), timeout: plan.timeout })
         }
     }
 }
@@ -72,7 +72,7 @@ pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &RawBson) ->
     Ok(keys.iter().map(Param::text).collect())
 }
 
-impl Workload for Worker {
+impl Workload for ScriptedClient {
     fn request(&mut self, kind: usize, random: Generator) -> Result<RawBson> {
         self.engine.reseed(random);
         self.engine.compute(Entry::Hook(Hook::Request), type_name(&self.mix, kind))

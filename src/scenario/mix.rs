@@ -38,6 +38,7 @@ impl Mix {
             mix.has_keys |= has("keys")?;
             match (weight, has("transaction")?) {
                 _ if name.trim().is_empty() => return Err(wrong("a name")),
+                _ if name.trim() == "all" => return Err(wrong("another name, since `all` is the row of totals")),
                 (None, _) => return Err(wrong("a `weight` above 0")),
                 (_, false) => return Err(wrong("a `transaction`")),
                 (Some(weight), true) => mix.types.push(RequestType { name, weight }),

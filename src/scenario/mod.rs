@@ -17,6 +17,7 @@ use std::rc::Rc;
 
 use bson::{Bson, Document, RawBson};
 
+pub use client::ClientRecipe;
 pub use description::{Description, LoadDefaults, Param};
 pub use hooks::HookRunner;
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use mongodb::options::ClientOptions;
 
-use crate::cluster::{Deployment, PATIENCE, QUICK};
+use crate::cluster::{Deployment, PATIENCE, options_for_a_trial};
 use crate::fault::{Journal, Undo};
-use crate::mongo::{self, Reach, Watch};
+use crate::mongo::{self, Reach};
 use crate::notice::User;
 use crate::problem::{Context, Result};
 use crate::seed::Seed;
@@ -30,21 +30,12 @@ pub struct TrialContext {
     pub siblings: RefCell<HashSet<String>>,
 }
 
-/// The driver's own default for finding a server, which covers an election.
-const LONGEST_SELECTION: Duration = Duration::from_secs(30);
-const POOL: u32 = 200;
-
 impl TrialContext {
-    /// For a client of the trial's own. The driver's retries on overload are off, so that `lab` sees every attempt.
+    /// For a client of the trial's own.
     pub fn client_options(&self) -> ClientOptions {
-        let mut options = self.deployment.options.clone();
-        options.max_adaptive_retries = Some(0);
-        options.app_name = Some(self.database.clone());
-        options.command_event_handler = Some(Watch::handler());
-        (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(POOL), Some(POOL), None);
-        options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(self.timeout.max(QUICK)));
-        options
+        options_for_a_trial(self.deployment.options.clone(), &self.database, self.timeout)
     }
+
     /// Refuses an operation that reaches too far, and notes how to take back what it will leave behind.
     pub async fn admit(&self, reach: &Reach) -> Result<()> {
         self.deployment.require_faults(&reach.what)?;

@@ -12,12 +12,13 @@ pub fn too_many_names() -> Problem {
         .help("use one name in a loop: its first violation is kept")
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Checks {
     rows: Vec<Check>,
     by_name: HashMap<String, usize>,
     expected_violations: Vec<String>,
     /// While the work that the checks speak for is not whole, this is said in place of each tick.
+    #[serde(skip)]
     pub caveat: Option<&'static str>,
 }
 
@@ -39,6 +40,15 @@ impl Checks {
         Ok(())
     }
 
+    pub fn violated(&self) -> impl Iterator<Item = &Check> {
+        self.rows.iter().filter(|row| row.status == Status::Violated)
+    }
+
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        other.expected_violations.into_iter().for_each(|name| self.expect_violation(name));
+        other.rows.into_iter().try_for_each(|row| self.record(row))
+    }
+
     pub fn expect_violation(&mut self, name: String) {
         if !self.expected_violations.contains(&name) {
             self.expected_violations.push(name);
@@ -47,7 +57,7 @@ impl Checks {
 
     /// Whether an expected violation has not happened yet, and no other has.
     pub fn awaits_a_violation(&self) -> bool {
-        let violated = self.rows.iter().filter(|row| row.status == Status::Violated).collect::<Vec<_>>();
+        let violated = self.violated().collect::<Vec<_>>();
         violated.iter().all(|row| self.expected_violations.contains(&row.name))
             && violated.len() < self.expected_violations.len()
     }

@@ -5,12 +5,10 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
-use indexmap::IndexSet;
-
 use super::Notebook;
 use super::checks::Checks;
 use crate::problem::{Place, Result};
-use crate::results::{Check, RunWriter, Status, Step, StepOutcome, Verdict, millis};
+use crate::results::{Check, Requirement, RunWriter, Status, Step, StepOutcome, Summary, Verdict, millis};
 
 pub struct TrialLog {
     pub trial: u32,
@@ -18,7 +16,6 @@ pub struct TrialLog {
     began: Cell<Instant>,
     checks: RefCell<Checks>,
     judged: Cell<bool>,
-    violated: RefCell<IndexSet<String>>,
     doubts: RefCell<Vec<String>>,
     warnings: RefCell<Vec<Warning>>,
 }
@@ -53,8 +50,8 @@ pub struct Closed {
 
 impl TrialLog {
     pub fn new(trial: u32, writer: Rc<RunWriter>) -> Self {
-        let (checks, judged, violated, doubts, warnings) = Default::default();
-        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, violated, doubts, warnings }
+        let (checks, judged, doubts, warnings) = Default::default();
+        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, doubts, warnings }
     }
 
     /// Sets time zero: setup is over, and the work begins.
@@ -88,8 +85,19 @@ impl TrialLog {
 
     pub fn check(&self, name: &str, held: bool, expected: String, actual: String, place: Option<&Place>) -> Result<()> {
         self.judged.set(true);
-        self.violated.borrow_mut().extend((!held).then(|| name.to_owned()));
         self.record(name, if held { Status::Held } else { Status::Violated }, expected, actual, place)
+    }
+
+    /// `rows` are those of this trial.
+    pub fn require(&self, requirement: &Requirement, rows: &[Summary]) -> Result<()> {
+        let Some((held, value)) = requirement.judge(rows) else {
+            self.doubt(format!(
+                "--require '{requirement}' met an empty cell: {} was not measured",
+                requirement.subject()
+            ));
+            return Ok(());
+        };
+        self.check(&requirement.to_string(), held, requirement.expected(), value, None)
     }
 
     pub fn add_findings(&self, findings: Vec<Finding>) -> Result<()> {
@@ -122,17 +130,14 @@ impl TrialLog {
         self.judged.take()
     }
 
-    /// The names of the checks that have failed since this was last asked.
-    pub fn take_violated(&self) -> Vec<String> {
-        self.violated.take().into_iter().collect()
+    /// Puts `checks` in place of the trial's, and gives those. The caveat stays.
+    pub fn swap_checks(&self, mut checks: Checks) -> Checks {
+        checks.caveat = self.checks.borrow().caveat;
+        self.checks.replace(checks)
     }
 
-    pub fn checks_so_far(&self) -> Checks {
-        self.checks.borrow().clone()
-    }
-
-    pub fn go_back_to(&self, checks: Checks) {
-        self.checks.replace(checks);
+    pub fn add_checks(&self, checks: Checks) -> Result<()> {
+        self.checks.borrow_mut().merge(checks)
     }
 
     pub fn awaits_a_violation(&self) -> bool {
@@ -140,6 +145,7 @@ impl TrialLog {
     }
 
     pub fn expect_violation(&self, name: String) {
+        self.judged.set(true);
         self.checks.borrow_mut().expect_violation(name);
     }
 
@@ -150,7 +156,10 @@ impl TrialLog {
 
     /// Makes the trial inconclusive, unless it turns out worse.
     pub fn doubt(&self, reason: impl Into<String>) {
-        self.doubts.borrow_mut().push(reason.into());
+        let (mut doubts, reason) = (self.doubts.borrow_mut(), reason.into());
+        if !doubts.contains(&reason) {
+            doubts.push(reason);
+        }
     }
 
     pub fn warn(&self, topic: &'static str, text: impl Into<String>) {
@@ -163,7 +172,7 @@ impl TrialLog {
 
     /// Whether the trial would hold if it ended now.
     pub fn has_held_so_far(&self) -> bool {
-        let (checks, missed) = self.checks_so_far().close();
+        let (checks, missed) = self.checks.borrow().clone().close();
         super::verdict::of_checks(&checks, &[self.doubts.borrow().clone(), missed].concat()) == Verdict::Held
     }
 

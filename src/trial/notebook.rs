@@ -13,7 +13,7 @@ use crate::results::{Check, Status};
 /// With more different values than this, a median is to three significant digits.
 const MOST_EXACT: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Notebook {
     checks: Checks,
     /// By name, with the location of the first.
@@ -23,7 +23,7 @@ pub struct Notebook {
 }
 
 /// Numbers in bounded memory.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Spread {
     /// By the bits of the value.
     counts: HashMap<u64, u64>,

@@ -1,7 +1,7 @@
 //! From what was recorded to a verdict. Of several verdicts, the greatest counts.
 
 use crate::problem::{Kind, Problem};
-use crate::results::{AppOutcome, Check, Status, Verdict};
+use crate::results::{Check, Status, Verdict};
 
 /// `doubts` are the reasons why the trial may have shown nothing.
 pub fn of_checks(checks: &[Check], doubts: &[String]) -> Verdict {
@@ -17,18 +17,6 @@ pub fn of_problem(problem: &Problem) -> Verdict {
         Kind::Inconclusive => Verdict::Inconclusive,
         Kind::Mistake | Kind::Trouble => Verdict::Error,
         Kind::Interrupted => Verdict::Interrupted,
-    }
-}
-
-impl AppOutcome {
-    pub fn verdict(self) -> Verdict {
-        match self {
-            Self::Safe | Self::GaveUp | Self::TestPassed => Verdict::Held,
-            Self::UnsafeToRepeat | Self::Duplicated | Self::Lost | Self::Hung | Self::WrongData | Self::TestFailed => {
-                Verdict::Violated
-            }
-            Self::Differs | Self::NotFired => Verdict::Inconclusive,
-        }
     }
 }
 

@@ -1,35 +1,49 @@
-//! The user's program or service: start, call, settle, stop. `lab app` and `lab race` share it.
+//! The user's processes with their data: reset, call, settle, stop.
 
+mod answer;
+mod host;
+mod inherited;
 pub mod keeper;
 mod output;
 mod process;
+mod programs;
+mod seat;
 mod service;
 mod site;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use answer::{Heard, Heed, Reader, body, learn_secrets};
+pub use host::Host;
+pub use inherited::Inherited;
 pub use output::Output;
 pub use process::Process;
-pub use service::Service;
-pub use site::{Observed, Site};
+pub use programs::Programs;
+use seat::Seat;
+use site::Site;
 
 use crate::data::Ignored;
+use crate::engine::{Policy, Subject};
 use crate::link::RoundTrips;
+use crate::problem::Problem;
 use crate::results::{MEMBER_RTT, Meta, RTT, millis};
-use crate::text::{redacted, span};
+use crate::text::span;
 
-/// The flags that `lab app` and `lab race` have in common.
+/// The flags that `lab api`, `lab app` and `lab race` have in common.
 pub struct ProgramOptions {
     pub setup: Option<String>,
     /// The variable that gets the connection string.
     pub variable: String,
+    pub inherited: Inherited,
     pub ignored: Ignored,
     pub timeout: Duration,
     pub serve: Option<String>,
     pub ready: Option<String>,
     pub restart: bool,
-    pub settle: Duration,
+    pub settle: Option<Duration>,
+    pub ignored_answers: Vec<String>,
+    pub policy: Policy,
     pub round_trips: RoundTrips,
     pub verify: Option<String>,
     pub verify_only: bool,
@@ -41,18 +55,48 @@ pub struct ProgramOptions {
 }
 
 impl ProgramOptions {
+    /// For each of the user's processes.
+    pub fn variables(&self, uri: &str) -> Vec<(String, String)> {
+        self.inherited.pointed_at(uri).chain([(self.variable.clone(), uri.to_owned())]).collect()
+    }
+
+    pub fn subject(&self) -> Subject {
+        if self.serve.is_some() { Subject::Service } else { Subject::Program }
+    }
+
+    pub fn heed(&self) -> Heed {
+        if self.verify_only { Heed::Statuses } else { Heed::Everything }
+    }
+
+    /// For when a call has ended, and nothing has connected.
+    pub fn never_connected(&self, hint: &str) -> Problem {
+        let who = if self.serve.is_some() { "service" } else { "program" };
+        Problem::inconclusive(format!(
+            "the {who} never connected to lab's cluster, so it may have used another database"
+        ))
+        .help(format!(
+            "it must take its connection string from {}, or from the variable that --env names, and not from a \
+                 configuration file; {hint}",
+            self.variable
+        ))
+    }
+
     /// Notes the flags and the program in a run's description.
     pub fn describe(&self, command: &[String], meta: &mut Meta) {
-        let hidden = |words: &[String]| words.iter().map(|word| redacted(word)).collect();
-        meta.about = redacted(&shell_words::join(command));
+        meta.about = command_line(command);
         meta.label = self.label.clone();
-        meta.settings.insert("command".into(), hidden(command));
-        meta.settings.insert("flags".into(), hidden(&self.flags));
+        meta.settings.insert("command".into(), command.into());
+        meta.settings.insert("flags".into(), self.flags.clone().into());
         meta.settings.insert("timeout".into(), span(self.timeout).into());
         for (name, time) in [(RTT, self.round_trips.client), (MEMBER_RTT, self.round_trips.member)] {
             meta.settings.extend(time.map(|time| (name.into(), millis(time).to_string().into())));
         }
     }
+}
+
+/// As it would be typed, without its secrets.
+pub fn command_line(words: &[String]) -> String {
+    shell_words::join(crate::secret::hide_words(words))
 }
 
 pub fn shell(command: &str) -> Vec<String> {

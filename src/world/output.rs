@@ -3,9 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use bytesize::ByteSize;
@@ -13,6 +11,7 @@ use tokio::net::unix::pipe;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::problem::{Context, Result};
+use crate::results::OutputFile;
 
 /// Of a longer output, this much of its start is saved, and this much of its end.
 const KEPT: usize = ByteSize::mib(1).0 as usize;
@@ -20,7 +19,6 @@ const DOING: &str = "cannot save the program's output";
 
 /// Dropping it completes the file.
 pub struct Output {
-    pub path: PathBuf,
     /// What a program writes to.
     pub inlet: File,
     reader: Rc<Reader>,
@@ -33,16 +31,21 @@ struct Reader {
 }
 
 struct Saved {
-    file: File,
+    file: OutputFile,
     length: usize,
+    /// Of the start, what is not in the file yet. It waits until the commands of its time have shown their secrets.
+    unsaved: Vec<u8>,
     end: VecDeque<u8>,
 }
 
 impl Output {
-    pub fn new(file: File, path: PathBuf) -> Result<Self> {
+    pub fn new(file: OutputFile) -> Result<Self> {
         let (outlet, inlet) = std::io::pipe().or_trouble(DOING)?;
         let pipe = pipe::Receiver::from_owned_fd(outlet.into()).or_trouble(DOING)?;
-        let reader = Rc::new(Reader { pipe, saved: RefCell::new(Saved { file, length: 0, end: VecDeque::new() }) });
+        let reader = Rc::new(Reader {
+            pipe,
+            saved: RefCell::new(Saved { file, length: 0, unsaved: Vec::new(), end: VecDeque::new() }),
+        });
         let reading = reader.clone();
         let reading = tokio::task::spawn_local(async move {
             let mut buffer = vec![0; 1 << 16];
@@ -52,7 +55,7 @@ impl Output {
                 tokio::task::yield_now().await;
             }
         });
-        Ok(Self { path, inlet: OwnedFd::from(inlet).into(), reader, _reading: AbortOnDropHandle::new(reading) })
+        Ok(Self { inlet: OwnedFd::from(inlet).into(), reader, _reading: AbortOnDropHandle::new(reading) })
     }
 
     /// Takes what is waiting in the pipe, which holds far less than this asks for.
@@ -65,7 +68,11 @@ impl Output {
     /// Adds a line of `lab`'s own.
     pub fn note(&self, text: &str) {
         self.catch_up();
-        self.reader.saved.borrow_mut().add(format!("--- lab: {text} ---\n").as_bytes());
+        let mut saved = self.reader.saved.borrow_mut();
+        saved.add(format!("--- lab: {text} ---\n").as_bytes());
+        let Saved { file, unsaved, .. } = &mut *saved;
+        let lines = unsaved.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        file.append(unsaved.drain(..lines).as_slice());
     }
 
     /// The end of what has been printed so far.
@@ -78,17 +85,28 @@ impl Output {
         self.text().lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| crate::text::shortened(line, 300))
     }
 
+    /// The last of its last lines that names an exception. Node and Java print a stack after it.
+    fn last_exception(&self) -> Option<String> {
+        let text = self.text();
+        let mut last = text.lines().rev().take(40).take_while(|line| !line.starts_with("--- lab:"));
+        let line = last.find(|line| ["Error: ", "Exception: "].iter().any(|it| line.contains(it)))?;
+        Some(crate::text::shortened(line.trim(), 300))
+    }
+
     /// "its output is in PATH, and ends: …"
     pub fn hint(&self) -> String {
-        let last = self.last_line().map(|line| format!(", and ends: {line}"));
-        format!("its output is in {}{}", self.path.display(), last.unwrap_or_default())
+        self.hint_of("its")
+    }
+
+    pub fn hint_of(&self, whose: &str) -> String {
+        let last = self.last_exception().or_else(|| self.last_line()).map(|line| format!(", and ends: {line}"));
+        format!("{whose} output is in {}{}", self.reader.saved.borrow().file.path.display(), last.unwrap_or_default())
     }
 }
 
 impl Saved {
-    /// A full disk is reported when the run's tables are next written.
     fn add(&mut self, bytes: &[u8]) {
-        let _ = self.file.write_all(&bytes[..KEPT.saturating_sub(self.length).min(bytes.len())]);
+        self.unsaved.extend(&bytes[..KEPT.saturating_sub(self.length).min(bytes.len())]);
         self.length += bytes.len();
         self.end.extend(bytes);
         self.end.drain(..self.end.len().saturating_sub(KEPT));
@@ -98,12 +116,17 @@ impl Saved {
 impl Drop for Output {
     fn drop(&mut self) {
         self.catch_up();
-        let Saved { file, length, end } = &mut *self.reader.saved.borrow_mut();
-        let unsaved = length.saturating_sub(KEPT);
-        if let left_out @ 1.. = unsaved.saturating_sub(KEPT) {
-            let _ = writeln!(file, "\n--- lab: {} of output left out ---", ByteSize(left_out as u64));
+        let Saved { file, length, unsaved, end } = &mut *self.reader.saved.borrow_mut();
+        let past_the_start = length.saturating_sub(KEPT);
+        let mut end = &end.make_contiguous()[..];
+        end = &end[end.len().saturating_sub(past_the_start)..];
+        if let left_out @ 1.. = past_the_start.saturating_sub(KEPT) {
+            // The words at the cuts go too, since they may be parts of secrets.
+            unsaved.truncate(unsaved.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
+            end = &end[end.iter().position(u8::is_ascii_whitespace).unwrap_or(end.len())..];
+            unsaved.extend(format!("\n--- lab: {} of output left out ---\n", ByteSize(left_out as u64)).bytes());
         }
-        let from = end.len().saturating_sub(unsaved);
-        let _ = file.write_all(&end.make_contiguous()[from..]);
+        unsaved.extend(end);
+        file.append(unsaved);
     }
 }

@@ -13,7 +13,7 @@ use crate::problem::{Context, Result};
 pub struct Process(RefCell<Child>);
 
 impl Process {
-    pub fn start(words: &[String], variables: &[(&str, String)], output: &File, errors: &File) -> Result<Self> {
+    pub fn start(words: &[String], variables: &[(String, String)], output: &File, errors: &File) -> Result<Self> {
         let doing = format!("cannot start {}", words[0]);
         let mut command = Command::new(std::env::current_exe().or_trouble("cannot find lab's own program")?);
         command.args([keeper::COMMAND, "--"]).args(words).envs(variables.iter().cloned());

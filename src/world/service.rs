@@ -1,8 +1,6 @@
 //! The service of `--serve`.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
-
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Output, Process, ProgramOptions, how_it_ended, shell};
 use crate::problem::{Problem, Result};
@@ -17,11 +15,11 @@ impl Service {
     pub async fn start(
         options: &ProgramOptions,
         command: &str,
-        variables: &[(&str, String)],
+        variables: &[(String, String)],
         output: &Output,
     ) -> Result<Self> {
         let port = crate::cluster::free_ports(1)?[0];
-        let variables = [variables, &[("PORT", port.to_string())]].concat();
+        let variables = [variables, &[("PORT".to_owned(), port.to_string())]].concat();
         let with_port = |command: &str| shell(&command.replace("{port}", &port.to_string()));
         let process = Process::start(&with_port(command), &variables, &output.inlet, &output.inlet)?;
         let ready = crate::wait::until(options.timeout, async || {
@@ -30,10 +28,7 @@ impl Service {
                     Ok(probe) => probe.wait(options.timeout).await == Some(0),
                     Err(problem) => return Some(Err(problem)),
                 },
-                None => {
-                    TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_ok()
-                        || TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await.is_ok()
-                }
+                None => tokio::time::timeout(options.timeout, answers(port)).await.unwrap_or(false),
             };
             let died =
                 |exit| Problem::inconclusive(format!("the service {} before it was ready", how_it_ended(Some(exit))));
@@ -43,24 +38,20 @@ impl Service {
             let help = if options.ready.is_some() {
                 "--ready never exited with 0"
             } else {
-                "it must listen on the port in PORT"
+                "it must listen on the port in PORT, and answer an `OPTIONS /` or hang up; or say when it is ready with --ready"
             };
             Err(Problem::inconclusive("the service was not ready within --timeout")
                 .help(format!("{help}; {}", output.hint())))
         })?;
         Ok(Self { process, port })
     }
+}
 
-    /// Starts the program that calls `service`, or that runs by itself if there is none.
-    pub fn call(
-        service: Option<&Self>,
-        words: &[String],
-        variables: &[(&str, String)],
-        outputs: [&std::fs::File; 2],
-    ) -> Result<Process> {
-        let port = service.map(|service| service.port.to_string());
-        let word = |word: &String| port.as_ref().map_or(word.clone(), |port| word.replace("{port}", port));
-        let variables: Vec<_> = variables.iter().cloned().chain(port.clone().map(|port| ("PORT", port))).collect();
-        Process::start(&words.iter().map(word).collect::<Vec<_>>(), &variables, outputs[0], outputs[1])
-    }
+/// A port may open long before a worker is behind it. Any reply will do, and so will hanging up.
+async fn answers(port: u16) -> bool {
+    let Ok(mut stream) = crate::proxy::http::connect(port).await else { return false };
+    let request = format!("OPTIONS / HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n");
+    let _ = stream.write_all(request.as_bytes()).await;
+    let _ = stream.read(&mut [0; 4096]).await;
+    true
 }

@@ -1,9 +1,7 @@
 //! The cluster that a program runs against, and the user's commands around each run.
 
 use std::io::{Read, Seek};
-use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
 use bson::doc;
 use bytesize::ByteSize;
@@ -11,36 +9,37 @@ use itertools::Itertools;
 
 use super::{Output, Process, ProgramOptions, how_it_ended, shell};
 use crate::cluster::Deployment;
-use crate::data::{self, Counts, Mark, Snapshot};
-use crate::fault::{end_sessions, has_open_transactions};
+use crate::data::{self, Mark};
+use crate::fault::end_sessions;
 use crate::mongo::oplog::WriteKind;
 use crate::problem::{Context, Problem, Result};
-use crate::proxy::{Proxy, Tap};
+use crate::proxy::{Lane, Mode, Proxy, Tap};
 use crate::results::{APP_DATABASE, EFFECTS, RunWriter};
+use crate::trial::trace::Observed;
 
 const LARGEST_EFFECTS: ByteSize = ByteSize::mib(64);
 
 pub struct Site<'a> {
     pub options: &'a ProgramOptions,
     pub deployment: &'a Deployment,
+    /// Of a service that is running, which `--verify` and `--effects` may ask.
+    pub port: std::cell::Cell<Option<u16>>,
     writer: Rc<RunWriter>,
-}
-
-/// What a run has done so far.
-#[derive(Clone, Default)]
-pub struct Observed {
-    pub snapshot: Snapshot,
-    pub counts: Counts,
+    lanes: Vec<Rc<Lane>>,
 }
 
 impl<'a> Site<'a> {
     /// The cluster must be a throwaway: its settings are changed for good.
-    pub async fn new(options: &'a ProgramOptions, deployment: &'a Deployment, writer: Rc<RunWriter>) -> Result<Self> {
-        // Deletes by a TTL index would pass for the program's, and a mark must stay readable for a whole trial.
-        let history = (options.timeout.as_secs() * 8).clamp(600, 86_400) as i32;
-        let site = Self { options, deployment, writer };
+    pub async fn new(
+        options: &'a ProgramOptions,
+        deployment: &'a Deployment,
+        writer: Rc<RunWriter>,
+        lanes: Vec<Rc<Lane>>,
+    ) -> Result<Self> {
+        // Deletes by a TTL index would pass for the program's, and a mark must stay readable for a whole run.
+        let site = Self { options, deployment, port: None.into(), writer, lanes };
         site.set_parameter("ttlMonitorEnabled", false).await?;
-        site.set_parameter("minSnapshotHistoryWindowInSeconds", history).await.map(|()| site)
+        site.set_parameter("minSnapshotHistoryWindowInSeconds", 86_400).await.map(|()| site)
     }
 
     pub async fn set_parameter(&self, name: &str, value: impl Into<bson::Bson> + Copy) -> Result<()> {
@@ -59,21 +58,38 @@ impl<'a> Site<'a> {
         Ok((proxy, uri))
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        self.writer.folder()
+    }
+
     /// `name` is that of its file.
     pub fn output(&self, name: &str) -> Result<Output> {
-        let path = Path::new("output").join(format!("{name}.log"));
-        Output::new(self.writer.create_file(&path)?, self.writer.folder().join(path))
+        Output::new(self.writer.create_output(name)?)
     }
 
     /// With a connection string that meets no fault.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        self.options.variables(&self.deployment.uri_through(&self.deployment.entry_addresses(), APP_DATABASE))
+    }
+
     async fn run(&self, command: &str, output: &std::fs::File, errors: &Output) -> Result<Option<i32>> {
-        let uri = self.deployment.uri_through(&self.deployment.entry_addresses(), APP_DATABASE);
-        let process = Process::start(&shell(command), &[(&self.options.variable, uri)], output, &errors.inlet)?;
-        Ok(process.wait(self.options.timeout).await)
+        let (mut variables, mut command) = (self.variables(), command.to_owned());
+        if let Some(port) = self.port.get() {
+            variables.push(("PORT".to_owned(), port.to_string()));
+            command = command.replace("{port}", &port.to_string());
+        }
+        let process = Process::start(&shell(&command), &variables, output, &errors.inlet)?;
+        // What it asks of the service is no part of a call.
+        let modes = self.lanes.iter().map(|lane| lane.mode.replace(Mode::Open)).collect_vec();
+        let exit = process.wait(self.options.timeout).await;
+        self.lanes.iter().zip(modes).for_each(|(lane, mode)| lane.mode.set(mode));
+        Ok(exit)
     }
 
     /// Empties the cluster, and runs `--setup`.
     pub async fn set_up(&self, output: &Output) -> Result<()> {
+        // A transaction that an earlier run left open would keep a database from being dropped, for a day.
+        self.end_transactions().await?;
         data::empty_everything(&self.deployment.client).await?;
         let Some(setup) = &self.options.setup else { return Ok(()) };
         match self.run(setup, &output.inlet, output).await? {
@@ -90,29 +106,6 @@ impl<'a> Site<'a> {
     /// For when nobody is left to commit them, so that it only brings their expiry forward.
     pub async fn end_transactions(&self) -> Result<()> {
         end_sessions(self.deployment, doc! { "transaction": { "$exists": true } }).await
-    }
-
-    /// How long a transaction that a fault has orphaned stays open.
-    pub fn orphan_time(&self) -> Duration {
-        self.options.timeout / 12
-    }
-
-    /// Gives a running service time to end its transactions, and then ends them.
-    pub async fn await_transactions(&self) -> Result<()> {
-        let ended = crate::wait::until(self.orphan_time(), async || {
-            (!has_open_transactions(self.deployment).await).then_some(())
-        });
-        if ended.await.is_some() { Ok(()) } else { self.end_transactions().await }
-    }
-
-    /// Waits until no data has changed for `quiet`.
-    pub async fn settle(&self, mark: &mut Mark, quiet: Duration) -> Result<()> {
-        if mark.settle(quiet, self.options.timeout).await? {
-            return Ok(());
-        }
-        let busiest = mark.counts().writes.iter().max_by_key(|(_, count)| **count).map(|((name, _), _)| name.as_str());
-        Err(Problem::inconclusive(format!("{} was still changing after --timeout", busiest.unwrap_or("the data")))
-            .help("leave out what never rests, such as a heartbeat, with --ignore or --ignore-field"))
     }
 
     /// The last line of `--verify`, if there is one and it fails.

@@ -12,7 +12,7 @@ macro_rules! cases {
         #[test]
         fn $name() {
             let line = need!(case(stringify!($name), $flags), PYMONGO);
-            judge(&need!(Lab::alone(), A_SERVER), &line, $exit, $outcomes)$(.says($said))*;
+            judge(&need!(Lab::for_programs(), A_SERVER), &line, $exit, $outcomes)$(.says($said))*;
         }
     )*};
 }
@@ -21,7 +21,7 @@ cases! {
     taxed_again "": 1, "wrong-data safe safe safe wrong-data",
         r#"wallets "ann": balance is 860, not 880"#, "the same in trial 5";
     paid_but_marked_failed "--faults lost-commit,commit-timeout": 1, "lost wrong-data";
-    forgotten_session "--faults aborted-commit,lost-write": 1, "duplicated lost", "without the session";
+    forgotten_session "--faults aborted-commit,lost-write": 1, "lost duplicated", "without the session";
     swallowed_failure "": 1, "safe lost";
     with_a_timeout "--faults lost-write-reply": 1, "duplicated";
     client_bulk_write "--faults lost-write-reply": 1, "safe safe duplicated safe", "bulkWrite app.orders";
@@ -34,21 +34,21 @@ cases! {
     long_transaction "--trial 1": 0, "safe";
     mail_in_callback "--effects 'cat mail.log' --faults write-conflict": 1, "duplicated", "outbox";
     no_key "--faults all": 1, "safe safe safe safe safe unsafe-to-repeat duplicated";
-    key_then_debit "--faults all": 1, "safe safe safe safe lost safe safe";
-    random_receipt "--ignore-field orders:lines --trial 1": 0, "safe", "Not tried: ", "lab race";
+    key_then_debit "--faults all": 1, "gave-up safe safe lost safe safe safe safe";
+    random_receipt "--ignore-field orders:lines --trial 1": 0, "safe", "Not tried:", "lab race";
 }
 
 #[test]
 fn a_ttl_index_deletes_nothing_and_a_user_from_the_setup_does_not_survive() {
     let (setup, program) =
         (need!(case_command("expiring_setup"), PYMONGO), on_pymongo("tests/programs/cases.py").unwrap());
-    let line = format!("--setup {setup} --trial 1 -- {program} outlives_a_ttl_pass");
+    let line = format!("--setup {setup} --faults write-conflict -- {program} outlives_a_ttl_pass");
     judge(&need!(Lab::alone(), A_SERVER), &line, 0, "safe").never_says("tokens");
 }
 
 #[test]
 fn verify_judges_each_trial_and_the_clean_runs() {
-    let (lab, verify) = (need!(Lab::alone(), A_SERVER), need!(case_command("balance_is_900"), PYMONGO));
+    let (lab, verify) = (need!(Lab::for_programs(), A_SERVER), need!(case_command("balance_is_900"), PYMONGO));
     let line = |name| case(name, &format!("--verify {verify} --verify-only")).unwrap();
     judge(&lab, &line("swallowed_failure"), 1, "safe wrong-data").says("--verify failed: ann has 1000");
     judge(&lab, &line("taxed_again"), 1, "").says("--verify fails with no fault: ann has 880");
@@ -57,13 +57,13 @@ fn verify_judges_each_trial_and_the_clean_runs() {
 #[test]
 fn effects_that_a_clean_run_does_not_add_to_are_inconclusive() {
     let line = need!(case("no_key", "--effects true"), PYMONGO);
-    judge(&need!(Lab::alone(), A_SERVER), &line, 4, "").says("added no line");
+    judge(&need!(Lab::for_programs(), A_SERVER), &line, 4, "").says("added no line");
 }
 
 #[test]
 fn a_suite_is_judged_by_its_exit_code_whatever_its_fixtures_do() {
     let (lab, python) =
-        (need!(Lab::alone(), A_SERVER), need!(python("pymongo, pytest"), "Python with pymongo and pytest"));
+        (need!(Lab::for_programs(), A_SERVER), need!(python("pymongo, pytest"), "Python with pymongo and pytest"));
     std::fs::copy(repository("tests/programs/suite.py"), lab.path("suite.py")).unwrap();
     let line = format!("--tests --faults write-conflict,lost-write -- {python} -m pytest -q suite.py");
     judge(&lab, &line, 1, "test-passed test-failed");

@@ -12,7 +12,6 @@ fn a_mistake_in_a_script_gets_its_cause_its_line_and_its_source() {
         ("lab.db.dropDatabase();", "a database has no method `dropDatabase`"),
         ("lab.db.c.insert({});", "write insertOne or insertMany"),
         ("lab.db.c.find().count();", "write countDocuments"),
-        ("lab.db.c.findOne().then(print);", "write await"),
         ("client.startSession();", "write db.getMongo()"),
         ("mongoose.model('a');", "`lab app`"),
         ("lab.db.c.bulkWrite([{ updateOne: { filter: {}, update: { a: 1 } } }]);", "must use operators"),
@@ -128,7 +127,7 @@ fn help_version_and_completions_are_there_and_colour_only_where_wanted() {
     lab.run("--version").exits(0).says(env!("CARGO_PKG_VERSION"));
     lab.run("run --help").exits(0).says("Examples:").never_says("secret");
     lab.run("completions bash").exits(0).says("--fail-if-worse");
-    lab.run("show a mongodb://ann:secret@127.0.0.1").exits(2).never_says("secret");
+    lab.run("show a mongodb://ann:hush@127.0.0.1").exits(2).never_says("hush");
     lab.shell(r#"CLICOLOR_FORCE=1 "$LAB" check outbox"#).says("\x1b[32m");
     lab.shell(r#"CLICOLOR_FORCE=1 NO_COLOR=1 "$LAB" check outbox"#).says("✓").never_says("\x1b");
 }

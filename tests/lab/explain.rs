@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::{Value, json};
+
 use crate::need;
 use crate::support::programs::{PYMONGO, on_pymongo};
 use crate::support::servers::{A_MONGOD, A_SERVER};
@@ -25,17 +27,19 @@ fn a_code_a_name_and_a_message_get_one_answer() {
 #[test]
 fn a_real_error_is_known_from_pymongos_text_and_from_the_servers_message_alone() {
     let (program, lab) = (need!(on_pymongo("tests/programs/errors.py"), PYMONGO), need!(Lab::on_cluster(), A_SERVER));
-    let mut codes = Vec::new();
+    let (mut codes, mut own) = (Vec::new(), ["network", "session", "timeout", "pool"].into_iter());
     for line in lab.shell(&format!("{program} '{}'", lab.uri())).exits(0).out.lines() {
         let (code, printed, message): (Option<i32>, String, String) = serde_json::from_str(line).unwrap();
-        let title = code.map_or("A network error".to_owned(), |code| format!("({code})"));
-        for text in [printed, message] {
+        let title = code.map_or_else(|| format!("A {} error", own.next().unwrap()), |code| format!("({code})"));
+        // PyMongo says no more of a socket's timeout than "timed out".
+        for text in [printed, message].into_iter().take(if title.contains("timeout") { 1 } else { 2 }) {
             let done = lab.write("error.txt", &text).run("explain error.txt").exits(0);
             assert!(done.out.lines().next().unwrap().ends_with(&title), "{text}\n{done}");
         }
         codes.extend(code);
     }
-    assert_eq!(codes, [11000, 112, 251, 251, 225, 117, 256, 263, 72, 50]);
+    assert_eq!(codes, [11000, 112, 251, 251, 225, 117, 256, 263, 72, 50, 263, 72]);
+    assert_eq!(own.next(), None);
 }
 
 #[test]
@@ -88,5 +92,58 @@ fn a_log_that_is_cut_prefixed_or_mixed_with_other_lines_gives_the_same_causes() 
         log.lines().map(|line| format!("mongo-1  | {line}\r\napp-1  | GET /pay {{\"t\": 1}}\r\n")).collect();
     let long = "x".repeat(3 << 20);
     assert_eq!(findings(format!("\u{feff}{}\n{long}\n{prefixed}{}", &log[20..90], &log[..200])), findings(log));
-    lab.write("a.log", [0x1f, 0x8b, 0, 0xff]).run("explain a.log").exits(2).says("no log in JSON");
+    lab.write("a.log", [0x1f, 0x8b, 0, 0xff]).run("explain a.log").exits(2).says("cannot read a.log");
+}
+
+#[test]
+fn a_log_is_found_inside_whatever_wraps_it() {
+    let (lab, log) =
+        (Lab::offline(), fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap());
+    let plain = lab.write("plain.log", &log).run("explain plain.log").exits(0).out;
+    let (lines, records): (Vec<&str>, Vec<Value>) =
+        log.lines().map(|line| (line, serde_json::from_str::<Value>(line).unwrap())).unzip();
+    let as_docker = |piece: &[char]| format!("{}\n", json!({ "log": String::from_iter(piece), "stream": "stdout" }));
+    let in_pieces =
+        |line: &&str| format!("{line}\n").chars().collect::<Vec<_>>().chunks(300).map(as_docker).collect::<String>();
+    let quoted: String =
+        lines.iter().map(|line| format!("    '{}\\n',\n", line.replace('\\', r"\\").replace('\'', r"\'"))).collect();
+    for wrapped in [
+        lines.iter().map(in_pieces).collect(),
+        lines.iter().map(|line| format!("{}\n", json!({ "MESSAGE": line }))).collect(),
+        json!({ "totalLinesWritten": 3, "log": lines, "ok": 1 }).to_string(),
+        format!("{:#}", json!({ "log": lines, "ok": 1 })),
+        format!("{{\n  log: [\n{quoted}  ],\n  ok: 1\n}}"),
+        records.iter().map(|record| format!("{record:#}\n")).collect(),
+        json!({ "padding": "x".repeat(3 << 20), "records": records }).to_string(),
+        format!("{:#}", json!(records)),
+    ] {
+        let out = lab.write("a.log", &wrapped).run("explain a.log").exits(0).out;
+        let without_what_is_left_out =
+            |text: &str| text.lines().filter(|line| !line.starts_with("Left out")).collect::<Vec<_>>().join("\n");
+        assert_eq!(without_what_is_left_out(&out), without_what_is_left_out(&plain), "{}", &wrapped[..200]);
+    }
+    assert_eq!(
+        lab.shell(r#"head -5 plain.log | gzip > 1.gz; tail -n +6 plain.log > 2; "$LAB" explain 1.gz 2"#).exits(0).out,
+        plain
+    );
+
+    let utf16: Vec<u8> = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    lab.write("a.log", utf16).run("explain a.log").exits(2).says("UTF-16");
+    lab.write("a.log", "2026-01-05 09:30:00 started\n2026-01-05 09:30:01 error 189\n");
+    lab.run("explain a.log").exits(2).says("a.log has no record of a mongod log");
+    lab.run("explain plain.log missing.log").exits(2).says("cannot read missing.log");
+}
+
+#[test]
+fn advice_assumes_a_transaction_only_if_the_message_shows_one() {
+    let lab = Lab::offline();
+    lab.run("explain 'write: broken pipe'")
+        .exits(0)
+        .says("A write may have landed")
+        .says("If it was in a transaction")
+        .says("lab app");
+    lab.run("explain 11000").exits(0).says("1. Two requests").says("lab race");
+    lab.run("explain 'commitTransaction: waiting for replication timed out'")
+        .exits(0)
+        .says("Run again: only the commit");
 }

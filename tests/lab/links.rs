@@ -28,7 +28,7 @@ fn a_transfer_takes_three_round_trips_which_are_measured_and_sweep() {
 
 #[test]
 fn a_round_trip_between_members_delays_a_majority_and_not_a_read() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     let body = "
         const took = (action) => { const began = Date.now(); action(); return Date.now() - began; };
         const majority = () => lab.db.c.insertOne({}, { writeConcern: { w: 'majority' } });
@@ -45,7 +45,7 @@ fn a_round_trip_between_members_delays_a_majority_and_not_a_read() {
 
 #[test]
 fn a_silent_partition_holds_replication_back_and_one_that_cuts_nothing_never_fired() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     let body = "
         const away = lab.member('secondary');
         const cut = lab.partition([away], { silent: true });
@@ -72,7 +72,7 @@ fn links_need_processes_and_a_scenario_must_ask_for_them() {
 
 #[test]
 fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_was() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     let uri = lab.run("up --members 1").exits(0).out.trim().to_owned();
     let (before, kept) = (condition(&uri), lab.servers());
     lab.write("s.js", linked("lab.partition('primary'); print('cut'); sleep(1e5);"));
@@ -86,6 +86,6 @@ fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_w
 #[test]
 fn a_program_gets_its_round_trip_too() {
     let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
-    judge(&lab, &format!("--rtt 40ms --trial 3 -- {program}"), 1, "duplicated").says("--rtt 40ms");
+    judge(&lab, &format!("--rtt 40ms --trial 3 -- {program}"), 1, "duplicated").says("a round trip of 40 ms");
     assert!(number(&lab.table("summary.csv")[0], "measured_rtt_ms") > 35.0);
 }

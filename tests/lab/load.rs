@@ -57,8 +57,10 @@ fn another_hdr_histogram_gets_the_same_percentiles() {
 #[test]
 fn one_seed_gives_every_strategy_the_same_requests_and_each_repeat_others() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
-    let verify = "export const verify = (db, params, { committed }) =>
-        observe('requests', [...committed].map((request) => JSON.stringify(request)).sort().join());";
+    let verify = "export const verify = (db, params, { committed }) => {
+        check('all commit', [...committed].length, 12);
+        observe('requests', [...committed].map((request) => JSON.stringify(request)).sort().join());
+    };";
     hot_wallets_with(&lab, verify);
     lab.run("run s.js --strategy loop,cb,queue --requests 3 --repeat 4 --seed 5").exits(0);
     let trials = lab.table("summary.csv");

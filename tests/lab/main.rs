@@ -1,5 +1,6 @@
 //! Drives the real binary against real servers.
 
+mod api;
 mod app;
 mod app_cases;
 mod audit;
@@ -13,8 +14,13 @@ mod evidence;
 mod explain;
 mod faults;
 mod figures;
+mod for_real;
+mod gate;
+mod harm;
 mod install;
 mod junit;
+mod kinds;
+mod kubernetes;
 mod links;
 mod load;
 mod mixes;
@@ -22,7 +28,10 @@ mod package;
 mod pasted;
 mod races;
 mod rates;
+mod readme;
+mod remedies;
 mod report;
+mod rooms;
 mod saved_runs;
 mod scripts;
 mod services;

@@ -31,6 +31,7 @@ fn a_mistake_in_a_mix_is_found_without_a_cluster() {
     let lab = Lab::offline();
     for (rest, said) in [
         ("export const mix = { a: { transaction() {} } };", "a `weight` above 0"),
+        ("export const mix = { all: { weight: 1, transaction() {} } };", "the row of totals"),
         ("export const mix = { a: { weight: 1 } };", "needs a `transaction`"),
         ("export const mix = { a: { weight: 1, transacton() {} } };", "did you mean `transaction`"),
         (

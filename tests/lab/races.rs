@@ -3,7 +3,7 @@
 use crate::need;
 use crate::support::programs::{CALLER, FLASK, PYMONGO, case, case_command, on_rust, serve};
 use crate::support::servers::A_SERVER;
-use crate::support::{Done, Lab, column};
+use crate::support::{Done, Lab, column, output_of, python};
 
 /// `actors` are the members of the export. The collection `c` starts with `{ _id: 1, n: 0 }` and `{ _id: 2, n: 0 }`.
 fn race(lab: &Lab, actors: &str, flags: &str) -> Done {
@@ -144,7 +144,7 @@ fn a_retry_loop_that_gives_up_in_silence_is_caught() {
         race(&lab, &format!("a: {actor}, b: {actor}"), "")
     };
     retrying("").exits(1).says("n is 1, not 2");
-    retrying("throw last;").exits(0).says("10 more rounds");
+    retrying("throw last;").exits(0).says("every order of the steps");
     assert_eq!(outcomes(&lab), ["gave-up", "serial"]);
 }
 
@@ -181,7 +181,7 @@ fn a_race_that_shows_nothing_is_inconclusive() {
 
 #[track_caller]
 fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
-    let lab = Lab::alone()?;
+    let lab = Lab::for_programs()?;
     let done = lab.run(&format!("race --members 1 {line}")).exits(exit);
     lab.assert_nothing_is_left();
     Some((done, lab))
@@ -191,8 +191,8 @@ fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
 fn a_program_that_reads_and_then_writes_is_caught_and_its_command_repeats_it() {
     let (done, lab) = need!(programs(&need!(case("read_then_write", ""), PYMONGO), 1), A_SERVER);
     let done = done.says("balance is 900, not 800").says("one atomic update");
-    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: lab ")).unwrap();
-    lab.run(repeat).exits(1).says("Ran 1 schedule");
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: add ")).unwrap();
+    lab.run(&format!("race --members 1 {}", case("read_then_write", repeat).unwrap())).exits(1).says("Ran 1 schedule");
 }
 
 #[test]
@@ -223,13 +223,13 @@ fn a_program_on_the_rust_driver_is_caught_and_holds_with_its_key_as_the_id() {
 
 #[test]
 fn a_service_needs_its_unique_index() {
-    let line = |flaw| Some(format!("{} --settle 200ms -- {CALLER}", serve("tests/programs/service.py", flaw)?));
+    let line = |flaw| Some(format!("{} -- {CALLER}", serve("tests/programs/service.py", flaw)?));
     need!(programs(&need!(line("no-index"), FLASK), 1), A_SERVER).0.says("payments has a document too many");
     need!(programs(&need!(line("only-index"), FLASK), 0), A_SERVER).0.says("✓ serializable");
 }
 
 fn coupon_service(way: &str) -> Option<String> {
-    Some(format!("{} --settle 200ms -- {CALLER}", serve("tests/programs/coupon_service.py", way)?))
+    Some(format!("{} -- {CALLER}", serve("tests/programs/coupon_service.py", way)?))
 }
 
 #[test]
@@ -240,4 +240,19 @@ fn a_transaction_that_outlives_its_call_is_still_raced() {
 #[test]
 fn a_call_that_begins_like_background_work_is_inconclusive() {
     need!(programs(&need!(coupon_service("polls-alike"), FLASK), 4), A_SERVER).0.says("was never held");
+}
+
+#[test]
+fn a_transaction_that_was_left_open_does_not_hold_up_the_next_run() {
+    let (lab, python) = (need!(Lab::for_programs(), A_SERVER), need!(python("pymongo"), PYMONGO));
+    let leaves_one = "import os, sys, pymongo
+client = pymongo.MongoClient(sys.argv[1])
+client.admin.command('setParameter', transactionLifetimeLimitSeconds=86_400)
+client.app.left.insert_one({})
+session = client.start_session()
+session.start_transaction()
+client.app.left.insert_one({}, session=session)
+os._exit(0)";
+    output_of(lab.program(python).args(["-c", leaves_one, lab.uri()]));
+    lab.run("race --members 1 -- true").exits(4).says("another database");
 }

@@ -11,7 +11,8 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-const KINDS: [&str; 10] = ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards"];
+const KINDS: [&str; 11] =
+    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api"];
 
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {
@@ -23,7 +24,7 @@ fn each_kind_of_run_of_format_1_opens_whole() {
         .says("wallets {\"_id\":")
         .says("✓ exactly once");
     lab.run("show script").exits(0).says("killed this transaction").says("✓ an upsert raises no error");
-    lab.run("show app").exits(0).says("lost-commit-reply").says("duplicated").says("repeat: lab app");
+    lab.run("show app").exits(0).says("lost-commit-reply").says("duplicated").says("repeat it: add --trial 3");
     lab.run("show service").exits(0).says("killed and called again").says("balance is 800, not 900");
     lab.run("show race").exits(0).says("{$set: {balance: 300}}").says("Ran 10 schedules: 10 serial");
     lab.run("show programs").exits(0).says("left is -1, not 0").says("--schedule 1,2,2,1");
@@ -31,9 +32,11 @@ fn each_kind_of_run_of_format_1_opens_whole() {
     lab.run("show ramp").exits(0).says("100–120");
     lab.run("show rates").exits(0).says("is 162 requests a second").says("conflicts are the limit");
     lab.run("show shards").exits(0).says("a round trip of 0 or 5 ms").says("in two phases");
+    lab.run("show api").exits(0).says("5 findings").says("balance is 100, not 50").says("--only race-2846fa");
     for run in KINDS {
         lab.run(&format!("report {run} -o page.html")).exits(0);
-        lab.run(&format!("compare {run} {run}")).exits(0).says("No setting differs");
+        let same = if run == "api" { "0 new, 0 gone, 5 unchanged" } else { "No setting differs" };
+        lab.run(&format!("compare {run} {run}")).exits(0).says(same);
     }
 }
 
@@ -67,6 +70,7 @@ fn a_summary_that_has_been_through_a_spreadsheet_compares_the_same() {
     let line = |(index, line): (usize, &str)| {
         let cell = |cell: &str| match cell.parse::<f64>() {
             Ok(number) => number.to_string().replace('.', ","),
+            Err(_) if index == 0 && cell.starts_with("commit") => cell.replace('_', " ").replacen('c', "C", 1),
             Err(_) if index == 0 || cell == "core" => cell.to_uppercase(),
             Err(_) => format!("\"{cell}\""),
         };
@@ -112,5 +116,6 @@ fn users_text_stays_text_everywhere() {
     lab.run("compare --format csv").says(",'=1+1").never_says("\x1b");
     lab.run("compare --format json").never_says("\x1b").never_says("\u{202e}");
     lab.run("report -o page.html").exits(0);
-    assert!(!fs::read_to_string(lab.path("page.html")).unwrap().contains("<script"));
+    let page = fs::read_to_string(lab.path("page.html")).unwrap();
+    assert!(!page.contains("<script") && !page.contains(['\x1b', '\u{202e}']) && page.contains(r"\u{1b}[2J"));
 }

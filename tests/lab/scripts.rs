@@ -159,6 +159,7 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
             members("interface Fault", lab.setParameter("ttlMonitorSleepSecs", 60));
         }
         export function verify(db, params, history) {
+            wallets.verify(db, params, history);
             members("interface LoadHistory", history);
             observe("globals", Object.keys(globalThis).filter((name) => name !== "performance"));
         }"#;

@@ -1,7 +1,7 @@
 //! `lab app --serve`, on a real web service.
 
 use crate::need;
-use crate::support::programs::{CALLER, FLASK, judge, serve};
+use crate::support::programs::{CALLER, FLASK, judge, kind, on_pymongo, serve};
 use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column};
 
@@ -11,8 +11,8 @@ fn checkout(flaw: &str, flags: &str) -> Option<String> {
 
 #[test]
 fn a_correct_service_holds_under_every_fault_and_its_relay_gets_faults_too() {
-    let (lab, line) = (need!(Lab::alone(), A_SERVER), need!(checkout("", "--faults all"), FLASK));
-    lab.run(&format!("app {line}")).exits(0).never_says("warning");
+    let (lab, line) = (need!(Lab::for_programs(), A_SERVER), need!(checkout("", "--faults all"), FLASK));
+    lab.run(&format!("app --members 1 {line}")).exits(0).never_says("warning");
     let trials = lab.table("app.csv");
     assert!(column(&trials, "outcome").iter().all(|outcome| *outcome == "safe"));
     let relays = trials.iter().filter(|trial| trial["target"] == "update app.outbox");
@@ -29,7 +29,7 @@ macro_rules! flaws {
         #[test]
         fn $test() {
             let line = need!(checkout($flaw, $flags), FLASK);
-            judge(&need!(Lab::alone(), A_SERVER), &line, 1, $outcomes).says($said);
+            judge(&need!(Lab::for_programs(), A_SERVER), &line, 1, $outcomes).says($said);
         }
     )*};
 }
@@ -37,13 +37,13 @@ macro_rules! flaws {
 flaws! {
     an_amount_changed_on_retry_is_caught: "amount", "--faults aborted-commit", "wrong-data", "balance is 860, not 880";
     a_forgotten_session_is_caught: "session", "--faults aborted-commit", "duplicated", "without the session";
-    a_key_stored_outside_the_transaction_is_caught: "key-outside", "--faults crash --timeout 8s", "safe lost safe", "one transaction";
+    a_key_stored_outside_the_transaction_is_caught: "key-outside", "--faults crash --timeout 8s", "lost safe safe", "one transaction";
     a_provider_called_in_the_callback_is_caught: "provider", "--faults aborted-commit", "duplicated", "outbox";
 }
 
 #[test]
 fn the_readmes_shop_is_caught_and_its_fix_holds() {
-    let lab = need!(Lab::alone(), A_SERVER);
+    let lab = need!(Lab::for_programs(), A_SERVER);
     let line = |file| Some(format!("{} --faults crash,resend -- {CALLER}", serve(file, "")?));
     judge(&lab, &need!(line("docs/examples/shop.py"), FLASK), 1, "unsafe-to-repeat duplicated")
         .says("balance is 800, not 900");
@@ -52,8 +52,28 @@ fn the_readmes_shop_is_caught_and_its_fix_holds() {
 
 #[test]
 fn a_service_that_never_gets_ready_is_inconclusive_with_its_last_words() {
-    let lab = need!(Lab::alone(), A_SERVER);
+    let lab = need!(Lab::for_programs(), A_SERVER);
     judge(&lab, "--serve 'echo no such table; exit 3' -- true", 4, "")
         .says("before it was ready")
         .says("no such table");
+    judge(&lab, r#"--serve 'printf "Error: no module\n  at main\n\nNode.js v20\n"; exit 1' -- true"#, 4, "")
+        .says("and ends: Error: no module");
+}
+
+#[test]
+fn every_corner_of_http_passes_and_a_body_is_compared_decoded() {
+    let (lab, program) =
+        (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/http_corners.py"), FLASK));
+    let line = format!(
+        "--serve {} --faults commit-timeout,aborted-commit -- {program} call",
+        shell_words::quote(&format!("{program} serve"))
+    );
+    judge(&lab, &line, 1, "safe wrong-answer").says("attempts is 2, not 1").says("does not speak HTTP");
+}
+
+#[test]
+fn a_service_that_listens_before_it_can_answer_gets_each_output_named_and_the_advice() {
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let line = need!(kind("no_such_function", "app SERVED"), FLASK);
+    lab.run(&line).exits(4).says("--ready").says("the caller's output is in").says("the service's output is in");
 }

@@ -12,7 +12,7 @@ use crate::support::{Lab, Row, column, entries, number, script, until};
 
 #[test]
 fn loads_are_counted_at_the_router_and_audited_on_every_shard() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     let uri = lab.run("up --shards 2").exits(0).out.trim().to_owned();
     lab.run("status").exits(0).says("2 shards of 1 member").says("shard-2").says("mongos").never_says("healthy");
     lab.run("up --shards 3").exits(2).says("lab down");
@@ -43,7 +43,7 @@ fn loads_are_counted_at_the_router_and_audited_on_every_shard() {
 
 #[test]
 fn ctrl_c_and_kill_9_with_a_transaction_prepared_leave_a_kept_cluster_healthy() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     let uri = lab.run("up --shards 2").exits(0).out.trim().to_owned();
     let before = databases(&uri);
     lab.edit("two-phase-commit", "dead.undo();", "print('prepared'); sleep(1e5);");
@@ -90,7 +90,7 @@ fn shards_work_in_docker_and_links_do_not() {
 
 #[test]
 fn a_cluster_whose_record_has_no_topology_is_found_used_and_removed() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = need!(Lab::with_room(), A_MONGOD);
     lab.run("up").exits(0);
     let path = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap().join("cluster.json");
     let mut record: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();

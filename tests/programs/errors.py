@@ -4,12 +4,12 @@ import json
 import sys
 
 from bson import Int64
-from pymongo import MongoClient
+from pymongo import CursorType, MongoClient
 from pymongo.errors import OperationFailure, PyMongoError
 
 client = MongoClient(sys.argv[1])
 db = client.provoked_errors
-db.c.insert_one({"_id": 1})
+db.c.insert_many({"_id": n} for n in range(6))
 WRITE = {"update": "c", "updates": [{"q": {}, "u": {"$inc": {"n": 1}}}]}
 READ = {"find": "c"}
 
@@ -45,4 +45,15 @@ with client.start_session() as one, client.start_session() as other:
     show(lambda: send(one, 5, WRITE, startTransaction=True, writeConcern={"w": 1}))
 show(lambda: db.c.find_one({"$where": "sleep(1000) || true"}, max_time_ms=10))
 show(lambda: MongoClient(sys.argv[1], replicaSet="another", serverSelectionTimeoutMS=1).admin.command("ping"))
+show(lambda: db.c.find_one(session=one))
+slow = {"$where": "sleep(500) || true"}
+show(lambda: MongoClient(sys.argv[1], socketTimeoutMS=50, retryReads=False)[db.name].c.find_one(slow))
+narrow = MongoClient(sys.argv[1], maxPoolSize=1, waitQueueTimeoutMS=10)[db.name]
+held = narrow.c.find(cursor_type=CursorType.EXHAUST, batch_size=2)
+next(held)
+show(narrow.c.find_one)
+with client.start_session() as session:
+    send(session, 8, READ, startTransaction=True)
+    show(lambda: send(session, 8, {"aggregate": "c", "pipeline": [{"$out": "d"}], "cursor": {}}))
+    show(lambda: send(session, 9, READ, startTransaction=True, readConcern={"level": "linearizable"}))
 client.drop_database(db)

@@ -3,7 +3,7 @@
 {%- for suite in suites %}
 <testsuite name="{{ suite.name }}" tests="{{ suite.cases.len() }}" failures="{{ suite.count(Ending::Failure) }}" errors="{{ suite.count(Ending::Error) }}" skipped="{{ suite.count(Ending::Skipped) }}" time="{{ "{:.3}"|format(suite.seconds) }}">
 {%- for case in suite.cases %}
-<testcase classname="{{ suite.name }}" name="{{ case.name }}">{% if let Some((ending, message)) = case.result %}<{{ ending }} message="{{ message }}">{{ message }}</{{ ending }}>{% endif %}</testcase>
+<testcase classname="{{ suite.class() }}" name="{{ case.name }}">{% if let Some((ending, message)) = case.result %}<{{ ending }} message="{{ message }}">{{ message }}</{{ ending }}>{% endif %}</testcase>
 {%- endfor %}
 <system-out>{{ suite.output }}</system-out>
 </testsuite>

@@ -37,6 +37,6 @@ impl Loader for Imports {
         _: Option<ImportAttributes<'js>>,
     ) -> rquickjs::Result<Module<'js>> {
         let source = self.0.sources.read(name).map_err(|problem| self.fail(ctx, problem))?;
-        Module::declare(ctx.clone(), name, source)
+        Module::declare(ctx.clone(), name, super::promises::with_promises(&source))
     }
 }

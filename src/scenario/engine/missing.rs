@@ -28,7 +28,6 @@ const GLOBALS: Advice = &[
 ];
 
 const MEMBERS: Advice = &[
-    ("then catch finally", "a database call gives its value and not a promise: write await, with try and catch"),
     ("insert", "write insertOne or insertMany"),
     ("update", "write updateOne or updateMany"),
     ("remove", "write deleteOne or deleteMany"),

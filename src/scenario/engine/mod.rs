@@ -8,6 +8,7 @@ mod exception;
 mod imports;
 mod local;
 mod missing;
+mod promises;
 mod random;
 mod realm;
 mod wrapped;

@@ -204,7 +204,7 @@ impl Realm {
 
         let sources = &self.state.sources;
         let source = sources.read(&sources.entry).map_err(|problem| self.fail(ctx, problem))?;
-        let scenario = module(ctx, &sources.entry, &source)?;
+        let scenario = module(ctx, &sources.entry, &super::promises::with_promises(&source))?;
         self.kept.borrow_mut().iter_mut().for_each(|kept| kept.module = Some(Persistent::save(ctx, scenario.clone())));
         Ok(())
     }

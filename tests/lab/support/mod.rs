@@ -3,12 +3,13 @@
 pub mod image;
 pub mod programs;
 pub mod servers;
+pub mod turns;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::MutexGuard;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -21,6 +22,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(900);
 /// What is in a folder, which need not exist.
 pub fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
     folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
+/// The file, or all the files under the folder.
+pub fn files(path: PathBuf) -> Vec<PathBuf> {
+    if path.is_dir() { entries(path).flat_map(files).collect() } else { vec![path] }
 }
 
 pub fn repository(path: &str) -> PathBuf {
@@ -48,7 +54,9 @@ pub fn skip(what: &str) {
 
 /// `python3`, if it has the module.
 pub fn python(module: &str) -> Option<&'static str> {
-    succeeds(Command::new("python3").args(["-c", &format!("import {module}")])).then_some("python3")
+    static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
+    let imports = || succeeds(Command::new("python3").args(["-c", &format!("import {module}")]));
+    KNOWN.lock().unwrap().entry(module.to_owned()).or_insert_with(imports).then_some("python3")
 }
 
 pub fn succeeds(command: &mut Command) -> bool {
@@ -210,7 +218,7 @@ impl Lab {
 
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
-        assert_eq!((self.servers(), self.cluster_folders()), (Vec::new(), 0));
+        assert_eq!((self.servers(), self.cluster_folders()), (Vec::new(), self.shared.is_some().into()));
     }
 }
 

@@ -47,3 +47,17 @@ pub fn judge(lab: &Lab, line: &str, exit: i32, outcomes: &str) -> Done {
     lab.assert_nothing_is_left();
     done
 }
+
+/// The command line for one of `kinds.py`. `line` has the command and its flags, among which SERVED makes it a service.
+pub fn kind(name: &str, line: &str) -> Option<String> {
+    let program = on_pymongo("tests/programs/kinds.py")?;
+    let [setup, serve] =
+        ["setup".to_owned(), format!("serve {name}")].map(|words| quote(&format!("{program} {words}")).into_owned());
+    let caller = if line.contains("SERVED") {
+        "curl -fsS -X POST 127.0.0.1:{port}".to_owned()
+    } else {
+        format!("{program} {name}")
+    };
+    let members = if line.contains("--members") { "" } else { "--members 1" };
+    Some(format!("{} {members} --setup {setup} -- {caller}", line.replace("SERVED", &format!("--serve {serve}"))))
+}

@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError, TryLockError};
 
 use bson::{Document, doc};
 
+use super::turns::{self, Weight};
 use super::{LAB, Lab, image};
 
 pub const A_SERVER: &str = "a mongod 8.0, a network to install one, or Docker";
 pub const A_MONGOD: &str = "a mongod 8.0, or a network to install one";
+
+type Slot = Mutex<Option<Shared>>;
 
 pub struct Shared {
     home: PathBuf,
@@ -41,7 +44,14 @@ pub fn at_exit(shell: &mut Command, line: &str) {
 impl Lab {
     /// Starts clusters of its own, as processes.
     pub fn with_processes() -> Option<Self> {
+        turns::take(Weight::Light);
         Some(Self::bare().with("LAB_MONGOD", mongod()?).with("LAB_BACKEND", "process"))
+    }
+
+    /// The same, for a test that starts many servers or depends on their speed.
+    pub fn with_room() -> Option<Self> {
+        turns::take(Weight::Heavy);
+        Self::with_processes()
     }
 
     /// Starts clusters of its own, in whichever way this machine can.
@@ -51,18 +61,31 @@ impl Lab {
 
     /// Has a running cluster to itself until it is dropped.
     pub fn on_cluster() -> Option<Self> {
-        static CLUSTERS: [Mutex<Option<Shared>>; 2] = [const { Mutex::new(None) }; 2];
+        static CLUSTERS: [Slot; 2] = [const { Mutex::new(None) }; 2];
+        turns::take(Weight::Heavy);
+        Self::on_one_of(&CLUSTERS, "up")
+    }
+
+    /// The same with one member, for the commands that empty their cluster.
+    pub fn for_programs() -> Option<Self> {
+        static CLUSTERS: [Slot; 6] = [const { Mutex::new(None) }; 6];
+        Some(Self::on_one_of(&CLUSTERS, "up --members 1")?.with("LAB_EMPTY_THE_RUNNING_CLUSTER", "1"))
+    }
+
+    fn on_one_of(pool: &'static [Slot], up: &str) -> Option<Self> {
         static TURN: AtomicUsize = AtomicUsize::new(0);
         let mut lab = Self::alone()?;
-        let mut slot = CLUSTERS.iter().find_map(|slot| slot.try_lock().ok()).unwrap_or_else(|| {
-            CLUSTERS[TURN.fetch_add(1, Ordering::Relaxed) % CLUSTERS.len()]
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
+        let free = |slot: &'static Slot| match slot.try_lock() {
+            Err(TryLockError::Poisoned(failed)) => Some(failed.into_inner()),
+            taken => taken.ok(),
+        };
+        let mut slot = pool.iter().find_map(free).unwrap_or_else(|| {
+            pool[TURN.fetch_add(1, Ordering::Relaxed) % pool.len()].lock().unwrap_or_else(PoisonError::into_inner)
         });
         let shared = slot.get_or_insert_with(|| {
             lab.home = tempfile::tempdir().unwrap().keep();
             at_exit(lab.program("sh").env("LAB", LAB), r#""$LAB" down && rm -r "$LAB_HOME""#);
-            Shared { home: lab.home.clone(), uri: lab.run("up").exits(0).out.trim().to_owned() }
+            Shared { home: lab.home.clone(), uri: lab.run(up).exits(0).out.trim().to_owned() }
         });
         lab.home = shared.home.clone();
         lab.shared = Some(slot);

@@ -1,0 +1,238 @@
+//! Re-aims a request at the object and the user of another. It is all pure.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use hyper::header::{AUTHORIZATION, IF_MATCH};
+
+use super::slots::{self, Place, Slot};
+use super::values::{Values, is_key};
+use crate::data::{hash, looks_generated};
+use crate::proxy::http::Message;
+
+/// What the suite has sent and been told, in order.
+#[derive(Default)]
+pub struct History {
+    /// For each value that an answer had before any request did: that answer's route, and the value's name in it.
+    origins: HashMap<String, Origin>,
+    sent: HashSet<u64>,
+    /// Each answer's values by name, after the ids in its request's path, which have none.
+    answers: Vec<Vec<(String, String)>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Origin {
+    route: Rc<str>,
+    name: String,
+}
+
+/// A request as it is aimed, or aimed at.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub request: &'a Message,
+    pub route: &'a str,
+    pub values: &'a Values,
+    /// How many requests came before it.
+    pub position: usize,
+}
+
+impl History {
+    pub fn add(&mut self, route: &str, values: &Values) {
+        // A small number says nothing by itself.
+        self.sent.extend(
+            values.slots.iter().filter(|slot| slot.value.parse::<u32>().is_err()).map(|slot| hash(&slot.value)),
+        );
+        let route: Rc<str> = route.into();
+        for (name, value) in values.told.iter().filter(|(_, value)| !self.sent.contains(&hash(value))) {
+            self.origins.entry(value.clone()).or_insert_with(|| Origin { route: route.clone(), name: name.clone() });
+        }
+        let ids = values
+            .slots
+            .iter()
+            .filter(|slot| matches!(slot.place, Place::Path(_)))
+            .map(|slot| (String::new(), slot.value.clone()));
+        self.answers.push(ids.chain(values.told.iter().take(20).cloned()).collect());
+    }
+
+    /// `second`, with the values of `first`'s object and user in place of its own.
+    pub fn aim(&self, second: Known, first: Known) -> Message {
+        let own = &second.values.slots;
+        let mut new: Vec<(&Slot, String)> = Vec::new();
+        for slot in own.iter().filter(|slot| self.names_something(slot, second.values)) {
+            if first.values.slots.iter().any(|it| it.value == slot.value && self.names_something(it, first.values)) {
+                continue;
+            }
+            // Two objects must not become one, as the two wallets of a transfer would.
+            let is_free = |value: &&String| {
+                let has_it = |it: &Slot| {
+                    it.value == **value && it.value != slot.value && self.names_something(it, second.values)
+                };
+                !own.iter().any(has_it) && new.iter().all(|(other, taken)| taken != *value || other.value == slot.value)
+            };
+            let mut candidates =
+                in_the_same_place(slot, first.values).chain(in_the_same_field(slot, second.values, first.values));
+            let found = candidates.find(is_free).or_else(|| self.of_the_same_origin(slot, first).find(is_free));
+            let object = || {
+                first
+                    .values
+                    .slots
+                    .iter()
+                    .filter(|it| matches!(it.place, Place::Path(_)))
+                    .map(|it| &it.value)
+                    .chain(new.iter().map(|it| &it.1))
+            };
+            let latest = self.latest_about(slot, &object().collect::<Vec<_>>(), first.position);
+            // The first request's own ETag is the one that fits its data, and any other may be older.
+            let found = if is_a_version(slot) {
+                in_the_same_place(slot, first.values).next().or(latest)
+            } else {
+                found.or(latest)
+            };
+            new.extend(found.map(|value| (slot, value.clone())));
+        }
+        let mut change = |place: Place, value: &str| {
+            new.iter().find(|(slot, _)| slot.place == place && slot.value == value).map(|it| it.1.clone())
+        };
+        slots::changed(second.request, second.route, &mut change)
+    }
+
+    /// Whether a slot says which object, user or version is meant, and not what to do.
+    fn names_something(&self, slot: &Slot, values: &Values) -> bool {
+        let has_found = || values.looked_up.iter().any(|(it, has_found)| *has_found && it.value == slot.value);
+        match &slot.place {
+            Place::Path(_) | Place::Cookie(_) => true,
+            Place::Header(name) if [AUTHORIZATION.as_str(), IF_MATCH.as_str()].contains(&name.as_str()) => true,
+            Place::Header(name) => {
+                has_found() && is_key(name) || self.origins.contains_key(&slot.value) && looks_generated(&slot.value)
+            }
+            Place::Field(name) if slot.value.parse::<f64>().is_ok() => is_key(name),
+            Place::Field(_) => self.origins.contains_key(&slot.value) || has_found(),
+        }
+    }
+
+    /// What the first request sent, read or was told, and an earlier answer of the same route had under the same name.
+    fn of_the_same_origin<'a>(&'a self, slot: &Slot, first: Known<'a>) -> impl Iterator<Item = &'a String> {
+        let (values, origin) = (first.values, self.origins.get(&slot.value));
+        let all = values
+            .slots
+            .iter()
+            .map(|it| &it.value)
+            .chain(values.told.iter().map(|it| &it.1))
+            .chain(values.stored.iter().map(|it| &it.value));
+        let was_there =
+            move |value: &String| self.answers[..first.position].iter().flatten().any(|(_, told)| told == value);
+        all.filter(move |value| origin.is_some() && self.origins.get(*value) == origin && was_there(value))
+    }
+
+    /// From the last answer before `position` that was about `object`: the value of the same name as this one had.
+    fn latest_about(&self, slot: &Slot, object: &[&String], position: usize) -> Option<&String> {
+        let plain = |name: &str| name.replace('_', "").to_lowercase();
+        let name = match &slot.place {
+            Place::Field(name) if is_a_version(slot) => plain(name),
+            _ => plain(&self.origins.get(&slot.value)?.name),
+        };
+        let mut about = self.answers[..position]
+            .iter()
+            .rev()
+            .filter(|answer| answer.iter().any(|(_, value)| object.contains(&value)));
+        about.find_map(|answer| answer.iter().find(|(each, _)| plain(each) == name)).map(|(_, value)| value)
+    }
+}
+
+fn is_a_version(slot: &Slot) -> bool {
+    match &slot.place {
+        Place::Header(name) => name == IF_MATCH.as_str(),
+        Place::Field(name) => ["etag", "version"].iter().any(|end| name.to_lowercase().ends_with(end)),
+        _ => false,
+    }
+}
+
+fn in_the_same_place<'a>(slot: &Slot, first: &'a Values) -> impl Iterator<Item = &'a String> {
+    // An `id` in a body may be of any kind of object.
+    let is_vague = matches!(&slot.place, Place::Field(name) if name.trim_start_matches('_') == "id");
+    first.slots.iter().filter(move |it| it.place == slot.place && !is_vague).map(|it| &it.value)
+}
+
+/// What the first request had in the field of the collection in which the second looked for its value.
+fn in_the_same_field<'a>(slot: &Slot, second: &Values, first: &'a Values) -> impl Iterator<Item = &'a String> {
+    let field = second.looked_up.iter().map(|(it, _)| it).find(|it| it.value == slot.value);
+    let theirs = first.looked_up.iter().filter(|(_, has_found)| *has_found).map(|(it, _)| it).chain(&first.stored);
+    theirs
+        .filter(move |it| field.is_some_and(|own| (&own.namespace, &own.field) == (&it.namespace, &it.field)))
+        .map(|it| &it.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::values::Stored;
+    use crate::proxy::http::{Exchange, route};
+
+    /// A request's line, its headers, its body, its answer, and the `_id`s of the wallets that it finds.
+    type Row<'a> = (&'a str, &'a [(&'static str, &'a str)], &'a str, &'a str, &'a [&'a str]);
+
+    /// The last request, aimed at the one at `first`.
+    fn aimed(rows: &[Row], first: usize) -> String {
+        let (mut history, mut all) = (History::default(), Vec::new());
+        for (line, headers, body, answer, wallets) in rows {
+            let Exchange { mut request, response, .. } = Exchange::made(line, body, 200, answer);
+            headers.iter().for_each(|(name, value)| drop(request.headers.insert(*name, value.parse().unwrap())));
+            let found = |id: &&str| {
+                (Stored { namespace: "app.wallets".into(), field: "_id".into(), value: (*id).into() }, true)
+            };
+            let mut values = Values {
+                looked_up: wallets.iter().map(found).collect(),
+                ..Values::without_slots(&[], response.as_ref())
+            };
+            let route = route(&request, |segment| values.looks_up(segment));
+            values.slots = slots::slots(&request, &route);
+            history.add(&route, &values);
+            all.push((request, route, values));
+        }
+        let known = |position: usize| Known {
+            request: &all[position].0,
+            route: &all[position].1,
+            values: &all[position].2,
+            position,
+        };
+        let request = history.aim(known(rows.len() - 1), known(first));
+        let headers: String = request.headers.values().map(|value| format!(" {}", value.to_str().unwrap())).collect();
+        format!("{}{headers} {}", request.target, String::from_utf8_lossy(request.body.bytes().unwrap()))
+            .trim()
+            .to_owned()
+    }
+
+    #[test]
+    fn a_delete_gets_the_object_the_user_and_the_etag_of_an_edit() {
+        let rows: &[Row] = &[
+            ("POST /people", &[], "", r#"{"id": 11, "_etag": "a1"}"#, &[]),
+            ("PATCH /people/11", &[("authorization", "Bearer ann"), ("if-match", "a1")], "", r#"{"_etag": "a2"}"#, &[]),
+            ("POST /people/11/like", &[], "", "", &[]),
+            ("POST /people", &[], "", r#"{"id": 12, "_etag": "b1"}"#, &[]),
+            ("DELETE /people/12", &[("authorization", "Bearer bob"), ("if-match", "b1")], "", "", &[]),
+        ];
+        assert_eq!(aimed(rows, 1), "/people/11 Bearer ann a1");
+        assert_eq!(aimed(rows, 2), "/people/11 Bearer bob a2", "the ETag that its object then had");
+    }
+
+    #[test]
+    fn an_id_moves_between_a_path_and_a_body_and_what_to_do_stays() {
+        let rows: &[Row] = &[
+            ("POST /carts", &[], "", r#"{"id": "cart-001", "state": "open"}"#, &[]),
+            ("POST /checkout", &[], r#"{"cart": "cart-001", "state": "paid", "count": 1}"#, "", &[]),
+            ("POST /carts", &[], "", r#"{"id": "cart-002", "state": "open"}"#, &[]),
+            ("POST /reopen", &[], r#"{"which": "cart-002", "state": "open", "count": 2}"#, "", &[]),
+        ];
+        assert_eq!(aimed(rows, 1), r#"/reopen {"which":"cart-001","state":"open","count":2}"#);
+        assert_eq!(aimed(rows, 0), format!("/reopen {}", rows[3].2), "its object is not there yet");
+    }
+
+    #[test]
+    fn a_name_that_the_suite_chose_is_known_by_its_lookup_and_two_objects_stay_two() {
+        let rows: &[Row] = &[
+            ("POST /wallets/ann/close", &[], "", "", &["ann"]),
+            ("POST /transfer", &[], r#"{"from":"bob","to":"eve"}"#, "", &["bob", "eve"]),
+        ];
+        assert_eq!(aimed(rows, 0), r#"/transfer {"from":"ann","to":"eve"}"#);
+    }
+}

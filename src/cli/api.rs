@@ -1,0 +1,87 @@
+//! `lab api`
+
+use std::time::Duration;
+
+use super::flags::positive_time;
+use super::program::{ProgramArgs, faults, on_throwaway};
+use super::race::switches;
+use super::{Exit, Invocation};
+use crate::api::{self, ApiOptions, Part, Pattern};
+use crate::engine::{RaceOptions, Switches};
+use crate::problem::{Context, Problem, Result};
+
+/// Takes the requests from your HTTP tests, and tries every fault on each and every order of each two
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    /// Tries only these routes, as in 'POST /orders*'; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    route: Vec<Pattern>,
+    /// Leaves these routes out; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    skip_route: Vec<Pattern>,
+    /// Routes that a caller may send twice, such as webhooks; they get crash and resend too
+    #[arg(long, value_name = "PATTERN")]
+    idempotent: Vec<Pattern>,
+    /// Names of faults, `default` or `all`; crash and resend go only to requests that may be sent twice
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "all")]
+    faults: Vec<String>,
+    /// The most switches between two requests in a schedule [default: 2]
+    #[arg(long, value_name = "N|all", value_parser = switches)]
+    switches: Option<Switches>,
+    /// The most schedules for one pair [default: 2000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_schedules: Option<u32>,
+    /// Stops after this time; every route gets its simplest trials first
+    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    budget: Option<Duration>,
+    /// Does the Ith of N parts of the work; `lab merge` joins them
+    #[arg(long, value_name = "I/N", value_parser = part)]
+    part: Option<Part>,
+    /// The test suite, or any HTTP client; it finds the service in BASE_URL, PORT and {port}
+    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    command: Vec<String>,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  lab api --serve 'gunicorn -b 127.0.0.1:$PORT shop:app' -- pytest tests/api
+  lab api --serve 'node server.js' --ignore metrics --idempotent 'POST /webhooks/*' -- npm test
+  lab api --accept                  with the flags in lab.toml";
+
+fn part(text: &str) -> Result<Part, &'static str> {
+    let part = text
+        .split_once('/')
+        .and_then(|(number, count)| Some(Part { number: number.parse().ok()?, count: count.parse().ok()? }));
+    part.filter(|part| (1..=part.count).contains(&part.number)).ok_or("write it as 2/4; the parts are counted from 1")
+}
+
+pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    which::which(&args.command[0]).or_mistake(format!("cannot run `{}`", args.command[0]))?;
+    let patterns = [("--route", &args.route), ("--skip-route", &args.skip_route), ("--idempotent", &args.idempotent)];
+    let flags = patterns
+        .iter()
+        .flat_map(|(flag, all)| all.iter().flat_map(|it| [(*flag).to_owned(), it.text.clone()]))
+        .collect();
+    let options = ApiOptions {
+        faults: faults("lab api", &args.faults, super::app::ALL)?,
+        program: args.program.options(flags, invocation)?,
+        command: args.command,
+        routes: args.route,
+        skipped: args.skip_route,
+        idempotent: args.idempotent,
+        search: RaceOptions { switches: args.switches, max_schedules: args.max_schedules, ..RaceOptions::default() },
+        budget: args.budget,
+        part: args.part,
+    };
+    if options.program.serve.is_none() {
+        return Err(Problem::mistake("lab api needs --serve")
+            .help("give the command that starts your service on the port in PORT"));
+    }
+    on_throwaway("api", &options.program, invocation, async |deployment| {
+        api::examine(&options, deployment, &invocation.user).await
+    })
+    .await
+}

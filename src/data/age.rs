@@ -1,0 +1,97 @@
+//! Changes what a run has left as a failover or the passing of time would.
+
+use std::collections::HashSet;
+
+use bson::{Bson, DateTime, Document, RawDocumentBuf, Timestamp, doc};
+use itertools::Itertools;
+
+use super::catalog;
+use super::mark::{id_of, trouble};
+use super::snapshot::parsed;
+use super::writes::Writes;
+use super::{Mark, Snapshot, fingerprint, restore, time};
+use crate::mongo::value::number;
+use crate::problem::{Problem, Result};
+
+impl Mark {
+    /// Undoes the writes to `namespaces` that came after `kept`, or all of them.
+    pub async fn roll_back(&mut self, namespaces: &[&str], kept: Option<Timestamp>) -> Result<()> {
+        self.poll().await?;
+        let mut moment = self.start.clone();
+        if kept.is_some() {
+            let now = trouble(catalog::read(&self.client, self.only.as_deref()).await, "cannot list the collections")?;
+            (moment.at, moment.catalog) = (kept, now.into());
+        }
+        for (name, touched) in self.writes.touched.iter().filter(|(name, _)| namespaces.contains(&name.as_str())) {
+            self.put_collection_back(&moment, name, touched).await?;
+        }
+        let (mut earlier, mut writes) = (self.oplog.between(self.start.at, moment.at), Writes::default());
+        let counted = earlier.new_writes(|write| writes.add(write, &self.ignored) || !writes.is_full());
+        counted.await.map_err(Problem::inconclusive)?;
+        self.poll().await?;
+        self.writes.counts = writes.counts;
+        Ok(())
+    }
+
+    /// Moves each time that the run has stored one day back, and deletes what a TTL index then would.
+    /// A time that `earlier_run` has too does not come from the clock, and stays.
+    pub async fn age(&mut self, earlier_run: &Snapshot) -> Result<()> {
+        const DOING: &str = "cannot move the stored times";
+        self.poll().await?;
+        let (counts, mut fixed, mut expired) = (self.counts().clone(), HashSet::new(), Vec::new());
+        earlier_run
+            .changes()
+            .flat_map(|(_, change)| &change.after)
+            .for_each(|it| note_values(&parsed(it).into(), &mut fixed));
+        let now = trouble(catalog::read(&self.client, self.only.as_deref()).await, DOING)?;
+        for (name, touched) in &self.writes.touched {
+            let Some(definition) = now.get(name).filter(|it| !it.is_view() && !it.is_time_series()) else { continue };
+            let ((before, after), collection) = (self.versions(&self.start, name, touched).await?, self.writable(name));
+            let moved = after.iter().filter_map(|(id, is)| aged(before.get(id), is, &fixed)).collect_vec();
+            if !trouble(restore::replace(&collection, &moved.iter().collect_vec()).await, DOING)? {
+                return Err(Problem::inconclusive(format!("{name} refuses a document whose times are a day earlier")));
+            }
+            for filter in definition.indexes.values().filter_map(expiry) {
+                let ours = doc! { "_id": { "$in": moved.iter().filter_map(id_of).collect_vec() } };
+                let deleted = trouble(collection.delete_many(doc! { "$and": [ours, filter] }).await, DOING)?;
+                expired.extend((deleted.deleted_count > 0).then(|| name.clone()));
+            }
+        }
+        self.poll().await?;
+        (self.writes.counts, self.writes.expired) = (counts, Some(expired));
+        Ok(())
+    }
+}
+
+/// What a TTL index deletes now.
+fn expiry(index: &Document) -> Option<Document> {
+    let (seconds, field) = (number(index.get("expireAfterSeconds")?)?, index.get_document("key").ok()?.keys().next()?);
+    let oldest = DateTime::from_millis(DateTime::now().timestamp_millis() - (seconds * 1000.0) as i64);
+    Some(
+        doc! { "$and": [{ field: { "$lte": oldest } }, index.get_document("partialFilterExpression").cloned().unwrap_or_default()] },
+    )
+}
+
+fn note_values(value: &Bson, all: &mut HashSet<u64>) {
+    match value {
+        Bson::Document(fields) => fields.values().for_each(|value| note_values(value, all)),
+        Bson::Array(values) => values.iter().for_each(|value| note_values(value, all)),
+        _ => all.extend(time::a_day_earlier(value).map(|_| fingerprint(value))),
+    }
+}
+
+/// The document with its new times moved, if it has any.
+fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet<u64>) -> Option<RawDocumentBuf> {
+    fn age(value: &mut Bson, stays: &impl Fn(&Bson) -> bool) {
+        match value {
+            Bson::Document(fields) => fields.iter_mut().for_each(|(_, value)| age(value, stays)),
+            Bson::Array(values) => values.iter_mut().for_each(|value| age(value, stays)),
+            _ => time::a_day_earlier(value).filter(|_| !stays(value)).into_iter().for_each(|moved| *value = moved),
+        }
+    }
+    let (mut old, mut document) = (HashSet::new(), parsed(after));
+    before.into_iter().for_each(|before| note_values(&parsed(before).into(), &mut old));
+    let stays = |value: &Bson| [&old, fixed].iter().any(|values| values.contains(&fingerprint(value)));
+    document.iter_mut().filter(|(key, _)| *key != "_id").for_each(|(_, value)| age(value, &stays));
+    RawDocumentBuf::try_from(&document).ok().filter(|moved| moved != after)
+}

@@ -1,0 +1,161 @@
+//! The runs of one call with no fault, which show what it is meant to do.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::runner::Trial;
+use super::{Engine, Start, Wait, World};
+use crate::explore::points::{self, Counts, Target};
+use crate::explore::{Habits, Order};
+use crate::oracle::{FaultOracle, Reference, Standard};
+use crate::problem::{Problem, Result};
+use crate::results::{StepKind, TrialOutcome};
+use crate::trial::faults::At;
+use crate::trial::step::{Concern, Step};
+use crate::trial::trace::Trace;
+
+pub const VERIFY_CHECK: &str = "--verify passes with no fault";
+
+pub struct Clean {
+    pub scene: usize,
+    pub standard: Standard,
+    pub reference: Reference,
+    /// The points that the first two runs have in common.
+    pub(super) counts: Counts,
+    /// The last line of `--verify`, if that has failed in one of the runs.
+    pub failed_verify: Option<String>,
+    /// Why it has stopped going as it did, as when its token has run out. Its trials then show nothing.
+    pub lapsed: Option<String>,
+    runs: usize,
+}
+
+/// Waits, if need be, until a time in whole seconds cannot be that of `first` again.
+pub(super) async fn leave_a_second(first: &Trace) {
+    let snapshot = &first.left.snapshot;
+    let left = snapshot.span.end + 1001 - bson::DateTime::now().timestamp_millis();
+    let has_answers = first.ends.values().filter_map(|end| end.answer()).any(|answer| !answer.requests.is_empty());
+    if left > 0 && (has_answers || snapshot.has_times()) {
+        tokio::time::sleep(Duration::from_millis(left.unsigned_abs())).await;
+    }
+}
+
+impl Clean {
+    /// Makes the first run.
+    pub async fn begin(engine: &mut Engine<'_, impl World>, scene: usize, standard: Standard) -> Result<Self> {
+        let plan = Order::Alone(0).into();
+        let trial = Trial { start: Start::Fresh, wait: Wait::Learning, ..Trial::new(scene, "clean-1", &plan) };
+        let (mut first, _) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
+        require_success(engine, &first, "")?;
+        first.checks = engine.world.verify(&first).await?;
+        let (counts, failed_verify) = (points::counts(&first.steps, 0), failed_verify(&first));
+        Ok(Self {
+            scene,
+            standard,
+            reference: Reference::new(vec![0], first),
+            counts,
+            failed_verify,
+            lapsed: None,
+            runs: 1,
+        })
+    }
+
+    /// Learns what varies from one more run, on a service that has met no fault.
+    pub async fn repeat(&mut self, engine: &mut Engine<'_, impl World>) -> Result<()> {
+        leave_a_second(&self.reference.first).await;
+        let mut again = self.run(engine, Start::Fresh).await?;
+        let remembers = engine.stage.is_served() && !engine.stage.restarts();
+        require_success(
+            engine,
+            &again,
+            if remembers { "a service that remembers the first call needs --restart; " } else { "" },
+        )?;
+        again.checks = engine.world.verify(&again).await?;
+        self.failed_verify = self.failed_verify.take().or(failed_verify(&again));
+        if self.runs == 2 {
+            self.counts = points::common(&self.counts, &points::counts(&again.steps, 0));
+        }
+        if !self.standard.compares_data() {
+            return Ok(());
+        }
+        self.reference.learn(&again).map_err(|how| {
+            Problem::inconclusive(format!("two runs with no fault differ: {how}")).help(engine.stage.help_if_erratic())
+        })
+    }
+
+    pub(super) async fn run(&mut self, engine: &mut Engine<'_, impl World>, start: Start) -> Result<Trace> {
+        self.runs += 1;
+        let (name, plan, oracle) = (format!("clean-{}", self.runs), Order::Alone(0).into(), self.oracle());
+        let trial = Trial { start, ..Trial::new(self.scene, &name, &plan) };
+        Ok(engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.sequel(trace, may_wait)).await?.0)
+    }
+
+    pub(super) fn oracle(&self) -> FaultOracle<'_> {
+        FaultOracle { clean: &self.reference, standard: self.standard, strikes: &[] }
+    }
+
+    /// Whether a run with no fault went as those before it.
+    pub(super) fn is_like(&self, trace: &Trace) -> bool {
+        matches!(self.oracle().judge(trace).outcome, TrialOutcome::Safe | TrialOutcome::TestPassed)
+    }
+
+    /// Every fault at each point, in the order of the points. A heartbeat in an ignored field comes at no fixed point.
+    pub fn targets(&self, engine: &Engine<'_, impl World>) -> Vec<Target> {
+        let (first, ground) = (&self.reference.first, engine.stage.wire.ground.borrow());
+        let is_ignored = |name: &String| ground.ignored.has_any_field(name) && first.left.counts.total(name) == 0;
+        let mut counts = self.counts.clone();
+        for step in first.steps.iter().filter(|step| step.has_written() && step.request.transaction.is_none()) {
+            if step.request.namespaces.iter().all(is_ignored) {
+                counts.remove(&(At::Write, step.request.shape));
+            }
+        }
+        points::of_clean_run(&first.steps, 0, &counts)
+    }
+
+    /// What the first run did that is likely a mistake, each with what shows why.
+    pub fn warnings(&self) -> Vec<String> {
+        let steps = || {
+            self.reference
+                .first
+                .steps
+                .iter()
+                .filter(|step| step.point.as_ref().is_some_and(|it| points::is_among(it.0, &self.counts)))
+        };
+        let stray = |step: &Step| {
+            let write = &step.request.target;
+            format!(
+                "`{write}` was sent without the session while a transaction was open, so an abort does not undo it. The fault aborted-commit shows it"
+            )
+        };
+        let is_below_majority =
+            |step: &&Step| step.request.kind == StepKind::Commit && step.request.concern == Concern::BelowMajority;
+        let below_majority = steps().filter(is_below_majority).filter_map(|step| step.point.as_ref()).map(|(_, commit)| {
+            format!("the {commit} does not wait for a majority, so a failover can undo it. This shows it: lab run rollback")
+        });
+        steps()
+            .filter(|step| step.request.is_stray)
+            .map(stray)
+            .unique()
+            .take(10)
+            .chain(below_majority.unique().take(10))
+            .collect()
+    }
+}
+
+fn failed_verify(trace: &Trace) -> Option<String> {
+    trace.checks.violated().next().map(|check| check.actual.clone())
+}
+
+fn require_success(engine: &Engine<'_, impl World>, trace: &Trace, advice: &str) -> Result<()> {
+    let what = match trace.first_end().answer() {
+        _ if trace.has_lost_a_service => "the service ended".to_owned(),
+        Some(answer) if answer.failure.is_none() => return Ok(()),
+        Some(answer) => format!("the program {}", answer.text),
+        None => "the program ran past --timeout".to_owned(),
+    };
+    let stray = trace.steps.iter().find(|step| step.request.is_stray);
+    let stray =
+        stray.map(|it| format!("; it sent `{}` without the session while a transaction was open", it.request.target));
+    let problem = Problem::inconclusive(format!("with no fault, {what}{}", stray.unwrap_or_default()));
+    Err(problem.help(format!("{advice}{}", engine.world.hint(0))))
+}

@@ -1,0 +1,89 @@
+//! Saves the trial of a fault.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::findings::Sighting;
+use super::{Attempt, Findings, Tried};
+use crate::results::{self, AppTrial, CALLER_LANE, FAULT_LANE, RunWriter, StepOutcome, Verdict, millis};
+use crate::trial::faults;
+use crate::trial::step::{Fate, Step};
+use crate::trial::trace::{Trace, When};
+
+/// On each side of the fault.
+const MOST_STEPS: usize = 150;
+
+pub(super) fn timeline(attempt: &Attempt, trace: &Trace) -> Vec<results::Step> {
+    let ends = || trace.ends.values().chain(trace.repeats.iter().map(|repeat| &repeat.end));
+    let requests = || ends().filter_map(|end| end.answer()).flat_map(|answer| answer.requests.iter().take(MOST_STEPS));
+    let starts = requests().map(|it| it.time.start).chain(trace.steps.iter().map(|it| it.time.start));
+    let began = starts.min().unwrap_or_else(Instant::now);
+    let row = |session: &str, step: String, time: &Range<Instant>| results::Step {
+        trial: attempt.number,
+        start_ms: millis(time.start - began),
+        duration_ms: millis(time.end - time.start),
+        session: session.to_owned(),
+        step,
+        outcome: StepOutcome::Ok,
+        code: None,
+        labels: String::new(),
+        location: String::new(),
+    };
+    let fault = trace.steps.iter().position(|step| step.fate != Fate::Deliver).unwrap_or(0);
+    let mut rows = Vec::new();
+    for (at, step) in trace.steps.iter().enumerate().take(fault + MOST_STEPS).skip(fault.saturating_sub(MOST_STEPS)) {
+        for repeat in trace.repeats.iter().filter(|repeat| repeat.steps_before == at) {
+            let text = if repeat.when == When::ADayLater { "called again, a day later" } else { "called again" };
+            rows.push(row(CALLER_LANE, text.to_owned(), &(step.time.start..step.time.start)));
+        }
+        if let Fate::Fault(fault) = step.fate {
+            rows.push(row(FAULT_LANE, format!("{fault} at {}", step.request.target), &step.time));
+        }
+        let session = step.request.session.map(|number| format!("session {number}")).unwrap_or_default();
+        let error = step.reply.as_ref().and_then(|reply| reply.error.as_ref());
+        rows.push(results::Step {
+            outcome: if error.is_some() { StepOutcome::Error } else { StepOutcome::Ok },
+            code: error.and_then(|error| error.code),
+            labels: error.map(|error| error.labels.clone()).unwrap_or_default(),
+            ..row(if step.is_background { "background" } else { &session }, with_note(step), &step.time)
+        });
+    }
+    let status = |status: Option<u16>| status.map_or("no answer".to_owned(), |status| status.to_string());
+    rows.extend(requests().map(|it| row(CALLER_LANE, format!("{} → {}", it.line, status(it.status)), &it.time)));
+    rows
+}
+
+fn with_note(step: &Step) -> String {
+    match step.fate {
+        Fate::Deliver => step.request.text.clone(),
+        Fate::Fault(fault) | Fate::Again(fault) => format!("{}: {}", step.request.target, faults::row(fault).note),
+    }
+}
+
+/// `route` is what the call is known by. Gives what the trial means for the run.
+pub fn save_fault(tried: &Tried, route: &str, findings: &mut Findings, writer: &RunWriter) -> Verdict {
+    let Tried { attempt, judgement, .. } = tried;
+    let Sighting { id, verdict, culprit } = findings.add(route, Some(attempt.fault()), judgement);
+    tried.timeline.iter().for_each(|step| writer.add(step));
+    judgement.saved_differences(attempt.number, &id).for_each(|difference| writer.add(&difference));
+    writer.add(&AppTrial {
+        trial: attempt.number,
+        fault: attempt.fault(),
+        target: attempt.place(),
+        exit_code: tried.exit,
+        outcome: judgement.outcome,
+        detail: judgement.detail.clone(),
+        cause: judgement.remedy.as_ref().map(|remedy| remedy.cause),
+        evidence: judgement.remedy.as_ref().map(|remedy| remedy.evidence.clone()).unwrap_or_default(),
+        answer: tried.answer.clone(),
+        note: if tried.has_lost_a_service {
+            "the service died, and was started again".to_owned()
+        } else {
+            String::new()
+        },
+        route: route.to_owned(),
+        finding: id,
+        culprit,
+    });
+    verdict
+}

@@ -1,0 +1,152 @@
+//! The mistake behind what a fault did, where the trace shows it.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::evidence::{changes, fields_in};
+use super::{Judgement, Remedy};
+use crate::results::AppFault::*;
+use crate::results::Cause::{self, *};
+use crate::results::TrialOutcome::*;
+use crate::results::{EFFECTS, RESULTS};
+use crate::text::listed;
+use crate::trial::step::{Edit, Fate, Step};
+use crate::trial::trace::Trace;
+
+pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy> {
+    let evidence = Evidence::new(trace, clean, judgement);
+    let (cause, step) = evidence.cause()?;
+    let Some(step) = step else { return Some(Remedy { cause, evidence: String::new(), culprit: Default::default() }) };
+    let changed = step.request.statements.iter().flat_map(changes).map(|(_, path)| path);
+    let (namespace, fields) =
+        (step.request.namespace(), changed.filter(|path| !path.is_empty()).collect::<BTreeSet<_>>());
+    let evidence = match cause {
+        WritesApart => {
+            listed(&evidence.usual.iter().map(|step| step.request.target.as_str()).unique().take(5).collect_vec())
+        }
+        _ => format!("{}, at {}", fields_in(&fields, namespace), step.request.text),
+    };
+    Some(Remedy { cause, evidence, culprit: (namespace.to_owned(), fields) })
+}
+
+struct Evidence<'a> {
+    trace: &'a Trace,
+    judgement: &'a Judgement,
+    /// The writes that took effect, here and in a clean run.
+    landed: Vec<&'a Step>,
+    usual: Vec<&'a Step>,
+    /// The last step that met a fault, and those after it.
+    since: &'a [Step],
+}
+
+fn landed(trace: &Trace) -> Vec<&Step> {
+    trace
+        .steps
+        .iter()
+        .zip(trace.publications())
+        .filter(|(step, at)| at.is_some() && !matches!(step.fate, Fate::Again(_)))
+        .map(|(step, _)| step)
+        .collect()
+}
+
+fn times(steps: &[&Step], like: &Step) -> usize {
+    steps.iter().filter(|step| step.request.shape == like.request.shape).count()
+}
+
+impl<'a> Evidence<'a> {
+    fn new(trace: &'a Trace, clean: &'a Trace, judgement: &'a Judgement) -> Self {
+        let struck = trace.steps.iter().rposition(|step| matches!(step.fate, Fate::Fault(_)));
+        let since = &trace.steps[struck.unwrap_or(trace.steps.len())..];
+        Self { trace, judgement, landed: landed(trace), usual: landed(clean), since }
+    }
+
+    fn differs(&self, step: &Step) -> bool {
+        self.judgement.collections().contains(step.request.namespace())
+    }
+
+    /// A write that took effect more often than with no fault.
+    fn repeated(&self) -> Option<&'a Step> {
+        let is_extra = |step: &&Step| self.differs(step) && times(&self.landed, step) > times(&self.usual, step).max(1);
+        self.landed.iter().copied().find(is_extra)
+    }
+
+    fn missing(&self) -> Option<&'a Step> {
+        self.usual
+            .iter()
+            .copied()
+            .find(|step| self.differs(step) && times(&self.landed, step) < times(&self.usual, step))
+    }
+
+    /// A write after the fault that no clean run makes.
+    fn unusual(&self) -> Option<&'a Step> {
+        let is_usual = |step: &Step| self.usual.iter().any(|it| it.request.identity == step.request.identity);
+        self.since.iter().find(|step| step.has_written() && self.differs(step) && !is_usual(step))
+    }
+
+    /// With the command to blame, if it is about one.
+    fn cause(&self) -> Option<(Cause, Option<&'a Step>)> {
+        let (outcome, struck, fault) = (self.judgement.outcome, self.since.first(), self.trace.faults.last()?.1);
+        let only = |name: &str| self.judgement.collections().into_iter().eq([name]);
+        let is_one_unit =
+            self.usual.iter().map(|step| step.transaction()).all_equal_value().is_ok_and(|it| it.is_some());
+        let no_key = |step: &Step| if step.request.transaction.is_some() { NoKey } else { NoKeyNoTransaction };
+        // The first write of the last attempt.
+        let attempt = || self.since.iter().skip(1).find(|it| it.has_written() && it.request.transaction.is_some());
+        let (cause, step) = match (outcome, fault) {
+            (Safe | GaveUp | TestPassed, _) => return None,
+            (Differs, _) => return Some((NotComparable, None)),
+            (NotFired, _) => return Some((NotRepeatable, None)),
+            (TestFailed, _) => return attempt().is_none().then_some((NoRetry, None)),
+            (Hung, _) => return (self.since.len() > 20).then_some((NeverEnds, None)),
+            (Duplicated | UnsafeToRepeat, _) if only(EFFECTS) => return Some((EffectRepeated, None)),
+            (Lost, _) if only(EFFECTS) => return Some((EffectMissed, None)),
+            (_, Rollback) => (BelowMajority, struck?),
+            (Lost | WrongData | WrongAnswer | Duplicated, StaleRead) => (ReadFromSecondary, struck?),
+            (Lost | WrongData | WrongAnswer | Duplicated, FailedRead)
+                if self.trace.repeats.is_empty() && !self.is_sent_again() =>
+            {
+                (ReadErrorSwallowed, struck?)
+            }
+            (HalfDone, _) if !is_one_unit && self.usual.len() > 1 => (WritesApart, self.usual[0]),
+            (UnsafeToRepeat, _) | (Duplicated, Crash | Resend) => self.repeated().map(|step| (no_key(step), step))?,
+            (Lost, _) if !self.trace.repeats.is_empty() && !is_one_unit => (KeyStoredApart, self.missing()?),
+            (Duplicated, _) => {
+                let step = self.repeated()?;
+                let cause = match (struck?.request.transaction, step.request.transaction) {
+                    (Some(_), None) => WriteOutsideTransaction,
+                    (Some(_), Some(_)) if struck?.has_committed() => CommitRunAgain,
+                    (None, None) if step.request.shape != struck?.request.shape => return None,
+                    (None, None) if step.request.statements.iter().all(|it| matches!(it.edit, Edit::Insert(_))) => {
+                        InsertRepeated
+                    }
+                    (None, None) => UpdateRepeated,
+                    _ => return None,
+                };
+                (cause, step)
+            }
+            (Lost, WriteConflict) if attempt().is_none() => (StatementErrorSwallowed, struck?),
+            (Lost, LostCommit | AbortedCommit) if attempt().is_none() => (CommitErrorSwallowed, self.missing()?),
+            (Lost, LostWrite) if !self.is_sent_again() => (WriteErrorSwallowed, struck?),
+            (Lost | WrongData, LostCommitReply | CommitTimeout | LostWriteReply) => {
+                (UnknownTakenForFailure, self.unusual()?)
+            }
+            (WrongAnswer, LostCommitReply | CommitTimeout | LostWriteReply) if !only(RESULTS) => {
+                (UnknownTakenForFailure, *self.landed.last()?)
+            }
+            (WrongData, WriteConflict | AbortedCommit | LostCommit) => {
+                (StateKeptAcrossRetries, self.unusual().or_else(attempt)?)
+            }
+            (WrongAnswer, WriteConflict | AbortedCommit | LostCommit) => (StateKeptAcrossRetries, attempt()?),
+            _ => return None,
+        };
+        Some((cause, Some(step)))
+    }
+
+    /// Whether the program itself sent the struck command again.
+    fn is_sent_again(&self) -> bool {
+        let is_again =
+            |step: &Step| step.fate == Fate::Deliver && step.request.identity == self.since[0].request.identity;
+        self.since.iter().any(is_again)
+    }
+}

@@ -1,0 +1,319 @@
+//! What a fault did, from how the call ended and the data that it left.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::counter::{Counter, counters};
+use super::{Judgement, Reference, Sequel, fault_remedy};
+use crate::data::Counts;
+use crate::mongo::oplog::WriteKind;
+use crate::results::AppFault::{Crash, Resend, StaleRead};
+use crate::results::EFFECTS;
+use crate::results::TrialOutcome::*;
+use crate::text::counted;
+use crate::trial::faults::Strike;
+use crate::trial::trace::{Observed, Refusal, Trace, When};
+
+/// What a call is held to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standard {
+    /// The data of a clean run, although a caller who gets an error calls again.
+    RepeatedCall,
+    /// The same, where nobody has promised that the call may be sent again.
+    SingleCall,
+    /// Only `--verify`.
+    Verify,
+    /// The exit code of a test suite.
+    Suite,
+}
+
+pub struct FaultOracle<'a> {
+    pub clean: &'a Reference,
+    pub standard: Standard,
+    pub strikes: &'a [Strike],
+}
+
+impl Standard {
+    pub fn compares_data(self) -> bool {
+        matches!(self, Self::RepeatedCall | Self::SingleCall)
+    }
+}
+
+impl FaultOracle<'_> {
+    /// `may_wait` says that background work may still come.
+    pub fn sequel(&self, trace: &Trace, may_wait: bool) -> Option<Sequel> {
+        let (end, is_resend) = (trace.last_end(), self.strikes.last().is_some_and(|it| it.fault == Resend));
+        let is_right = || self.clean.differences(&trace.left).is_empty();
+        let is_late = || self.standard.compares_data() && self.lacks_writes(&trace.left.counts) && !is_right();
+        let Some(repeat) = trace.repeats.last() else {
+            let has_fired = trace.faults.len() + usize::from(is_resend) == self.strikes.len();
+            return match end.answer()?.failure {
+                None if may_wait && (!has_fired || is_late()) => Some(Sequel::Wait),
+                _ if !has_fired || self.strikes.is_empty() || self.standard == Standard::Suite => None,
+                Some(_) if self.spent_number(trace).is_some() => None,
+                _ if is_resend || trace.has_met(Crash) => Some(Sequel::CallAgain(When::AtOnce)),
+                None => None,
+                Some(_) if trace.left.snapshot.is_empty() => None,
+                Some(refusal) if refusal.denies_the_work() && self.standard.compares_data() && is_right() => None,
+                Some(_) if self.standard == Standard::SingleCall => {
+                    (!is_right()).then_some(Sequel::CallAgain(When::ADayLater))
+                }
+                Some(_) => Some(Sequel::CallAgain(When::AtOnce)),
+            };
+        };
+        let may_hold_a_lease = repeat.when == When::AtOnce && !is_resend && self.standard.compares_data();
+        match end.has_succeeded() {
+            true => (may_wait && is_late()).then_some(Sequel::Wait),
+            false if may_hold_a_lease && (end.answer().is_none() || !is_right()) => {
+                Some(Sequel::CallAgain(When::ADayLater))
+            }
+            false => None,
+        }
+    }
+
+    pub fn judge(&self, trace: &Trace) -> Judgement {
+        let (end, so_far) = (trace.last_end(), calls(trace));
+        let mut judgement = match (end.answer(), self.standard) {
+            (None, _) => Judgement::new(Hung, format!("{so_far}it ran past the timeout")),
+            _ if trace.faults.len() < self.strikes.len() => {
+                Judgement::new(NotFired, "the program never reached this point")
+            }
+            (_, Standard::Suite) if end.has_succeeded() => Judgement::new(TestPassed, "the suite passed"),
+            (_, Standard::Suite) => Judgement::new(TestFailed, format!("the suite {}", end.text())),
+            (_, Standard::Verify) if has_failed(trace) => {
+                Judgement::new(GaveUp, "it reported failure, and --verify passed")
+            }
+            (_, Standard::Verify) => Judgement::new(Safe, "--verify passed"),
+            _ => self.by_data(trace),
+        };
+        if let Some(check) = trace.checks.violated().next() {
+            let failure = format!("{} failed: {}", check.name, check.actual);
+            match judgement.outcome <= TestFailed {
+                true => judgement.detail += &format!("; {failure}"),
+                false => (judgement.outcome, judgement.detail) = (WrongData, failure),
+            }
+        }
+        Judgement { remedy: fault_remedy::of(trace, &self.clean.first, &judgement), ..judgement }
+    }
+
+    fn spent_number(&self, trace: &Trace) -> Option<Counter> {
+        let (actor, has_one_change) = (*trace.ends.keys().next()?, trace.left.snapshot.changes().count() == 1);
+        has_one_change
+            .then(|| counters(&self.clean.first).into_iter().find(|counter| counter.is_all_of(actor, trace)))?
+    }
+
+    fn by_data(&self, trace: &Trace) -> Judgement {
+        let (so_far, left, has_succeeded) = (calls(trace), &trace.left, trace.last_end().has_succeeded());
+        if has_failed(trace) && !has_succeeded && left.snapshot.is_empty() {
+            return Judgement::new(GaveUp, "it reported failure, and left nothing");
+        }
+        if let Some(counter) = self.spent_number(trace).filter(|_| !has_succeeded) {
+            return Judgement {
+                warning: Some(counter.warning()),
+                ..Judgement::new(GaveUp, "it reported failure, and only spent a number")
+            };
+        }
+        let differences = self.clean.differences(left);
+        if differences.is_empty() {
+            return self.with_the_same_data(trace);
+        }
+        let differing: BTreeSet<&str> = differences.iter().map(|it| it.collection.as_str()).collect();
+        let usual =
+            differing.iter().copied().filter(|name| self.clean.most(|clean| clean.total(name)) > 0).collect_vec();
+        let has_more = |run: &Observed| usual.iter().any(|name| self.has_more(&run.counts, name));
+        let was_repeated = trace.repeats.first().filter(|first| !trace.has_met(Resend) && !has_more(&first.before));
+        let outcome = match was_repeated {
+            _ if usual.is_empty() => Differs,
+            Some(_) if self.standard == Standard::SingleCall => HalfDone,
+            Some(_) if has_more(left) => UnsafeToRepeat,
+            _ if has_more(left) => Duplicated,
+            Some(_) if !has_succeeded || trace.repeats.len() > 1 => HalfDone,
+            _ if usual.iter().any(|name| self.has_fewer(&left.counts, name)) => Lost,
+            _ => WrongData,
+        };
+        // Nobody has promised that it may be sent again, so what the failure left is the finding.
+        if let Some(first) = was_repeated.filter(|_| outcome == HalfDone && self.standard == Standard::SingleCall) {
+            let again = "sending it again a day later does not mend that".to_owned();
+            return Judgement::of_differences(
+                HalfDone,
+                "it left a part of its work: ",
+                self.clean.differences(&first.before),
+                vec![again],
+            );
+        }
+        let counts = self.count_differences(&left.counts, &differing);
+        Judgement::of_differences(outcome, &so_far, differences, counts)
+    }
+
+    fn with_the_same_data(&self, trace: &Trace) -> Judgement {
+        let so_far = calls(trace);
+        if let Some(why) = self.clean.unsure_number(&trace.left.counts, |_, _| trace.has_met(StaleRead)) {
+            return Judgement::new(Differs, format!("{so_far}{why}"));
+        }
+        let names = vec!["the call".to_owned(); crate::trial::MOST_ACTORS];
+        let misstatements = if trace.repeats.is_empty() { self.clean.misstatements(trace, &names) } else { Vec::new() };
+        match trace.first_end().failure() {
+            Some(refusal @ Refusal::Status(status)) if refusal.denies_the_work() && trace.repeats.is_empty() => {
+                Judgement::new(WrongAnswer, format!("it was refused with {status}, and did the work in full"))
+            }
+            None if !misstatements.is_empty() => {
+                let differences = misstatements.into_iter().map(|it| it.difference).collect();
+                Judgement::of_differences(WrongAnswer, "the data is right; ", differences, Vec::new())
+            }
+            _ => Judgement::new(
+                if has_failed(trace) { GaveUp } else { Safe },
+                format!("{so_far}it ended with the same data"),
+            ),
+        }
+    }
+
+    fn has_more(&self, run: &Counts, collection: &str) -> bool {
+        let of_kind = |counts: &Counts, key| counts.writes.get(key).copied().unwrap_or(0);
+        let mut kinds = self.clean.counts[0].writes.keys().filter(|(name, _)| name == collection);
+        run.total(collection) > self.clean.most(|clean| clean.total(collection))
+            || kinds.any(|key| of_kind(run, key) > self.clean.most(|clean| of_kind(clean, key)))
+    }
+
+    fn has_fewer(&self, run: &Counts, collection: &str) -> bool {
+        self.clean.counts.iter().all(|clean| run.total(collection) < clean.total(collection))
+    }
+
+    /// Whether the run has not made all the writes of a clean one, and so may yet.
+    fn lacks_writes(&self, run: &Counts) -> bool {
+        self.clean.counts[0].writes.keys().any(|(collection, _)| self.has_fewer(run, collection))
+    }
+
+    /// "app.charges had 2 inserts, not 1"
+    fn count_differences(&self, run: &Counts, collections: &BTreeSet<&str>) -> Vec<String> {
+        let clean = &self.clean.counts[0].writes;
+        let difference = |key: &(String, WriteKind)| {
+            let [expected, actual] = [clean, &run.writes].map(|writes| writes.get(key).copied().unwrap_or(0));
+            let usual = self.clean.counts[0].total(&key.0);
+            match () {
+                _ if expected == actual => None,
+                // An upsert that is sent again inserts first, and then updates.
+                _ if expected == 0 && usual > 0 && run.total(&key.0) == usual + actual => {
+                    Some(format!("{} had {}, not {usual}", key.0, counted(usual + actual, "write")))
+                }
+                _ => Some(format!("{} had {}, not {expected}", key.0, writes(actual, key))),
+            }
+        };
+        let keys = clean.keys().merge(run.writes.keys()).dedup();
+        keys.filter(|(name, _)| collections.contains(name.as_str())).filter_map(difference).collect()
+    }
+}
+
+/// A caller who got no answer, and then a success, has not been told of a failure.
+fn has_failed(trace: &Trace) -> bool {
+    match () {
+        _ if trace.has_met(Crash) => !trace.last_end().has_succeeded() || trace.repeats.len() > 1,
+        _ => !trace.first_end().has_succeeded(),
+    }
+}
+
+/// How a detail begins.
+fn calls(trace: &Trace) -> String {
+    let when = if trace.repeats.last().is_some_and(|it| it.when == When::ADayLater) { " a day later" } else { "" };
+    match () {
+        _ if trace.repeats.is_empty() => String::new(),
+        _ if trace.has_met(Resend) => "called twice, ".to_owned(),
+        _ if trace.has_met(Crash) => format!("killed and called again{when}, "),
+        _ => format!("it reported failure but left changes; run again{when}, "),
+    }
+}
+
+fn writes(count: u64, (collection, kind): &(String, WriteKind)) -> String {
+    counted(count, if collection == EFFECTS { "new line" } else { kind.into() })
+}
+
+/// "1 insert in app.charges, 2 updates in app.wallets"
+pub fn describe(counts: &Counts) -> String {
+    counts.writes.iter().map(|(key, count)| format!("{} in {}", writes(*count, key), key.0)).join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::doc;
+
+    use super::*;
+    use crate::results::AppFault::{self, LostWriteReply};
+    use crate::results::TrialOutcome;
+    use crate::trial::faults::{At, Point};
+    use crate::trial::trace::{Answer, End, Repeat};
+
+    /// How a call ends, Ann's balance, which was 1000, and the updates so far.
+    type Call = (Option<Refusal>, i32, u64);
+    const FAILS: Option<Refusal> = Some(Refusal::Status(500));
+
+    fn left((_, balance, updates): Call) -> Observed {
+        let (mut left, wallet) = (Observed::default(), |balance| doc! { "_id": "ann", "balance": balance });
+        left.snapshot = left.snapshot.with("app.wallets", wallet(1000), wallet(balance));
+        left.counts.writes.insert(("app.wallets".into(), WriteKind::Update), updates);
+        left.counts.fields.insert(("app.wallets".into(), "balance".into()), updates);
+        left
+    }
+
+    fn end((failure, ..): Call) -> End {
+        End::Answered(Answer { failure, ..Answer::default() }.into())
+    }
+
+    /// It must ask for exactly the calls that are given.
+    fn judged(standard: Standard, clean: [i32; 2], fault: AppFault, calls: &[Call]) -> TrialOutcome {
+        let trace = |call: Call| Trace { ends: [(0, end(call))].into(), left: left(call), ..Trace::default() };
+        let mut reference = Reference::new(vec![0], trace((None, clean[0], 1)));
+        reference.learn(&trace((None, clean[1], 1))).unwrap();
+        let strikes = &[Strike { actor: 0, fault, point: Point { at: At::Write, shape: 0, occurrence: 1 } }];
+        let (oracle, mut trace) = (FaultOracle { clean: &reference, standard, strikes }, trace(calls[0]));
+        trace.faults.extend((fault != Resend).then_some((0, fault)));
+        for &call in &calls[1..] {
+            let Some(Sequel::CallAgain(when)) = oracle.sequel(&trace, false) else { panic!("it wants no more calls") };
+            let before = std::mem::replace(&mut trace.left, left(call));
+            trace.repeats.push(Repeat { when, before, steps_before: 0, end: end(call) });
+            trace.faults = vec![(0, fault)];
+        }
+        assert_eq!(oracle.sequel(&trace, false), None);
+        oracle.judge(&trace).outcome
+    }
+
+    fn outcome(fault: AppFault, calls: &[Call]) -> TrialOutcome {
+        judged(Standard::RepeatedCall, [900, 900], fault, calls)
+    }
+
+    #[test]
+    fn the_data_decides_and_the_counts_only_name_the_difference() {
+        let once = |call| outcome(LostWriteReply, &[call]);
+        assert_eq!([(None, 900, 1), (None, 900, 2), (None, 800, 2)].map(once), [Safe, Safe, Duplicated]);
+        assert_eq!([(None, 860, 1), (None, 1000, 0), (FAILS, 1000, 2)].map(once), [WrongData, Lost, GaveUp]);
+        assert_eq!(once((Some(Refusal::Status(409)), 900, 1)), WrongAnswer);
+    }
+
+    #[test]
+    fn a_second_call_is_judged_by_why_it_was_made() {
+        assert_eq!(outcome(LostWriteReply, &[(FAILS, 900, 1), (None, 900, 1)]), GaveUp);
+        assert_eq!(outcome(LostWriteReply, &[(FAILS, 900, 1), (None, 800, 2)]), UnsafeToRepeat);
+        assert_eq!(outcome(LostWriteReply, &[(FAILS, 800, 2), (None, 700, 3)]), Duplicated);
+        assert_eq!(outcome(Crash, &[(FAILS, 1000, 0), (None, 1000, 0)]), Lost);
+        assert_eq!(outcome(Crash, &[(FAILS, 900, 1), (None, 900, 1)]), Safe);
+        assert_eq!(outcome(Resend, &[(None, 900, 1), (None, 800, 2)]), Duplicated);
+    }
+
+    #[test]
+    fn a_call_that_is_refused_gets_another_chance_a_day_later() {
+        assert_eq!(outcome(LostWriteReply, &[(FAILS, 950, 1), (FAILS, 950, 1), (FAILS, 950, 1)]), HalfDone);
+        assert_eq!(outcome(LostWriteReply, &[(FAILS, 950, 1), (FAILS, 950, 1), (None, 900, 2)]), GaveUp);
+    }
+
+    #[test]
+    fn where_no_repeat_is_promised_only_a_part_is_a_finding() {
+        let outcome = |calls: &[Call]| judged(Standard::SingleCall, [900, 900], LostWriteReply, calls);
+        assert_eq!(outcome(&[(FAILS, 900, 1)]), GaveUp);
+        assert_eq!(outcome(&[(FAILS, 950, 1), (None, 850, 2)]), HalfDone);
+    }
+
+    #[test]
+    fn an_extra_write_to_a_number_that_cannot_be_compared_is_never_safe() {
+        let outcome = |call| judged(Standard::RepeatedCall, [901, 902], LostWriteReply, &[call]);
+        assert_eq!([(None, 903, 1), (None, 803, 2)].map(outcome), [Safe, Differs]);
+    }
+}

@@ -1,0 +1,124 @@
+//! From a trace to an outcome and its remedy. It is all pure.
+
+mod counter;
+mod evidence;
+mod fault_remedy;
+mod faults;
+mod race;
+mod race_remedy;
+mod reference;
+mod stale_answer;
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+pub use evidence::has_reached_the_program;
+pub use faults::{FaultOracle, Standard, describe};
+pub use race::{Answers, RaceOracle, named, who_waits};
+pub use reference::Reference;
+
+use crate::results::{APP_DATABASE, Cause, Difference, TrialOutcome};
+use crate::text::counted;
+use crate::trial::trace::When;
+
+const MOST_SAVED_DIFFERENCES: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub outcome: TrialOutcome,
+    pub detail: String,
+    pub differences: Vec<Difference>,
+    pub remedy: Option<Remedy>,
+    pub warning: Option<String>,
+}
+
+/// A cause that the trace shows.
+#[derive(Clone, Debug)]
+pub struct Remedy {
+    pub cause: Cause,
+    /// Names the collection, the fields and the command.
+    pub evidence: String,
+    /// The collection and the fields to blame. Findings that share these and the cause have one fix.
+    pub culprit: (String, BTreeSet<String>),
+}
+
+/// What must still happen in a trial before it can be judged.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sequel {
+    /// Background work may yet do what is missing.
+    Wait,
+    CallAgain(When),
+}
+
+impl Judgement {
+    pub fn new(outcome: TrialOutcome, detail: impl Into<String>) -> Self {
+        Self { outcome, detail: detail.into(), differences: Vec::new(), remedy: None, warning: None }
+    }
+
+    /// `before` and `after` stand around the first few differences.
+    fn of_differences(outcome: TrialOutcome, before: &str, differences: Vec<Difference>, after: Vec<String>) -> Self {
+        let at_least = if differences.len() < crate::data::MOST_TOLD { "" } else { "at least " };
+        let more = (differences.len() > 3).then(|| counted(differences.len() as u64 - 3, "more difference"));
+        let more = more.map(|more| format!("{at_least}{more}"));
+        let parts = differences.iter().take(3).map(Difference::to_string).chain(more).chain(after).join("; ");
+        Self { differences, ..Self::new(outcome, format!("{before}{parts}")) }
+    }
+
+    /// Findings that have the same have one fix.
+    pub fn culprit(&self) -> String {
+        let field = |it: &Difference| format!("{}:{}", it.collection, crate::data::without_indexes(&it.field));
+        match &self.remedy {
+            Some(Remedy { cause, culprit: (collection, fields), .. }) if !collection.is_empty() => {
+                format!("{cause} {collection}:{}", fields.iter().join(","))
+            }
+            _ if self.differences.is_empty() => format!("{} {}", self.outcome, self.detail),
+            _ => format!("{} {}", self.outcome, self.differences.iter().map(field).sorted().dedup().join(",")),
+        }
+    }
+
+    /// Names the collections without `database`, which is drawn at random for a scenario.
+    pub fn leave_out(&mut self, database: &str) {
+        if database != APP_DATABASE {
+            let prefix = format!("{database}.");
+            self.detail = self.detail.replace(&prefix, "");
+            self.differences.iter_mut().for_each(|it| it.collection = it.collection.replace(&prefix, ""));
+            self.remedy.iter_mut().for_each(|it| it.culprit.0 = it.culprit.0.replace(&prefix, ""));
+        }
+    }
+
+    pub fn saved_differences(&self, trial: u32, finding: &str) -> impl Iterator<Item = Difference> {
+        let saved = move |it: &Difference| Difference { trial, finding: finding.to_owned(), ..it.clone() };
+        self.differences.iter().take(MOST_SAVED_DIFFERENCES).map(saved)
+    }
+
+    /// The collections that it is about.
+    pub fn collections(&self) -> BTreeSet<&str> {
+        self.differences.iter().map(|it| it.collection.as_str()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::doc;
+
+    use super::*;
+    use crate::data::Snapshot;
+    use crate::trial::trace::{Observed, Trace};
+
+    #[test]
+    fn differences_that_were_not_all_counted_are_a_lower_bound() {
+        let detail = |count: i32| {
+            let left = |n: i32| {
+                let change =
+                    |all: Snapshot, id| all.with("app.a", doc! { "_id": id, "n": 0 }, doc! { "_id": id, "n": n });
+                Observed { snapshot: (0..count).fold(Snapshot::default(), change), ..Observed::default() }
+            };
+            let differences =
+                Reference::new(vec![0], Trace { left: left(1), ..Trace::default() }).differences(&left(2));
+            Judgement::of_differences(TrialOutcome::Race, "", differences, Vec::new()).detail
+        };
+        assert!(detail(5).ends_with("; 2 more differences"));
+        assert!(detail(500).ends_with("; at least 97 more differences"));
+    }
+}

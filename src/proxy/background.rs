@@ -1,0 +1,105 @@
+//! Tells a service's background work from the work of its calls: it is what keeps coming while nobody calls.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+/// Commands that are closer together than this are one burst, as from a loop or from workers that boot side by side.
+const BURST: Duration = Duration::from_millis(5);
+const SLACK: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Background {
+    /// What has come while nobody called, by shape.
+    heard: HashMap<u64, Heard>,
+    /// What comes after a poll that has found something, with its text.
+    follow_ups: HashMap<u64, String>,
+    /// The polls that have found nothing at some time.
+    fruitless: HashSet<u64>,
+}
+
+struct Heard {
+    text: String,
+    last: Instant,
+    /// The longest between two of them.
+    gap: Option<Duration>,
+    is_poll: bool,
+}
+
+impl Heard {
+    fn keeps_coming(&self, now: Instant) -> bool {
+        self.gap.is_some_and(|gap| now - self.last <= 2 * gap + SLACK)
+    }
+}
+
+impl Background {
+    pub fn is_poll(&self, shape: u64) -> bool {
+        self.heard.get(&shape).is_some_and(|heard| heard.is_poll)
+    }
+
+    pub fn has(&self, shape: u64) -> bool {
+        self.is_poll(shape) || self.follow_ups.contains_key(&shape)
+    }
+
+    pub fn has_heard_nothing(&self) -> bool {
+        self.heard.is_empty()
+    }
+
+    pub fn texts(&self) -> BTreeSet<&str> {
+        let polls = self.heard.values().filter(|heard| heard.is_poll).map(|heard| heard.text.as_str());
+        polls.chain(self.follow_ups.values().map(String::as_str)).collect()
+    }
+
+    /// Notes a command that no call is waiting for.
+    pub fn hear(&mut self, shape: u64, text: &str, now: Instant) {
+        let new = || Heard { text: text.to_owned(), last: now, gap: None, is_poll: false };
+        let heard = self.heard.entry(shape).or_insert_with(new);
+        if !heard.is_poll && now - heard.last >= BURST {
+            heard.gap = heard.gap.max(Some(now - heard.last));
+        }
+        heard.last = now;
+    }
+
+    /// Notes what a poll has found, and says whether work will follow from it.
+    pub fn has_found_work(&mut self, shape: u64, is_empty: bool) -> bool {
+        self.fruitless.extend(is_empty.then_some(shape));
+        !is_empty && self.fruitless.contains(&shape)
+    }
+
+    pub fn add_follow_up(&mut self, shape: u64, text: &str) {
+        self.follow_ups.entry(shape).or_insert_with(|| text.to_owned());
+    }
+
+    /// When the last command came that does not keep coming.
+    pub fn last_stray(&self, now: Instant) -> Option<Instant> {
+        self.heard.values().filter(|heard| !heard.is_poll && !heard.keeps_coming(now)).map(|heard| heard.last).max()
+    }
+
+    /// At the end of a quiet time: what still comes is background work, and what has stopped is not.
+    pub fn conclude(&mut self, now: Instant) {
+        self.heard.retain(|_, heard| {
+            // A poller may be held up for a moment.
+            heard.is_poll = heard.keeps_coming(now) || heard.is_poll && now - heard.last < 10 * SLACK;
+            heard.is_poll
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_keeps_coming_is_background_work() {
+        let (mut background, start) = (Background::default(), Instant::now());
+        let at = |millis| start + Duration::from_millis(millis);
+        let (boot, workers, poll) = (1, 2, 3);
+        background.hear(boot, "", at(300));
+        [0, 100, 200, 300].into_iter().for_each(|time| background.hear(workers, "", at(time)));
+        (0..9).for_each(|round| background.hear(poll, "", at(round * 100)));
+        assert_eq!(background.last_stray(at(800)), Some(at(300)));
+        background.conclude(at(800));
+        assert_eq!([boot, workers, poll].map(|shape| background.has(shape)), [false, false, true]);
+        background.conclude(at(5000));
+        assert!(!background.has(poll));
+    }
+}

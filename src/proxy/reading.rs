@@ -1,0 +1,137 @@
+//! Reads a command and its reply as the drivers' specifications have them.
+
+use bson::{Bson, Document, RawBsonRef, RawDocument};
+use itertools::Itertools;
+
+use super::{Command, shape, wording};
+use crate::mongo::value::{integer, parsed, raw_integer};
+use crate::mongo::{Failure, TRANSIENT};
+use crate::results::StepKind;
+use crate::secret;
+use crate::trial::step::{Concern, Edit, Reply, ServerError, Statement};
+
+/// Of the statements of a command, and of the documents of a reply, so many are kept.
+const MOST_KEPT: usize = 50;
+const LARGEST_KEPT: usize = 64 << 10;
+
+pub fn kind(command: &Command) -> StepKind {
+    let is_upsert = |statement: &RawDocument| statement.get_bool("upsert").is_ok_and(|upsert| upsert);
+    let all_are = |name: &str| {
+        command.name == name || command.name == "bulkWrite" && command.listed("ops").iter().all(|it| has(it, name))
+    };
+    match command.name {
+        "commitTransaction" => StepKind::Commit,
+        "abortTransaction" => StepKind::Abort,
+        _ if command.has_stage(&["$out", "$merge"]) => StepKind::Other,
+        "find" | "aggregate" | "count" | "distinct" | "getMore" => StepKind::Read,
+        _ if !command.is_write() => StepKind::Other,
+        _ if all_are("delete") || command.body.get_bool("remove").is_ok_and(|remove| remove) => StepKind::Delete,
+        _ if all_are("insert") || is_upsert(command.body) || command.batch().into_iter().any(is_upsert) => {
+            StepKind::Insert
+        }
+        _ => StepKind::Update,
+    }
+}
+
+fn has(document: &RawDocument, key: &str) -> bool {
+    matches!(document.get(key), Ok(Some(_)))
+}
+
+/// It also notes the secrets in it.
+fn kept(document: &RawDocument) -> Option<Document> {
+    let document =
+        Bson::from(Document::try_from(Some(document).filter(|it| it.as_bytes().len() <= LARGEST_KEPT)?).ok()?);
+    secret::learn_fields("", &document);
+    if let Bson::Document(document) = document { Some(document) } else { None }
+}
+
+pub fn statements(command: &Command) -> Vec<Statement> {
+    let namespaces = command.namespaces();
+    let statement = |raw: &RawDocument| {
+        let fields = kept(raw)?;
+        let document = |keys: &[&str]| keys.iter().find_map(|key| fields.get_document(key).ok()).cloned();
+        let (verb, at) = match fields.iter().next().filter(|_| command.name == "bulkWrite") {
+            Some((verb, at)) => (verb.as_str(), integer(at)? as usize),
+            None => (command.name, 0),
+        };
+        let change = ["u", "updateMods", "update"].iter().find_map(|key| fields.get(key));
+        let edit = match (verb, change) {
+            ("insert", _) if command.name == "insert" => Edit::Insert(fields.clone()),
+            ("insert", _) => Edit::Insert(document(&["document"])?),
+            _ if verb == "delete" || fields.get_bool("remove").is_ok_and(|remove| remove) => Edit::Delete,
+            (_, Some(Bson::Document(change))) if change.keys().any(|key| key.starts_with('$')) => {
+                Edit::Update(change.clone())
+            }
+            (_, Some(Bson::Document(change))) => Edit::Replace(change.clone()),
+            (_, Some(Bson::Array(_))) => Edit::Update(Document::new()),
+            _ => Edit::None,
+        };
+        let first_match =
+            || fields.get_array("pipeline").ok()?.first()?.as_document()?.get_document("$match").ok().cloned();
+        let filter = document(&["q", "filter", "query"]).or_else(first_match).filter(|_| verb != "insert");
+        let is_upsert = verb != "insert" && fields.get_bool("upsert").is_ok_and(|upsert| upsert);
+        Some(Statement { namespace: namespaces.get(at)?.clone(), filter: filter.unwrap_or_default(), edit, is_upsert })
+    };
+    let batch = Some(command.batch()).filter(|batch| !batch.is_empty()).unwrap_or(vec![command.body]);
+    batch.into_iter().take(MOST_KEPT).filter_map(statement).collect()
+}
+
+/// A write that names no write concern gets the server's default, which is a majority.
+pub fn concern(command: &Command) -> Concern {
+    let members = command.body.get_document("writeConcern").ok().and_then(|it| integer(&parsed(it.get("w").ok()??)));
+    match members {
+        Some(..=1) => Concern::BelowMajority,
+        Some(3..) => Concern::All,
+        _ => Concern::Majority,
+    }
+}
+
+/// In a causally consistent session, a secondary waits until it has caught up.
+pub fn may_be_stale(command: &Command) -> bool {
+    let mode = command.body.get_document("$readPreference").and_then(|preference| preference.get_str("mode"));
+    let is_pinned = command.body.get_document("readConcern").is_ok_and(|concern| {
+        has(concern, "afterClusterTime")
+            || has(concern, "atClusterTime")
+            || concern.get_str("level").is_ok_and(|it| it == "linearizable")
+    });
+    mode.is_ok_and(|mode| mode != "primary") && !is_pinned && command.name != "getMore"
+}
+
+pub fn reply(command: &Command, reply: &RawDocument) -> Reply {
+    let failure = Failure::in_raw_reply(reply);
+    let batch =
+        reply.get_document("cursor").and_then(|it| it.get_array("firstBatch").or_else(|_| it.get_array("nextBatch")));
+    let batch = batch
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(RawBsonRef::as_document)
+        .filter(|_| command.name != "bulkWrite");
+    let documents = batch.chain(reply.get_document("value")).collect_vec();
+    let count = match command.name {
+        "distinct" => reply.get_array("values").into_iter().flatten().count() as u64,
+        _ if command.is_count() => documents.first().map_or(0, |count| raw_integer(count, "n")),
+        _ if has(reply, "n") => raw_integer(reply, "n"),
+        _ => documents.len() as u64,
+    };
+    // The other statements of a batch take effect although one fails, and so does a write whose concern is not met.
+    let has_run = !has(reply, "errmsg") && (failure.is_none() || !command.is_in_transaction());
+    Reply {
+        text: wording::reply(command, reply, failure.as_ref(), &documents, count),
+        identity: shape::of_reply(reply),
+        has_written: has_run && command.is_write() && !command.changed_nothing(reply),
+        is_empty: failure.is_none() && if command.is_write() { command.matched_nothing(reply) } else { count == 0 },
+        documents: documents.into_iter().take(MOST_KEPT).filter_map(kept).collect(),
+        counts: vec![count, raw_integer(reply, "nModified")]
+            .into_iter()
+            .take(1 + usize::from(has(reply, "nModified")))
+            .collect(),
+        is_count: command.is_count(),
+        time: reply.get_timestamp("operationTime").ok(),
+        error: failure.map(|it| ServerError {
+            code: it.code,
+            is_transient: it.has_label(TRANSIENT),
+            labels: it.labels_cell(),
+        }),
+    }
+}

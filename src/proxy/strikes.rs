@@ -1,0 +1,140 @@
+//! Puts each of a trial's faults on the command that is its point.
+
+use std::rc::Rc;
+
+use bson::{Document, doc};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::loss::Loss;
+use super::{Command, Lane, OnReply, OnRequest};
+use crate::mongo::value::parsed;
+use crate::trial::faults::{self, Action, At, Point, Strike};
+use crate::trial::step::{Fate, Reply, Request};
+
+#[derive(Default)]
+pub struct Strikes {
+    /// Those that have not fired. Each waits for the one before it.
+    waiting: Vec<Strike>,
+    losses: Vec<Loss>,
+    /// Each aborts a transaction whose commit was lost, as the server would at the end of its lifetime.
+    orphans: Vec<AbortOnDropHandle<()>>,
+}
+
+type Named = Option<(Point, Rc<str>)>;
+
+impl Strikes {
+    pub fn new<'a>(strikes: impl Iterator<Item = &'a Strike>) -> Self {
+        Self {
+            waiting: strikes.filter(|it| !matches!(it.point.at, At::Switch | At::End)).copied().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.waiting.clear();
+        self.losses.clear();
+    }
+
+    fn due(&self, point: &Named) -> Option<Strike> {
+        self.waiting.first().copied().filter(|strike| point.as_ref().is_some_and(|(point, _)| *point == strike.point))
+    }
+
+    fn loses_again(&mut self, command: &Command, request: &Request, action: Action) -> Option<Fate> {
+        let mut losses = self.losses.iter_mut().filter(|loss| faults::row(loss.fault).action == action);
+        losses.find_map(|loss| loss.takes(command, request).then_some(Fate::Again(loss.fault)))
+    }
+}
+
+impl Lane {
+    fn point(&self, command: &Command, request: &Request) -> Named {
+        self.tracker.borrow().point(command, request, &self.wire.ground.borrow())
+    }
+
+    /// For the faults that meet a command on its way. The point is given only if one fires there.
+    pub(super) async fn strike_request(
+        &self,
+        command: &Command<'_>,
+        request: &Request,
+        is_background: bool,
+    ) -> (Fate, OnRequest, Named) {
+        if let Some(fate) = self.strikes.borrow_mut().loses_again(command, request, Action::LoseRequest) {
+            return (fate, OnRequest::Lose, None);
+        }
+        let is_poll = is_background && !command.is_write() && self.wire.background.borrow().is_poll(request.shape);
+        let point = self.point(command, request).filter(|_| !is_poll);
+        let due = self.strikes.borrow().due(&point);
+        let handling = match (due.map(|strike| strike.action()), self.wire.start.get()) {
+            (Some(Action::LoseRequest), _) => OnRequest::Lose,
+            (Some(Action::AbortFirst), _) => OnRequest::AbortFirst,
+            (Some(Action::ReadEarlier), Some(start)) => OnRequest::ReadAt(start),
+            _ => return (Fate::Deliver, OnRequest::Send, None),
+        };
+        // Another command may have taken the fault in the meantime.
+        match would_match(&self.wire.client, command).await.then(|| self.strikes.borrow().due(&point)).flatten() {
+            Some(strike) => {
+                self.tracker.borrow_mut().count(command, strike.point);
+                (self.fire(strike, command, request), handling, point)
+            }
+            None => (Fate::Deliver, OnRequest::Send, None),
+        }
+    }
+
+    pub(super) fn strike_reply(&self, command: &Command, request: &Request, reply: &Reply) -> (Fate, OnReply, Named) {
+        if let Some(fate) = self.strikes.borrow_mut().loses_again(command, request, Action::LoseReply) {
+            return (fate, OnReply::Lose, None);
+        }
+        let point = self.point(command, request).filter(|_| !(command.is_write() && reply.is_empty));
+        point.iter().for_each(|(point, _)| self.tracker.borrow_mut().count(command, *point));
+        let Some(strike) = self.strikes.borrow().due(&point) else { return (Fate::Deliver, OnReply::Pass, point) };
+        let handling = match strike.action() {
+            Action::LoseReply => OnReply::Lose,
+            Action::TimeOut => OnReply::TimeOut,
+            Action::RollBack => OnReply::Pass,
+            Action::Conflict => {
+                self.tracker.borrow_mut().end_transaction(command);
+                OnReply::Conflict
+            }
+            Action::Kill => {
+                self.kill.borrow()();
+                OnReply::Lose
+            }
+            _ => return (Fate::Deliver, OnReply::Pass, point),
+        };
+        (self.fire(strike, command, request), handling, point)
+    }
+
+    fn fire(&self, strike: Strike, command: &Command, request: &Request) -> Fate {
+        let (mut strikes, longest) = (self.strikes.borrow_mut(), self.wire.longest_loss);
+        strikes.waiting.remove(0);
+        self.wire.fired.borrow_mut().push((self.actor, strike.fault));
+        if matches!(strike.action(), Action::LoseRequest | Action::LoseReply) {
+            strikes.losses.extend(Loss::after(strike.fault, command, request, longest));
+        }
+        if strike.action() == Action::LoseRequest && command.is_commit() {
+            let abort = super::abort(command);
+            strikes.orphans.push(AbortOnDropHandle::new(tokio::task::spawn_local(async move {
+                tokio::time::sleep(longest).await;
+                let _ = abort.await;
+            })));
+        }
+        Fate::Fault(strike.fault)
+    }
+}
+
+/// Whether a write would find a document. It is asked as a read, since a lost write has no reply to say so.
+async fn would_match(client: &mongodb::Client, command: &Command<'_>) -> bool {
+    let Some(conditions) = command.conditions() else { return true };
+    for (namespace, statement, filter) in conditions {
+        let Some((database, collection)) = namespace.split_once('.') else { return true };
+        let mut find =
+            doc! { "find": collection, "filter": Document::try_from(filter).unwrap_or_default(), "limit": 1 };
+        for (key, from) in [("collation", statement), ("let", command.body)] {
+            find.extend(from.get(key).ok().flatten().map(|value| (key.to_owned(), parsed(value))));
+        }
+        let found = async { client.database(database).run_cursor_command(find).await?.advance().await };
+        if found.await.unwrap_or(true) {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,82 @@
+//! Words a command and its reply as a shell would.
+
+use bson::{Bson, Document, RawDocument};
+use itertools::Itertools;
+
+use super::Command;
+use crate::mongo::Failure;
+use crate::mongo::value::{Style, parsed, raw_integer, render, render_document};
+use crate::text::{counted, shortened};
+use crate::trial::step::{Edit, Statement};
+
+const WIDEST: usize = 70;
+
+fn field(document: &RawDocument, key: &str) -> Option<Bson> {
+    document.get(key).ok().flatten().map(parsed)
+}
+
+pub fn command(command: &Command, statements: &[Statement]) -> String {
+    let (body, batch) = (command.body, command.batch());
+    let collection =
+        command.namespaces().first().and_then(|it| Some(format!("{}.", it.split_once('.')?.1))).unwrap_or_default();
+    let is_many = batch
+        .first()
+        .is_some_and(|it| it.get_bool("multi").unwrap_or(command.name == "delete" && raw_integer(it, "limit") == 0));
+    let (method, args): (&str, Vec<Option<Bson>>) = match (command.name, statements) {
+        ("commitTransaction", _) => return "commit".to_owned(),
+        ("abortTransaction", _) => return "abort".to_owned(),
+        ("find", _) => (if raw_integer(body, "limit") == 1 { "findOne" } else { "find" }, vec![field(body, "filter")]),
+        ("aggregate", [only]) if command.is_count() => ("countDocuments", vec![Some(only.filter.clone().into())]),
+        ("aggregate", _) => ("aggregate", vec![field(body, "pipeline")]),
+        (name, _) if batch.is_empty() => (name, vec![field(body, "query"), field(body, "update")]),
+        (_, [Statement { filter, edit, is_upsert, .. }]) if batch.len() == 1 => {
+            let filter = Some(filter.clone().into());
+            let change = || ["u", "updateMods"].iter().find_map(|key| field(batch[0], key));
+            let options = is_upsert.then(|| bson::bson!({ "upsert": true }));
+            match edit {
+                Edit::Insert(document) => ("insertOne", vec![Some(without_generated_id(document.clone()).into())]),
+                Edit::Replace(_) => ("replaceOne", vec![filter, change(), options]),
+                Edit::Delete => (if is_many { "deleteMany" } else { "deleteOne" }, vec![filter]),
+                _ => (if is_many { "updateMany" } else { "updateOne" }, vec![filter, change(), options]),
+            }
+        }
+        (name, _) => return format!("{collection}{name}({})", counted(batch.len() as u64, "statement")),
+    };
+    format!("{collection}{method}({})", args.iter().flatten().map(|arg| render(arg, Style::Shell, WIDEST)).join(", "))
+}
+
+fn without_generated_id(document: Document) -> Document {
+    document.into_iter().filter(|(key, value)| key != "_id" || value.as_object_id().is_none()).collect()
+}
+
+pub fn reply(
+    command: &Command,
+    reply: &RawDocument,
+    failure: Option<&Failure>,
+    documents: &[&RawDocument],
+    count: u64,
+) -> String {
+    let parsed = |document: &&RawDocument| Document::try_from(*document).unwrap_or_default();
+    let text = match documents {
+        _ if let Some(failure) = failure => return failure.brief(),
+        _ if command.matched_nothing(reply) => "no match".to_owned(),
+        _ if command.changed_nothing(reply) => "no change".to_owned(),
+        _ if command.is_count() || command.name == "count" => count.to_string(),
+        _ if let Some(values) = field(reply, "values") => render(&values, Style::Shell, WIDEST),
+        [] if reply.get_document("cursor").is_ok() && !command.is_write() => "none".to_owned(),
+        [only] => news(parsed(only), ["filter", "query"].iter().find_map(|key| command.body.get_document(key).ok())),
+        _ => documents.iter().take(5).map(|it| render_document(&parsed(it), Style::Shell, WIDEST)).join(", "),
+    };
+    shortened(&text, WIDEST)
+}
+
+/// The fields of a document that its filter did not give away: "seats: 1".
+fn news(document: Document, filter: Option<&RawDocument>) -> String {
+    let is_new = |(key, value): &(String, Bson)| filter.and_then(|filter| field(filter, key)).as_ref() != Some(value);
+    let text =
+        render_document(&without_generated_id(document).into_iter().filter(is_new).collect(), Style::Shell, WIDEST);
+    match text.strip_prefix('{').map(|text| text.strip_suffix('}').unwrap_or(text)) {
+        Some("") | None => "found".to_owned(),
+        Some(fields) => fields.to_owned(),
+    }
+}

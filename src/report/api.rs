@@ -1,0 +1,198 @@
+//! The findings of `lab api`, each cause told once, and what was tried on each route.
+
+use itertools::Itertools;
+
+use super::block::{Grid, GridCell};
+use super::{Block, Mark, Table, app, race};
+use crate::problem::Result;
+use crate::results::{
+    AND, AppTrial, Check, Difference, Finding, NOISE, PairRow, RaceRow, RaceStep, RouteRow, SavedRun, Step, Verdict,
+};
+use crate::text::{counted, shortened, span};
+
+const MOST_LISTED: usize = 12;
+
+/// "8 routes that write, from 41 requests", and "612 trials in 1m 40s".
+pub fn extent(run: &SavedRun) -> Result<[String; 2]> {
+    let requests = run.all::<RouteRow>()?.iter().map(|route| route.requests).sum();
+    let writing = run.meta.setting("writing-routes").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let trials = (run.all::<AppTrial>()?.len() + run.all::<RaceRow>()?.len()) as u64;
+    let seconds =
+        run.meta.finished.map_or(0, |finished| (finished.as_second() - run.meta.started.as_second()).unsigned_abs());
+    let verb = if writing == 1 { "writes" } else { "write" };
+    Ok([
+        format!("{} that {verb}, from {}", counted(writing, "route"), counted(requests, "request")),
+        format!("{} in {}", counted(trials, "trial"), span(std::time::Duration::from_secs(seconds))),
+    ])
+}
+
+/// The findings that are not accepted, by cause.
+fn causes(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    findings
+        .iter()
+        .filter(|it| !it.accepted)
+        .chunk_by(|it| it.cause)
+        .into_iter()
+        .map(|(_, cause)| cause.collect())
+        .collect()
+}
+
+/// "3 findings, and 2 accepted"
+pub fn count(findings: &[Finding]) -> String {
+    let (causes, accepted) = (causes(findings), findings.iter().filter(|it| it.accepted).count());
+    let new = match (causes.len(), findings.len() - accepted) {
+        (0, _) => if accepted > 0 { "No new finding" } else { "No finding" }.to_owned(),
+        (causes, all) if causes == all => counted(all as u64, "finding"),
+        (causes, all) => format!("{all} findings with {}", counted(causes as u64, "cause")),
+    };
+    if accepted > 0 { format!("{new}, and {accepted} accepted") } else { new }
+}
+
+fn what(finding: &Finding) -> String {
+    finding.fault.map_or(finding.what(), |fault| format!("{}, with {fault}", finding.what()))
+}
+
+/// What differs, without the order or the calls that it is held against.
+fn gist(finding: &Finding, differences: &[Difference]) -> String {
+    let first = differences.iter().find(|it| it.finding == finding.finding);
+    shortened(
+        &first.map_or(finding.detail.clone(), |it| {
+            Difference { document: shortened(&it.document, 28), ..it.clone() }.to_string()
+        }),
+        80,
+    )
+}
+
+struct Saved {
+    faults: Vec<AppTrial>,
+    steps: Vec<Step>,
+    pairs: Vec<PairRow>,
+    schedules: Vec<RaceRow>,
+    race_steps: Vec<RaceStep>,
+    differences: Vec<Difference>,
+}
+
+pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
+    let (findings, routes): (Vec<Finding>, Vec<RouteRow>) = (run.all()?, run.all()?);
+    let saved = Saved {
+        faults: run.all()?,
+        steps: run.steps()?,
+        pairs: run.all()?,
+        schedules: run.all()?,
+        race_steps: run.all()?,
+        differences: run.all()?,
+    };
+    let (causes, noise) = (causes(&findings), run.all::<Check>()?.into_iter().find(|check| check.name == NOISE));
+    let row = |cause: &Vec<&Finding>| {
+        let more = if cause.len() > 1 { format!(" (and {} more)", cause.len() - 1) } else { String::new() };
+        vec![cause[0].finding.clone(), what(cause[0]) + &more, gist(cause[0], &saved.differences)]
+    };
+    let mut blocks = vec![
+        Block::Text(
+            (!run.trials.is_empty())
+                .then(|| count(&findings))
+                .into_iter()
+                .chain(noise.map(|check| check.actual))
+                .collect(),
+        ),
+        Block::Table(Table::new(["finding", "where", "what differs"], causes.iter().map(row))),
+        Block::Grid(grid(&routes, &findings, &saved)),
+    ];
+    causes.iter().for_each(|cause| blocks.extend(saved.tell(cause)));
+    let figure = |count: u64| if count == 0 { String::new() } else { count.to_string() };
+    let row = |it: &RouteRow| {
+        let figures = [it.requests, it.faults, it.pairs, it.schedules, it.findings].map(figure);
+        [it.route.clone()].into_iter().chain(figures).chain([shortened(&it.not_tried, 40)]).collect()
+    };
+    let header = ["route", "requests", "faults", "pairs", "schedules", "findings", "not tried"];
+    blocks.push(Block::Table(Table::new(header, routes.iter().take(500).map(row)).tidy()));
+    Ok(blocks)
+}
+
+impl Saved {
+    /// The simplest trial of the first finding, and the routes of the others.
+    fn tell(&self, cause: &[&Finding]) -> Vec<Block> {
+        let (first, id) = (cause[0], &cause[0].finding);
+        let mark = if first.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt };
+        let mut headline = mark.on(format!("{id}: {}", what(first)));
+        headline.details.extend(
+            cause[1..].iter().take(MOST_LISTED).map(|it| format!("the same cause in {}: {}", it.finding, what(it))),
+        );
+        headline.details.extend(
+            cause
+                .get(MOST_LISTED + 1..)
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("and in {} more, in findings.csv", it.len())),
+        );
+        let differences =
+            |trial| self.differences.iter().filter(|it| it.trial == trial && it.finding == *id).cloned().collect_vec();
+        let (mut blocks, repeat) =
+            (vec![Block::Anchor(format!("cause-{}", first.cause))], format!("repeat it: add --only {id}"));
+        let of_faults = || self.faults.iter().filter(|it| it.finding == *id);
+        let with_steps = self.schedules.iter().filter(|it| it.finding == *id).find_map(|row| {
+            let steps = self
+                .race_steps
+                .iter()
+                .filter(|it| (it.trial, &it.schedule) == (row.trial, &row.schedule))
+                .cloned()
+                .collect_vec();
+            (!steps.is_empty() && row.cause.is_some() != first.remedy.is_empty()).then_some((row, steps))
+        });
+        if let Some(trial) = of_faults().find(|it| it.detail == first.detail).or(of_faults().next()) {
+            let routes = of_faults().map(|it| &it.route).unique().collect_vec();
+            headline.details.extend((routes.len() > 1).then(|| format!("on {}", routes.iter().join(", "))));
+            let remedy = (!first.remedy.is_empty()).then(|| format!("remedy: {}", first.remedy));
+            blocks.extend([
+                Block::Marks(vec![headline]),
+                app::around_the_fault(&self.steps, trial.trial),
+                Block::PageTable(app::differences_table(&differences(trial.trial), "with no fault")),
+                Block::Text(
+                    [format!("it {}: {}", trial.answer, trial.detail)]
+                        .into_iter()
+                        .chain(remedy)
+                        .chain([repeat])
+                        .collect(),
+                ),
+            ]);
+        } else if let Some((row, steps)) = with_steps {
+            let requests =
+                self.pairs.iter().filter(|pair| pair.trial == row.trial).flat_map(|pair| [&pair.first, &pair.second]);
+            headline.details.extend((1..).zip(requests).map(|(number, line)| format!("request {number}: {line}")));
+            blocks.push(Block::Marks(vec![headline]));
+            blocks.extend(race::story(row, &steps, &differences(row.trial), [repeat]));
+        } else {
+            blocks.extend([Block::Marks(vec![headline]), Block::Text(vec![first.detail.clone(), repeat])]);
+        }
+        blocks
+    }
+}
+
+/// A row for each route that was tried. Its first cell is for the faults, and the others for the routes that it met.
+fn grid(routes: &[RouteRow], findings: &[Finding], saved: &Saved) -> Grid {
+    let names = routes.iter().filter(|it| it.faults + it.pairs > 0).map(|it| it.route.clone()).collect_vec();
+    let cell = |ids: Vec<&String>, was_tried: bool| match findings
+        .iter()
+        .filter(|it| ids.contains(&&it.finding))
+        .min_by_key(|it| it.accepted)
+    {
+        Some(found) if found.accepted => {
+            Some(GridCell { mark: Mark::Note, title: format!("{}, accepted", found.finding), anchor: None })
+        }
+        Some(found) => {
+            let mark = if found.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt };
+            Some(GridCell { mark, title: found.finding.clone(), anchor: Some(format!("cause-{}", found.cause)) })
+        }
+        None => was_tried.then(|| GridCell { mark: Mark::Good, title: "nothing found".to_owned(), anchor: None }),
+    };
+    let row = |name: &String| {
+        let faults = saved.faults.iter().filter(|it| it.route == *name).map(|it| &it.finding).collect_vec();
+        let pairs = names.iter().map(|other| {
+            let pair = [name, other].into_iter().sorted().join(AND);
+            let ids = findings.iter().filter(|it| it.routes == pair).map(|it| &it.finding).collect();
+            cell(ids, saved.pairs.iter().any(|it| it.routes == pair))
+        });
+        let was_tried = !faults.is_empty();
+        (name.clone(), [cell(faults, was_tried)].into_iter().chain(pairs).collect())
+    };
+    Grid { rows: names.iter().map(row).collect() }
+}

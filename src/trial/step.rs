@@ -1,0 +1,178 @@
+//! One database command, and what came of it.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use bson::{Document, Timestamp};
+
+use super::access::Access;
+use super::faults::Point;
+use crate::results::{AppFault, StepKind};
+
+#[derive(Clone)]
+pub struct Step {
+    pub actor: usize,
+    pub request: Rc<Request>,
+    /// The server's own, also if a fault kept it from the actor.
+    pub reply: Option<Rc<Reply>>,
+    /// Where a fault can be put on it, with that place's name.
+    pub point: Option<(Point, Rc<str>)>,
+    pub fate: Fate,
+    pub time: Range<Instant>,
+    /// If it was blocked, the number of the step that let it go on.
+    pub waited_for: Option<usize>,
+    /// A service's background work sent it.
+    pub is_background: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Deliver,
+    Fault(AppFault),
+    /// It is the driver's resend of a command that met this fault, and meets it too.
+    Again(AppFault),
+}
+
+#[derive(Default)]
+pub struct Request {
+    pub access: Access,
+    pub kind: StepKind,
+    /// "update app.wallets"
+    pub target: String,
+    /// As a shell would have it.
+    pub text: String,
+    pub namespaces: Vec<String>,
+    /// Sessions are numbered from 1 in each trial.
+    pub session: Option<usize>,
+    /// The number of the transaction that it is in.
+    pub transaction: Option<i64>,
+    /// The command without its values.
+    pub shape: u64,
+    /// The command without its times and generated ids.
+    pub identity: u64,
+    /// The first few, unless they are large.
+    pub statements: Vec<Statement>,
+    pub concern: Concern,
+    /// It is a read that a lagging secondary may answer.
+    pub may_be_stale: bool,
+    /// It is a write outside any transaction, sent while its actor had one open.
+    pub is_stray: bool,
+}
+
+/// How many members must have a write before it is acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Concern {
+    BelowMajority,
+    #[default]
+    Majority,
+    All,
+}
+
+pub struct Statement {
+    pub namespace: String,
+    pub filter: Document,
+    pub edit: Edit,
+    pub is_upsert: bool,
+}
+
+pub enum Edit {
+    None,
+    Insert(Document),
+    Replace(Document),
+    /// Its operators. A pipeline has none.
+    Update(Document),
+    Delete,
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub text: String,
+    pub identity: u64,
+    pub error: Option<ServerError>,
+    /// Of a commit: whether its transaction has.
+    pub has_written: bool,
+    /// It found no document, or counted none.
+    pub is_empty: bool,
+    /// The first few, unless they are large.
+    pub documents: Vec<Document>,
+    /// The numbers of documents that it tells of.
+    pub counts: Vec<u64>,
+    /// Its command asked only how many there are.
+    pub is_count: bool,
+    pub time: Option<Timestamp>,
+}
+
+pub struct ServerError {
+    pub code: Option<i32>,
+    pub labels: String,
+    pub is_transient: bool,
+}
+
+impl Request {
+    pub fn namespace(&self) -> &str {
+        self.namespaces.first().map_or("", String::as_str)
+    }
+
+    pub fn collection(&self) -> &str {
+        self.namespace().split_once('.').map_or("", |(_, name)| name)
+    }
+}
+
+impl Step {
+    /// For tests: one that changed something.
+    #[cfg(test)]
+    pub fn written(actor: usize, request: Request) -> Self {
+        let (reply, now) = (Some(Reply { has_written: true, ..Reply::default() }.into()), Instant::now());
+        let (point, waited_for, is_background) = Default::default();
+        Self {
+            actor,
+            request: request.into(),
+            reply,
+            point,
+            fate: Fate::Deliver,
+            time: now..now,
+            waited_for,
+            is_background,
+        }
+    }
+
+    pub fn transaction(&self) -> Option<(usize, Option<usize>, i64)> {
+        Some((self.actor, self.request.session, self.request.transaction?))
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.has_written)
+    }
+
+    pub fn has_committed(&self) -> bool {
+        self.request.kind == StepKind::Commit && self.reply.as_ref().is_some_and(|reply| reply.error.is_none())
+    }
+
+    /// Whether others can see something new after it.
+    pub fn has_published(&self) -> bool {
+        self.has_written() && (self.request.transaction.is_none() || self.has_committed())
+    }
+
+    pub fn code(&self) -> Option<i32> {
+        self.reply.as_ref()?.error.as_ref()?.code
+    }
+
+    pub fn documents(&self) -> &[Document] {
+        self.reply.as_ref().map_or(&[], |reply| &reply.documents)
+    }
+
+    pub fn found_nothing(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.is_empty)
+    }
+}
+
+impl Edit {
+    /// What it sends to be stored.
+    pub fn document(&self) -> Option<&Document> {
+        match self {
+            Self::Insert(document) | Self::Replace(document) | Self::Update(document) => Some(document),
+            Self::None | Self::Delete => None,
+        }
+    }
+}

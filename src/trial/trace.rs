@@ -1,0 +1,188 @@
+//! All that one trial of a program or a race showed. It is all that the oracle reads.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use bson::{Bson, Document};
+
+use super::checks::Checks;
+use super::step::Step;
+use crate::data::{Counts, Snapshot, fingerprint};
+use crate::results::AppFault;
+
+#[derive(Clone, Default)]
+pub struct Trace {
+    /// In the order in which they were sent on.
+    pub steps: Vec<Step>,
+    /// By actor, of those that were called.
+    pub ends: BTreeMap<usize, End>,
+    /// The later calls of an actor whose first had met a fault.
+    pub repeats: Vec<Repeat>,
+    /// What is there at the end.
+    pub left: Observed,
+    /// The faults that fired, each with its actor.
+    pub faults: Vec<(usize, AppFault)>,
+    /// The user's own invariants.
+    pub checks: Checks,
+    /// A service died by itself, and was started again.
+    pub has_lost_a_service: bool,
+}
+
+/// What has changed since a trial began.
+#[derive(Clone, Default)]
+pub struct Observed {
+    /// With the lines of `--effects`.
+    pub snapshot: Snapshot,
+    pub counts: Counts,
+}
+
+#[derive(Clone)]
+pub enum End {
+    Answered(Rc<Answer>),
+    /// The server holds its last command up.
+    Blocked,
+    /// It keeps sending the same commands.
+    Waiting,
+    /// It neither sent a command nor ended.
+    Silent,
+}
+
+#[derive(Clone)]
+pub struct Repeat {
+    pub when: When,
+    /// What the calls before it had left.
+    pub before: Observed,
+    pub steps_before: usize,
+    pub end: End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum When {
+    AtOnce,
+    ADayLater,
+}
+
+/// What a caller is told.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub failure: Option<Refusal>,
+    pub exit: Option<i32>,
+    /// What is compared, by name: a returned value, the output, or the answer to one HTTP request.
+    pub parts: Vec<(String, Document)>,
+    /// For a scenario's `verify`: its value, or its error.
+    pub result: Document,
+    /// "returns 5"
+    pub text: String,
+    pub requests: Vec<HttpRequest>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    Status(u16),
+    Exit(i32),
+    /// An exception, or a connection that closed without an answer.
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpRequest {
+    /// "POST /orders/{id}/pay"
+    pub route: String,
+    /// "POST /orders/42/pay"
+    pub line: String,
+    pub status: Option<u16>,
+    pub time: Range<Instant>,
+}
+
+impl End {
+    pub fn answer(&self) -> Option<&Answer> {
+        if let Self::Answered(answer) = self { Some(answer) } else { None }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.answer().is_some_and(|answer| answer.failure.is_none())
+    }
+
+    pub fn failure(&self) -> Option<Refusal> {
+        self.answer()?.failure
+    }
+
+    pub fn text(&self) -> &str {
+        self.answer().map_or("does not end", |answer| &answer.text)
+    }
+}
+
+impl Refusal {
+    /// A 4xx says that the request was not carried out.
+    pub fn denies_the_work(self) -> bool {
+        matches!(self, Self::Status(400..500))
+    }
+}
+
+impl Trace {
+    pub fn has_hung(&self) -> bool {
+        self.ends.values().any(|end| end.answer().is_none())
+    }
+
+    pub fn has_met(&self, fault: AppFault) -> bool {
+        self.faults.iter().any(|(_, each)| *each == fault)
+    }
+
+    /// Of the actor that met the first fault, or else of the first that was called.
+    pub fn first_end(&self) -> &End {
+        let struck = self.faults.first().and_then(|(actor, _)| self.ends.get(actor));
+        struck.or(self.ends.values().next()).unwrap_or(&End::Silent)
+    }
+
+    pub fn last_end(&self) -> &End {
+        self.repeats.last().map_or(self.first_end(), |repeat| &repeat.end)
+    }
+
+    /// The collections whose data it changed.
+    pub fn written(&self) -> impl Iterator<Item = String> {
+        self.left.counts.writes.keys().map(|(name, _)| name.clone())
+    }
+
+    pub fn first_calls_steps(&self) -> &[Step] {
+        &self.steps[..self.repeats.first().map_or(self.steps.len(), |repeat| repeat.steps_before)]
+    }
+
+    /// For each step, the one at which others could first see what it wrote: itself, or its commit.
+    pub fn publications(&self) -> Vec<Option<usize>> {
+        let (mut commits, mut all) = (BTreeMap::new(), vec![None; self.steps.len()]);
+        for (at, step) in self.steps.iter().enumerate().rev() {
+            match step.transaction() {
+                Some(transaction) if step.has_committed() => drop(commits.insert(transaction, at)),
+                _ if !step.has_written() => {}
+                Some(transaction) => all[at] = commits.get(&transaction).copied(),
+                None => all[at] = Some(at),
+            }
+        }
+        all
+    }
+}
+
+/// Which actor made each value: the first that wrote it, unless anybody had read it before.
+pub fn makers(steps: &[Step], names: &[String]) -> HashMap<u64, Rc<str>> {
+    fn values(value: &Bson, visit: &mut impl FnMut(u64)) {
+        match value {
+            Bson::Document(fields) => fields.values().for_each(|value| values(value, visit)),
+            Bson::Array(all) => all.iter().for_each(|value| values(value, visit)),
+            _ => visit(fingerprint(value)),
+        }
+    }
+    let (mut makers, mut met) = (HashMap::new(), HashSet::new());
+    for step in steps {
+        let name: Rc<str> = names[step.actor].as_str().into();
+        for value in step.request.statements.iter().filter_map(|it| it.edit.document()).flat_map(Document::values) {
+            values(value, &mut |print| makers.extend(met.insert(print).then(|| (print, name.clone()))));
+        }
+        step.documents()
+            .iter()
+            .flat_map(Document::values)
+            .for_each(|value| values(value, &mut |print| _ = met.insert(print)));
+    }
+    makers
+}

@@ -1,0 +1,236 @@
+//! What a caller was told, from its exit code, its output and its HTTP requests.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use bson::{Bson, Document, doc};
+use hyper::header::{HeaderMap, LOCATION};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use sha2::Digest;
+
+use super::how_it_ended;
+use crate::data::Ignored;
+use crate::mongo::value::{Style, render};
+use crate::proxy::http::{Content, Exchange, Message, Response, route};
+use crate::secret;
+use crate::trial::trace::{Answer, HttpRequest, Refusal};
+
+const LONGEST_TEXT: usize = 70;
+
+/// How much of an answer counts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Heed {
+    #[default]
+    Everything,
+    /// Whether the call failed.
+    Statuses,
+    ExitCode,
+}
+
+/// Reads the answers of one actor.
+#[derive(Default)]
+pub struct Reader {
+    pub heed: Heed,
+    /// `--ignore-answer`: fields of bodies, and paths of requests.
+    pub ignored: Vec<String>,
+    /// The routes and error statuses that its first call met on the way to a success.
+    usual_errors: OnceCell<HashSet<(String, u16)>>,
+}
+
+/// What a call came to.
+pub struct Heard<'a> {
+    /// A request that `lab` sends itself has none.
+    pub exit: Option<i32>,
+    pub printed: Option<String>,
+    pub exchanges: &'a [Exchange],
+    /// Those of the service and of its proxy, which change from one start to the next.
+    pub ports: [u16; 2],
+}
+
+impl Reader {
+    pub fn new(heed: Heed, ignored: &[String]) -> Self {
+        Self { heed, ignored: ignored.to_vec(), ..Self::default() }
+    }
+
+    /// For one request, whose recorded status is no failure, whatever it is.
+    pub fn expecting(self, request: &Message, status: u16) -> Self {
+        Self { usual_errors: HashSet::from([(route(request, |_| false), status)]).into(), ..self }
+    }
+
+    pub fn read(&self, heard: Heard) -> Answer {
+        heard.exchanges.iter().for_each(learn_secrets);
+        let route_of = |exchange: &Exchange| route(&exchange.request, |_| false);
+        let by_request =
+            heard.exchanges.iter().map(|it| ((&it.request.method, &it.request.target, it.request.body.bytes()), it));
+        let last: Vec<&Exchange> = by_request.collect::<IndexMap<_, _>>().into_values().collect();
+        let error =
+            |exchange: &Exchange| Some((route_of(exchange), exchange.status().filter(|status| *status >= 400)?));
+        let usual = self.usual_errors.get_or_init(|| {
+            let has_succeeded =
+                heard.exit == Some(0) && last.iter().any(|it| it.status().is_some_and(|status| status < 400));
+            last.iter().filter_map(|it| error(it)).filter(|_| has_succeeded).collect()
+        });
+        let is_refused =
+            |it: &&&Exchange| it.status().is_none() || error(it).is_some_and(|error| !usual.contains(&error));
+        let refused = last.iter().find(is_refused).filter(|_| self.heed != Heed::ExitCode);
+        let failure = refused.map(|it| it.status().map_or(Refusal::Error, Refusal::Status));
+        let failure = failure.or(heard.exit.filter(|exit| *exit != 0).map(Refusal::Exit));
+
+        let (mut parts, mut text) = (Vec::new(), Vec::new());
+        if let Some(shown) = refused.or(last.last()).filter(|_| self.heed != Heed::ExitCode) {
+            let body = shown.response.as_ref().map(|it| brief(&body(&it.body, &it.headers, &heard.ports)));
+            let status = shown.status().map_or("no answer".to_owned(), |status| status.to_string());
+            text.push(format!("got {status} {}", body.unwrap_or_default()).trim_end().to_owned());
+        }
+        text.extend((text.is_empty() || matches!(failure, Some(Refusal::Exit(_)))).then(|| how_it_ended(heard.exit)));
+        if let Some(printed) = &heard.printed {
+            let output = value(printed, &heard.ports);
+            text.push(format!(
+                "printed {}",
+                Some(brief(&output)).filter(|it| !it.is_empty()).unwrap_or("nothing".into())
+            ));
+            parts.push((String::new(), self.without_ignored("output", doc! { "output": output })));
+        }
+        for (route, exchanges) in
+            last.iter().filter(|it| !self.ignores(it)).map(|it| (route_of(it), it)).into_group_map()
+        {
+            for (number, response) in (1..).zip(exchanges.iter().filter_map(|it| it.response.as_ref())) {
+                let name = if number > 1 { format!("{route} ({number})") } else { route.clone() };
+                parts.push((name, self.without_ignored("body", part(response, &heard.ports))));
+            }
+        }
+        parts.retain(|_| failure.is_none() && self.heed == Heed::Everything);
+        parts.sort_by(|a, b| a.0.cmp(&b.0));
+        let request = |it: &Exchange| HttpRequest {
+            route: route_of(it),
+            line: it.request.line(),
+            status: it.status(),
+            time: it.time.clone(),
+        };
+        Answer {
+            failure,
+            exit: heard.exit,
+            result: Document::new(),
+            parts,
+            text: text.join(" and "),
+            requests: heard.exchanges.iter().map(request).collect(),
+        }
+    }
+
+    fn ignores(&self, exchange: &Exchange) -> bool {
+        let route = route(&exchange.request, |_| false);
+        self.ignored
+            .iter()
+            .any(|path| path == exchange.request.path() || route.split_once(' ').is_some_and(|(_, own)| own == path))
+    }
+
+    /// A path may be written as a finding shows it, with `root` in front.
+    fn without_ignored(&self, root: &str, part: Document) -> Document {
+        let paths = self.ignored.iter().flat_map(|path| [path.clone(), format!("{root}.{path}")]);
+        Ignored { collections: Vec::new(), fields: paths.map(|path| ("answer".to_owned(), path)).collect() }
+            .strip("an.answer", part)
+    }
+}
+
+fn part(response: &Response, ports: &[u16]) -> Document {
+    match response.headers.get(LOCATION) {
+        Some(to) if response.status.is_redirection() => {
+            doc! { "location": masked(&String::from_utf8_lossy(to.as_bytes()), ports) }
+        }
+        _ if response.status.as_u16() >= 400 => doc! { "status": i32::from(response.status.as_u16()) },
+        _ => doc! { "body": body(&response.body, &response.headers, ports) },
+    }
+}
+
+fn masked(text: &str, ports: &[u16]) -> String {
+    let addresses = ports.iter().cartesian_product(["127.0.0.1", "localhost"]);
+    addresses.fold(text.to_owned(), |text, (port, host)| text.replace(&format!("{host}:{port}"), host))
+}
+
+/// JSON by its fields, other text by its lines, and what is too large by its hash.
+pub fn body(content: &Content, headers: &HeaderMap, ports: &[u16]) -> Bson {
+    match content.decoded(headers) {
+        Content::Whole(bytes) => match std::str::from_utf8(&bytes) {
+            Ok(text) => value(text, ports),
+            Err(_) => hashed(sha2::Sha256::new().chain_update(&bytes)),
+        },
+        Content::Hashed(hash) => hashed(*hash),
+    }
+}
+
+fn hashed(hash: sha2::Sha256) -> Bson {
+    doc! { "sha256": hash.finalize().iter().map(|byte| format!("{byte:02x}")).join("") }.into()
+}
+
+fn value(text: &str, ports: &[u16]) -> Bson {
+    let text = masked(text, ports);
+    let json =
+        serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|json| bson::serialize_to_bson(&json).ok());
+    let value = json.unwrap_or_else(|| text.lines().collect_vec().into());
+    secret::learn_fields("", &value);
+    value
+}
+
+fn brief(value: &Bson) -> String {
+    match value {
+        // A page of HTML says nothing in its first words.
+        Bson::Array(lines)
+            if lines
+                .first()
+                .and_then(Bson::as_str)
+                .is_some_and(|line| line.starts_with('<') && !line.starts_with("<secret")) =>
+        {
+            String::new()
+        }
+        Bson::Array(lines) if lines.iter().all(|line| line.as_str().is_some()) => {
+            crate::text::shortened(lines.iter().take(20).filter_map(Bson::as_str).join(" ").trim(), LONGEST_TEXT)
+        }
+        Bson::Null => String::new(),
+        _ => render(value, Style::Shell, LONGEST_TEXT),
+    }
+}
+
+/// Notes the secrets of a request and its answer, so that they are hidden wherever else they turn up.
+pub fn learn_secrets(Exchange { request, response, .. }: &Exchange) {
+    request.line();
+    for (headers, content) in
+        [(&request.headers, &request.body)].into_iter().chain(response.iter().map(|it| (&it.headers, &it.body)))
+    {
+        headers.iter().for_each(|(name, value)| {
+            drop(secret::hide(&format!("{name}: {}", String::from_utf8_lossy(value.as_bytes()))))
+        });
+        if let Bson::Array(lines) = body(content, headers, &[]) {
+            lines.iter().filter_map(Bson::as_str).for_each(|line| drop(secret::hide(line)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(reader: &Reader, exchanges: &[(&str, u16, &str)]) -> Answer {
+        let exchanges =
+            exchanges.iter().map(|(line, status, body)| Exchange::made(line, "", *status, body)).collect_vec();
+        reader.read(Heard { exit: Some(0), printed: None, exchanges: &exchanges, ports: [81, 82] })
+    }
+
+    #[test]
+    fn a_status_fails_a_call_unless_it_is_usual_or_the_request_is_repeated() {
+        let reader = Reader::default();
+        let failure = |exchanges: &[_]| read(&reader, exchanges).failure;
+        assert_eq!(failure(&[("GET /a/1", 404, ""), ("POST /a", 201, "")]), None);
+        assert_eq!(failure(&[("GET /a/2", 404, ""), ("POST /a", 409, "")]), Some(Refusal::Status(409)));
+        assert_eq!(failure(&[("POST /a", 503, ""), ("POST /a", 200, "")]), None);
+    }
+
+    #[test]
+    fn successes_are_alike_and_what_is_ignored_is_left_out() {
+        let reader = Reader::new(Heed::Everything, &["took".to_owned(), "/health".to_owned()]);
+        let one = read(&reader, &[("GET /health", 200, "1"), ("POST /a", 200, r#"{"at": "127.0.0.1:81", "took": 1}"#)]);
+        let other = read(&reader, &[("POST /a", 201, r#"{"took": 2, "at": "127.0.0.1:82"}"#)]);
+        assert_eq!(one.parts, [("POST /a".to_owned(), doc! { "body": { "at": "127.0.0.1" } })]);
+        assert_eq!(one.parts, other.parts);
+    }
+}

@@ -1,0 +1,172 @@
+//! What belongs to one actor: its ways to the cluster, its copy of the service, and the process that is calling.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::service::Service;
+use super::{Output, Process, Site};
+use crate::problem::Result;
+use crate::proxy::http::{Done, Exchange, HttpProxy, HttpTap, Message};
+use crate::proxy::{Lane, Mode, Proxy};
+use crate::trial::trace::End;
+
+/// A caller may end a moment before the proxy has seen the end of its last answer.
+const LAST_ANSWER: Duration = Duration::from_millis(200);
+
+pub struct Seat {
+    pub lane: Rc<Lane>,
+    /// Of the program, or of the service if there is one.
+    pub proxy: Proxy,
+    variables: Vec<(String, String)>,
+    pub served: Option<Served>,
+    pub running: Rc<RefCell<Running>>,
+}
+
+pub struct Served {
+    pub output: Output,
+    pub http: HttpProxy,
+    pub exchanges: Rc<Exchanges>,
+    /// The caller has a proxy of its own, so that its connection does not pass for the service's.
+    callers_variables: Vec<(String, String)>,
+    _callers_proxy: Proxy,
+}
+
+/// What a crash kills.
+#[derive(Default)]
+pub struct Running {
+    pub service: Option<Service>,
+    pub program: Option<Rc<Process>>,
+}
+
+/// The HTTP requests of a call.
+#[derive(Default)]
+pub struct Exchanges {
+    done: RefCell<Vec<Exchange>>,
+    open: Cell<usize>,
+}
+
+#[async_trait(?Send)]
+impl HttpTap for Exchanges {
+    async fn admit(self: Rc<Self>, _: &Message) -> Done {
+        self.open.update(|open| open + 1);
+        Box::new(move |exchange| {
+            self.open.update(|open| open - 1);
+            self.done.borrow_mut().push(exchange);
+        })
+    }
+}
+
+impl Exchanges {
+    /// In the order in which they began.
+    pub async fn take(&self) -> Vec<Exchange> {
+        crate::wait::briskly(LAST_ANSWER, async || (self.open.get() == 0).then_some(())).await;
+        let mut all = self.done.take();
+        all.sort_by_key(|exchange| exchange.time.start);
+        all
+    }
+
+    pub fn forget(&self) {
+        self.done.take();
+    }
+}
+
+impl Seat {
+    /// `number` is for an actor that is not alone.
+    pub async fn new(site: &Site<'_>, lane: &Rc<Lane>, number: Option<usize>) -> Result<Self> {
+        let connect = async || {
+            let (proxy, uri) = site.proxy(lane.clone()).await?;
+            let actor = number.map(|number| ("LAB_ACTOR".to_owned(), number.to_string()));
+            Ok((proxy, site.options.variables(&uri).into_iter().chain(actor).collect::<Vec<_>>()))
+        };
+        let ((proxy, variables), mut served) = (connect().await?, None);
+        if site.options.serve.is_some() {
+            let output = site.output(&number.map_or("service".to_owned(), |number| format!("service-{number}")))?;
+            let ((_callers_proxy, callers_variables), exchanges) = (connect().await?, Rc::<Exchanges>::default());
+            served = Some(Served {
+                output,
+                http: HttpProxy::start(exchanges.clone()).await?,
+                exchanges,
+                callers_variables,
+                _callers_proxy,
+            });
+        }
+        let running = Rc::<RefCell<Running>>::default();
+        let victim = Rc::downgrade(&running);
+        *lane.kill.borrow_mut() = Box::new(move || {
+            let Some(victim) = victim.upgrade() else { return };
+            let Running { service, program } = &*victim.borrow();
+            service.as_ref().map(|service| &service.process).or(program.as_deref()).into_iter().for_each(Process::kill);
+        });
+        Ok(Self { lane: lane.clone(), proxy, variables, served, running })
+    }
+
+    /// With what the caller needs to reach the service.
+    pub fn callers_variables(&self) -> Vec<(String, String)> {
+        self.served.as_ref().map_or(self.variables.clone(), |served| {
+            [served.callers_variables.clone(), served.address().to_vec()].concat()
+        })
+    }
+
+    /// Of the service and of its proxy.
+    pub fn ports(&self) -> [u16; 2] {
+        self.served.as_ref().map_or([0; 2], |served| [served.http.link.service_port.get(), served.http.port])
+    }
+
+    pub fn stop_service(&self) {
+        self.running.borrow_mut().service = None;
+    }
+
+    /// What it sends until it is ready means nothing.
+    pub async fn start_service(&self, site: &Site<'_>) -> Result<()> {
+        let (Some(served), Some(command)) = (&self.served, &site.options.serve) else { return Ok(()) };
+        let mode = self.lane.mode.replace(Mode::Open);
+        let service = Service::start(site.options, command, &self.variables, &served.output).await?;
+        self.lane.mode.set(mode);
+        served.http.link.service_port.set(service.port);
+        if self.lane.actor == 0 {
+            site.port.set(Some(service.port));
+        }
+        self.running.borrow_mut().service = Some(service);
+        Ok(())
+    }
+
+    pub fn has_lost_its_service(&self) -> bool {
+        self.running.borrow().service.as_ref().is_some_and(|service| service.process.exit().is_some())
+    }
+
+    /// Ends the caller, and starts a service that has died again, as a supervisor would. Says whether it had died.
+    pub async fn recover(&self, site: &Site<'_>, end: &End) -> Result<bool> {
+        self.running.borrow_mut().program.take().inspect(|program| program.kill());
+        // Its connections close a moment before it is gone.
+        let was_hung_up_on =
+            end.answer().is_some_and(|answer| answer.requests.iter().any(|request| request.status.is_none()));
+        let has_died = crate::wait::briskly(LAST_ANSWER * was_hung_up_on.into(), async || {
+            self.has_lost_its_service().then_some(())
+        })
+        .await
+        .is_some();
+        // A request that got no answer may still be stuck in there, and would spoil the next trial.
+        if self.served.is_some() && (has_died || end.answer().is_none()) {
+            self.stop_service();
+            self.lane.abort_transactions().await;
+            self.start_service(site).await?;
+        }
+        Ok(has_died)
+    }
+}
+
+impl Served {
+    /// The variables that tell a caller where the service is.
+    pub fn address(&self) -> [(String, String); 2] {
+        let port = self.http.port;
+        [("PORT".to_owned(), port.to_string()), ("BASE_URL".to_owned(), format!("http://127.0.0.1:{port}"))]
+    }
+
+    /// "the service's output is in PATH, and ends: …"
+    pub fn hint(&self) -> String {
+        self.output.hint_of("the service's")
+    }
+}

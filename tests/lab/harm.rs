@@ -1,0 +1,96 @@
+//! The user's code reaches no database but `lab`'s, no secret leaves, and the data is always put back.
+
+use std::net::TcpListener;
+
+use shell_words::quote;
+
+use crate::need;
+use crate::support::programs::{FLASK, PYMONGO, kind, on_pymongo, serve};
+use crate::support::servers::A_SERVER;
+use crate::support::{Lab, files, output_of, repository};
+
+#[test]
+fn a_connection_string_in_a_variable_or_in_dot_env_is_never_used() {
+    let theirs = TcpListener::bind("127.0.0.1:0").unwrap();
+    let uri = format!("mongodb://{}/live", theirs.local_addr().unwrap());
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    lab.write(".env", format!("DATABASE_URL={uri}\n"));
+    lab.run(&need!(kind("own_variable", "app --trial 1"), PYMONGO))
+        .exits(0)
+        .says("pointing DATABASE_URL at lab's own cluster");
+    std::fs::remove_file(lab.path(".env")).unwrap();
+    lab.with("DATABASE_URL", &uri).run(&kind("own_variable", "race").unwrap()).exits(0).says("DATABASE_URL");
+    theirs.set_nonblocking(true).unwrap();
+    assert!(theirs.accept().is_err());
+}
+
+#[test]
+fn a_program_that_does_not_connect_is_called_only_once() {
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    lab.run("race --members 1 -- sh -c 'echo >> calls'")
+        .exits(4)
+        .says("may have used another database")
+        .says("MONGODB_URI");
+    assert_eq!(std::fs::read(lab.path("calls")).unwrap(), b"\n");
+}
+
+/// Each planted secret has `hush` in it.
+#[test]
+fn no_secret_is_saved_or_printed() {
+    let lab = need!(Lab::for_programs(), A_SERVER)
+        .with("DEPLOY_TOKEN", "hush-variable")
+        .with("CACHE", "redis://ann:hush-in-a-url@cache");
+    let serve = need!(serve("tests/programs/leaky.py", "--api-key hush-in-a-flag"), FLASK).replacen(
+        '\'',
+        "'STRIPE_KEY=hush-of-stripe ",
+        1,
+    );
+    let caller = "curl -fsSv -H 'Authorization: Bearer hush-bearer' -H 'X-Api-Key: hush-header' -b 'sid=hush-cookie' \
+        -d 'password=hush-in-a-form' 'ann:hush-user@127.0.0.1:{port}/pay?api_key=hush-query' -u ann:hush-of-curl";
+    let mut all = String::new();
+    for command in ["app --faults lost-write-reply", "race", "api --faults lost-write-reply"] {
+        let done = lab
+            .run(&format!(
+                "{command} --members 1 --junit out/{0}.xml --markdown out/all.md {serve} -- {caller}",
+                &command[..3]
+            ))
+            .exits(1);
+        all += &format!("{done}{}", lab.run(&format!("report -o out/{}.html", &command[..3])).exits(0));
+    }
+    let saved = files(lab.path("results")).into_iter().chain(files(lab.path("out")));
+    all.extend(saved.map(|file| format!("{}\n{}", file.display(), std::fs::read_to_string(&file).unwrap())));
+    assert_eq!(all.lines().filter(|line| line.contains("hush")).collect::<Vec<_>>(), [""; 0]);
+    assert!(all.contains("<secret 1>") && all.contains("<secret 9>"));
+}
+
+#[test]
+fn a_secret_that_an_earlier_release_saved_is_not_shown() {
+    let lab = Lab::offline();
+    output_of(
+        lab.program("cp").arg("-R").arg(repository("tests/fixtures/format-1/2026-12-26T19-18-10Z-app")).arg("old"),
+    );
+    let meta = std::fs::read_to_string(lab.path("old/run.json")).unwrap();
+    lab.write("old/run.json", meta.replace("curl -fsS", "curl -u ann:hush-of-curl -fsS"));
+    lab.run("show old").exits(0).says("curl -u").never_says("hush");
+    lab.run("report old -o page.html").exits(0);
+    assert!(!std::fs::read_to_string(lab.path("page.html")).unwrap().contains("hush"));
+}
+
+/// `--verify` makes seeded changes of every kind, and `--effects` fails unless all is then as after `--setup`.
+#[test]
+fn whatever_has_been_changed_is_put_back() {
+    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/vandal.py"), PYMONGO));
+    let [setup, change, compare] =
+        ["setup", "change", "compare"].map(|name| quote(&format!("{program} {name}")).into_owned());
+    lab.run(&format!("race --members 1 --setup {setup} --verify {change} --effects {compare} -- {program} act"))
+        .exits(0);
+    assert!(std::fs::read_to_string(lab.path("rounds")).unwrap().len() >= 6);
+}
+
+#[test]
+fn verify_and_effects_can_ask_the_service() {
+    let (lab, serve) = (need!(Lab::for_programs(), A_SERVER), need!(serve("docs/examples/store/shop.py", ""), FLASK));
+    let asks = "--verify 'curl -sS 127.0.0.1:$PORT' --effects 'curl -sS -o /dev/null 127.0.0.1:$PORT && cat calls'";
+    let caller = "sh -c 'echo paid >> calls; curl -fsS --json {\\\"owner\\\":1} 127.0.0.1:$PORT/carts'";
+    lab.run(&format!("race --members 1 {serve} {asks} -- {caller}")).exits(0).says("✓ --verify");
+}

@@ -1,0 +1,80 @@
+//! Each remedy is given for its flaw, and the program holds once it follows it: `tests/programs/remedies.py`.
+
+use shell_words::quote;
+
+use crate::need;
+use crate::support::programs::{PYMONGO, on_pymongo};
+use crate::support::servers::A_SERVER;
+use crate::support::{Lab, column};
+
+/// `line` is the command with its flags.
+fn follows(cause: &str, line: &str, evidence: &str) {
+    let (lab, program) =
+        (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/remedies.py"), PYMONGO));
+    let run = |way: &str| {
+        let (command, flags) = line.split_once(' ').unwrap_or((line, ""));
+        let [setup, serve] = ["setup".to_owned(), format!("serve {cause}")]
+            .map(|name| quote(&format!("{program} {name} {way}")).into_owned());
+        // A race makes many calls, and curl starts far sooner than Python.
+        let flags = if command == "race" { format!("{flags} --serve {serve}") } else { flags.to_owned() };
+        let caller = match command == "race" {
+            true => "curl -fsS -X POST 127.0.0.1:{port}".to_owned(),
+            false => format!("{program} {cause} {way}"),
+        };
+        lab.run(&format!("{command} --members 1 --setup {setup} {flags} -- {caller}"))
+    };
+    let done = run("flawed").exits(1).says(&format!("remedy: {evidence}"));
+    let rows = lab.table(if line.starts_with("app") { "app.csv" } else { "race.csv" });
+    let mut causes = column(&rows, "cause");
+    causes.retain(|cause| !cause.is_empty());
+    causes.dedup();
+    assert_eq!(causes, [cause], "{done}");
+    run("fixed").exits(0);
+}
+
+macro_rules! remedies {
+    ($($cause:ident: $line:literal, $evidence:literal;)*) => {$(
+        #[test]
+        fn $cause() {
+            follows(&stringify!($cause).replace('_', "-"), $line, $evidence);
+        }
+    )*};
+}
+
+remedies! {
+    commit_run_again: "app --faults commit-timeout", "balance in wallets, at wallets.updateOne(";
+    write_outside_transaction: "app --faults aborted-commit", "balance in wallets";
+    insert_repeated: "app --faults lost-write-reply", "orders, at orders.insertOne(";
+    update_repeated: "app --faults lost-write-reply", "balance in wallets";
+    effect_repeated: "app --faults write-conflict --effects 'cat mail.log'", "a retry repeated";
+    effect_missed: "app --faults crash --effects 'cat mail.log'", "the work was recorded";
+    no_key: "app --faults resend", "balance in wallets";
+    no_key_no_transaction: "app --faults resend", "balance in wallets";
+    key_stored_apart: "app --faults crash", "balance in wallets";
+    statement_error_swallowed: "app --faults write-conflict", "balance in wallets";
+    commit_error_swallowed: "app --faults aborted-commit", "balance in wallets";
+    write_error_swallowed: "app --faults lost-write", "balance in wallets";
+    state_kept_across_retries: "app --faults write-conflict", "balance in wallets";
+    unknown_taken_for_failure: "app --faults commit-timeout", "status in orders";
+    no_retry: "app --tests --faults write-conflict", "correct code hides this fault";
+    never_ends: "app --faults write-conflict --timeout 5s", "bound the retries";
+    read_error_swallowed: "app --faults failed-read", "wallets, at wallets.findOne(";
+    read_from_secondary: "app --faults stale-read,commit-timeout", "wallets, at wallets.findOne(";
+    below_majority: "app --faults rollback,lost-write", "orders, at orders.insertOne(";
+    writes_apart: "app --faults lost-write,lost-commit", "insert app.orders and update app.wallets";
+    duplicate_key_swallowed: "race", "orders, at orders.insertOne(";
+    duplicate_key_uncaught: "race", "orders, at orders.insertOne(";
+    deleted_meanwhile: "race", "posts, at posts.deleteOne(";
+    no_unique_index: "race", "name in users";
+    limit_by_count: "race --switches 1", "room in guests";
+    written_back_whole: "race", "b in wallets, at wallets.replaceOne(";
+    stale_value: "race", "balance in wallets";
+    condition_not_in_filter: "race", "left in seats";
+    read_outside_transaction: "race", "balance in wallets, at wallets.findOne(";
+    counter_beside_items: "race --switches 1", "likes in posts";
+    parent_deleted: "race --switches 1", "post in comments";
+    upsert_after_delete: "race", "posts, at posts.updateOne(";
+    write_skew: "race --switches 1", "balance in wallets";
+    lease_not_fenced: "race --switches 1 --faults stall", "owner and until in seats";
+    deadlock: "race --switches 1 --timeout 5s", "wallets, at wallets.updateOne(";
+}
