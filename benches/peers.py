@@ -28,15 +28,32 @@ MLAUNCH_PORT = 27217
 Word = str | int | Path
 
 
-def output(*words: Word) -> str:
+def output(*words: Word, may_find: bool = False) -> str:
     done = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
+    if done.returncode not in (0, int(may_find)):
         sys.exit(f"{words} failed:\n{done.stdout}{done.stderr}")
     return done.stdout.strip()
 
 
-def lab(*words: Word) -> str:
-    return output(BUILT / "lab", *words)
+def lab(*words: Word, may_find: bool = False) -> str:
+    return output(BUILT / "lab", *words, may_find=may_find)
+
+
+def python(*words: Word) -> str:
+    """A shell command."""
+    return shlex.join([sys.executable, *map(str, words)])
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.monotonic()
+    work()
+    return time.monotonic() - began
+
+
+def table(output: str, name: str) -> list[dict[str, str]]:
+    """Of the run that printed this."""
+    with Path(output.rsplit("saved in ", 1)[1], name).open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def load(scenario: str, clients: int, requests: int, wallets: int) -> list[Word]:
@@ -45,9 +62,7 @@ def load(scenario: str, clients: int, requests: int, wallets: int) -> list[Word]
 
 
 def summary(words: list[Word]) -> dict[str, str]:
-    folder = lab(*words).rsplit("saved in ", 1)[1]
-    with Path(folder, "summary.csv").open(newline="") as file:
-        return next(csv.DictReader(file))
+    return table(lab(*words), "summary.csv")[0]
 
 
 def interleaved(*peers: Callable[[], float]) -> list[float]:
@@ -65,9 +80,9 @@ def ratio(figure: str, ours: float, theirs: float, unit: str, target: float) -> 
 
 
 @contextlib.contextmanager
-def cluster() -> Iterator[str]:
+def cluster(*flags: Word) -> Iterator[str]:
     try:
-        yield lab("up")
+        yield lab("up", *flags)
     finally:
         lab("down")
 
@@ -79,13 +94,13 @@ def cpu() -> None:
 
     with cluster() as uri:
         size = (uri, CLIENTS, REQUESTS, WALLETS)
-        own, bare, python = interleaved(
+        own, bare, pymongo = interleaved(
             ours,
             lambda: float(output(BUILT / "examples/bare-loop", *size)),
             lambda: float(output(sys.executable, HERE / "pymongo_loop.py", *size)),
         )
     ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs", 1.4)
-    ratio("The same, against PyMongo", own, python, "µs", 0.45)
+    ratio("The same, against PyMongo", own, pymongo, "µs", 0.45)
 
 
 def first_write(uri: str, began: float) -> float:
@@ -121,7 +136,7 @@ def start() -> None:
     ratio("Cold start to the first majority write, against mlaunch", own, theirs, "s", 0.3)
 
 
-def peak_megabytes(words: list[Word]) -> float:
+def peak_megabytes(words: list[Word], exit_code: int = 0) -> float:
     """From /proc, because the rusage of a child includes the parent that it was forked from."""
     command = [str(word) for word in (BUILT / "lab", *words)]
     peak = 0
@@ -130,7 +145,7 @@ def peak_megabytes(words: list[Word]) -> float:
             marks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = int(marks[0]) if marks else peak
             time.sleep(0.02)
-    if process.returncode != 0:
+    if process.returncode != exit_code:
         sys.exit(f"{command} exited with {process.returncode}")
     return peak * 1024 / 1e6
 
@@ -162,15 +177,15 @@ def reading() -> None:
     print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | | under 2 MB |")
 
 
-def added_to_a_trial(flags: list[Word], program: str, settle: float) -> float:
-    """The median of each trial's time, less the program's own and the time to settle."""
+def added_to_a_trial(flags: list[Word], program: str) -> float:
+    """The median of each trial's time, less the program's own."""
     faults = "write-conflict,commit-timeout,aborted-commit"
     timed = ["bash", "-c", f"TIMEFORMAT='took %R'; time {program}"]
     folder = Path(lab("app", *flags, "--faults", faults, "--", *timed).rsplit("saved in ", 1)[1])
 
     def added(row: dict[str, str]) -> float:
         own = re.findall(r"took ([\d.]+)", (folder / f"output/trial-{row['trial']}.log").read_text())
-        return float(row["seconds"]) - sum(map(float, own)) - settle
+        return float(row["seconds"]) - sum(map(float, own))
 
     with (folder / "summary.csv").open(newline="") as file:
         return statistics.median(map(added, csv.DictReader(file)))
@@ -178,14 +193,29 @@ def added_to_a_trial(flags: list[Word], program: str, settle: float) -> float:
 
 def app() -> None:
     examples = HERE.parent / "docs/examples"
-    serve: list[Word] = ["--serve", shlex.join([sys.executable, str(examples / "shop_fixed.py")]), "--settle", "100ms"]
+    serve: list[Word] = ["--serve", python(examples / "shop_fixed.py")]
     fill = "pymongo.MongoClient(os.environ['MONGODB_URI']).app.wallets.insert_many({'_id': n} for n in range(100_000))"
-    seed: list[Word] = ["--setup", shlex.join([sys.executable, "-c", f"import os, pymongo; {fill}"])]
+    seed: list[Word] = ["--setup", python("-c", f"import os, pymongo; {fill}")]
     caller = "curl -fsS -X POST 127.0.0.1:$PORT/pay/42"
-    plain = added_to_a_trial([], shlex.join([sys.executable, str(examples / "charge_fixed.py")]), 0)
-    empty, seeded = (added_to_a_trial(flags, caller, 0.1) for flags in (serve, serve + seed))
+    plain = added_to_a_trial([], python(examples / "charge_fixed.py"))
+    empty, seeded = (added_to_a_trial(flags, caller) for flags in (serve, serve + seed))
     print(f"| What `lab app` adds to a trial | {plain:.3f} s | | | at most 0.3 s |")
     ratio("The same under `--serve`, with a seed of 100,000 documents against none", seeded, empty, "s", 2)
+    [whole] = interleaved(lambda: seconds(lambda: lab("app", *serve, "--", "sh", "-c", caller)))
+    print(f"| `lab app` on the fixed shop, with the cluster's start | {whole:.1f} s | | | at most 6.9 s |")
+
+
+def changes() -> None:
+    def peak(count: int) -> float:
+        wallets = "import os, pymongo; wallets = pymongo.MongoClient(os.environ['MONGODB_URI']).app.wallets"
+        fill = python("-c", f"{wallets}; wallets.insert_many({{'_id': n, 'balance': 1000}} for n in range({count}))")
+        change = f"{wallets}; wallets.update_many({{}}, {{'$inc': {{'balance': 1}}}})"
+        flags: list[Word] = ["--members", 1, "--setup", fill, "--faults", "lost-write-reply"]
+        return peak_megabytes(["app", *flags, "--", sys.executable, "-c", change], exit_code=1)
+
+    for count in 10_000, 100_000:
+        figure = f"Peak memory of `lab app` for a call that changes {count:,} documents"
+        print(f"| {figure} | {peak(count):.0f} MB | | | under 400 MB |")
 
 
 def race() -> None:
@@ -198,6 +228,63 @@ def race() -> None:
         count = int(summary(["run", HERE / "scenarios/three-actors.js", "--keep-going"])["schedules"])
     print(f"| Schedules a second, for two transactions of four steps | {rate:.1f} | | | at least 15 |")
     ratio("Schedules run, against all orders of three transactions", count, 1260, "orders", 0.1)
+
+    def of_a_service() -> float:
+        caller = ["curl", "-fsS", "-X", "POST", "127.0.0.1:{port}"]
+        row = summary(["race", "--switches", "all", "--serve", python(HERE / "three_commands.py"), "--", *caller])
+        return float(row["schedules"]) / float(row["search_seconds"])
+
+    [rate] = interleaved(of_a_service)
+    print(f"| Schedules a second, for a Flask request of three commands | {rate:.1f} | | | at least 10 |")
+
+
+def api() -> None:
+    store = HERE.parent / "docs/examples/store"
+
+    def words(times: int, *flags: Word, shop: str = "shop.py") -> list[Word]:
+        suite = [sys.executable, HERE / "shop_requests.py", times]
+        return ["api", "--serve", python(store / shop), *flags, "--", *map(str, suite)]
+
+    def own_time(times: int) -> float:
+        began, printed = time.monotonic(), lab(*words(times), may_find=True)
+        suite = Path(printed.rsplit("saved in ", 1)[1], "output/suite.log").read_text()
+        return time.monotonic() - began - float(re.findall(r"took ([\d.]+)", suite)[0])
+
+    def trials(part: int) -> int:
+        printed = lab(*words(1, "--members", 1, "--part", f"{part}/4"), may_find=True)
+        return len(table(printed, "app.csv") + table(printed, "race.csv"))
+
+    ratio("`lab api` on ten times the requests, without the suite's own time", own_time(20), own_time(2), "s", 2)
+    peak = peak_megabytes(words(385, "--members", 1, "--route", "POST /orders", shop="shop_fixed.py"))
+    print(f"| Its peak memory with 5,000 requests | {peak:.0f} MB | | | under 300 MB |")
+    parts = [trials(part) for part in range(1, 5)]
+    ratio("The largest of four parts, against all four", max(parts), sum(parts), "trials", 0.4)
+
+
+def workers() -> None:
+    """Starts this script again beside a Kubernetes node, which has a network of its own."""
+    if "WORKER_IMAGE" not in os.environ:
+        node: list[Word] = [HERE.parent / "tests/beside-a-node", BUILT / "lab"]
+        print(output(*node, sys.executable, __file__, ROUNDS, "workers").split("|---|\n")[-1])
+        return
+    spec = Path(os.environ["LAB_RESULTS"], "pod.yaml")
+    spec.write_text("hostNetwork: true")
+
+    def run(scenario: str, requests: int, count: int) -> dict[str, str]:
+        flags: list[Word] = ["--uri", uri, "--workers", count, "--worker-image", os.environ["WORKER_IMAGE"]]
+        return summary([*load(scenario, 8, requests, 1000), *flags, "--pod-spec", spec])
+
+    def rate(count: int) -> float:
+        row = run("computing", 1000, count)
+        return float(row["requests"]) / float(row["seconds"])
+
+    with cluster("--members", 1) as uri:
+        one, two = interleaved(lambda: rate(1), lambda: rate(2))
+        row = run("many-attempts", 50_000, 2)
+    figure = "Requests a second that only compute, in two workers against one"
+    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} | at least 1.6 |")
+    cost = 1000 * float(row["client_cpu_ms"]) / float(row["attempts"])
+    print(f"| CPU of `lab` itself for an attempt in a worker | {cost:.1f} µs | | | |")
 
 
 def links() -> None:
@@ -239,9 +326,11 @@ def explain() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cpu, start, memory, proxy, reading, app, race, links, threads, explain)}
-    build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
-    subprocess.run(build, cwd=HERE, check=True)
+    every = cpu, start, memory, proxy, reading, app, changes, race, api, links, threads, workers, explain
+    parts = {part.__name__: part for part in every}
+    if "WORKER_IMAGE" not in os.environ:
+        build = ["cargo", "build", "--release", "--locked", "--bin", "lab", "--example", "bare-loop"]
+        subprocess.run(build, cwd=HERE, check=True)
     with tempfile.TemporaryDirectory() as results:
         # A home of its own, so that a cluster that you keep is neither used nor removed.
         os.environ.update(LAB_BACKEND="process", LAB_RESULTS=results, LAB_HOME=str(BUILT.parent / "bench-home"))
