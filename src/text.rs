@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use crate::secret;
 
 /// The known name that `name` is probably a misspelling of.
@@ -63,6 +65,10 @@ pub fn counted(number: u64, noun: &str) -> String {
 
 pub fn span(duration: Duration) -> String {
     humantime::format_duration(duration).to_string()
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    format!("{:02x}", bytes.iter().format(""))
 }
 
 /// Cuts `text` to `most` characters, and marks the cut.

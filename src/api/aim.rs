@@ -7,7 +7,7 @@ use hyper::header::{AUTHORIZATION, IF_MATCH};
 
 use super::slots::{self, Place, Slot};
 use super::values::{Values, is_key};
-use crate::data::{hash, looks_generated};
+use crate::data::{hash, looks_generated, plain_name};
 use crate::proxy::http::Message;
 
 /// What the suite has sent and been told, in order.
@@ -126,16 +126,15 @@ impl History {
 
     /// From the last answer before `position` that was about `object`: the value of the same name as this one had.
     fn latest_about(&self, slot: &Slot, object: &[&String], position: usize) -> Option<&String> {
-        let plain = |name: &str| name.replace('_', "").to_lowercase();
         let name = match &slot.place {
-            Place::Field(name) if is_a_version(slot) => plain(name),
-            _ => plain(&self.origins.get(&slot.value)?.name),
+            Place::Field(name) if is_a_version(slot) => plain_name(name),
+            _ => plain_name(&self.origins.get(&slot.value)?.name),
         };
         let mut about = self.answers[..position]
             .iter()
             .rev()
             .filter(|answer| answer.iter().any(|(_, value)| object.contains(&value)));
-        about.find_map(|answer| answer.iter().find(|(each, _)| plain(each) == name)).map(|(_, value)| value)
+        about.find_map(|answer| answer.iter().find(|(each, _)| plain_name(each) == name)).map(|(_, value)| value)
     }
 }
 

@@ -305,11 +305,7 @@ impl Examination<'_> {
         ];
         let is_whole = self.work.is_some() && unfinished.is_empty() && doubts.iter().all(Option::is_none);
         doubts.into_iter().flatten().for_each(|doubt| log.doubt(doubt));
-        let off = faults::FAULTS
-            .iter()
-            .filter(|row| row.offer != Offer::Races && !options.faults.contains(&row.fault))
-            .map(|row| row.fault.to_string())
-            .collect_vec();
+        let off = faults::left_off(faults::OF_ONE_CALL, &options.faults);
         recording.set(
             "is-whole",
             is_whole
@@ -329,7 +325,7 @@ impl Examination<'_> {
                     counted(passed_over, "request")
                 )
             }),
-            is_filtered.then(|| "whatever gives another finding (leave out --only)".to_owned()),
+            options.program.policy.left_out(),
             (!off.is_empty()).then(|| format!("{} (leave out --faults)", listed(&off))),
             has_unkeyed.then(|| "crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned()),
             Some("a request that only reads, beside one that writes; and three at once (lab race)".to_owned()),
@@ -350,7 +346,7 @@ fn repeats_the_recording(clean: Clean, sample: &Sample) -> Result<Clean, String>
     let (first, names) = (&clean.reference.first, |names: &BTreeSet<String>| {
         listed(&names.iter().map(|it| short_name(it)).collect_vec())
     });
-    let status = first.first_end().answer().and_then(|answer| answer.requests.last()?.status).unwrap_or_default();
+    let status = first.first_end().last_request().and_then(|request| request.status).unwrap_or_default();
     match sample.written.difference(&first.written().collect()).cloned().collect::<BTreeSet<_>>() {
         _ if status / 100 != sample.status / 100 => Err(format!("it got {status}, and not {}", sample.status)),
         lacking if !lacking.is_empty() => Err(format!("it did not write {}", names(&lacking))),

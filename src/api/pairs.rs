@@ -10,8 +10,7 @@ use super::work::{Meeting, is_same};
 use crate::engine::{
     Engine, Flow, RaceOptions, Racer, Scheduled, Serials, Subject, Wait, left_out_of_races, save_schedule,
 };
-use crate::explore::{Covered, Gathering};
-use crate::oracle::Answers;
+use crate::explore::Gathering;
 use crate::problem::{Kind, Result};
 use crate::proxy::http::Message;
 use crate::results::{Figure, PairRow, Variant, Verdict};
@@ -54,7 +53,7 @@ pub async fn aim(
     linger: std::time::Duration,
     tally: &mut Tally<'_>,
 ) -> Result<Vec<Pair>> {
-    let answers = if engine.world.host.site.options.verify_only { Answers::Unjudged } else { Answers::AsToldToCallers };
+    let answers = engine.world.host.site.options.answers();
     let (mut pairs, mut seconds) = (Vec::new(), seconds(meeting, history));
     seconds.retain(|second| meeting.is_with_itself() || !is_same(second, &meeting.first.request));
     let (mut is_a_pair, mut why) = (!seconds.is_empty(), None);
@@ -65,7 +64,7 @@ pub async fn aim(
             let mut serials = Serials::begin(engine, scene, answers, Wait::AsLearnt).await?;
             if [0, 1].iter().any(|&actor| !serials.alone(actor).first_end().has_succeeded()) {
                 // What is refused before the first request too has met no limit.
-                let alone = serials.alone(1).first_end().answer().and_then(|answer| answer.requests.last()?.status);
+                let alone = serials.alone(1).first_end().last_request().and_then(|request| request.status);
                 is_a_pair &= meeting.refused.as_ref().is_none_or(|(_, status)| Some(*status) != alone);
                 return Ok(None);
             }
@@ -120,10 +119,7 @@ pub async fn race(
     let mut racer = Racer::new(serials, options, Subject::Api);
     racer.is_symmetric = meeting.is_with_itself();
     let searched = contained(racer.run(engine, take).await)?;
-    let is_whole = searched.is_ok()
-        && (racer.was_stopped
-            || racer.has_diverged
-            || racer.covered >= racer.bound.map_or(Covered::All, Covered::Switches));
+    let is_whole = searched.is_ok() && (racer.was_stopped || racer.has_diverged || racer.is_whole());
     match searched {
         Err(why) => tally.leave_out(&routes, &format!("a pair: {why}")),
         Ok(()) if !is_whole => tally.leave_out(&routes, CUT_SHORT),

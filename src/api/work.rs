@@ -108,7 +108,7 @@ pub fn plan(recorded: &Routes, options: &ApiOptions, collections: &BTreeSet<Stri
     let mut routes: BTreeSet<String> = chosen.iter().map(|(name, _)| (*name).clone()).collect();
 
     let units = routes.iter().cloned().chain(meetings.iter().map(Meeting::routes).sorted().dedup()).collect_vec();
-    let digest = Sha256::digest(units.join("\n")).iter().take(6).map(|byte| format!("{byte:02x}")).join("");
+    let digest = crate::text::hex(&Sha256::digest(units.join("\n"))[..6]);
     let only = options.program.policy.only.as_deref();
     let is_only_rollback = only.is_some_and(|id| could_give(id, WHOLE_SERVICE, &BTreeSet::new(), &BTreeSet::new()));
     let gives = |unit: &String| {

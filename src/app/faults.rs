@@ -15,7 +15,7 @@ use crate::results::{
     APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
 };
 use crate::text::listed;
-use crate::trial::faults::{At, Offer, offered};
+use crate::trial::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
 use crate::trial::{Ended, Recording, TrialLog};
 use crate::world::{Heed, Host, ProgramOptions, Programs};
 
@@ -216,21 +216,10 @@ impl Examination<'_> {
 
     fn left_out(&self) -> Vec<String> {
         let (options, is_suite) = (self.options, self.options.standard == Standard::Suite);
-        let offers: &[Offer] =
-            if is_suite { &[Offer::Always] } else { &[Offer::Always, Offer::Programs, Offer::KeyedCalls] };
-        let off = offered(offers)
-            .iter()
-            .filter(|fault| !options.faults.contains(fault))
-            .map(AppFault::to_string)
-            .collect_vec();
+        let off = left_off(if is_suite { &[Offer::Always] } else { OF_ONE_CALL }, &options.faults);
         let own = [
             options.only_trial.map(|_| "the other trials (leave out --trial)".to_owned()),
-            options
-                .program
-                .policy
-                .only
-                .as_ref()
-                .map(|_| "whatever gives another finding (leave out --only)".to_owned()),
+            options.program.policy.left_out(),
             is_suite.then(|| "whatever the suite does not assert (leave out --tests to compare the data)".to_owned()),
             (!off.is_empty()).then(|| format!("{} (--faults all)", listed(&off))),
         ];

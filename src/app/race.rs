@@ -5,7 +5,6 @@ use itertools::Itertools;
 use crate::cluster::{Deployment, Distance};
 use crate::engine::{Engine, Examination, Findings, RaceOptions, World};
 use crate::notice::User;
-use crate::oracle::Answers;
 use crate::problem::Result;
 use crate::results::{AND, APP_DATABASE, Figure, NotTried, RunKind, Summary, Verdict};
 use crate::trial::{Ended, Recording, TrialLog};
@@ -62,8 +61,7 @@ async fn search(
     let mut engine =
         Engine::new(Programs::new(host, &options.actors, program.heed(), options.compares_output)?, stage, user);
     user.say("running the actors one after another");
-    let answers = if program.verify_only { Answers::Unjudged } else { Answers::AsToldToCallers };
-    let serials = Examination::learn(&mut engine, answers, &options.search).await?;
+    let serials = Examination::learn(&mut engine, program.answers(), &options.search).await?;
     if program.effects.is_some() && !serials.has_effects() {
         return Err(super::no_effects("no actor added a line"));
     }

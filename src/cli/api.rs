@@ -9,6 +9,7 @@ use super::{Exit, Invocation};
 use crate::api::{self, ApiOptions, Part, Pattern};
 use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Problem, Result};
+use crate::trial::faults::OF_ONE_CALL;
 
 /// Takes the requests from your HTTP tests, and tries every fault on each and every order of each two
 #[derive(clap::Args)]
@@ -66,7 +67,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         .flat_map(|(flag, all)| all.iter().flat_map(|it| [(*flag).to_owned(), it.text.clone()]))
         .collect();
     let options = ApiOptions {
-        faults: faults("lab api", &args.faults, super::app::ALL)?,
+        faults: faults("lab api", &args.faults, OF_ONE_CALL)?,
         program: args.program.options(flags, invocation)?,
         command: args.command,
         routes: args.route,

@@ -5,7 +5,7 @@ use super::{Exit, Invocation};
 use crate::app::{self, AppOptions};
 use crate::oracle::Standard;
 use crate::problem::{Context, Result};
-use crate::trial::faults::Offer;
+use crate::trial::faults::{OF_ONE_CALL, Offer};
 
 /// Runs your own program once for each fault, and says what each fault did to its data
 #[derive(clap::Args)]
@@ -33,8 +33,6 @@ pub struct Args {
     command: Vec<String>,
 }
 
-pub const ALL: &[Offer] = &[Offer::Always, Offer::Programs, Offer::KeyedCalls];
-
 const EXAMPLES: &str = "\
 Examples:
   lab app -- python3 charge.py
@@ -46,8 +44,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     which::which(&args.command[0]).or_mistake(format!("cannot run `{}`", args.command[0]))?;
     let (standard, command, offers): (_, _, &[Offer]) = match (args.tests, args.program.verify_only) {
         (true, _) => (Standard::Suite, "lab app --tests", &[Offer::Always]),
-        (_, true) => (Standard::Verify, "lab app", ALL),
-        _ => (Standard::RepeatedCall, "lab app", ALL),
+        (_, true) => (Standard::Verify, "lab app", OF_ONE_CALL),
+        _ => (Standard::RepeatedCall, "lab app", OF_ONE_CALL),
     };
     let flags = [("--tests", args.tests), ("--compare-output", args.compare_output), ("--depth=2", args.depth == 2)];
     let options = AppOptions {

@@ -21,9 +21,13 @@ impl Junit {
         Self { problems: vec![Problem::trouble("lab did not finish")], ..Self::default() }
     }
 
+    fn saved_runs(&self) -> Result<Vec<SavedRun>> {
+        self.runs.iter().map(|folder| SavedRun::open(folder)).collect()
+    }
+
     /// Adds to what the file has, within what GitHub takes for one step.
     pub fn append_markdown(&self, path: &Path) -> Result<()> {
-        let runs = self.runs.iter().map(|folder| SavedRun::open(folder)).collect::<Result<Vec<_>>>()?;
+        let runs = self.saved_runs()?;
         let used = path.metadata().map_or(0, |file| file.len() as usize);
         let text = crate::report::summary(&runs, &self.problems, used)?;
         let file = std::fs::create_dir_all(path.with_file_name(""))
@@ -32,7 +36,7 @@ impl Junit {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let runs = self.runs.iter().map(|folder| SavedRun::open(folder)).collect::<Result<Vec<_>>>()?;
+        let runs = self.saved_runs()?;
         let xml = crate::report::junit(&runs, &self.problems, &self.skipped)?;
         let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, xml));
         written.or_trouble(format!("cannot write {}", path.display()))

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use bson::{Bson, DateTime, Document, RawDocumentBuf, Timestamp, doc};
 use itertools::Itertools;
 
-use super::catalog;
-use super::mark::{id_of, trouble};
+use super::mark::{LISTING, id_of, trouble};
 use super::snapshot::parsed;
 use super::writes::Writes;
 use super::{Mark, Snapshot, fingerprint, restore, time};
-use crate::mongo::value::number;
+use crate::mongo::value::{leaves, number};
 use crate::problem::{Problem, Result};
 
 impl Mark {
@@ -19,8 +18,7 @@ impl Mark {
         self.poll().await?;
         let mut moment = self.start.clone();
         if kept.is_some() {
-            let now = trouble(catalog::read(&self.client, self.only.as_deref()).await, "cannot list the collections")?;
-            (moment.at, moment.catalog) = (kept, now.into());
+            (moment.at, moment.catalog) = (kept, self.catalog(LISTING).await?.into());
         }
         for (name, touched) in self.writes.touched.iter().filter(|(name, _)| namespaces.contains(&name.as_str())) {
             self.put_collection_back(&moment, name, touched).await?;
@@ -39,11 +37,8 @@ impl Mark {
         const DOING: &str = "cannot move the stored times";
         self.poll().await?;
         let (counts, mut fixed, mut expired) = (self.counts().clone(), HashSet::new(), Vec::new());
-        earlier_run
-            .changes()
-            .flat_map(|(_, change)| &change.after)
-            .for_each(|it| note_values(&parsed(it).into(), &mut fixed));
-        let now = trouble(catalog::read(&self.client, self.only.as_deref()).await, DOING)?;
+        earlier_run.changes().flat_map(|(_, change)| &change.after).for_each(|it| note_times(it, &mut fixed));
+        let now = self.catalog(DOING).await?;
         for (name, touched) in &self.writes.touched {
             let Some(definition) = now.get(name).filter(|it| !it.is_view() && !it.is_time_series()) else { continue };
             let ((before, after), collection) = (self.versions(&self.start, name, touched).await?, self.writable(name));
@@ -72,12 +67,8 @@ fn expiry(index: &Document) -> Option<Document> {
     )
 }
 
-fn note_values(value: &Bson, all: &mut HashSet<u64>) {
-    match value {
-        Bson::Document(fields) => fields.values().for_each(|value| note_values(value, all)),
-        Bson::Array(values) => values.iter().for_each(|value| note_values(value, all)),
-        _ => all.extend(time::a_day_earlier(value).map(|_| fingerprint(value))),
-    }
+fn note_times(document: &RawDocumentBuf, all: &mut HashSet<u64>) {
+    all.extend(leaves(&parsed(document)).filter(|value| time::a_day_earlier(value).is_some()).map(fingerprint));
 }
 
 /// The document with its new times moved, if it has any.
@@ -90,7 +81,7 @@ fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet
         }
     }
     let (mut old, mut document) = (HashSet::new(), parsed(after));
-    before.into_iter().for_each(|before| note_values(&parsed(before).into(), &mut old));
+    before.into_iter().for_each(|before| note_times(before, &mut old));
     let stays = |value: &Bson| [&old, fixed].iter().any(|values| values.contains(&fingerprint(value)));
     document.iter_mut().filter(|(key, _)| *key != "_id").for_each(|(_, value)| age(value, &stays));
     RawDocumentBuf::try_from(&document).ok().filter(|moved| moved != after)

@@ -84,7 +84,7 @@ impl Atom {
         let is_number = number(value).is_some() || matches!(value, Bson::Decimal128(_));
         let text = match value {
             Bson::ObjectId(id) => id.to_hex(),
-            Bson::Binary(binary) => format!("{:02x}", binary.bytes.iter().format("")),
+            Bson::Binary(binary) => crate::text::hex(&binary.bytes),
             _ if is_number => value.to_string(),
             _ => canonical(value),
         };

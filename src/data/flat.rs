@@ -118,6 +118,11 @@ pub fn flatten(document: Document, mut is_generated: impl FnMut(&str, &str) -> b
     parts
 }
 
+/// Services rename `created_at` to `createdAt`, and `_id` to `id`.
+pub fn plain_name(name: &str) -> String {
+    name.replace('_', "").to_lowercase()
+}
+
 /// Whether a key or a word of a path may be an id that a program made up.
 pub fn looks_generated(word: &str) -> bool {
     let has_inner_digit = word.bytes().rev().skip(1).any(|byte| byte.is_ascii_digit());

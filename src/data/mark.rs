@@ -19,10 +19,11 @@ use super::writes::{MOST_DOCUMENTS, Touched, Writes};
 use super::{Counts, Ignored, Snapshot};
 use crate::mongo::Failure;
 use crate::mongo::oplog::Oplog;
-use crate::mongo::value::{canonical, parsed};
+use crate::mongo::value::{canonical, raw_field};
 use crate::problem::{Context, Problem, Result};
 use crate::text::thousands;
 
+pub(super) const LISTING: &str = "cannot list the collections";
 const IDS_IN_A_QUERY: usize = 5000;
 /// Of the changed documents of one collection.
 const MOST_BYTES: ByteSize = ByteSize::mib(256);
@@ -73,13 +74,16 @@ impl Mark {
         Ok(mark)
     }
 
+    /// The definitions as they are now.
+    pub(super) async fn catalog(&self, doing: &str) -> Result<Catalog> {
+        trouble(catalog::read(&self.client, self.only.as_deref()).await, doing)
+    }
+
     /// The data as it is now, which is at the time `at`. Its definitions are read unless they are known.
     pub(super) async fn moment(&self, at: Option<Timestamp>, known: Option<Rc<Catalog>>) -> Result<Moment> {
         let catalog = match known {
             Some(catalog) => catalog,
-            None => {
-                trouble(catalog::read(&self.client, self.only.as_deref()).await, "cannot list the collections")?.into()
-            }
+            None => self.catalog(LISTING).await?.into(),
         };
         let mut copies = BTreeMap::new();
         for (name, _) in catalog.iter().filter(|(_, it)| it.needs_copy()) {
@@ -201,5 +205,5 @@ impl Mark {
 }
 
 pub(super) fn id_of(document: &RawDocumentBuf) -> Option<bson::Bson> {
-    document.get("_id").ok().flatten().map(parsed)
+    raw_field(document, "_id")
 }

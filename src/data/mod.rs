@@ -23,7 +23,7 @@ mod writes;
 pub use atom::{fingerprint, hash, is_id, value_key};
 pub use compare::{MOST_TOLD, differences};
 pub use expected::{Expected, describe_varying};
-pub use flat::looks_generated;
+pub use flat::{looks_generated, plain_name};
 pub use ignored::{Ignored, without_indexes};
 pub use import::DataFile;
 pub use mark::{Mark, Moment};

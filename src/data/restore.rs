@@ -34,7 +34,7 @@ impl Mark {
         let is_redefined = self.writes.has_definitions || self.has_additions && keep == Keep::Nothing;
         let mut now = None;
         if is_redefined {
-            let catalog = trouble(catalog::read(&self.client, self.only.as_deref()).await, DOING)?;
+            let catalog = self.catalog(DOING).await?;
             self.has_additions = keep == Keep::Additions;
             now = Some(self.redefine(catalog, keep).await?);
         }

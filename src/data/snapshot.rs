@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bson::{Bson, Document, RawDocumentBuf};
 
 use super::Ignored;
-use crate::mongo::value::equal;
+use crate::mongo::value::{equal, leaves};
 
 /// Only the documents that the run changed, so its size does not depend on the seed's. A clone shares them.
 #[derive(Clone, Debug, Default)]
@@ -71,14 +71,8 @@ impl Snapshot {
 
     /// Whether it may have stored the time of day.
     pub fn has_times(&self) -> bool {
-        fn has_time(value: &Bson) -> bool {
-            match value {
-                Bson::Document(fields) => fields.values().any(has_time),
-                Bson::Array(values) => values.iter().any(has_time),
-                _ => super::atom::atoms(value).iter().any(|atom| atom.millis.is_some()),
-            }
-        }
-        self.changes().flat_map(|(_, change)| &change.after).any(|document| has_time(&parsed(document).into()))
+        let has_time = |value: &Bson| super::atom::atoms(value).iter().any(|atom| atom.millis.is_some());
+        self.changes().flat_map(|(_, change)| &change.after).any(|document| leaves(&parsed(document)).any(has_time))
     }
 
     /// Each with its collection.

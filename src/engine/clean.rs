@@ -64,7 +64,7 @@ impl Clean {
     pub async fn repeat(&mut self, engine: &mut Engine<'_, impl World>) -> Result<()> {
         leave_a_second(&self.reference.first).await;
         let mut again = self.run(engine, Start::Fresh).await?;
-        let remembers = engine.stage.is_served() && !engine.stage.restarts();
+        let remembers = engine.stage.lives_on();
         require_success(
             engine,
             &again,

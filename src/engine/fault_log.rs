@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::findings::Sighting;
 use super::{Attempt, Findings, Tried};
-use crate::results::{self, AppTrial, CALLER_LANE, FAULT_LANE, RunWriter, StepOutcome, Verdict, millis};
+use crate::results::{self, AppTrial, CALLER_LANE, FAULT_LANE, RunWriter, StepOutcome, Verdict};
 use crate::trial::faults;
 use crate::trial::step::{Fate, Step};
 use crate::trial::trace::{Trace, When};
@@ -18,16 +18,8 @@ pub(super) fn timeline(attempt: &Attempt, trace: &Trace) -> Vec<results::Step> {
     let requests = || ends().filter_map(|end| end.answer()).flat_map(|answer| answer.requests.iter().take(MOST_STEPS));
     let starts = requests().map(|it| it.time.start).chain(trace.steps.iter().map(|it| it.time.start));
     let began = starts.min().unwrap_or_else(Instant::now);
-    let row = |session: &str, step: String, time: &Range<Instant>| results::Step {
-        trial: attempt.number,
-        start_ms: millis(time.start - began),
-        duration_ms: millis(time.end - time.start),
-        session: session.to_owned(),
-        step,
-        outcome: StepOutcome::Ok,
-        code: None,
-        labels: String::new(),
-        location: String::new(),
+    let row = |session: &str, step: String, time: &Range<Instant>| {
+        results::Step::new(attempt.number, began, session, step, time)
     };
     let fault = trace.steps.iter().position(|step| step.fate != Fate::Deliver).unwrap_or(0);
     let mut rows = Vec::new();

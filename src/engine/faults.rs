@@ -104,7 +104,7 @@ impl Batch {
         attempts: Vec<Attempt>,
         mut tell: impl FnMut(Event),
     ) -> Result<()> {
-        let lives_on = engine.stage.is_served() && !engine.stage.restarts();
+        let lives_on = engine.stage.lives_on();
         // These come last, since they would hide what the others have done to the service.
         let (crashes, others): (Vec<_>, Vec<_>) = attempts.into_iter().partition(|it| lives_on && it.kills());
         for (attempts, is_checked) in [(others, lives_on), (crashes, false)] {
@@ -160,8 +160,7 @@ impl Batch {
         let (time, mut judgement) = (began..Instant::now(), oracle.judge(&trace));
         self.since_its_start.push(attempt.number);
 
-        let fields: BTreeSet<_> =
-            judgement.differences.iter().map(|it| (it.collection.clone(), it.field.clone())).collect();
+        let fields = judgement.fields();
         if !fields.is_empty() && self.confirmed.insert((attempt.case, fields)) {
             self.check(engine, attempt.case).await?;
             judgement = FaultOracle { strikes: &plan.strikes, ..self.cleans[attempt.case].oracle() }.judge(&trace);
@@ -202,7 +201,7 @@ impl Batch {
     /// One more call with no fault. If that goes otherwise than before, a fresh service shows whether it varies by itself.
     async fn check(&mut self, engine: &mut Engine<'_, impl World>, case: usize) -> Result<()> {
         let Some(clean) = self.cleans.get_mut(case).filter(|clean| clean.lapsed.is_none()) else { return Ok(()) };
-        let used = match engine.stage.is_served() && !engine.stage.restarts() {
+        let used = match engine.stage.lives_on() {
             true => Some(clean.run(engine, Start::AsLeft).await?),
             false => None,
         };

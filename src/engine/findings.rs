@@ -50,7 +50,7 @@ pub struct Sighting {
 /// "race-3f9a2c"
 fn id<'a>(outcome: impl std::fmt::Display, routes: &str, collections: impl IntoIterator<Item = &'a str>) -> String {
     let hash = Sha256::digest(format!("{outcome}\n{routes}\n{}", collections.into_iter().join("\n")));
-    format!("{outcome}-{:02x}{:02x}{:02x}", hash[0], hash[1], hash[2])
+    format!("{outcome}-{}", crate::text::hex(&hash[..3]))
 }
 
 /// Whether these routes could give the finding `wanted`, in some of `written` and at most one of `others`.
@@ -94,6 +94,11 @@ impl Policy {
     /// With `--only`, a trial that shows another finding is left out.
     pub fn wants(&self, routes: &str, fault: Option<AppFault>, judgement: &Judgement) -> bool {
         self.only.as_ref().zip(self.id(routes, fault, judgement)).is_none_or(|(only, id)| *only == id)
+    }
+
+    /// For Not tried.
+    pub fn left_out(&self) -> Option<String> {
+        self.only.as_ref().map(|_| "whatever gives another finding (leave out --only)".to_owned())
     }
 
     /// With `--fail-on order-matters`, the serial order that leaves other data than another.

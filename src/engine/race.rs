@@ -63,9 +63,8 @@ pub struct Racer<'o> {
 type Kind = (TrialOutcome, BTreeSet<(String, String)>, Vec<bool>, Vec<String>);
 
 fn kind(trace: &Trace, judgement: &Judgement) -> Kind {
-    let fields = judgement.differences.iter().map(|it| (it.collection.clone(), it.field.clone())).collect();
     let checks = trace.checks.violated().map(|check| check.name.clone()).collect();
-    (judgement.outcome, fields, trace.ends.values().map(|end| !end.has_succeeded()).collect(), checks)
+    (judgement.outcome, judgement.fields(), trace.ends.values().map(|end| !end.has_succeeded()).collect(), checks)
 }
 
 impl<'o> Racer<'o> {
@@ -106,6 +105,11 @@ impl<'o> Racer<'o> {
 
     fn most(&self) -> u32 {
         self.options.max_schedules.unwrap_or(DEFAULT_MOST)
+    }
+
+    /// Whether the search has left out nothing within its bound.
+    pub fn is_whole(&self) -> bool {
+        self.covered >= self.bound.map_or(Covered::All, Covered::Switches)
     }
 
     /// How many schedules the search will take, and whether that is more than a lower limit.

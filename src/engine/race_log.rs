@@ -89,8 +89,7 @@ impl Examination<'_> {
     }
 
     fn conclude(&mut self, racer: &Racer) {
-        let is_whole =
-            self.options.schedule.is_some() || racer.covered >= racer.bound.map_or(Covered::All, Covered::Switches);
+        let is_whole = self.options.schedule.is_some() || racer.is_whole();
         self.summary[Figure::SwitchesCovered] = racer.covered.switches();
         let count = counted(racer.count.into(), "schedule");
         if racer.with_faults.is_empty() && (is_whole || racer.covered >= ENOUGH && !racer.was_stopped) {

@@ -205,7 +205,7 @@ impl<'a, W: World> Engine<'a, W> {
             (None, _) => LEAST_FIRST_WAIT..SETTLE * LONG,
         };
         self.stage.wire.listen(quiet, self.stage.timeout).await;
-        let replied = end.answer().and_then(|answer| answer.requests.last()).map_or(ended, |request| request.time.end);
+        let replied = end.last_request().map_or(ended, |request| request.time.end);
         let steps = self.stage.wire.steps.borrow();
         let late =
             steps.iter().filter(|step| !step.is_background && step.time.start > replied).map(|step| step.time.start);

@@ -83,6 +83,11 @@ impl<'a> Stage<'a> {
         self.is_served() && (self.always_restarts || self.wire.saw_change_stream.get())
     }
 
+    /// Whether a service goes on from one trial to the next, with all that it remembers.
+    pub fn lives_on(&self) -> bool {
+        self.is_served() && !self.restarts()
+    }
+
     /// What to do about runs that differ although nothing was done to them.
     pub fn help_if_erratic(&self) -> String {
         let help = "a program must do the same each time, and --ignore and --ignore-field leave out what does not";
@@ -90,7 +95,7 @@ impl<'a> Stage<'a> {
             Subject::Scenario => {
                 "an actor must do the same each time; or export `serializable = false`, and judge in `verify`".into()
             }
-            _ if self.is_served() && !self.restarts() => {
+            _ if self.lives_on() => {
                 format!(
                     "a service that remembers the first call needs --restart, and a slow poller a longer --settle; {help}"
                 )

@@ -26,9 +26,27 @@ pub fn append_all<'a>(to: &mut RawDocumentBuf, fields: impl IntoIterator<Item = 
     }
 }
 
+pub fn raw_field(document: &RawDocument, key: &str) -> Option<Bson> {
+    document.get(key).ok().flatten().map(parsed)
+}
+
+/// The values at any depth that are neither documents nor arrays, in no fixed order.
+pub fn leaves(document: &Document) -> impl Iterator<Item = &Bson> {
+    let mut waiting: Vec<&Bson> = document.values().collect();
+    std::iter::from_fn(move || {
+        loop {
+            match waiting.pop()? {
+                Bson::Document(fields) => waiting.extend(fields.values()),
+                Bson::Array(values) => waiting.extend(values),
+                leaf => return Some(leaf),
+            }
+        }
+    })
+}
+
 /// A count in a reply, or 0.
 pub fn raw_integer(document: &RawDocument, key: &str) -> u64 {
-    document.get(key).ok().flatten().and_then(|value| integer(&parsed(value))).unwrap_or(0).unsigned_abs()
+    raw_field(document, key).as_ref().and_then(integer).unwrap_or(0).unsigned_abs()
 }
 
 pub fn number(value: &Bson) -> Option<f64> {

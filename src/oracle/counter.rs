@@ -49,11 +49,10 @@ impl Counter {
 
     /// Whether drawing a number is all that the actor has done.
     pub fn is_all_of(&self, actor: usize, trace: &Trace) -> bool {
-        let published =
-            trace.steps.iter().zip(trace.publications()).filter(|(step, at)| step.actor == actor && at.is_some());
+        let published = trace.landed().filter(|step| step.actor == actor);
         // What is ignored is no point.
         let shapes: BTreeSet<u64> =
-            published.filter(|(step, _)| step.point.is_some()).map(|(step, _)| step.request.shape).collect();
+            published.filter(|step| step.point.is_some()).map(|step| step.request.shape).collect();
         shapes == [self.shape].into()
     }
 

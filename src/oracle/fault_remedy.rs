@@ -41,13 +41,7 @@ struct Evidence<'a> {
 }
 
 fn landed(trace: &Trace) -> Vec<&Step> {
-    trace
-        .steps
-        .iter()
-        .zip(trace.publications())
-        .filter(|(step, at)| at.is_some() && !matches!(step.fate, Fate::Again(_)))
-        .map(|(step, _)| step)
-        .collect()
+    trace.landed().filter(|step| !matches!(step.fate, Fate::Again(_))).collect()
 }
 
 fn times(steps: &[&Step], like: &Step) -> usize {

@@ -92,6 +92,11 @@ impl Judgement {
         self.differences.iter().take(MOST_SAVED_DIFFERENCES).map(saved)
     }
 
+    /// The fields that differ, each with its collection.
+    pub fn fields(&self) -> BTreeSet<(String, String)> {
+        self.differences.iter().map(|it| (it.collection.clone(), it.field.clone())).collect()
+    }
+
     /// The collections that it is about.
     pub fn collections(&self) -> BTreeSet<&str> {
         self.differences.iter().map(|it| it.collection.as_str()).collect()

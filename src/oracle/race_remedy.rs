@@ -14,9 +14,7 @@ use crate::trial::step::{Edit, Statement, Step};
 use crate::trial::trace::{End, Trace};
 
 pub fn of(trace: &Trace, judgement: &Judgement) -> Option<Remedy> {
-    let landed =
-        trace.steps.iter().zip(trace.publications()).filter(|(_, at)| at.is_some()).map(|(step, _)| step).collect();
-    let rules = Rules { trace, differences: &judgement.differences, landed };
+    let rules = Rules { trace, differences: &judgement.differences, landed: trace.landed().collect() };
     match judgement.outcome {
         TrialOutcome::Hung => {
             let waiting = trace.ends.iter().find(|(_, end)| matches!(end, End::Blocked | End::Waiting))?.0;

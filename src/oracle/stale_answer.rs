@@ -6,7 +6,7 @@ use bson::{Bson, Document};
 
 use super::evidence::at_path;
 use super::reference::Misstatement;
-use crate::data::{is_id, value_key};
+use crate::data::{is_id, plain_name, value_key};
 use crate::mongo::value::integer;
 use crate::trial::trace::Trace;
 
@@ -20,7 +20,7 @@ fn fields(document: &Document) -> Fields {
             Bson::Array(values) => values.iter().for_each(|value| add(name, value, all)),
             _ => {}
         }
-        all.insert((plain(name.rsplit('.').next().unwrap_or(name)), value_key(value)));
+        all.insert((plain_name(name.rsplit('.').next().unwrap_or(name)), value_key(value)));
     }
     let mut all = Fields::new();
     document.iter().for_each(|(key, value)| add(key, value, &mut all));
@@ -29,11 +29,6 @@ fn fields(document: &Document) -> Fields {
 
 fn ids_in(link: &str) -> Vec<Bson> {
     link.split(['/', '?', '=', '&', '#']).map(Bson::from).filter(is_id).collect()
-}
-
-/// Services rename `created_at` to `createdAt`, and `_id` to `id`.
-fn plain(name: &str) -> String {
-    name.replace('_', "").to_lowercase()
 }
 
 pub fn is_excused(misstatement: &Misstatement, trace: &Trace) -> bool {
@@ -50,7 +45,7 @@ pub fn is_excused(misstatement: &Misstatement, trace: &Trace) -> bool {
             .is_some_and(|ids| !ids.is_empty() && ids.iter().all(is_seen))
     };
     let is_as_seen = |path: &str, value: &Bson| {
-        let name = plain(path.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(path));
+        let name = plain_name(path.rsplit('.').find(|part| part.parse::<usize>().is_err()).unwrap_or(path));
         let count = value.as_array().map(|values| values.len() as i64).or(integer(value));
         let mut counts = own().flat_map(|step| &step.reply).flat_map(|reply| &reply.counts);
         documents.iter().any(|it| it.contains(&(name.clone(), value_key(value))))
@@ -64,7 +59,8 @@ pub fn is_excused(misstatement: &Misstatement, trace: &Trace) -> bool {
         // What an array lacks or has too many follows from its length, and another object in its place may be a null.
         (None, Some((above, value))) if value.as_document().is_none() => is_as_seen(above, value),
         (None | Some(Bson::Null), Some((above, Bson::Document(object)))) => {
-            let (told, name) = (fields(object), plain(path[above.len() + 1..].split('.').next().unwrap_or_default()));
+            let (told, name) =
+                (fields(object), plain_name(path[above.len() + 1..].split('.').next().unwrap_or_default()));
             documents.iter().any(|it| !it.is_disjoint(&told) && it.iter().all(|(key, _)| *key != name))
         }
         _ => false,

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use super::strikes::Strikes;
 use super::tracker::Tracker;
 use super::{Command, OnReply, OnRequest, Tap, Wire, shape};
+use crate::mongo::value::raw_field;
 use crate::results::StepKind;
 use crate::trial::faults::Strike;
 use crate::trial::step::{Fate, Reply, Request, Step};
@@ -229,8 +230,7 @@ impl Tap for Lane {
         if is_held && !self.wait_for_release(&request).await {
             return OnRequest::Lose;
         }
-        let session =
-            command.body.get_document("lsid").ok().and_then(|id| id.get("id").ok()?).map(crate::mongo::value::parsed);
+        let session = command.body.get_document("lsid").ok().and_then(|id| raw_field(id, "id"));
         let step = (role == Role::Call).then(|| self.add_step(&request, false));
         let mut sent = Sent { request, role, session, step, fate: Fate::Deliver };
         let mut handling = OnRequest::Send;

@@ -4,7 +4,7 @@ use bson::{Bson, Document, RawBsonRef, RawDocument};
 use itertools::Itertools;
 
 use super::{Command, shape, wording};
-use crate::mongo::value::{integer, parsed, raw_integer};
+use crate::mongo::value::{integer, raw_field, raw_integer};
 use crate::mongo::{Failure, TRANSIENT};
 use crate::results::StepKind;
 use crate::secret;
@@ -78,7 +78,7 @@ pub fn statements(command: &Command) -> Vec<Statement> {
 
 /// A write that names no write concern gets the server's default, which is a majority.
 pub fn concern(command: &Command) -> Concern {
-    let members = command.body.get_document("writeConcern").ok().and_then(|it| integer(&parsed(it.get("w").ok()??)));
+    let members = command.body.get_document("writeConcern").ok().and_then(|it| integer(&raw_field(it, "w")?));
     match members {
         Some(..=1) => Concern::BelowMajority,
         Some(3..) => Concern::All,

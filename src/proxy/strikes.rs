@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::loss::Loss;
 use super::{Command, Lane, OnReply, OnRequest};
-use crate::mongo::value::parsed;
+use crate::mongo::value::raw_field;
 use crate::trial::faults::{self, Action, At, Point, Strike};
 use crate::trial::step::{Fate, Reply, Request};
 
@@ -129,7 +129,7 @@ async fn would_match(client: &mongodb::Client, command: &Command<'_>) -> bool {
         let mut find =
             doc! { "find": collection, "filter": Document::try_from(filter).unwrap_or_default(), "limit": 1 };
         for (key, from) in [("collation", statement), ("let", command.body)] {
-            find.extend(from.get(key).ok().flatten().map(|value| (key.to_owned(), parsed(value))));
+            find.extend(raw_field(from, key).map(|value| (key.to_owned(), value)));
         }
         let found = async { client.database(database).run_cursor_command(find).await?.advance().await };
         if found.await.unwrap_or(true) {

@@ -5,15 +5,11 @@ use itertools::Itertools;
 
 use super::Command;
 use crate::mongo::Failure;
-use crate::mongo::value::{Style, parsed, raw_integer, render, render_document};
+use crate::mongo::value::{Style, raw_field, raw_integer, render, render_document};
 use crate::text::{counted, shortened};
 use crate::trial::step::{Edit, Statement};
 
 const WIDEST: usize = 70;
-
-fn field(document: &RawDocument, key: &str) -> Option<Bson> {
-    document.get(key).ok().flatten().map(parsed)
-}
 
 pub fn command(command: &Command, statements: &[Statement]) -> String {
     let (body, batch) = (command.body, command.batch());
@@ -25,13 +21,15 @@ pub fn command(command: &Command, statements: &[Statement]) -> String {
     let (method, args): (&str, Vec<Option<Bson>>) = match (command.name, statements) {
         ("commitTransaction", _) => return "commit".to_owned(),
         ("abortTransaction", _) => return "abort".to_owned(),
-        ("find", _) => (if raw_integer(body, "limit") == 1 { "findOne" } else { "find" }, vec![field(body, "filter")]),
+        ("find", _) => {
+            (if raw_integer(body, "limit") == 1 { "findOne" } else { "find" }, vec![raw_field(body, "filter")])
+        }
         ("aggregate", [only]) if command.is_count() => ("countDocuments", vec![Some(only.filter.clone().into())]),
-        ("aggregate", _) => ("aggregate", vec![field(body, "pipeline")]),
-        (name, _) if batch.is_empty() => (name, vec![field(body, "query"), field(body, "update")]),
+        ("aggregate", _) => ("aggregate", vec![raw_field(body, "pipeline")]),
+        (name, _) if batch.is_empty() => (name, vec![raw_field(body, "query"), raw_field(body, "update")]),
         (_, [Statement { filter, edit, is_upsert, .. }]) if batch.len() == 1 => {
             let filter = Some(filter.clone().into());
-            let change = || ["u", "updateMods"].iter().find_map(|key| field(batch[0], key));
+            let change = || ["u", "updateMods"].iter().find_map(|key| raw_field(batch[0], key));
             let options = is_upsert.then(|| bson::bson!({ "upsert": true }));
             match edit {
                 Edit::Insert(document) => ("insertOne", vec![Some(without_generated_id(document.clone()).into())]),
@@ -62,7 +60,7 @@ pub fn reply(
         _ if command.matched_nothing(reply) => "no match".to_owned(),
         _ if command.changed_nothing(reply) => "no change".to_owned(),
         _ if command.is_count() || command.name == "count" => count.to_string(),
-        _ if let Some(values) = field(reply, "values") => render(&values, Style::Shell, WIDEST),
+        _ if let Some(values) = raw_field(reply, "values") => render(&values, Style::Shell, WIDEST),
         [] if reply.get_document("cursor").is_ok() && !command.is_write() => "none".to_owned(),
         [only] => news(parsed(only), ["filter", "query"].iter().find_map(|key| command.body.get_document(key).ok())),
         _ => documents.iter().take(5).map(|it| render_document(&parsed(it), Style::Shell, WIDEST)).join(", "),
@@ -72,7 +70,8 @@ pub fn reply(
 
 /// The fields of a document that its filter did not give away: "seats: 1".
 fn news(document: Document, filter: Option<&RawDocument>) -> String {
-    let is_new = |(key, value): &(String, Bson)| filter.and_then(|filter| field(filter, key)).as_ref() != Some(value);
+    let is_new =
+        |(key, value): &(String, Bson)| filter.and_then(|filter| raw_field(filter, key)).as_ref() != Some(value);
     let text =
         render_document(&without_generated_id(document).into_iter().filter(is_new).collect(), Style::Shell, WIDEST);
     match text.strip_prefix('{').map(|text| text.strip_suffix('}').unwrap_or(text)) {

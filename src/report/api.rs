@@ -48,6 +48,10 @@ pub fn count(findings: &[Finding]) -> String {
     if accepted > 0 { format!("{new}, and {accepted} accepted") } else { new }
 }
 
+fn mark(finding: &Finding) -> Mark {
+    if finding.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt }
+}
+
 fn what(finding: &Finding) -> String {
     finding.fault.map_or(finding.what(), |fault| format!("{}, with {fault}", finding.what()))
 }
@@ -113,8 +117,7 @@ impl Saved {
     /// The simplest trial of the first finding, and the routes of the others.
     fn tell(&self, cause: &[&Finding]) -> Vec<Block> {
         let (first, id) = (cause[0], &cause[0].finding);
-        let mark = if first.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt };
-        let mut headline = mark.on(format!("{id}: {}", what(first)));
+        let mut headline = mark(first).on(format!("{id}: {}", what(first)));
         headline.details.extend(
             cause[1..].iter().take(MOST_LISTED).map(|it| format!("the same cause in {}: {}", it.finding, what(it))),
         );
@@ -178,10 +181,11 @@ fn grid(routes: &[RouteRow], findings: &[Finding], saved: &Saved) -> Grid {
         Some(found) if found.accepted => {
             Some(GridCell { mark: Mark::Note, title: format!("{}, accepted", found.finding), anchor: None })
         }
-        Some(found) => {
-            let mark = if found.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt };
-            Some(GridCell { mark, title: found.finding.clone(), anchor: Some(format!("cause-{}", found.cause)) })
-        }
+        Some(found) => Some(GridCell {
+            mark: mark(found),
+            title: found.finding.clone(),
+            anchor: Some(format!("cause-{}", found.cause)),
+        }),
         None => was_tried.then(|| GridCell { mark: Mark::Good, title: "nothing found".to_owned(), anchor: None }),
     };
     let row = |name: &String| {

@@ -1,10 +1,13 @@
 //! The rows of a saved run's tables. A field's name is its column's name.
 
+use std::ops::Range;
+use std::time::Instant;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::words::{AppFault, Outcome, Status, StepKind, StepOutcome, TrialOutcome};
-use super::{Cause, cell};
+use super::{Cause, cell, millis};
 
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
@@ -288,6 +291,21 @@ pub const SOME_RATE: &str = "some rate meets every requirement";
 pub const RATE_LIMIT: &str = "what limits the rate";
 
 impl Step {
+    /// One that ended well, in a trial whose clock started at `began`.
+    pub fn new(trial: u32, began: Instant, session: &str, step: String, time: &Range<Instant>) -> Self {
+        Self {
+            trial,
+            start_ms: millis(time.start.saturating_duration_since(began)),
+            duration_ms: millis(time.end - time.start),
+            session: session.to_owned(),
+            step,
+            outcome: StepOutcome::Ok,
+            code: None,
+            labels: String::new(),
+            location: String::new(),
+        }
+    }
+
     pub fn is_fault(&self) -> bool {
         self.session == FAULT_LANE
     }

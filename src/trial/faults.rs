@@ -68,6 +68,9 @@ pub enum Offer {
     Races,
 }
 
+/// All that need no second actor.
+pub const OF_ONE_CALL: &[Offer] = &[Offer::Always, Offer::Programs, Offer::KeyedCalls];
+
 pub struct Row {
     pub fault: AppFault,
     pub at: &'static [At],
@@ -103,6 +106,11 @@ pub fn row(fault: AppFault) -> &'static Row {
 
 pub fn offered(offers: &[Offer]) -> Vec<AppFault> {
     FAULTS.iter().filter(|row| offers.contains(&row.offer)).map(|row| row.fault).collect()
+}
+
+/// The names of those of `offers` that were not asked for.
+pub fn left_off(offers: &[Offer], asked: &[AppFault]) -> Vec<String> {
+    offered(offers).iter().filter(|fault| !asked.contains(fault)).map(AppFault::to_string).collect()
 }
 
 impl Strike {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::Notebook;
 use super::checks::Checks;
 use crate::problem::{Place, Result};
-use crate::results::{Check, Requirement, RunWriter, Status, Step, StepOutcome, Summary, Verdict, millis};
+use crate::results::{Check, Requirement, RunWriter, Status, Step, Summary, Verdict, millis};
 
 pub struct TrialLog {
     pub trial: u32,
@@ -70,17 +70,7 @@ impl TrialLog {
 
     /// A step that ended well.
     pub fn step(&self, session: &str, step: String, time: Range<Instant>, place: Option<&Place>) -> Step {
-        Step {
-            trial: self.trial,
-            start_ms: self.time_ms(time.start),
-            duration_ms: millis(time.end - time.start),
-            session: session.to_owned(),
-            step,
-            outcome: StepOutcome::Ok,
-            code: None,
-            labels: String::new(),
-            location: Place::cell(place),
-        }
+        Step { location: Place::cell(place), ..Step::new(self.trial, self.began(), session, step, &time) }
     }
 
     pub fn check(&self, name: &str, held: bool, expected: String, actual: String, place: Option<&Place>) -> Result<()> {

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
-use bson::{Bson, Document};
+use bson::Document;
 
 use super::checks::Checks;
 use super::step::Step;
 use crate::data::{Counts, Snapshot, fingerprint};
+use crate::mongo::value::leaves;
 use crate::results::AppFault;
 
 #[derive(Clone, Default)]
@@ -109,6 +110,10 @@ impl End {
         self.answer()?.failure
     }
 
+    pub fn last_request(&self) -> Option<&HttpRequest> {
+        self.answer()?.requests.last()
+    }
+
     pub fn text(&self) -> &str {
         self.answer().map_or("does not end", |answer| &answer.text)
     }
@@ -149,6 +154,11 @@ impl Trace {
         &self.steps[..self.repeats.first().map_or(self.steps.len(), |repeat| repeat.steps_before)]
     }
 
+    /// The writes that took effect.
+    pub fn landed(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().zip(self.publications()).filter_map(|(step, at)| at.map(|_| step))
+    }
+
     /// For each step, the one at which others could first see what it wrote: itself, or its commit.
     pub fn publications(&self) -> Vec<Option<usize>> {
         let (mut commits, mut all) = (BTreeMap::new(), vec![None; self.steps.len()]);
@@ -166,23 +176,14 @@ impl Trace {
 
 /// Which actor made each value: the first that wrote it, unless anybody had read it before.
 pub fn makers(steps: &[Step], names: &[String]) -> HashMap<u64, Rc<str>> {
-    fn values(value: &Bson, visit: &mut impl FnMut(u64)) {
-        match value {
-            Bson::Document(fields) => fields.values().for_each(|value| values(value, visit)),
-            Bson::Array(all) => all.iter().for_each(|value| values(value, visit)),
-            _ => visit(fingerprint(value)),
-        }
-    }
     let (mut makers, mut met) = (HashMap::new(), HashSet::new());
     for step in steps {
         let name: Rc<str> = names[step.actor].as_str().into();
-        for value in step.request.statements.iter().filter_map(|it| it.edit.document()).flat_map(Document::values) {
-            values(value, &mut |print| makers.extend(met.insert(print).then(|| (print, name.clone()))));
+        let written = step.request.statements.iter().filter_map(|it| it.edit.document());
+        for print in written.flat_map(leaves).map(fingerprint) {
+            makers.extend(met.insert(print).then(|| (print, name.clone())));
         }
-        step.documents()
-            .iter()
-            .flat_map(Document::values)
-            .for_each(|value| values(value, &mut |print| _ = met.insert(print)));
+        met.extend(step.documents().iter().flat_map(leaves).map(fingerprint));
     }
     makers
 }

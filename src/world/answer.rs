@@ -160,7 +160,7 @@ pub fn body(content: &Content, headers: &HeaderMap, ports: &[u16]) -> Bson {
 }
 
 fn hashed(hash: sha2::Sha256) -> Bson {
-    doc! { "sha256": hash.finalize().iter().map(|byte| format!("{byte:02x}")).join("") }.into()
+    doc! { "sha256": crate::text::hex(&hash.finalize()) }.into()
 }
 
 fn value(text: &str, ports: &[u16]) -> Bson {

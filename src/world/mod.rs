@@ -26,6 +26,7 @@ use site::Site;
 use crate::data::Ignored;
 use crate::engine::{Policy, Subject};
 use crate::link::RoundTrips;
+use crate::oracle::Answers;
 use crate::problem::Problem;
 use crate::results::{MEMBER_RTT, Meta, RTT, millis};
 use crate::text::span;
@@ -66,6 +67,10 @@ impl ProgramOptions {
 
     pub fn heed(&self) -> Heed {
         if self.verify_only { Heed::Statuses } else { Heed::Everything }
+    }
+
+    pub fn answers(&self) -> Answers {
+        if self.verify_only { Answers::Unjudged } else { Answers::AsToldToCallers }
     }
 
     /// For when a call has ended, and nothing has connected.

@@ -64,7 +64,7 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
             let bytes =
                 base64::prelude::BASE64_STANDARD.decode(args.required::<String>("text")?).or_mistake("BinData")?;
             match args.required("asHex")? {
-                true => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
+                true => crate::text::hex(&bytes).into(),
                 false => String::from_utf8_lossy(&bytes).as_ref().into(),
             }
         }
