@@ -34,9 +34,9 @@ pub(super) fn parsed(document: &RawDocumentBuf) -> Document {
 }
 
 impl Change {
-    /// As it was, and as it is.
-    pub fn documents(&self) -> [Option<Document>; 2] {
-        [&self.before, &self.after].map(|document| document.as_ref().map(parsed))
+    /// As it is now, unless it was deleted.
+    pub fn document(&self) -> Option<Document> {
+        self.after.as_ref().map(parsed)
     }
 }
 

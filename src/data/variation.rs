@@ -74,9 +74,8 @@ impl Variations {
             Value::Array(length) => return exactly(hash(("array", length))),
             Value::Keyed(count) => return exactly(hash(("keyed", count))),
         };
-        let (print, Some(variation)) = (fingerprint(value), self.values.get(&leaf.field)) else {
-            return exactly(fingerprint(value));
-        };
+        let print = fingerprint(value);
+        let Some(variation) = self.values.get(&leaf.field) else { return exactly(print) };
         let (mut term, mut pattern, mut has_other) = (Term::default(), Vec::new(), false);
         for atom in atoms(value) {
             match atom.millis {
@@ -92,7 +91,7 @@ impl Variations {
                 }
             }
         }
-        term.origin = has_other.then(|| origin(leaf, value, starting.get(&leaf.path) == Some(&print), run));
+        term.origin = has_other.then(|| origin(leaf, value, print, starting, run));
         if !term.varies() {
             return exactly(print);
         }
@@ -101,9 +100,9 @@ impl Variations {
     }
 }
 
-fn origin(leaf: &Leaf, value: &Bson, is_as_it_was: bool, run: &Snapshot) -> Origin {
-    match run.makers.get(&fingerprint(value)) {
-        _ if is_as_it_was => Origin::Start,
+fn origin(leaf: &Leaf, value: &Bson, print: u64, starting: &HashMap<String, u64>, run: &Snapshot) -> Origin {
+    match run.makers.get(&print) {
+        _ if starting.get(&leaf.path) == Some(&print) => Origin::Start,
         Some(actor) if leaf.field != ID && !is_id(value) => Origin::Actor(actor.clone()),
         _ => Origin::New,
     }

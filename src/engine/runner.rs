@@ -228,10 +228,10 @@ impl<'a, W: World> Engine<'a, W> {
     }
 
     async fn roll_back(&mut self) -> Result<()> {
-        let steps = self.stage.wire.steps.borrow().clone();
-        if steps.iter().all(|step| step.fate != Fate::Fault(AppFault::Rollback)) {
+        if self.stage.wire.steps.borrow().iter().all(|step| step.fate != Fate::Fault(AppFault::Rollback)) {
             return Ok(());
         }
+        let steps = self.stage.wire.steps.borrow().clone();
         let durable = points::last_durable(&steps);
         let at_risk = steps[durable.map_or(0, |at| at + 1)..].iter().filter(|step| step.has_written());
         let namespaces = at_risk.flat_map(|step| &step.request.namespaces).map(String::as_str).collect_vec();

@@ -33,9 +33,7 @@ impl Counter {
         let (path, _) =
             raised.iter().find(|(path, by)| integer(by) == Some(1) && !statement.filter.contains_key(path))?;
         let namespace = &statement.namespace;
-        let changes = || {
-            clean.left.snapshot.changes().take(1000).filter_map(|(name, it)| Some((name, it.documents()[1].clone()?)))
-        };
+        let changes = || clean.left.snapshot.changes().take(1000).filter_map(|(name, it)| Some((name, it.document()?)));
         let value = changes().filter(|(name, _)| name == namespace).find_map(|(_, it)| integer(at_path(&it, path)?))?;
         let mut read = since.iter().filter(|it| it.request.namespace() == namespace).flat_map(Step::documents);
         read.find(|document| at_path(document, path).is_some())?;

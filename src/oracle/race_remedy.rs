@@ -142,7 +142,7 @@ impl Rules<'_> {
                 fields.iter().all(|(path, value)| at_path(document, path).is_some_and(|it| equal(it, value)))
             };
             let changed = self.trace.left.snapshot.changes().filter(|(name, _)| name == namespace).take(1000);
-            let twins = changed.filter(|(_, change)| change.documents()[1].as_ref().is_some_and(has_them)).count();
+            let twins = changed.filter(|(_, change)| change.document().as_ref().is_some_and(has_them)).count();
             let is_same_lookup =
                 first.actor != second.actor && b.namespace == *namespace && equalities(&b.filter) == fields;
             let write = self.landed.iter().rfind(|step| step.request.namespace() == namespace)?;

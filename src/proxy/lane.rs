@@ -219,8 +219,10 @@ impl Tap for Lane {
         }
         let (role, mut request) = {
             let ground = self.wire.ground.borrow();
-            let role = self.role(command, shape::shape(command, &ground.target(command)));
-            (role, self.tracker.borrow_mut().request(command, &ground, role == Role::Background))
+            let target = ground.target(command);
+            let shape = shape::shape(command, &target);
+            let role = self.role(command, shape);
+            (role, self.tracker.borrow_mut().request(command, target, shape, &ground, role == Role::Background))
         };
         request.statements.retain(|_| self.wire.steps.borrow().len() < MOST_DETAILED);
         let request = Rc::new(request);

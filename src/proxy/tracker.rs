@@ -92,9 +92,15 @@ impl Tracker {
     }
 
     /// Notes a command that is on its way.
-    pub fn request(&mut self, command: &Command, ground: &Ground, is_background: bool) -> Request {
-        let (kind, target, namespaces) = (reading::kind(command), ground.target(command), command.namespaces());
-        let shape = shape::shape(command, &target);
+    pub fn request(
+        &mut self,
+        command: &Command,
+        target: String,
+        shape: u64,
+        ground: &Ground,
+        is_background: bool,
+    ) -> Request {
+        let (kind, namespaces) = (reading::kind(command), command.namespaces());
         match command.transaction() {
             Some((session, number)) if command.is_in_transaction() && self.transaction(command).is_none() => {
                 let abort = Some(super::abort(command).boxed_local());
@@ -110,7 +116,7 @@ impl Tracker {
                 false => self.access(command, kind, ground),
             };
         if let Some(open) = self.transaction_mut(command) {
-            open.add(command, shape, &target);
+            open.add(command, kind, shape, &target);
         }
         Request {
             text: wording::command(command, &statements),
@@ -229,11 +235,11 @@ impl Ground {
 }
 
 impl Open {
-    fn add(&mut self, command: &Command, shape: u64, target: &str) {
+    fn add(&mut self, command: &Command, kind: StepKind, shape: u64, target: &str) {
         self.is_over |= command.ends_transaction();
         self.tried_to_write |= command.is_write();
         // What it did to the catalog, too, is published or taken back at the end.
-        if reading::kind(command) != StepKind::Read {
+        if kind != StepKind::Read {
             self.locked.extend(command.namespaces());
         }
         if !command.ends_transaction() && command.name != "getMore" && shape != self.last {

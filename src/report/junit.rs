@@ -79,7 +79,8 @@ pub fn junit(runs: &[SavedRun], problems: &[Problem], skipped: &[String]) -> Res
     Report { suites }.render().or_trouble("cannot write the JUnit report")
 }
 
-fn suite(run: &SavedRun) -> Result<Suite> {
+/// A case for each check, each fault, and each schedule with a finding.
+fn of_trials(run: &SavedRun) -> Result<Vec<Case>> {
     let groups = Group::all(&run.trials);
     let (group_of, mut cases) = (Group::index(&groups), Vec::new());
     let named = |trial: u32, name: &str| match group_of.get(&trial).map(|at| &groups[*at]) {
@@ -122,9 +123,11 @@ fn suite(run: &SavedRun) -> Result<Suite> {
             cases.push(Case::of(&name, Verdict::Violated, &message));
         }
     }
-    if run.meta.kind == RunKind::Api {
-        cases = of_routes(run)?;
-    }
+    Ok(cases)
+}
+
+fn suite(run: &SavedRun) -> Result<Suite> {
+    let mut cases = if run.meta.kind == RunKind::Api { of_routes(run)? } else { of_trials(run)? };
     let reasons = super::run::reasons(run);
     if !reasons.is_empty() || cases.iter().all(|case| case.result.is_none()) && run.meta.verdict != Verdict::Held {
         cases.push(Case::new(
