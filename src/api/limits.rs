@@ -33,14 +33,17 @@ impl Limits {
 
     /// `shapes` are those of its commands.
     pub fn refuse(&mut self, request: &Message, status: u16, shapes: &[u64]) {
+        let Some(last) = &self.latest else { return };
         // An unknown user or object is no limit.
-        let is_about = |last: &Sample| last.request.path() == request.path() || ![401, 404].contains(&status);
+        if [401, 404].contains(&status) && last.request.path() != request.path() {
+            return;
+        }
         let refusal = hash((shapes, status));
-        let alike = self.reached.iter().filter(|limit| limit.refusal == refusal).collect::<Vec<_>>();
-        let is_new = |last: &Rc<Sample>| !alike.iter().any(|limit| Rc::ptr_eq(&limit.last, last));
-        let has_room = self.reached.len() < MOST && alike.len() < MOST_ALIKE;
-        if let Some(last) = self.latest.clone().filter(|last| has_room && is_about(last) && is_new(last)) {
-            self.reached.push(Limit { last, refused: request.clone(), status, refusal });
+        let alike = || self.reached.iter().filter(|limit| limit.refusal == refusal);
+        let has_room = self.reached.len() < MOST && alike().count() < MOST_ALIKE;
+        let is_known = alike().any(|limit| Rc::ptr_eq(&limit.last, last));
+        if has_room && !is_known {
+            self.reached.push(Limit { last: last.clone(), refused: request.clone(), status, refusal });
         }
     }
 }

@@ -40,12 +40,8 @@ impl Mark {
         }
         self.put_back(&self.start).await?;
         // Last, since a unique index may refuse the documents in between.
-        for (name, was) in now.iter().flat_map(|_| self.start.catalog.iter()) {
-            let has = |index: &String| now.as_ref().and_then(|now| now.get(name)?.indexes.get(index)).is_some();
-            let lacking = was.indexes.iter().filter(|(index, _)| !has(index)).map(|(_, it)| it.clone()).collect_vec();
-            if !lacking.is_empty() {
-                trouble(command(&self.writable(name), "createIndexes", doc! { "indexes": lacking }).await, DOING)?;
-            }
+        if let Some(now) = &now {
+            self.create_lacking_indexes(now).await?;
         }
         self.writes = Default::default();
         self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
@@ -84,6 +80,17 @@ impl Mark {
             }
         }
         Ok(now)
+    }
+
+    async fn create_lacking_indexes(&self, now: &Catalog) -> Result<()> {
+        for (name, was) in self.start.catalog.iter() {
+            let has = |index: &String| now.get(name).is_some_and(|is| is.indexes.contains_key(index));
+            let lacking = was.indexes.iter().filter(|(index, _)| !has(index)).map(|(_, it)| it.clone()).collect_vec();
+            if !lacking.is_empty() {
+                trouble(command(&self.writable(name), "createIndexes", doc! { "indexes": lacking }).await, DOING)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn writable(&self, name: &str) -> Raw {

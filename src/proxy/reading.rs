@@ -122,10 +122,7 @@ pub fn reply(command: &Command, reply: &RawDocument) -> Reply {
         has_written: has_run && command.is_write() && !command.changed_nothing(reply),
         is_empty: failure.is_none() && if command.is_write() { command.matched_nothing(reply) } else { count == 0 },
         documents: documents.into_iter().take(MOST_KEPT).filter_map(kept).collect(),
-        counts: vec![count, raw_integer(reply, "nModified")]
-            .into_iter()
-            .take(1 + usize::from(has(reply, "nModified")))
-            .collect(),
+        counts: [count].into_iter().chain(has(reply, "nModified").then(|| raw_integer(reply, "nModified"))).collect(),
         is_count: command.is_count(),
         time: reply.get_timestamp("operationTime").ok(),
         error: failure.map(|it| ServerError {

@@ -31,7 +31,10 @@ impl Finding {
 
     /// An outcome that is allowed by default is a finding only under `--fail-on`.
     pub fn verdict(&self) -> Verdict {
-        self.outcome.verdict(&[self.outcome].into_iter().filter(|it| it.verdict(&[]) == Verdict::Held).collect_vec())
+        match self.outcome.verdict(&[]) {
+            Verdict::Held => Verdict::Violated,
+            verdict => verdict,
+        }
     }
 
     /// "POST /orders, twice"

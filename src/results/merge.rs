@@ -140,9 +140,11 @@ fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
     for finding in all::<Finding>(parts)? {
         findings.entry(finding.finding.clone()).and_modify(|known| known.trials += finding.trials).or_insert(finding);
     }
-    let blamed =
-        |it: Finding| (culprits.get(&(it.finding.clone(), it.detail.clone())).unwrap_or(&it.finding).clone(), it);
-    Ok(by_cause(findings.into_values().map(blamed).map(|(culprit, finding)| (finding, culprit)).collect()))
+    let blamed = |it: Finding| {
+        let culprit = culprits.get(&(it.finding.clone(), it.detail.clone())).unwrap_or(&it.finding).clone();
+        (it, culprit)
+    };
+    Ok(by_cause(findings.into_values().map(blamed).collect()))
 }
 
 fn routes(parts: &[SavedRun]) -> Result<Vec<RouteRow>> {
