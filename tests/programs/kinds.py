@@ -16,28 +16,13 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from common import atomically, client, db, insist
 from pymongo import InsertOne, MongoClient, ReadPreference, WriteConcern
 from pymongo.errors import DuplicateKeyError, PyMongoError, WTimeoutError
 
-client = MongoClient(os.environ["MONGODB_URI"])
-db = client.get_default_database()
 MONTH = datetime.timedelta(days=30)
 LEASE = datetime.timedelta(minutes=10)
 remembered = {}
-
-
-def atomically(body):
-    with client.start_session() as session:
-        return session.with_transaction(body)
-
-
-def insist(action):
-    for _ in range(5):
-        try:
-            return action()
-        except PyMongoError:
-            continue
-    sys.exit(1)
 
 
 def balance(session=None):

@@ -9,33 +9,18 @@ import sys
 import time
 import uuid
 
-from pymongo import MongoClient, ReadPreference, WriteConcern
+from common import atomically, client, db, insist
+from pymongo import ReadPreference, WriteConcern
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 FIXED = "fixed" in sys.argv
 IS_FIRST = os.environ.get("LAB_ACTOR") == "1"
 ANN = {"_id": "ann"}
-client = MongoClient(os.environ["MONGODB_URI"])
-db = client.get_default_database()
-
-
-def atomically(body):
-    with client.start_session() as session:
-        return session.with_transaction(body)
 
 
 def once(body):
     with client.start_session() as session, session.start_transaction():
         body(session)
-
-
-def insist(action):
-    for _ in range(5):
-        try:
-            return action()
-        except PyMongoError:
-            continue
-    sys.exit(1)
 
 
 def swallow(action):
