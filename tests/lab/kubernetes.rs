@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use crate::need;
 use crate::support::servers::{A_MONGOD, mongod};
 use crate::support::{
-    LAB, Lab, Running, column, hot_wallets_with, number, output_of, repository, succeeds, turns, until,
+    LAB, Lab, Running, column, hot_wallets_with, image, number, output_of, repository, succeeds, turns, until,
 };
 
 fn kubectl(line: &str) -> String {
@@ -33,7 +33,8 @@ fn workers_on_a_real_node() {
         the_job_goes_however_lab_does(&lab, &workers);
         return what_keeps_workers_from_running_is_named(&lab, &image);
     }
-    let has_tools = ["kubelet", "etcd", "containerd", "docker"].iter().all(|tool| which::which(tool).is_ok());
+    need!(image::name(), image::DOCKER);
+    let has_tools = ["kubelet", "etcd", "containerd"].iter().all(|tool| which::which(tool).is_ok());
     need!(
         (has_tools && succeeds(Command::new("unshare").args(["--net", "true"]))).then_some(()),
         "root, and the tools that tests/with-kubernetes names"

@@ -33,7 +33,8 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The value of an `Option`, or the end of a test that cannot run here. Under `CI=true` that is a failure.
+/// The value of an `Option`, or the end of a test that cannot run here. Under `CI=true` that is a failure,
+/// unless it lacks Docker and `LAB_TEST_WITHOUT_DOCKER` says that the machine can run none.
 #[macro_export]
 macro_rules! need {
     ($value:expr, $what:expr) => {
@@ -46,7 +47,8 @@ macro_rules! need {
 
 pub fn skip(what: &str) {
     use std::io::Write;
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test needs {what}");
+    let is_excused = what == image::DOCKER && std::env::var_os("LAB_TEST_WITHOUT_DOCKER").is_some();
+    assert!(is_excused || std::env::var("CI").as_deref() != Ok("true"), "this test needs {what}");
     // Past the test harness, which would swallow it.
     let _ =
         writeln!(std::io::stderr(), "skipped {}: it needs {what}", std::thread::current().name().unwrap_or("a test"));
