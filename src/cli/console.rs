@@ -66,7 +66,7 @@ fn excerpt(place: &Place) -> String {
         let skipped =
             place.column.filter(|column| *column > WIDEST_EXCERPT).map_or(0, |column| column - WIDEST_EXCERPT / 2);
         let source: String = source.replace('\t', " ").chars().skip(skipped).collect();
-        text += &format!("{:>5} | {}\n", place.line, printable(&crate::text::shortened(&source, WIDEST_EXCERPT)));
+        text += &format!("{:>5} | {}\n", place.line, printable(&crate::text::quoted(&source, WIDEST_EXCERPT)));
         text.extend(
             place.column.filter(|_| source.is_ascii()).map(|column| format!("      | {:>1$}\n", "^", column - skipped)),
         );

@@ -42,7 +42,7 @@ impl Errors {
             code_name: code_name.to_owned(),
             labels,
             count: 0,
-            message: crate::text::shortened(message, 500),
+            message: crate::text::quoted(message, 500),
         });
         row.count += 1;
     }

@@ -202,6 +202,6 @@ impl Failure {
 
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.brief(), crate::text::shortened(&self.message, 400))
+        write!(f, "{}: {}", self.brief(), crate::text::quoted(&self.message, 400))
     }
 }

@@ -146,7 +146,7 @@ impl Writer {
             _ if let Some(hidden) = secret::in_field(&self.name, value) => hidden,
             Bson::Document(document) => return self.document(document),
             Bson::Array(values) => return self.sequence(('[', ']'), values, Self::value),
-            Bson::String(text) => return self.string(text),
+            Bson::String(text) => return self.string(&crate::text::quoted(text, self.most)),
             Bson::Int32(_) | Bson::Int64(_) | Bson::Null | Bson::Undefined | Bson::Boolean(_) => value.to_string(),
             Bson::Double(number) => number.to_string().replace("inf", "Infinity"),
             Bson::Decimal128(decimal) => format!("NumberDecimal(\"{decimal}\")"),
@@ -167,7 +167,7 @@ impl Writer {
             if writer.style == Style::Shell && is_word {
                 writer.text += key
             } else {
-                writer.string(key)
+                writer.string(&crate::text::shortened(key, writer.most))
             }
             writer.separator(':');
             let name = secret::name_within(&writer.name, key).to_owned();
@@ -178,7 +178,7 @@ impl Writer {
     }
 
     fn string(&mut self, text: &str) {
-        let _ = write!(self.text, "{}", serde_json::Value::from(crate::text::shortened(text, self.most)));
+        let _ = write!(self.text, "{}", serde_json::Value::from(text));
     }
 
     fn separator(&mut self, mark: char) {

@@ -139,6 +139,6 @@ impl SavedRun {
         let path = entry.parent()?.join(file).canonicalize().ok().filter(|path| path.starts_with(&root))?;
         let source = fs::read_to_string(path).ok()?;
         Some(source.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.trim())
-            .map(|line| crate::secret::hide(line).into_owned())
+            .map(|line| crate::secret::hide_quoted(line).into_owned())
     }
 }

@@ -37,7 +37,7 @@ pub struct OutputFile {
 impl OutputFile {
     /// It must be whole lines, or a secret could be cut in two. A full disk is reported when a table is next written.
     pub fn append(&mut self, lines: &[u8]) {
-        let _ = self.file.write_all(secret::hide(&String::from_utf8_lossy(lines)).as_bytes());
+        let _ = self.file.write_all(secret::hide_quoted(&String::from_utf8_lossy(lines)).as_bytes());
     }
 }
 
@@ -167,7 +167,9 @@ impl RunWriter {
     /// A program may print a secret before anything shows that it is one.
     pub fn hide_late_secrets(&self) {
         for (path, _) in self.outputs.take().into_iter().filter(|(_, known)| *known < secret::count()) {
-            self.note(fs::read_to_string(&path).and_then(|text| fs::write(&path, secret::hide(&text).as_bytes())));
+            self.note(
+                fs::read_to_string(&path).and_then(|text| fs::write(&path, secret::hide_quoted(&text).as_bytes())),
+            );
         }
     }
 

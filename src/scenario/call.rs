@@ -9,7 +9,7 @@ use crate::mongo::value::{Style, number, render};
 use crate::mongo::{Args, Failure, Fields, TRANSACTION_OPTIONS, transaction_options};
 use crate::problem::{Problem, Result};
 use crate::script::{Anywhere, Call, DEFAULT_WAIT, Lab, SessionCall, SessionVerb};
-use crate::text::shortened;
+use crate::text::{quoted, shortened};
 use crate::trial::{Judgement, LONGEST_VALUE};
 
 const LONGEST_NAME: usize = 1000;
@@ -153,7 +153,7 @@ pub fn in_background(name: Bson, call: Call) -> Result<Call> {
 }
 
 fn printed(value: &Bson) -> String {
-    value.as_str().map_or_else(|| render(value, Style::Shell, LONGEST_VALUE), |text| shortened(text, LONGEST_PRINT))
+    value.as_str().map_or_else(|| render(value, Style::Shell, LONGEST_VALUE), |text| quoted(text, LONGEST_PRINT))
 }
 
 /// The name of a check, a wait, a session or a background call.

@@ -1,10 +1,12 @@
 //! Keeps secrets out of all that `lab` saves or prints. Each is shown as `<secret 1>`.
 //!
 //! Text passes [`hide`] on its way into or out of a saved run (`results/`), and on its way to a screen
-//! (`text::printable`). It also passes before it is cut short, since half a secret is no longer found.
+//! (`text::printable`). It also passes before it is cut short, since half a secret is hard to find.
+//! The user's own text passes [`hide_quoted`] first, where it enters one of `lab`'s sentences.
 
 mod known;
 mod names;
+mod spellings;
 mod syntax;
 
 use std::borrow::Cow;
@@ -15,19 +17,37 @@ pub use known::{count, stand_in};
 pub use names::is_name;
 pub use syntax::hide_words;
 
-/// Hides what the syntax around it shows to be a secret, and every secret that has been met before.
+/// `{"` in Base64.
+const JWT_START: &str = "eyJ";
+
+/// Hides what the syntax around it shows to be a secret, and the secrets that have been met before. Those that `lab`
+/// could have written by itself, such as a password that is `duplicated`, are left to [`hide_quoted`].
 pub fn hide(text: &str) -> Cow<'_, str> {
-    match syntax::hide(text) {
-        Cow::Borrowed(text) => known::hide(text),
-        Cow::Owned(text) => known::hide(&text).into_owned().into(),
+    then(syntax::hide(text), known::hide_distinctive)
+}
+
+/// For text that is all the user's: a value, an answer, a command line, or what a program has printed.
+pub fn hide_quoted(text: &str) -> Cow<'_, str> {
+    then(hide(text), known::hide_ordinary)
+}
+
+fn then(text: Cow<'_, str>, hide: fn(&str) -> Cow<'_, str>) -> Cow<'_, str> {
+    match text {
+        Cow::Borrowed(text) => hide(text),
+        Cow::Owned(text) => hide(&text).into_owned().into(),
     }
 }
 
+/// Notes the secrets that the syntax of `text` shows.
+pub fn learn(text: &str) {
+    syntax::hide(text);
+}
+
 pub fn learn_variable(name: &str, value: &str) {
-    if names::is_variable(name) {
+    if names::is_variable(name) || names::is_webhook(name, value) {
         stand_in(value);
     } else {
-        syntax::hide(value);
+        learn(value);
     }
 }
 
@@ -39,15 +59,19 @@ pub fn in_field(name: &str, value: &Bson) -> Option<String> {
         Bson::Int32(_) | Bson::Int64(_) if names::can_be_number(name, &value.to_string()) => value.to_string().into(),
         _ => return None,
     };
-    is_name(name).then(|| stand_in(&text))
+    (is_name(name) || names::is_webhook(name, &text)).then(|| stand_in(&text))
 }
 
 /// Notes the secrets among the fields of a command, a document or an answer.
 pub fn learn_fields(name: &str, value: &Bson) {
     match value {
         Bson::Document(fields) => {
-            fields.iter().for_each(|(key, value)| learn_fields(name_within(name, key), value));
+            // The server's signature of its clock is nobody's secret.
+            for (key, value) in fields.iter().filter(|(key, _)| *key != "$clusterTime") {
+                learn_fields(name_within(name, key), value);
+            }
         }
+        Bson::String(text) if text.starts_with(JWT_START) && !is_name(name) => learn(text),
         Bson::Array(values) => values.iter().for_each(|value| learn_fields(name, value)),
         _ => drop(in_field(name, value)),
     }
@@ -56,4 +80,27 @@ pub fn learn_fields(name: &str, value: &Bson) {
 /// The name that decides about a field: its own, or the one above it, as in `{password: {$eq: …}}`.
 pub fn name_within<'a>(above: &'a str, key: &'a str) -> &'a str {
     if is_name(above) { above } else { key }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_is_an_ordinary_word_is_hidden_only_in_the_users_text() {
+        let word = stand_in("not-fired");
+        let figure = stand_in("20261231");
+        assert_eq!(hide("not-fired after 20261231"), "not-fired after 20261231");
+        assert_eq!(hide_quoted("typed not-fired, 20261231"), format!("typed {word}, {figure}"));
+        assert_eq!(hide_quoted("GET /not-fired?a=not-fired"), format!("GET /not-fired?a={word}"));
+    }
+
+    #[test]
+    fn a_secret_that_is_its_own_name_stays_where_it_is_a_name() {
+        let hidden = stand_in("passphrase");
+        assert_eq!(
+            hide_quoted("POST /forgot-passphrase old_passphrase {'passphrase': None, 'typed': 'passphrase'}"),
+            format!("POST /forgot-passphrase old_passphrase {{'passphrase': None, 'typed': '{hidden}'}}")
+        );
+    }
 }

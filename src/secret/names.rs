@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Every secret's name has one of these.
-pub const STEMS: &str = "token|secret|passw|passphrase|pwd|key|authorization|cookie|credential|authMechanism";
+pub const STEMS: &str = "token|secret|pass|pwd|key|authorization|cookie|credential|authMechanism|sig|sess|sid|dsn|hook";
 
 /// "accessToken" and "X-ACCESS-TOKEN" as "access token" and "x access token".
 fn words(name: &str) -> String {
@@ -17,9 +17,15 @@ fn words(name: &str) -> String {
 pub fn is_name(name: &str) -> bool {
     static STEM: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("(?i-u){STEMS}")).expect("a valid pattern"));
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let names = r"(token|secret|passphrase|credential)s?\b|passw(or)?d|\bpwd\b|(api|access|private) ?keys?\b";
-        Regex::new(&format!(r"{names}|\b(authorization|cookies?) *$|auth mechanism properties"))
-            .expect("a valid pattern")
+        let anywhere = r"(token|secret|passphrase|credential)s?\b|passw(or)?d|\bpwd\b|(api|access|private) ?keys?\b";
+        let at_the_end = [
+            "authorization|cookies?|auth mechanism properties",
+            "(db|smtp|mail|user|admin)?pass( ?code| hash)?",
+            "sig|signatures?",
+            "sid|[a-z]*sess(ion)? ?id",
+            "dsn|web ?hooks? ?ur[il]s?",
+        ];
+        Regex::new(&format!(r"{anywhere}|\b({}) *$", at_the_end.join("|"))).expect("a valid pattern")
     });
     STEM.is_match(name) && SECRET.is_match(&words(name))
 }
@@ -28,10 +34,16 @@ pub fn is_variable(name: &str) -> bool {
     name != "PWD" && (is_name(name) || name.to_uppercase().ends_with("KEY"))
 }
 
+/// `SLACK_WEBHOOK` is a secret if it holds an address, and not if it holds the name of an event.
+pub fn is_webhook(name: &str, value: &str) -> bool {
+    value.starts_with("http") && name.to_lowercase().contains("webhook")
+}
+
 /// `tokens: 100` is an amount, and `password: 1234` is not.
 pub fn can_be_number(name: &str, digits: &str) -> bool {
     let name = name.to_lowercase();
     ["password", "secret"].iter().any(|end| name.ends_with(end))
+        || digits.len() >= 4 && ["pass", "passcode"].iter().any(|end| name.ends_with(end))
         || digits.len() >= 6 && ["token", "key"].iter().any(|end| name.ends_with(end))
 }
 
@@ -45,6 +57,12 @@ mod tests {
             assert!(is_name(name), "{name}");
         }
         for name in ["key", "Idempotency-Key", "TOKENIZERS", "secretary", "authorization_amount", "cookies_sold"] {
+            assert!(!is_name(name), "{name}");
+        }
+        for name in ["SMTP_PASS", "X-Hub-Signature-256", "sig", "sessionId", "PHPSESSID", "SENTRY_DSN", "webhookUrl"] {
+            assert!(is_name(name), "{name}");
+        }
+        for name in ["bypass", "passenger", "pass_type", "design", "signature_kind", "session", "lsid", "webhook"] {
             assert!(!is_name(name), "{name}");
         }
         assert!(is_variable("STRIPE_KEY") && !is_variable("PWD") && !is_variable("OLDPWD"));

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::JWT_START;
 use super::known::{MARK, stand_in};
 use super::names::{STEMS, is_name, is_variable};
 
@@ -20,10 +21,10 @@ macro_rules! pattern {
 const CURL_FLAG: &str = r"(?:-[a-zA-Z]*?[uUb]|--user|--proxy-user|--cookie|--oauth2-bearer)";
 
 pub fn hide(text: &str) -> Cow<'_, str> {
-    if !text.contains([':', '=', '-']) {
+    if !text.contains([':', '=', '-']) && !text.contains(JWT_START) {
         return text.into();
     }
-    let mut found: Vec<_> = in_urls(text).chain(named(text)).chain(after_curl(text)).collect();
+    let mut found: Vec<_> = in_urls(text).chain(named(text)).chain(after_curl(text)).chain(by_form(text)).collect();
     found.sort_by_key(|range| range.start);
     let (mut hidden, mut copied) = (String::new(), 0);
     for range in found {
@@ -41,6 +42,11 @@ pub fn hide_words(words: &[String]) -> Vec<String> {
     let curl = words.iter().position(|word| word == "curl" || word.ends_with("/curl")).unwrap_or(usize::MAX);
     let hide = |(at, word): (usize, &String)| {
         let flag = at.checked_sub(1).map(|before| words[before].as_str()).filter(|it| it.starts_with('-'));
+        if flag == Some("--mongo-login")
+            && let Some((name, password)) = word.split_once(':')
+        {
+            return format!("{name}:{}", stand_in(password));
+        }
         let flag = flag.filter(|flag| !flag.contains('=') && !word.starts_with('-')).unwrap_or_default();
         if is_name(flag) || at > curl && pattern!(format!("^{CURL_FLAG}$")).is_match(flag) {
             return stand_in(word);
@@ -55,7 +61,7 @@ pub fn hide_words(words: &[String]) -> Vec<String> {
         };
         let word = if is_data { word.split('&').map(field).collect::<Vec<_>>().join("&") } else { word.clone() };
         let context = if at > curl { "curl " } else { "" };
-        super::hide(&format!("{context}{word}"))[context.len()..].to_owned()
+        super::hide_quoted(&format!("{context}{word}"))[context.len()..].to_owned()
     };
     words.iter().enumerate().map(hide).collect()
 }
@@ -68,13 +74,37 @@ fn in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
     urls.captures_iter(text).filter_map(|url| Some(url.iter().skip(1).flatten().next()?.range()))
 }
 
+/// A JWT, `key` in a query, and the password of `--mongo-login`, which `lab`'s own help calls PASSWORD.
+fn by_form(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let forms = pattern!(
+        [
+            format!(r"(?-u:({JWT_START}[\w-]+\.[\w-]*\.[\w-]*(?:\.[\w-]+\.[\w-]+)?))").as_str(),
+            r#"\?(?:[^\s"'?]*?&)??key=([^\s"'&#]+)"#,
+            r#"mongo-login[= \[]+(?:NAME:PASSWORD|"[^:"]*:(.*)"|'[^:']*:(.*)'|[^\s:]+:([^\s'"]+))"#,
+        ]
+        .join("|")
+    );
+    forms.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+}
+
+/// Whether what follows `before` is part of a path, and not of its query.
+pub fn ends_in_a_path(before: &str) -> bool {
+    const LONGEST_PATH: usize = 2048;
+    let near = &before[before.ceil_char_boundary(before.len().saturating_sub(LONGEST_PATH))..];
+    let word = near.rsplit(|each: char| each.is_whitespace() || "\"'`(,=>".contains(each)).next().unwrap_or_default();
+    let has_a_path = word.starts_with('/') || word.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
+    has_a_path && !word.contains('?')
+}
+
 fn named(text: &str) -> impl Iterator<Item = Range<usize>> {
     let names = pattern!(format!(r#"(?i-u)([\w.\[\]-]*(?:{STEMS})[\w.\[\]-]*)(=|\\?["']?: *| +)"#));
     names.captures_iter(text).filter_map(|found| {
         let (name, mark, whole) = (&found[1], found[2].trim_end(), found.get_match().range());
         let (before, rest) = (&text[..whole.start], &text[whole.end..]);
+        // Without a space after its colon, it is a host with its port.
+        let is_spaced = found[2].ends_with(' ');
         let is_header = || {
-            name.contains('-')
+            name.contains('-') && !name.contains('.') && is_spaced
                 || pattern!("^(?i:authorization|cookie)$").is_match(name)
                 || ["-H '", "-H \"", "--header '", "--header \""].iter().any(|flag| before.ends_with(flag))
         };
@@ -82,10 +112,13 @@ fn named(text: &str) -> impl Iterator<Item = Range<usize>> {
             "=" if name == name.to_uppercase() && is_variable(name) => shell_word(rest),
             _ if !is_name(name) => return None,
             "=" => shell_word(rest),
+            // A route, and then what `lab` says about it.
+            _ if ends_in_a_path(before) => return None,
             "" if name.starts_with('-') && !rest.starts_with('-') => shell_word(rest),
             "" => return None,
             _ if let Some(value) = quoted(rest) => value,
             ":" if is_header() => 0..rest.find(['"', '\'', '\r', '\n']).unwrap_or(rest.len()),
+            ":" if !is_spaced && name.contains(['-', '.']) => return None,
             _ => 0..pattern!(r"^\d*").find(rest).filter(|it| super::names::can_be_number(name, it.as_str()))?.end(),
         };
         Some(whole.end + value.start..whole.end + value.end)
@@ -128,7 +161,12 @@ mod tests {
         for (text, hidden) in [
             ("mongodb://ann:p@ss/w@db:1/x", "mongodb://ann:#@db:1/x"),
             ("mongodb://db/?tlsCertificateKeyFilePassword=x&w=1", "mongodb://db/?tlsCertificateKeyFilePassword=#&w=1"),
-            ("https://t0k@host/a?api_key=k&key=order", "https://#@host/a?api_key=#&key=order"),
+            ("https://t0k@host/a?api_key=k&key=k2&monkey=1", "https://#@host/a?api_key=#&key=#&monkey=1"),
+            ("GET /a?key=k&sig=s", "GET /a?key=#&sig=#"),
+            ("last eyJhbGciOiJub25lIn0.e30. next", "last # next"),
+            ("X-Signature: t=1,v1=x", "X-Signature: #"),
+            ("--mongo-login ann:x --mongo-login=bob:y", "--mongo-login ann:# --mongo-login=bob:#"),
+            (r#"mongo-login = ["ann:a b"]"#, r##"mongo-login = ["ann:#"]"##),
             ("STRIPE_KEY='a b' ./shop --token t -u x", "STRIPE_KEY='#' ./shop --token # -u x"),
             ("curl -fsu ann:x -b 'a=1; b=2' url | sort -u x", "curl -fsu # -b '#' url | sort -u x"),
             ("curl -H 'Authorization: Bearer x' -H 'token: y'", "curl -H 'Authorization: #' -H 'token: #'"),
@@ -147,6 +185,11 @@ mod tests {
             "http://127.0.0.1:80/users/ann@example.com",
             "gunicorn -b 127.0.0.1:$PORT shop:app",
             "invalid token: it has expired",
+            "PUT /me/password: 40%",
+            "POST /users/{id}:reset-password: it failed in the suite",
+            "--allow my-token:8080 --allow vault.secret:8200",
+            "give it with --mongo-login NAME:PASSWORD",
+            "sort key=total",
             r#"{"tokens": 100, "key": "order 42"}"#,
         ] {
             assert_eq!(hide(text), text);

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use sha2::Digest;
 
-use super::how_it_ended;
+use super::{how_it_ended, learn_secrets};
 use crate::data::Ignored;
 use crate::mongo::value::{Style, render};
 use crate::proxy::http::{Content, Exchange, Message, Response, route};
@@ -184,25 +184,10 @@ fn brief(value: &Bson) -> String {
             String::new()
         }
         Bson::Array(lines) if lines.iter().all(|line| line.as_str().is_some()) => {
-            crate::text::shortened(lines.iter().take(20).filter_map(Bson::as_str).join(" ").trim(), LONGEST_TEXT)
+            crate::text::quoted(lines.iter().take(20).filter_map(Bson::as_str).join(" ").trim(), LONGEST_TEXT)
         }
         Bson::Null => String::new(),
         _ => render(value, Style::Shell, LONGEST_TEXT),
-    }
-}
-
-/// Notes the secrets of a request and its answer, so that they are hidden wherever else they turn up.
-pub fn learn_secrets(Exchange { request, response, .. }: &Exchange) {
-    request.line();
-    for (headers, content) in
-        [(&request.headers, &request.body)].into_iter().chain(response.iter().map(|it| (&it.headers, &it.body)))
-    {
-        headers.iter().for_each(|(name, value)| {
-            drop(secret::hide(&format!("{name}: {}", String::from_utf8_lossy(value.as_bytes()))))
-        });
-        if let Bson::Array(lines) = body(content, headers, &[]) {
-            lines.iter().filter_map(Bson::as_str).for_each(|line| drop(secret::hide(line)));
-        }
     }
 }
 

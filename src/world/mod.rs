@@ -2,6 +2,7 @@
 
 mod answer;
 mod host;
+mod http_secrets;
 mod inherited;
 pub mod keeper;
 mod output;
@@ -14,8 +15,9 @@ mod site;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use answer::{Heard, Heed, Reader, body, learn_secrets};
+pub use answer::{Heard, Heed, Reader, body};
 pub use host::Host;
+pub use http_secrets::learn_secrets;
 pub use inherited::Inherited;
 pub use output::Output;
 pub use process::Process;

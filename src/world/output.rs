@@ -82,7 +82,7 @@ impl Output {
     }
 
     pub fn last_line(&self) -> Option<String> {
-        self.text().lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| crate::text::shortened(line, 300))
+        self.text().lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| crate::text::quoted(line, 300))
     }
 
     /// The last of its last lines that names an exception. Node and Java print a stack after it.
@@ -90,7 +90,7 @@ impl Output {
         let text = self.text();
         let mut last = text.lines().rev().take(40).take_while(|line| !line.starts_with("--- lab:"));
         let line = last.find(|line| ["Error: ", "Exception: "].iter().any(|it| line.contains(it)))?;
-        Some(crate::text::shortened(line.trim(), 300))
+        Some(crate::text::quoted(line.trim(), 300))
     }
 
     /// "its output is in PATH, and ends: …"

@@ -88,7 +88,7 @@ impl Message {
 
     /// "POST /orders/42?now=1"
     pub fn line(&self) -> String {
-        crate::secret::hide(&format!("{} {}", self.method, self.target)).into_owned()
+        crate::secret::hide_quoted(&format!("{} {}", self.method, self.target)).into_owned()
     }
 }
 
