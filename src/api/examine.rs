@@ -24,10 +24,11 @@ use crate::results::{AppFault, Figure, NOISE, RunKind, Variant, short_name};
 use crate::text::{counted, listed};
 use crate::trial::faults::{self, Offer};
 use crate::trial::{Ended, Recording};
-use crate::world::Host;
+use crate::world::{Host, Network};
 
 /// Their first serial runs come together, so that a second has passed before each is repeated.
 const PAIRS_AT_ONCE: usize = 8;
+const AFTER_A_REFUSAL: &str = "after lab had refused a connection or a login";
 const OUT_OF_TIME: &str = "what --budget had no time for";
 
 struct Examination<'a> {
@@ -46,20 +47,33 @@ struct Examination<'a> {
     has_cut_a_search: bool,
 }
 
-pub async fn examine(options: &ApiOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
+pub async fn examine(
+    options: &ApiOptions,
+    deployment: &Deployment,
+    network: &Rc<Network>,
+    user: &User,
+) -> Result<Ended> {
     let (program, mut meta) = (&options.program, deployment.describe("api", RunKind::Api));
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.part.map(|part| ("part".into(), json!(format!("{}/{}", part.number, part.count)))));
     let mut recording = Recording::start(&program.results, meta, &[])?;
-    let stopped = run(options, deployment, &mut recording, user).await;
+    let stopped = run(options, deployment, network, &mut recording, user).await;
+    let stopped = network.explain(stopped, &mut recording);
     Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
-async fn run(options: &ApiOptions, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
+async fn run(
+    options: &ApiOptions,
+    deployment: &Deployment,
+    network: &Rc<Network>,
+    recording: &mut Recording,
+    user: &User,
+) -> Result<()> {
     let (program, began) = (&options.program, Instant::now());
     let actors = (Subject::Api, vec!["request 1".to_owned(), "request 2".to_owned()]);
-    let host = user.unless_interrupted(Host::new(program, deployment, recording.writer.clone(), actors)).await?;
+    let host =
+        user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actors)).await?;
     let (stage, _distance) = (host.stage.clone(), Distance::start(program.round_trips, deployment, None));
     let (engine, tally) = (
         Engine::new(Replay::new(host), stage, user),
@@ -293,7 +307,17 @@ impl Examination<'_> {
         };
         let untried =
             self.work.iter().flat_map(|work| &work.routes).filter(has_no_trial).filter(|_| !is_filtered).collect_vec();
+        let hindered =
+            self.recorded.all.iter().filter(|(name, route)| route.is_hindered && work::is_chosen(name, options));
+        let hindered = hindered.map(|(name, _)| name).collect_vec();
+        for route in &hindered {
+            self.tally.leave_out(route, &format!("it did not get through {AFTER_A_REFUSAL}"));
+        }
         let doubts = [
+            self.recorded.is_suite_hindered.then(|| format!("the suite failed {AFTER_A_REFUSAL}")),
+            (!hindered.is_empty()).then(|| {
+                format!("{} did not get through {AFTER_A_REFUSAL} (--skip-route leaves a route out)", listed(&hindered))
+            }),
             is_out_of_time.then(|| "--budget ran out before all was tried".to_owned()),
             (!untried.is_empty()).then(|| {
                 format!(

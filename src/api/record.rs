@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use hyper::header::{ACCEPT, UPGRADE};
 use tokio::sync::{mpsc, oneshot};
 
-use super::routes::{Recorded, Routes};
+use super::routes::{Recorded, Refused, Routes};
 use crate::data::Moment;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
@@ -104,6 +104,7 @@ pub async fn record(host: &mut Host<'_>, suite: &[String], user: &User) -> Resul
             Problem::inconclusive(format!("the suite {ending}, and sent no HTTP request to the service")).help(help)
         );
     }
+    routes.is_suite_hindered = exit != Some(0) && host.site.network().has_refused();
     Ok((
         routes,
         (exit != Some(0))
@@ -111,12 +112,12 @@ pub async fn record(host: &mut Host<'_>, suite: &[String], user: &User) -> Resul
     ))
 }
 
-/// The suite reaches the database directly, so what it writes there is no part of any request.
+/// The suite has a way of its own to the database, so what it writes there is no part of any request.
 fn start(host: &Host, suite: &[String], output: &Output, gate: Gate) -> Result<Process> {
     let served = host.seats[0].served.as_ref().ok_or_else(|| Problem::mistake("lab api needs --serve"))?;
     served.http.link.tap.replace(Rc::new(gate));
     let words: Vec<String> = suite.iter().map(|word| word.replace("{port}", &served.http.port.to_string())).collect();
-    Process::start(&words, &[host.site.variables(), served.address().to_vec()].concat(), &output.inlet, &output.inlet)
+    host.site.entrance.start(&words, &served.address(), &output.inlet, &output.inlet)
 }
 
 impl Recorder<'_, '_> {
@@ -171,7 +172,7 @@ impl Recorder<'_, '_> {
         let seat = &host.seats[0];
         if exchange.status().is_some_and(|status| status < 400)
             && !exchange.request.method.is_safe()
-            && !seat.proxy.has_had_a_client()
+            && !seat.entrance.has_had_a_client()
         {
             return Err(host.site.options.never_connected(&host.service_hint()));
         }
@@ -206,7 +207,13 @@ impl Recorder<'_, '_> {
         }
         lane.mode.set(Mode::Idle);
         let (steps, (_, counts)) = (host.stage.wire.steps.take(), host.mark().move_on().await?);
-        self.routes.add(Recorded { exchange, before: turn.before, steps, counts });
+        let network = host.site.network();
+        let refusal = if network.has_refused_since(turn.began) {
+            Some(Refused::DuringIt)
+        } else {
+            network.has_refused().then_some(Refused::Earlier)
+        };
+        self.routes.add(Recorded { exchange, before: turn.before, steps, counts, refusal });
         Ok(())
     }
 }

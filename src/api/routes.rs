@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use hyper::Method;
 use itertools::Itertools;
 
 use super::aim::{History, Known};
@@ -22,6 +23,8 @@ pub struct Routes {
     pub all: BTreeMap<String, Route>,
     pub history: History,
     pub requests: usize,
+    /// It has failed, perhaps only because `lab` refused a connection or a login, so it may lack requests.
+    pub is_suite_hindered: bool,
 }
 
 #[derive(Default)]
@@ -35,6 +38,15 @@ pub struct Route {
     pub passed_over: u64,
     /// Why some of its requests cannot be tried.
     pub not_tried: BTreeSet<String>,
+    /// One of its requests has come to nothing, perhaps only because `lab` refused a connection or a login.
+    pub is_hindered: bool,
+}
+
+/// When `lab` last refused a connection or a login, as seen from a request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refused {
+    Earlier,
+    DuringIt,
 }
 
 /// A request that writes, with all that is needed to send it again.
@@ -57,6 +69,18 @@ pub struct Recorded {
     pub steps: Vec<Step>,
     /// All that was written meanwhile, by anybody.
     pub counts: Counts,
+    pub refusal: Option<Refused>,
+}
+
+impl Refused {
+    /// A service may connect once, as it starts, so an earlier refusal may explain a server's error too.
+    fn may_explain(self, method: &Method, status: Option<u16>, has_written: bool) -> bool {
+        match status {
+            None | Some(500..) => true,
+            _ if self == Self::Earlier || method.is_safe() => false,
+            Some(status) => status >= 400 || !has_written,
+        }
+    }
 }
 
 impl Sample {
@@ -77,7 +101,7 @@ impl Routes {
         route.not_tried.insert(why.to_owned());
     }
 
-    pub fn add(&mut self, Recorded { exchange, before, mut steps, counts }: Recorded) {
+    pub fn add(&mut self, Recorded { exchange, before, mut steps, counts, refusal }: Recorded) {
         steps.retain(|step| !step.is_background);
         let (status, mut values) = (exchange.status(), Values::without_slots(&steps, exchange.response.as_ref()));
         let (request, position) = (exchange.request, self.requests);
@@ -105,6 +129,7 @@ impl Routes {
         let route = self.all.entry(name.clone()).or_default();
         route.requests += 1;
         route.writes |= !written.is_empty();
+        route.is_hindered |= refusal.is_some_and(|it| it.may_explain(&request.method, status, !written.is_empty()));
         let is_refused = status.is_some_and(|status| status < 500 && (status >= 400 || written.is_empty()));
         if let Some(status) = status.filter(|_| is_refused && !steps.is_empty() && request.body.bytes().is_some()) {
             route.limits.refuse(&request, status, &shapes);
@@ -155,8 +180,10 @@ impl Routes {
             if let Some(template) =
                 templates.iter().find(|template| fits(template, &name) && self.all.contains_key(*template))
             {
-                let requests = self.all.remove(&name).map_or(0, |route| route.requests);
-                self.all.entry(template.clone()).or_default().requests += requests;
+                let alike = self.all.remove(&name).unwrap_or_default();
+                let route = self.all.entry(template.clone()).or_default();
+                route.requests += alike.requests;
+                route.is_hindered |= alike.is_hindered;
             }
         }
     }
@@ -165,5 +192,22 @@ impl Routes {
 impl Route {
     pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
         self.cases.iter().flat_map(|(_, samples)| samples)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_may_explain_a_request_that_came_to_nothing() {
+        let explains =
+            |refusal: Refused, method, status, has_written| refusal.may_explain(&method, status, has_written);
+        assert!(explains(Refused::Earlier, Method::GET, Some(500), false));
+        assert!(explains(Refused::DuringIt, Method::POST, Some(402), true));
+        assert!(explains(Refused::DuringIt, Method::POST, Some(200), false));
+        assert!(!explains(Refused::DuringIt, Method::POST, Some(200), true));
+        assert!(!explains(Refused::DuringIt, Method::GET, Some(404), false));
+        assert!(!explains(Refused::Earlier, Method::POST, Some(400), false));
     }
 }

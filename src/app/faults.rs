@@ -1,5 +1,7 @@
 //! `lab app`: one program, and one fault in each trial.
 
+use std::rc::Rc;
+
 use itertools::Itertools;
 use serde_json::json;
 
@@ -17,7 +19,7 @@ use crate::results::{
 use crate::text::listed;
 use crate::trial::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
 use crate::trial::{Ended, Recording, TrialLog};
-use crate::world::{Heed, Host, ProgramOptions, Programs};
+use crate::world::{Heed, Host, Network, ProgramOptions, Programs};
 
 pub struct AppOptions {
     pub program: ProgramOptions,
@@ -37,24 +39,37 @@ struct Examination<'a> {
     routes: String,
 }
 
-pub async fn examine(options: &AppOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
+pub async fn examine(
+    options: &AppOptions,
+    deployment: &Deployment,
+    network: &Rc<Network>,
+    user: &User,
+) -> Result<Ended> {
     let program = &options.program;
     let mut meta = deployment.describe("app", RunKind::App);
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
     let mut recording = Recording::start(&program.results, meta, &[])?;
-    let stopped = trials(options, deployment, &mut recording, user).await;
+    let stopped = trials(options, deployment, network, &mut recording, user).await;
+    let stopped = network.explain(stopped, &mut recording);
     Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
-async fn trials(options: &AppOptions, deployment: &Deployment, recording: &mut Recording, user: &User) -> Result<()> {
+async fn trials(
+    options: &AppOptions,
+    deployment: &Deployment,
+    network: &Rc<Network>,
+    recording: &mut Recording,
+    user: &User,
+) -> Result<()> {
     let program = &options.program;
     let actor = (program.subject(), vec!["the call".to_owned()]);
-    let host = user.unless_interrupted(Host::new(program, deployment, recording.writer.clone(), actor)).await?;
+    let host =
+        user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actor)).await?;
     let (stage, is_suite) = (host.stage.clone(), options.standard == Standard::Suite);
     stage.wire.ground.borrow_mut().has_random_databases = is_suite;
-    let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].proxy.addresses[0]));
+    let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
     let heed = if is_suite { Heed::ExitCode } else { program.heed() };
     let world = Programs::new(host, std::slice::from_ref(&options.command), heed, options.compares_output)?;
     let mut examination = Examination {
@@ -169,7 +184,7 @@ impl Examination<'_> {
             _ => return Ok(()),
         };
         let (variable, hint) = (&options.program.variable, self.engine.world.hint(0));
-        let help = format!("it must take its connection string from {variable}, which --env changes; {hint}");
+        let help = format!("lab's cluster is in {variable}, which --env changes; {hint}");
         Err(Problem::inconclusive(format!("with no fault, the program {lacks}")).help(help))
     }
 

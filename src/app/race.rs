@@ -1,14 +1,16 @@
 //! `lab race`: several programs, in every order of their commands.
 
+use std::rc::Rc;
+
 use itertools::Itertools;
 
 use crate::cluster::{Deployment, Distance};
 use crate::engine::{Engine, Examination, Findings, RaceOptions, World};
 use crate::notice::User;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::results::{AND, APP_DATABASE, Figure, NotTried, RunKind, Summary, Verdict};
 use crate::trial::{Ended, Recording, TrialLog};
-use crate::world::{Host, ProgramOptions, Programs, command_line};
+use crate::world::{Host, Network, ProgramOptions, Programs, command_line};
 
 pub struct RacingOptions {
     pub program: ProgramOptions,
@@ -20,7 +22,12 @@ pub struct RacingOptions {
     pub search: RaceOptions,
 }
 
-pub async fn race(options: &RacingOptions, deployment: &Deployment, user: &User) -> Result<Ended> {
+pub async fn race(
+    options: &RacingOptions,
+    deployment: &Deployment,
+    network: &Rc<Network>,
+    user: &User,
+) -> Result<Ended> {
     let program = &options.program;
     let mut meta = deployment.describe("race", RunKind::Race);
     program.describe(&options.command, &mut meta);
@@ -29,7 +36,9 @@ pub async fn race(options: &RacingOptions, deployment: &Deployment, user: &User)
     let mut recording = Recording::start(&program.results, meta, &[])?;
     let (log, mut summary) = recording.begin_trial(1, 1, program.round_trips.variant());
     let mut findings = Findings::new(program.policy.clone());
-    let stopped = user.unless_interrupted(search(options, deployment, &log, &mut summary, &mut findings, user)).await;
+    let stopped =
+        user.unless_interrupted(search(options, deployment, network, &log, &mut summary, &mut findings, user)).await;
+    let stopped = network.explain(stopped, &mut recording);
     findings.save(&log.writer);
     let routes = stopped.clone().unwrap_or_default();
     let is_unbounded =
@@ -48,6 +57,7 @@ pub async fn race(options: &RacingOptions, deployment: &Deployment, user: &User)
 async fn search(
     options: &RacingOptions,
     deployment: &Deployment,
+    network: &Rc<Network>,
     log: &TrialLog,
     summary: &mut Summary,
     findings: &mut Findings,
@@ -55,13 +65,23 @@ async fn search(
 ) -> Result<String> {
     let (program, count) = (&options.program, options.actors.len());
     let names = (1..=count).map(|number| format!("actor {number}")).collect();
-    let host = Host::new(program, deployment, log.writer.clone(), (program.subject(), names)).await?;
-    let (stage, distance) =
-        (host.stage.clone(), Distance::start(program.round_trips, deployment, Some(&host.seats[0].proxy.addresses[0])));
+    let host = Host::new(program, deployment, network, log.writer.clone(), (program.subject(), names)).await?;
+    let (stage, distance) = (
+        host.stage.clone(),
+        Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0])),
+    );
     let mut engine =
         Engine::new(Programs::new(host, &options.actors, program.heed(), options.compares_output)?, stage, user);
     user.say("running the actors one after another");
     let serials = Examination::learn(&mut engine, program.answers(), &options.search).await?;
+    // An actor may be meant to fail alone, as one that cancels an order which is not there yet.
+    let failed = (0..count).find(|&actor| !serials.alone(actor).first_end().has_succeeded());
+    if let Some(actor) = failed.filter(|_| network.has_refused()) {
+        let ending = serials.alone(actor).first_end().text();
+        return Err(
+            Problem::inconclusive(format!("alone, actor {} {ending}", actor + 1)).help(engine.world.hint(actor))
+        );
+    }
     if program.effects.is_some() && !serials.has_effects() {
         return Err(super::no_effects("no actor added a line"));
     }

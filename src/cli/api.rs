@@ -68,7 +68,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         .collect();
     let options = ApiOptions {
         faults: faults("lab api", &args.faults, OF_ONE_CALL)?,
-        program: args.program.options(flags, invocation)?,
+        program: args.program.options(std::slice::from_ref(&args.command), flags, invocation)?,
         command: args.command,
         routes: args.route,
         skipped: args.skip_route,
@@ -81,8 +81,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         return Err(Problem::mistake("lab api needs --serve")
             .help("give the command that starts your service on the port in PORT"));
     }
-    on_throwaway("api", &options.program, invocation, async |deployment| {
-        api::examine(&options, deployment, &invocation.user).await
+    on_throwaway("api", &options.program, invocation, async |deployment, network| {
+        api::examine(&options, deployment, network, &invocation.user).await
     })
     .await
 }

@@ -50,17 +50,19 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let flags = [("--tests", args.tests), ("--compare-output", args.compare_output), ("--depth=2", args.depth == 2)];
     let options = AppOptions {
         faults: faults(command, &args.faults, offers)?,
-        program: args
-            .program
-            .options(flags.iter().filter(|it| it.1).map(|it| it.0.to_owned()).collect(), invocation)?,
+        program: args.program.options(
+            std::slice::from_ref(&args.command),
+            flags.iter().filter(|it| it.1).map(|it| it.0.to_owned()).collect(),
+            invocation,
+        )?,
         command: args.command,
         only_trial: args.trial,
         depth: args.depth,
         compares_output: args.compare_output,
         standard,
     };
-    on_throwaway("app", &options.program, invocation, async |deployment| {
-        app::examine(&options, deployment, &invocation.user).await
+    on_throwaway("app", &options.program, invocation, async |deployment, network| {
+        app::examine(&options, deployment, network, &invocation.user).await
     })
     .await
 }

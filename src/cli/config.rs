@@ -159,7 +159,7 @@ fn words(arg: &Arg, item: &Item) -> Result<Vec<String>, String> {
     }
     let is_a_number = arg
         .get_value_names()
-        .is_some_and(|names| names.iter().any(|name| name.starts_with('N') && name.as_str() != "NAME"));
+        .is_some_and(|names| names.iter().any(|name| name.starts_with('N') && !name.starts_with("NAME")));
     let text = |value: &Value| {
         value.as_str().map(String::from).or(value.as_integer().filter(|_| is_a_number).map(|number| number.to_string()))
     };

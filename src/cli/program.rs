@@ -1,5 +1,6 @@
 //! The flags that `lab api`, `lab app` and `lab race` share.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use strum::VariantNames;
@@ -17,7 +18,7 @@ use crate::results::{AppFault, RunWriter, TrialOutcome};
 use crate::text::span;
 use crate::trial::Ended;
 use crate::trial::faults::{FAULTS, Offer};
-use crate::world::{Inherited, ProgramOptions};
+use crate::world::{Allowed, Inherited, Login, Network, ProgramOptions};
 
 /// For the project's own tests, in a debug build.
 const SHARES_A_CLUSTER: &str = "LAB_EMPTY_THE_RUNNING_CLUSTER";
@@ -32,6 +33,12 @@ pub struct ProgramArgs {
     /// The variable in which the program finds its connection string [default: MONGODB_URI]
     #[arg(long, value_name = "NAME", value_parser = variable)]
     env: Option<String>,
+    /// Lets your processes connect to this server, which every trial then calls; `all` turns the filter off; may be repeated
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    allow: Vec<Allowed>,
+    /// Makes this login work on lab's cluster, in any authSource; may be repeated
+    #[arg(long, value_name = "NAME:PASSWORD")]
+    mongo_login: Vec<String>,
     /// A shell command that starts a service on the port in PORT; the program is then its caller
     #[arg(long, value_name = "COMMAND")]
     serve: Option<String>,
@@ -143,8 +150,16 @@ fn field(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ProgramArgs {
-    /// `more` are the command's own flags that a repeat of the run needs.
-    pub fn options(self, more: Vec<String>, invocation: &Invocation) -> Result<ProgramOptions> {
+    /// `programs` are the words of each. `more` are the command's own flags that a repeat of the run needs.
+    pub fn options(
+        self,
+        programs: &[Vec<String>],
+        more: Vec<String>,
+        invocation: &Invocation,
+    ) -> Result<ProgramOptions> {
+        let in_flags =
+            [&self.setup, &self.serve, &self.ready, &self.verify, &self.effects].into_iter().flatten().cloned();
+        let commands: Vec<String> = programs.iter().map(|words| words.join(" ")).chain(in_flags).collect();
         let valued = [
             ("--setup", self.setup.clone()),
             ("--env", self.env.clone()),
@@ -161,6 +176,8 @@ impl ProgramArgs {
         let valued = valued
             .into_iter()
             .filter_map(|(flag, value)| Some((flag, value?)))
+            .chain(self.allow.iter().map(|allowed| ("--allow", allowed.to_string())))
+            .chain(self.mongo_login.iter().map(|login| ("--mongo-login", login.clone())))
             .chain(self.ignore.iter().map(|name| ("--ignore", name.clone())))
             .chain(self.ignore_field.iter().map(|(name, path)| ("--ignore-field", format!("{name}:{path}"))))
             .chain(self.ignore_answer.iter().map(|path| ("--ignore-answer", path.clone())))
@@ -169,8 +186,11 @@ impl ProgramArgs {
         let switches = [("--restart", self.restart), ("--verify-only", self.verify_only)];
         let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
         Ok(ProgramOptions {
-            inherited: Inherited::find()?,
+            inherited: Inherited::find(&commands)?,
+            logins: self.mongo_login.iter().map(|text| Login::parse(text)).collect::<Result<_>>()?,
+            commands,
             flags: valued.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).chain(more).collect(),
+            allowed: self.allow,
             settle: self.settle,
             ignored_answers: self.ignore_answer,
             policy: Policy {
@@ -202,12 +222,13 @@ pub async fn on_throwaway(
     command: &str,
     options: &ProgramOptions,
     invocation: &Invocation,
-    examine: impl AsyncFnOnce(&Deployment) -> Result<Ended>,
+    examine: impl AsyncFnOnce(&Deployment, &Rc<Network>) -> Result<Ended>,
 ) -> Result<Exit> {
     let needs = Needs { links: options.round_trips.member.is_some(), ..Needs::default() };
     let (spec, home) = (invocation.common.own_spec(command)?.needing(needs, "--member-rtt")?, Home::find()?);
     crate::machine::require_files(256)?;
     RunWriter::check(&invocation.common.results)?;
+    let network = Network::prepare(options, &invocation.user)?;
     let inherited: Vec<&str> = options.inherited.names().collect();
     if !inherited.is_empty() {
         invocation.user.say(format!("pointing {} at lab's own cluster", crate::text::listed(&inherited)));
@@ -218,7 +239,7 @@ pub async fn on_throwaway(
         true => cluster::acquire(&spec, &home, &invocation.user).await?,
         false => cluster::throwaway(&spec, &home, &invocation.user).await?,
     };
-    let exit = examine(&deployment).await.and_then(|ended| {
+    let exit = examine(&deployment, &network).await.and_then(|ended| {
         let (run, exit) = show::ended(&ended, invocation);
         let run = run.filter(|_| options.policy.accepts_all && exit < Exit::Error);
         run.map_or(Ok(()), |run| super::accept::update(&run, &invocation.user)).map(|()| exit)

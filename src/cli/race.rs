@@ -98,11 +98,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let flags = valued
         .flat_map(|(flag, value)| [flag.to_owned(), value])
         .chain(args.compare_output.then(|| "--compare-output".to_owned()));
-    let program = args.program.options(flags.collect(), invocation)?;
+    let program = args.program.options(&actors, flags.collect(), invocation)?;
     let options =
         RacingOptions { program, command: args.command, actors, compares_output: args.compare_output, search };
-    on_throwaway("race", &options.program, invocation, async |deployment| {
-        app::race(&options, deployment, &invocation.user).await
+    on_throwaway("race", &options.program, invocation, async |deployment, network| {
+        app::race(&options, deployment, network, &invocation.user).await
     })
     .await
 }

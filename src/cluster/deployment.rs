@@ -194,12 +194,6 @@ impl Deployment {
         self.entries().into_iter().map(|member| self.nodes[member].advertised.clone()).collect()
     }
 
-    /// A connection string that has `addresses` in place of those.
-    pub fn uri_through(&self, addresses: &[String], database: &str) -> String {
-        let set = self.options.repl_set_name.as_ref().map(|name| format!("?replicaSet={name}"));
-        format!("mongodb://{}/{database}{}", addresses.join(","), set.unwrap_or_default())
-    }
-
     pub fn data_nodes(&self) -> impl Iterator<Item = &Node> {
         self.data_members().into_iter().map(|member| &self.nodes[member])
     }

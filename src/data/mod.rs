@@ -27,6 +27,6 @@ pub use flat::{looks_generated, plain_name};
 pub use ignored::{Ignored, without_indexes};
 pub use import::DataFile;
 pub use mark::{Mark, Moment};
-pub use restore::{Keep, empty_everything};
+pub use restore::{Keep, LOGIN_DATABASES, empty_everything};
 pub use snapshot::Snapshot;
 pub use writes::{Counts, overlaps};

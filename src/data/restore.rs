@@ -172,6 +172,9 @@ pub(super) async fn replace(collection: &Raw, documents: &[&RawDocumentBuf]) -> 
     Ok(true)
 }
 
+/// The databases whose names begin with this have only the users that `lab` has made, and those outlast an emptying.
+pub const LOGIN_DATABASES: &str = "lab-login-";
+
 /// Removes every database, user and role that is not the server's own.
 pub async fn empty_everything(client: &Client) -> Result<()> {
     let emptied = async {
@@ -190,7 +193,10 @@ pub async fn empty_everything(client: &Client) -> Result<()> {
                 }
             };
             for database in admin.collection::<Document>(&name).distinct("db", doc! {}).await? {
-                client.database(database.as_str().unwrap_or("admin")).run_command(doc! { command: 1 }).await?;
+                let database = database.as_str().unwrap_or("admin");
+                if !database.starts_with(LOGIN_DATABASES) {
+                    client.database(database).run_command(doc! { command: 1 }).await?;
+                }
             }
         }
         Ok(())

@@ -10,9 +10,7 @@ use crate::mongo::value::raw_integer;
 pub type Transaction = (Vec<u8>, i64);
 
 /// What drivers send by themselves, which says nothing about a program.
-#[rustfmt::skip]
-const HOUSEKEEPING: [&str; 8] =
-    ["ping", "buildInfo", "buildinfo", "endSessions", "killCursors", "saslStart", "saslContinue", "refreshSessions"];
+const HOUSEKEEPING: [&str; 6] = ["ping", "buildInfo", "buildinfo", "endSessions", "killCursors", "refreshSessions"];
 
 pub struct Command<'a> {
     pub name: &'a str,

@@ -7,6 +7,7 @@ use bson::{Document, RawDocumentBuf};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
+use super::disguise::{Login, is_login};
 use super::frame::Frame;
 use super::{Command, OnReply, OnRequest, Route, earlier, replies};
 
@@ -30,6 +31,7 @@ fn raw(document: &Document) -> io::Result<RawDocumentBuf> {
 
 pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
     let (mut client, mut server) = (stream(client)?, stream(TcpStream::connect(&route.member).await?)?);
+    let mut login = Login::new(&route.disguise);
     loop {
         let request = tokio::select! {
             biased;
@@ -41,12 +43,18 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
         // `lab`'s own probe of the round trip says hello as a member does.
         route.has_had_a_client.update(|has| has || command.body.get_str("hostInfo").is_err());
-        if command.is_hello() {
-            exchange.hello(&route).await?;
+        let rewritten;
+        if command.is_hello() || is_login(command.name) {
+            rewritten = request.with_body(&raw(&login.redirect(document(&request)?))?);
+            exchange.request = &rewritten;
+            if command.is_hello() {
+                exchange.hello(&route).await?
+            } else {
+                exchange.log_in(&route).await?
+            }
             continue;
         }
         let treatment = route.tap.request(&command).await;
-        let rewritten;
         match treatment {
             OnRequest::Send => {}
             OnRequest::Lose => return Err(closed()),
@@ -98,11 +106,21 @@ struct Exchange<'a> {
 
 impl Exchange<'_> {
     async fn hello(&mut self, route: &Route) -> io::Result<()> {
-        let rewrite = |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases))?));
+        let set_name = route.disguise.set_name.as_deref();
+        let rewrite =
+            |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases, set_name))?));
         match self.first_reply(!self.request.more_to_come()).await? {
             Some(reply) => self.relay(reply, rewrite).await,
             None => Ok(()),
         }
+    }
+
+    async fn log_in(&mut self, route: &Route) -> io::Result<()> {
+        let Some(reply) = self.first_reply(!self.request.more_to_come()).await? else { return Ok(()) };
+        if crate::mongo::Failure::in_raw_reply(reply.body()).is_some() {
+            (route.on_failed_login)();
+        }
+        self.relay(reply, Ok).await
     }
 
     async fn first_reply(&mut self, expects_reply: bool) -> io::Result<Option<Frame>> {

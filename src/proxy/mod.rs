@@ -3,6 +3,7 @@
 mod background;
 mod command;
 mod connection;
+mod disguise;
 mod earlier;
 mod frame;
 pub mod http;
@@ -29,6 +30,7 @@ use tokio::task::JoinSet;
 
 pub use command::Command;
 use connection::abort;
+pub use disguise::Disguise;
 pub use lane::{Lane, Mode};
 pub use tracker::Ground;
 pub use wire::Wire;
@@ -60,7 +62,7 @@ pub enum OnReply {
     TimeOut,
 }
 
-/// Sees every command but `hello`. The connection waits for it.
+/// Sees every command but `hello` and those of a login. The connection waits for it.
 #[async_trait(?Send)]
 pub trait Tap {
     async fn request(&self, _command: &Command) -> OnRequest {
@@ -69,6 +71,16 @@ pub trait Tap {
 
     /// For each command that was sent. There is no reply if none was asked for, or if either side hung up.
     async fn reply(&self, command: &Command, reply: Option<&RawDocument>) -> OnReply;
+}
+
+/// For a client whose commands are nobody's steps.
+pub struct Unwatched;
+
+#[async_trait(?Send)]
+impl Tap for Unwatched {
+    async fn reply(&self, _: &Command, _: Option<&RawDocument>) -> OnReply {
+        OnReply::Pass
+    }
 }
 
 /// Dropping it closes its ports and its connections.
@@ -85,12 +97,24 @@ struct Route {
     /// From each member's own address to the proxy's address for it.
     aliases: Rc<HashMap<String, String>>,
     tap: Rc<dyn Tap>,
+    disguise: Disguise,
+    on_failed_login: Rc<dyn Fn()>,
     has_had_a_client: Rc<Cell<bool>>,
 }
 
 impl Proxy {
     /// With a `round_trip`, a relay in front of it adds that.
     pub async fn start(members: &[String], tap: Rc<dyn Tap>, round_trip: Option<Duration>) -> Result<Self> {
+        Self::start_disguised(members, tap, round_trip, Disguise::default(), Rc::new(|| ())).await
+    }
+
+    pub async fn start_disguised(
+        members: &[String],
+        tap: Rc<dyn Tap>,
+        round_trip: Option<Duration>,
+        disguise: Disguise,
+        on_failed_login: Rc<dyn Fn()>,
+    ) -> Result<Self> {
         let (mut sockets, mut addresses) = (Vec::new(), Vec::new());
         for _ in members {
             let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_trouble("cannot start the proxy")?;
@@ -110,6 +134,8 @@ impl Proxy {
                 member: member.clone(),
                 aliases: Rc::clone(&aliases),
                 tap: tap.clone(),
+                disguise: disguise.clone(),
+                on_failed_login: on_failed_login.clone(),
                 has_had_a_client: has_had_a_client.clone(),
             };
             let route = Rc::new(route);

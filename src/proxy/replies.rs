@@ -7,7 +7,7 @@ use bson::{Bson, Document, doc};
 use crate::mongo::{TRANSIENT, WRITE_CONFLICT};
 
 /// Makes a `hello` reply name only the proxy's ports, so that no driver finds a way around it.
-pub fn hello(mut reply: Document, aliases: &HashMap<String, String>) -> Document {
+pub fn hello(mut reply: Document, aliases: &HashMap<String, String>, set_name: Option<&str>) -> Document {
     let alias = |address: &Bson| aliases.get(address.as_str()?).cloned();
     for key in ["hosts", "passives", "arbiters"] {
         if let Ok(addresses) = reply.get_array_mut(key) {
@@ -17,6 +17,9 @@ pub fn hello(mut reply: Document, aliases: &HashMap<String, String>) -> Document
     for key in ["primary", "me"] {
         let address = reply.remove(key).as_ref().and_then(alias);
         reply.extend(address.map(|address| (key.to_owned(), address.into())));
+    }
+    if let (Some(own), Some(name)) = (reply.get_mut("setName"), set_name) {
+        *own = name.into();
     }
     reply.remove("compression");
     reply

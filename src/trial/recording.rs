@@ -87,6 +87,16 @@ impl Recording {
         self.meta.settings.insert(name.to_owned(), value.into());
     }
 
+    pub fn is_inconclusive(&self) -> bool {
+        self.verdict == Verdict::Inconclusive
+    }
+
+    /// A reason why the run as a whole shows nothing.
+    pub fn doubt(&mut self, text: String) {
+        self.raise(Verdict::Inconclusive);
+        self.meta.reasons.push(Reason { trial: None, text });
+    }
+
     /// A warning about the run as a whole.
     pub fn warn(&mut self, text: String) {
         self.warnings.push((Warning { topic: "", text }, 0, 0));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Output, ProgramOptions, Seat, Site};
+use super::{Network, Output, ProgramOptions, Seat, Site};
 use crate::cluster::Deployment;
 use crate::data::{Keep, Mark, Moment};
 use crate::engine::{Stage, Start, Subject, TRANSACTION_LIFETIME};
@@ -38,13 +38,14 @@ impl<'a> Host<'a> {
     pub async fn new(
         options: &'a ProgramOptions,
         deployment: &'a Deployment,
+        network: &Rc<Network>,
         writer: Rc<RunWriter>,
         (subject, names): (Subject, Vec<String>),
     ) -> Result<Self> {
         let ground = Ground { ignored: options.ignored.clone(), ..Ground::default() };
         let stage = Stage::new(subject, deployment, names, ground, options.timeout);
         let stage = Stage { settle: options.settle, always_restarts: options.restart, ..stage };
-        let site = Site::new(options, deployment, writer, stage.lanes.clone()).await?;
+        let site = Site::new(options, deployment, network, writer, stage.lanes.clone()).await?;
         if stage.lanes.len() > 1 {
             site.set_parameter(TRANSACTION_LIFETIME.0, TRANSACTION_LIFETIME.1).await?;
         }
@@ -163,6 +164,6 @@ impl<'a> Host<'a> {
             self.site.options.verify_only.then_some("comparing the data and the answers (leave out --verify-only)"),
             self.site.options.effects.is_none().then_some("effects outside MongoDB (--effects)"),
         ];
-        lines.into_iter().flatten().map(String::from).collect()
+        lines.into_iter().flatten().map(String::from).chain(self.site.network().left_out()).collect()
     }
 }

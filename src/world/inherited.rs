@@ -1,51 +1,81 @@
-//! What the user's processes would inherit: from `lab`'s environment, and from `.env` in the working folder.
+//! What the user's processes would inherit: from `lab`'s environment, and from the `.env` files in the working folder.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::path::Path;
 
-use regex::{NoExpand, Regex};
+use itertools::Itertools;
 
+use super::ConnectionString;
 use crate::problem::{Context, Result};
 use crate::secret;
 
-static CONNECTION_STRING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)mongodb(\+srv)?://[^\s"']*"#).expect("a valid pattern"));
+const FILE: &str = ".env";
 
-/// The variables that hold a MongoDB connection string, with their values.
-#[derive(Default)]
-pub struct Inherited(BTreeMap<String, String>);
+type Variables = Vec<(String, String)>;
+
+#[derive(Clone, Default)]
+pub struct Inherited {
+    /// The variables of the environment and of `.env` that hold a connection string, with their values.
+    replaced: BTreeMap<String, String>,
+    /// Those too, and the ones in the user's commands and in files such as `.env.local`. The likeliest come first.
+    pub connection_strings: Vec<ConnectionString>,
+    /// All those commands and variables, each variable as `NAME=value`.
+    pub settings: Vec<String>,
+}
 
 impl Inherited {
     /// Also notes the secrets among the variables.
-    pub fn find() -> Result<Self> {
+    pub fn find(commands: &[String]) -> Result<Self> {
+        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let own = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value)));
         // Python's virtual environments are often folders of that name.
-        let has_file = std::path::Path::new(".env").is_file();
-        let file = if has_file { std::fs::read(".env").or_mistake("cannot read .env")? } else { Vec::new() };
-        let own =
-            std::env::vars_os().map(|it| <[_; 2]>::from(it).map(|text| text.to_string_lossy().into_owned()).into());
-        Ok(Self::among(in_file(&String::from_utf8_lossy(&file)).into_iter().chain(own)))
+        let in_use =
+            if Path::new(FILE).is_file() { read(Path::new(FILE)).or_mistake("cannot read .env")? } else { Vec::new() };
+        let is_a_variant = |name: &str| name.starts_with(".env.") || name.ends_with(FILE) && name != FILE;
+        let files = std::fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let variants = files.filter(|name| is_a_variant(&name.to_string_lossy()) && Path::new(name).is_file()).sorted();
+        let of_variants = variants.flat_map(|name| read(Path::new(&name))).flatten();
+        Ok(Self::among(in_use.into_iter().chain(own).collect(), of_variants.collect(), commands))
     }
 
-    fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let variables = variables.inspect(|(name, value)| secret::learn_variable(name, value));
-        Self(variables.filter(|(_, value)| CONNECTION_STRING.is_match(value)).collect())
+    /// Of two in `in_use` with one name, the later counts.
+    fn among(in_use: Variables, of_variants: Variables, commands: &[String]) -> Self {
+        for (name, value) in in_use.iter().chain(&of_variants) {
+            secret::learn_variable(name, value);
+        }
+        let variables = in_use.iter().rev().chain(&of_variants).map(|(name, value)| format!("{name}={value}"));
+        let settings = commands.iter().cloned().chain(variables).unique().collect_vec();
+        Self {
+            connection_strings: settings.iter().flat_map(|text| ConnectionString::all_in(text)).collect(),
+            replaced: in_use
+                .into_iter()
+                .filter(|(_, value)| ConnectionString::all_in(value).next().is_some())
+                .collect(),
+            settings,
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.replaced.keys().map(String::as_str)
     }
 
-    /// Each of them with `uri` in place of its own. A loader of `.env` leaves a variable alone that is set.
-    pub fn pointed_at(&self, uri: &str) -> impl Iterator<Item = (String, String)> {
-        self.0
-            .iter()
-            .map(move |(name, value)| (name.clone(), CONNECTION_STRING.replace_all(value, NoExpand(uri)).into_owned()))
+    /// `variable`, and each one that is replaced, with `uri` in it. A loader of `.env` leaves a variable alone that is set.
+    pub fn pointed_at(&self, uri: &str, variable: &str) -> Variables {
+        let replace = |(name, value): (&String, &String)| (name.clone(), ConnectionString::replace_all(value, uri));
+        let mut variables: BTreeMap<_, _> = self.replaced.iter().map(replace).collect();
+        let theirs = self.replaced.get(variable).and_then(|value| ConnectionString::all_in(value).next());
+        variables.insert(variable.to_owned(), theirs.map_or(uri.to_owned(), |theirs| theirs.pointed_at(uri)));
+        variables.into_iter().collect()
     }
+}
+
+fn read(file: &Path) -> std::io::Result<Variables> {
+    std::fs::read(file).map(|bytes| in_file(&String::from_utf8_lossy(&bytes)))
 }
 
 /// Other loaders take more than this one does. So each line is also read alone, where no open quote above can swallow
 /// it, and one that is refused counts as it stands.
-fn in_file(text: &str) -> Vec<(String, String)> {
+fn in_file(text: &str) -> Variables {
     let read = |text: &str| dotenvy::from_read_iter(text.as_bytes()).flatten().collect::<Vec<_>>();
     let text = text.trim_start_matches('\u{feff}');
     let as_it_stands = |line: &str| {
@@ -66,10 +96,19 @@ mod tests {
     fn every_connection_string_of_a_file_is_found_however_it_was_written() {
         let file = "\u{feff}A=mongodb://a/x\r\nNAME=Ann's shop\nexport B='mongodb+srv://u:p$1@b/?w=1&j=true' # live\n\
             # C=mongodb://c\nD: mongodb://d\nOPTIONS=\"-Xmx1g -Duri=mongodb://e -server\"\nF=postgres://f\n";
-        let pointed: Vec<_> = Inherited::among(in_file(file).into_iter())
-            .pointed_at("$lab")
-            .map(|(name, value)| name + "=" + &value)
-            .collect();
-        assert_eq!(pointed, ["A=$lab", "B=$lab", "D=$lab", "OPTIONS=-Xmx1g -Duri=$lab -server"]);
+        let pointed = Inherited::among(in_file(file), Vec::new(), &[]).pointed_at("$lab", "URI");
+        assert_eq!(
+            pointed.into_iter().map(|(name, value)| name + "=" + &value).collect_vec(),
+            ["A=$lab", "B=$lab?w=1&j=true", "D=$lab", "OPTIONS=-Xmx1g -Duri=$lab -server", "URI=$lab"]
+        );
+    }
+
+    #[test]
+    fn those_of_other_files_and_of_commands_are_known_and_not_replaced() {
+        let commands = ["URL=mongodb://a:1 ./start".to_owned()];
+        let inherited = Inherited::among(in_file("URI=mongodb://b:2/?w=1"), in_file("C=mongodb://c:3"), &commands);
+        assert_eq!(inherited.pointed_at("$lab", "URI"), [("URI".to_owned(), "$lab?w=1".to_owned())]);
+        assert!((1..).zip(&inherited.connection_strings).all(|(port, string)| string.has_port(port)));
+        assert_eq!(inherited.connection_strings.len(), 3);
     }
 }

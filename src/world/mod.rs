@@ -1,24 +1,34 @@
 //! The user's processes with their data: reset, call, settle, stop.
 
 mod answer;
+mod connection_string;
+mod entrance;
 mod host;
 mod http_secrets;
 mod inherited;
 pub mod keeper;
+mod logins;
+pub mod network;
 mod output;
 mod process;
 mod programs;
 mod seat;
 mod service;
+mod set_name;
 mod site;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use answer::{Heard, Heed, Reader, body};
+use connection_string::ConnectionString;
+use entrance::Entrance;
 pub use host::Host;
 pub use http_secrets::learn_secrets;
 pub use inherited::Inherited;
+pub use logins::Login;
+use logins::Logins;
+pub use network::{Allowed, Network};
 pub use output::Output;
 pub use process::Process;
 pub use programs::Programs;
@@ -39,6 +49,10 @@ pub struct ProgramOptions {
     /// The variable that gets the connection string.
     pub variable: String,
     pub inherited: Inherited,
+    pub allowed: Vec<Allowed>,
+    pub logins: Vec<Login>,
+    /// All of the user's, each as one line.
+    pub commands: Vec<String>,
     pub ignored: Ignored,
     pub timeout: Duration,
     pub serve: Option<String>,
@@ -58,11 +72,6 @@ pub struct ProgramOptions {
 }
 
 impl ProgramOptions {
-    /// For each of the user's processes.
-    pub fn variables(&self, uri: &str) -> Vec<(String, String)> {
-        self.inherited.pointed_at(uri).chain([(self.variable.clone(), uri.to_owned())]).collect()
-    }
-
     pub fn subject(&self) -> Subject {
         if self.serve.is_some() { Subject::Service } else { Subject::Program }
     }
@@ -82,8 +91,7 @@ impl ProgramOptions {
             "the {who} never connected to lab's cluster, so it may have used another database"
         ))
         .help(format!(
-            "it must take its connection string from {}, or from the variable that --env names, and not from a \
-                 configuration file; {hint}",
+            "give it the connection string in {}, or in the variable that --env names; {hint}",
             self.variable
         ))
     }

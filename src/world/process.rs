@@ -13,14 +13,21 @@ use crate::problem::{Context, Result};
 pub struct Process(RefCell<Child>);
 
 impl Process {
-    pub fn start(words: &[String], variables: &[(String, String)], output: &File, errors: &File) -> Result<Self> {
+    /// Its keeper is started by `spawn`.
+    pub(super) fn start(
+        words: &[String],
+        variables: &[(String, String)],
+        output: &File,
+        errors: &File,
+        spawn: impl FnOnce(&mut Command) -> std::io::Result<Child>,
+    ) -> Result<Self> {
         let doing = format!("cannot start {}", words[0]);
         let mut command = Command::new(std::env::current_exe().or_trouble("cannot find lab's own program")?);
         command.args([keeper::COMMAND, "--"]).args(words).envs(variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(output.try_clone().or_trouble(&doing)?);
         // In a group of its own, so that Ctrl-C reaches only `lab`, which then ends things in order.
         command.stderr(errors.try_clone().or_trouble(&doing)?).process_group(0);
-        command.spawn().map(|child| Self(child.into())).or_trouble(doing)
+        spawn(&mut command).map(|child| Self(child.into())).or_trouble(doing)
     }
 
     pub fn exit(&self) -> Option<i32> {

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use itertools::Itertools;
 
 use super::answer::{Heard, Heed, Reader};
-use super::{Host, Output, Process, command_line};
+use super::{Host, Output, command_line};
 use crate::data::Mark;
 use crate::engine::{Start, World};
 use crate::explore::Call;
@@ -87,8 +87,11 @@ impl World for Programs<'_> {
     fn call(&mut self, actor: usize) -> Result<Call> {
         const DOING: &str = "cannot keep a program's output";
         let (seat, caller) = (&self.host.seats[actor], &self.callers[actor]);
-        let (reader, running, ports, variables) =
-            (caller.reader.clone(), seat.running.clone(), seat.ports(), seat.callers_variables());
+        let reader = caller.reader.clone();
+        let running = seat.running.clone();
+        let ports = seat.ports();
+        let entrance = seat.callers_entrance().clone();
+        let variables = seat.served.iter().flat_map(|served| served.address()).collect_vec();
         let exchanges = seat.served.as_ref().map(|served| served.exchanges.clone());
         let with_port = |word: &String| {
             if exchanges.is_some() { word.replace("{port}", &ports[1].to_string()) } else { word.clone() }
@@ -102,7 +105,7 @@ impl World for Programs<'_> {
             .or_trouble(DOING)?;
         let call = async move {
             exchanges.iter().for_each(|exchanges| exchanges.forget());
-            let process = Rc::new(Process::start(&words, &variables, printed.as_ref().unwrap_or(&inlet), &inlet)?);
+            let process = Rc::new(entrance.start(&words, &variables, printed.as_ref().unwrap_or(&inlet), &inlet)?);
             running.borrow_mut().program = Some(process.clone());
             let exit = process.wait(Duration::MAX).await;
             let exchanges = futures_util::future::OptionFuture::from(exchanges.as_ref().map(|it| it.take()))
@@ -115,7 +118,7 @@ impl World for Programs<'_> {
 
     async fn recover(&mut self, actor: usize, end: &End) -> Result<bool> {
         let (seat, site) = (&self.host.seats[actor], &self.host.site);
-        if !seat.proxy.has_had_a_client() {
+        if !seat.entrance.has_had_a_client() {
             return Err(site.options.never_connected(&self.hint(actor)));
         }
         let has_died = seat.recover(site, end).await?;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::service::Service;
-use super::{Output, Process, Site};
+use super::{Entrance, Output, Process, Site};
 use crate::problem::Result;
 use crate::proxy::http::{Done, Exchange, HttpProxy, HttpTap, Message};
-use crate::proxy::{Lane, Mode, Proxy};
+use crate::proxy::{Lane, Mode};
 use crate::trial::trace::End;
 
 /// A caller may end a moment before the proxy has seen the end of its last answer.
@@ -19,8 +19,7 @@ const LAST_ANSWER: Duration = Duration::from_millis(200);
 pub struct Seat {
     pub lane: Rc<Lane>,
     /// Of the program, or of the service if there is one.
-    pub proxy: Proxy,
-    variables: Vec<(String, String)>,
+    pub entrance: Rc<Entrance>,
     pub served: Option<Served>,
     pub running: Rc<RefCell<Running>>,
 }
@@ -29,9 +28,8 @@ pub struct Served {
     pub output: Output,
     pub http: HttpProxy,
     pub exchanges: Rc<Exchanges>,
-    /// The caller has a proxy of its own, so that its connection does not pass for the service's.
-    callers_variables: Vec<(String, String)>,
-    _callers_proxy: Proxy,
+    /// The caller has one of its own, so that its connection does not pass for the service's.
+    callers_entrance: Rc<Entrance>,
 }
 
 /// What a crash kills.
@@ -76,22 +74,15 @@ impl Exchanges {
 impl Seat {
     /// `number` is for an actor that is not alone.
     pub async fn new(site: &Site<'_>, lane: &Rc<Lane>, number: Option<usize>) -> Result<Self> {
-        let connect = async || {
-            let (proxy, uri) = site.proxy(lane.clone()).await?;
-            let actor = number.map(|number| ("LAB_ACTOR".to_owned(), number.to_string()));
-            Ok((proxy, site.options.variables(&uri).into_iter().chain(actor).collect::<Vec<_>>()))
-        };
-        let ((proxy, variables), mut served) = (connect().await?, None);
+        let entrance = site.open_entrance(lane, number).await?;
+        let mut served = None;
         if site.options.serve.is_some() {
             let output = site.output(&number.map_or("service".to_owned(), |number| format!("service-{number}")))?;
-            let ((_callers_proxy, callers_variables), exchanges) = (connect().await?, Rc::<Exchanges>::default());
-            served = Some(Served {
-                output,
-                http: HttpProxy::start(exchanges.clone()).await?,
-                exchanges,
-                callers_variables,
-                _callers_proxy,
-            });
+            let exchanges = Rc::<Exchanges>::default();
+            let http = HttpProxy::start(exchanges.clone()).await?;
+            site.network().add_lab_port(http.port);
+            served =
+                Some(Served { output, http, exchanges, callers_entrance: site.open_entrance(lane, number).await? });
         }
         let running = Rc::<RefCell<Running>>::default();
         let victim = Rc::downgrade(&running);
@@ -100,14 +91,11 @@ impl Seat {
             let Running { service, program } = &*victim.borrow();
             service.as_ref().map(|service| &service.process).or(program.as_deref()).into_iter().for_each(Process::kill);
         });
-        Ok(Self { lane: lane.clone(), proxy, variables, served, running })
+        Ok(Self { lane: lane.clone(), entrance, served, running })
     }
 
-    /// With what the caller needs to reach the service.
-    pub fn callers_variables(&self) -> Vec<(String, String)> {
-        self.served.as_ref().map_or(self.variables.clone(), |served| {
-            [served.callers_variables.clone(), served.address().to_vec()].concat()
-        })
+    pub fn callers_entrance(&self) -> &Rc<Entrance> {
+        self.served.as_ref().map_or(&self.entrance, |served| &served.callers_entrance)
     }
 
     /// Of the service and of its proxy.
@@ -123,7 +111,7 @@ impl Seat {
     pub async fn start_service(&self, site: &Site<'_>) -> Result<()> {
         let (Some(served), Some(command)) = (&self.served, &site.options.serve) else { return Ok(()) };
         let mode = self.lane.mode.replace(Mode::Open);
-        let service = Service::start(site.options, command, &self.variables, &served.output).await?;
+        let service = Service::start(site.options, command, &self.entrance, &served.output).await?;
         self.lane.mode.set(mode);
         served.http.link.service_port.set(service.port);
         if self.lane.actor == 0 {

@@ -1,8 +1,10 @@
 //! The service of `--serve`.
 
+use std::rc::Rc;
+
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Output, Process, ProgramOptions, how_it_ended, shell};
+use super::{Entrance, Output, Process, ProgramOptions, how_it_ended, shell};
 use crate::problem::{Problem, Result};
 
 pub struct Service {
@@ -11,20 +13,21 @@ pub struct Service {
 }
 
 impl Service {
-    /// Returns when it is ready. `variables` has its connection string.
+    /// Returns when it is ready.
     pub async fn start(
         options: &ProgramOptions,
         command: &str,
-        variables: &[(String, String)],
+        entrance: &Rc<Entrance>,
         output: &Output,
     ) -> Result<Self> {
         let port = crate::cluster::free_ports(1)?[0];
-        let variables = [variables, &[("PORT".to_owned(), port.to_string())]].concat();
+        entrance.cluster.network.add_lab_port(port);
+        let variables = [("PORT".to_owned(), port.to_string())];
         let with_port = |command: &str| shell(&command.replace("{port}", &port.to_string()));
-        let process = Process::start(&with_port(command), &variables, &output.inlet, &output.inlet)?;
+        let process = entrance.start(&with_port(command), &variables, &output.inlet, &output.inlet)?;
         let ready = crate::wait::until(options.timeout, async || {
             let is_ready = match &options.ready {
-                Some(ready) => match Process::start(&with_port(ready), &variables, &output.inlet, &output.inlet) {
+                Some(ready) => match entrance.start(&with_port(ready), &variables, &output.inlet, &output.inlet) {
                     Ok(probe) => probe.wait(options.timeout).await == Some(0),
                     Err(problem) => return Some(Err(problem)),
                 },

@@ -7,14 +7,15 @@ use bson::doc;
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::{Output, Process, ProgramOptions, how_it_ended, shell};
+use super::entrance::Cluster;
+use super::{Entrance, Network, Output, ProgramOptions, how_it_ended, shell};
 use crate::cluster::Deployment;
 use crate::data::{self, Mark};
 use crate::fault::end_sessions;
 use crate::mongo::oplog::WriteKind;
 use crate::problem::{Context, Problem, Result};
-use crate::proxy::{Lane, Mode, Proxy, Tap};
-use crate::results::{APP_DATABASE, EFFECTS, RunWriter};
+use crate::proxy::{Lane, Mode, Unwatched};
+use crate::results::{EFFECTS, RunWriter};
 use crate::trial::trace::Observed;
 
 const LARGEST_EFFECTS: ByteSize = ByteSize::mib(64);
@@ -22,6 +23,8 @@ const LARGEST_EFFECTS: ByteSize = ByteSize::mib(64);
 pub struct Site<'a> {
     pub options: &'a ProgramOptions,
     pub deployment: &'a Deployment,
+    /// For the commands that meet no fault.
+    pub entrance: Rc<Entrance>,
     /// Of a service that is running, which `--verify` and `--effects` may ask.
     pub port: std::cell::Cell<Option<u16>>,
     writer: Rc<RunWriter>,
@@ -33,11 +36,14 @@ impl<'a> Site<'a> {
     pub async fn new(
         options: &'a ProgramOptions,
         deployment: &'a Deployment,
+        network: &Rc<Network>,
         writer: Rc<RunWriter>,
         lanes: Vec<Rc<Lane>>,
     ) -> Result<Self> {
+        let cluster = Cluster::prepare(options, deployment, network.clone()).await?;
+        let entrance = Entrance::open(&cluster, options, Rc::new(Unwatched), None, None).await?;
+        let site = Self { options, deployment, entrance, port: None.into(), writer, lanes };
         // Deletes by a TTL index would pass for the program's, and a mark must stay readable for a whole run.
-        let site = Self { options, deployment, port: None.into(), writer, lanes };
         site.set_parameter("ttlMonitorEnabled", false).await?;
         site.set_parameter("minSnapshotHistoryWindowInSeconds", 86_400).await.map(|()| site)
     }
@@ -51,11 +57,14 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
-    /// A new way to the cluster, and its connection string.
-    pub async fn proxy(&self, tap: Rc<dyn Tap>) -> Result<(Proxy, String)> {
-        let proxy = Proxy::start(&self.deployment.entry_addresses(), tap, self.options.round_trips.client).await?;
-        let uri = self.deployment.uri_through(&proxy.addresses, APP_DATABASE);
-        Ok((proxy, uri))
+    /// One whose commands are the steps of `lane`. `actor` is the number of one that is not alone.
+    pub async fn open_entrance(&self, lane: &Rc<Lane>, actor: Option<usize>) -> Result<Rc<Entrance>> {
+        let round_trip = self.options.round_trips.client;
+        Entrance::open(&self.entrance.cluster, self.options, lane.clone(), round_trip, actor).await
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.entrance.cluster.network
     }
 
     pub fn folder(&self) -> &std::path::Path {
@@ -67,18 +76,14 @@ impl<'a> Site<'a> {
         Output::new(self.writer.create_output(name)?)
     }
 
-    /// With a connection string that meets no fault.
-    pub fn variables(&self) -> Vec<(String, String)> {
-        self.options.variables(&self.deployment.uri_through(&self.deployment.entry_addresses(), APP_DATABASE))
-    }
-
     async fn run(&self, command: &str, output: &std::fs::File, errors: &Output) -> Result<Option<i32>> {
-        let (mut variables, mut command) = (self.variables(), command.to_owned());
+        let mut variables = Vec::new();
+        let mut command = command.to_owned();
         if let Some(port) = self.port.get() {
             variables.push(("PORT".to_owned(), port.to_string()));
             command = command.replace("{port}", &port.to_string());
         }
-        let process = Process::start(&shell(&command), &variables, output, &errors.inlet)?;
+        let process = self.entrance.start(&shell(&command), &variables, output, &errors.inlet)?;
         // What it asks of the service is no part of a call.
         let modes = self.lanes.iter().map(|lane| lane.mode.replace(Mode::Open)).collect_vec();
         let exit = process.wait(self.options.timeout).await;
@@ -112,10 +117,13 @@ impl<'a> Site<'a> {
     pub async fn verify(&self, output: &Output) -> Result<Option<String>> {
         let Some(verify) = &self.options.verify else { return Ok(None) };
         output.note("--verify");
-        match self.run(verify, &output.inlet, output).await? {
+        let began = std::time::Instant::now();
+        let exit = self.run(verify, &output.inlet, output).await?;
+        // 126 and 127 are the shell's own codes for a command that it could not run.
+        let could_not_check = matches!(exit, None | Some(126 | 127)) || self.network().has_refused_since(began);
+        match exit {
             Some(0) => Ok(None),
-            // The shell's own codes for a command that it could not run.
-            exit @ (None | Some(126 | 127)) => {
+            exit if could_not_check => {
                 Err(Problem::inconclusive(format!("--verify {}", how_it_ended(exit))).help(output.hint()))
             }
             exit => Ok(Some(
