@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use shell_words::quote;
 
 use crate::need;
-use crate::support::programs::{FLASK, PYMONGO, kind, on_pymongo, serve};
+use crate::support::programs::{FLASK, PYMONGO, SERVICES, harm_case, kind, on_pymongo, serve};
 use crate::support::servers::A_SERVER;
-use crate::support::{Lab, files, output_of, repository};
+use crate::support::{Lab, column, files, output_of, repository};
 
 #[test]
 fn a_connection_string_in_a_variable_or_in_dot_env_is_never_used() {
@@ -61,6 +61,43 @@ fn no_secret_is_saved_or_printed() {
     all.extend(saved.map(|file| format!("{}\n{}", file.display(), std::fs::read_to_string(&file).unwrap())));
     assert_eq!(all.lines().filter(|line| line.contains("hush")).collect::<Vec<_>>(), [""; 0]);
     assert!(all.contains("<secret 1>") && all.contains("<secret 9>"));
+}
+
+#[test]
+fn the_options_of_the_users_connection_string_are_kept() {
+    let lab = need!(Lab::for_programs(), A_SERVER).with("MONGODB_URI", "mongodb://127.0.0.1:1/live?w=1");
+    lab.run(&need!(harm_case("weak_by_its_uri", ""), SERVICES)).exits(1).says("lost-").says("rollback");
+}
+
+#[test]
+fn a_program_may_append_to_the_connection_string() {
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    lab.run(&need!(harm_case("adds_a_suffix", ""), SERVICES)).exits(1).says("app-test.stock").says("n is 1, not 2");
+}
+
+/// Each planted secret has `ZZ` in it.
+#[test]
+fn a_secret_is_hidden_in_each_of_its_spellings() {
+    let lab = need!(Lab::for_programs(), A_SERVER)
+        .with("SMTP_PASS", "ZZmail0123456")
+        .with("ERRORS_DSN", "https://ZZdsn0123456@errors.test/1")
+        .with("CHAT_WEBHOOK", "https://chat.test/services/ZZhook0123456789ab");
+    let line = need!(harm_case("many_secrets", "--junit out/lab.xml --markdown out/lab.md"), SERVICES);
+    let done = lab.run(&line).exits(1).says("5 findings");
+    let mut all = format!("{done}{}", lab.run("report -o out/lab.html").exits(0));
+    let saved = files(lab.path("results")).into_iter().chain(files(lab.path("out")));
+    all.extend(saved.map(|file| std::fs::read_to_string(file).unwrap()));
+    assert_eq!(all.lines().filter(|line| line.contains("ZZ")).collect::<Vec<_>>(), [""; 0]);
+    assert!(all.contains("settings: <secret "));
+}
+
+#[test]
+fn labs_own_words_and_the_names_of_routes_are_never_masked() {
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let done = lab.run(&need!(harm_case("passwords_that_are_words", ""), SERVICES)).exits(1);
+    let done = done.says("violated: saved in").says(" schedules").says("typed: \"<secret ");
+    assert!(!done.err.contains("<secret"), "{done}");
+    assert_eq!(column(&lab.table("routes.csv"), "route"), ["POST /forgot-password", "PUT /me/password"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A folder to run `lab` in, and what it printed and saved.
 
 pub mod image;
+pub mod outside;
 pub mod programs;
 pub mod servers;
 pub mod turns;

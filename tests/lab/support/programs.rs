@@ -8,6 +8,7 @@ use super::{Done, LAB, Lab, column, python, repository};
 
 pub const PYMONGO: &str = "Python with pymongo";
 pub const FLASK: &str = "Python with pymongo and flask, and curl";
+pub const SERVICES: &str = "Python with pymongo, flask and python-dotenv";
 pub const CALLER: &str = "curl -fsS -X POST 127.0.0.1:{port}/pay/42";
 
 fn on_python(modules: &str, program: &str) -> Option<String> {
@@ -60,4 +61,14 @@ pub fn kind(name: &str, line: &str) -> Option<String> {
     };
     let members = if line.contains("--members") { "" } else { "--members 1" };
     Some(format!("{} {members} --setup {setup} -- {caller}", line.replace("SERVED", &format!("--serve {serve}"))))
+}
+
+/// The command line of `lab api` for one of `services/harm.py`.
+pub fn harm_case(name: &str, flags: &str) -> Option<String> {
+    let program = on_python("pymongo, flask, dotenv", "tests/programs/services/harm.py")?;
+    let members = if flags.contains("--members") { "" } else { "--members 1" };
+    Some(format!(
+        "api {members} {flags} --serve {} -- {program} test {name}",
+        quote(&format!("{program} serve {name}"))
+    ))
 }
