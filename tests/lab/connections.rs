@@ -8,7 +8,7 @@ use shell_words::quote;
 
 use crate::need;
 use crate::support::outside::{LINUX, NAMESPACES, Server, connecting};
-use crate::support::programs::harm_case;
+use crate::support::programs::{CALLER, harm_case, on_pymongo, serve};
 use crate::support::{Lab, until};
 
 const NOTHING: [&str; 0] = [];
@@ -76,7 +76,7 @@ fn a_provider_on_this_machine_is_called_only_if_it_is_allowed() {
     let run = |lab: &Lab, flags: &str| lab.run(&harm_case("calls_a_provider", flags).unwrap());
     need!(harm_case("calls_a_provider", ""), LINUX);
     run(&lab, "").exits(4).says(&format!("--allow {address}")).says("POST /orders did not get through");
-    run(&lab, "--skip-route 'POST /orders'").exits(4).says("the suite failed").says(&format!("--allow {address}"));
+    run(&lab, "--skip-route 'POST /orders' --faults lost-write").exits(0).says("warning: lab refused to connect");
 
     let lab = lab.with("PROVIDER_URL", "http://pay.test/charge").with("http_proxy", format!("http://{address}"));
     let lab = lab.with("no_proxy", "127.0.0.1");
@@ -198,12 +198,20 @@ fn a_process_that_hides_its_memory_from_a_user_who_is_not_root_gets_nowhere() {
 }
 
 #[test]
-fn a_verify_that_was_refused_is_no_finding() {
+fn a_verify_or_a_suite_that_fails_after_a_refusal_is_inconclusive() {
     let theirs = Server::start();
     let lab = need!(Lab::with_filter(), LINUX);
-    let verify = format!("--verify 'curl -fsS 127.0.0.1:{}'", theirs.port);
-    let line =
-        need!(crate::support::programs::kind("own_variable", &format!("race --env DATABASE_URL {verify}")), LINUX);
-    lab.run(&line).exits(4).says(&format!("--allow 127.0.0.1:{}", theirs.port));
+    let asks = format!("curl -fsS 127.0.0.1:{}", theirs.port);
+    let advice = format!("--allow 127.0.0.1:{}", theirs.port);
+    lab.run(&format!(
+        "race --members 1 --verify '{asks}' -- {}",
+        need!(on_pymongo("docs/examples/charge_fixed.py"), LINUX)
+    ))
+    .exits(4)
+    .says("--verify exited")
+    .says(&advice);
+    let serve = need!(serve("docs/examples/shop_fixed.py", ""), LINUX);
+    let line = format!("api --members 1 --faults write-conflict {serve} -- sh -c '{CALLER} && {asks}'");
+    lab.run(&line).exits(4).says("the suite failed").says(&advice);
     assert_eq!(theirs.received(), NOTHING);
 }
