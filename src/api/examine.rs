@@ -117,7 +117,8 @@ impl Examination<'_> {
             counted(writing, "route"),
             counted(meetings.len() as u64, "pair"),
         ];
-        user.say(format!("{} on {} that write; {} to race", counts[0], counts[1], counts[2]));
+        let verb = if writing == 1 { "writes" } else { "write" };
+        user.say(format!("{} on {} that {verb}; {} to race", counts[0], counts[1], counts[2]));
 
         // With a budget, each route's first request comes first, and meets itself.
         let firsts: BTreeSet<usize> =

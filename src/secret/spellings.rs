@@ -26,7 +26,8 @@ pub fn all(secret: &str) -> Vec<String> {
 pub fn is_ordinary(spelling: &str) -> bool {
     static ORDINARY: LazyLock<Regex> = LazyLock::new(|| {
         let word = "[a-z]{1,15}";
-        Regex::new(&format!("^(?:[A-Z]?{word}(?:[ _-]{word})?|[0-9]+|(?:[/_.-](?:{word}|v[0-9]))+/?)$"))
+        let in_a_path = format!("[A-Z]?{word}(?:[A-Z][a-z]{{2,14}})*[0-9]{{0,4}}|[0-9]{{1,4}}[a-z]{{0,3}}");
+        Regex::new(&format!("^(?:[A-Z]?{word}(?:[ _-]{word})?|[0-9]+|(?:[/_.-](?:{in_a_path}))+/?)$"))
             .expect("a valid pattern")
     });
     ORDINARY.is_match(spelling)
@@ -128,7 +129,8 @@ mod tests {
 
     #[test]
     fn words_numbers_and_paths_are_ordinary() {
-        for text in ["password", "Duplicated", "half-done", "12345678", "/api/v1/forgot-password"] {
+        for text in ["password", "Duplicated", "half-done", "12345678", "/api/v1/forgot-password", "/oauth2/myCart/2fa"]
+        {
             assert!(is_ordinary(text), "{text}");
         }
         for text in ["password1", "correct horse battery", "sk_live_abc", "/Zm9v/YmFy", "qwertzuiopasdfghjkl"] {

@@ -87,8 +87,8 @@ impl Recording {
         self.meta.settings.insert(name.to_owned(), value.into());
     }
 
-    pub fn is_inconclusive(&self) -> bool {
-        self.verdict == Verdict::Inconclusive
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
     }
 
     /// A reason why the run as a whole shows nothing.

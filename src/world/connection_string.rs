@@ -20,7 +20,7 @@ const KEPT_OPTIONS: [&str; 23] = [
 ];
 
 static IN_TEXT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)mongodb(\+srv)?://([^\s"']*)"#).expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r#"(?i)mongodb(\+srv)?://([^\s"'`]*)"#).expect("a valid pattern"));
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConnectionString {

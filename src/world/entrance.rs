@@ -6,10 +6,7 @@ use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
-
-use super::set_name::{self, Mention};
-use super::{Logins, Network, Process, ProgramOptions};
+use super::{Logins, Network, Process, ProgramOptions, set_name};
 use crate::cluster::Deployment;
 use crate::problem::{Problem, Result};
 use crate::proxy::{Disguise, Proxy, Tap};
@@ -22,7 +19,6 @@ pub struct Cluster {
     /// Its place among the members. No fault of a program moves it.
     primary: usize,
     logins: Logins,
-    set_names: OnceCell<Vec<Mention>>,
 }
 
 /// A process gets in by its variables, or by asking for MongoDB at any other address.
@@ -46,7 +42,6 @@ impl Cluster {
             members: deployment.entry_addresses(),
             primary: primary.ok_or_else(|| Problem::trouble("the cluster has no primary"))?,
             logins: Logins::create(&deployment.client, &options.logins, &options.inherited).await?,
-            set_names: OnceCell::new(),
         }))
     }
 
@@ -61,16 +56,11 @@ impl Cluster {
     }
 
     /// What a program expects of the MongoDB that it has at this port.
-    async fn disguise_for(&self, port: u16) -> Disguise {
+    fn disguise_for(&self, port: u16) -> Disguise {
         let inherited = &self.network.inherited;
-        let find_set_names = async || {
-            let in_files = tokio::task::spawn_blocking(|| set_name::mentions_in_files(".".as_ref())).await;
-            let in_settings = inherited.settings.iter().flat_map(|text| set_name::mentions(text));
-            in_settings.chain(in_files.unwrap_or_default()).collect()
-        };
         let strings = inherited.connection_strings.iter().filter(|string| string.has_port(port));
         Disguise {
-            set_name: set_name::likeliest(self.set_names.get_or_init(find_set_names).await, port).map(String::from),
+            set_name: set_name::likeliest(&inherited.set_names, port).map(String::from),
             logins: self.logins.databases(&strings.filter_map(|string| string.login.as_ref()).collect::<Vec<_>>()),
         }
     }
@@ -116,7 +106,7 @@ impl Entrance {
     /// The address that answers in place of the MongoDB at `port`. It is the primary's, since a driver that is given
     /// one server may look for no other.
     pub async fn address_in_place_of(&self, port: u16) -> Result<String> {
-        let disguise = self.cluster.disguise_for(port).await;
+        let disguise = self.cluster.disguise_for(port);
         if !self.proxies.borrow().contains_key(&disguise) {
             let proxy = self.cluster.start_proxy(self.tap.clone(), self.round_trip, disguise.clone()).await?;
             self.proxies.borrow_mut().entry(disguise.clone()).or_insert(proxy.into());

@@ -1,11 +1,12 @@
-//! What the user's processes would inherit: from `lab`'s environment, and from the `.env` files in the working folder.
+//! The settings that the user's processes would find: in `lab`'s environment, in `.env` files, and in the project's files.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
 
-use super::ConnectionString;
+use super::set_name::{self, Mention};
+use super::{ConnectionString, project_files};
 use crate::problem::{Context, Result};
 use crate::secret;
 
@@ -17,10 +18,11 @@ type Variables = Vec<(String, String)>;
 pub struct Inherited {
     /// The variables of the environment and of `.env` that hold a connection string, with their values.
     replaced: BTreeMap<String, String>,
-    /// Those too, and the ones in the user's commands and in files such as `.env.local`. The likeliest come first.
+    /// Those too, and the ones in the user's commands and in other files. The likeliest come first.
     pub connection_strings: Vec<ConnectionString>,
     /// All those commands and variables, each variable as `NAME=value`.
     pub settings: Vec<String>,
+    pub set_names: Vec<Mention>,
 }
 
 impl Inherited {
@@ -35,7 +37,12 @@ impl Inherited {
         let files = std::fs::read_dir(".").into_iter().flatten().flatten().map(|entry| entry.file_name());
         let variants = files.filter(|name| is_a_variant(&name.to_string_lossy()) && Path::new(name).is_file()).sorted();
         let of_variants = variants.flat_map(|name| read(Path::new(&name))).flatten();
-        Ok(Self::among(in_use.into_iter().chain(own).collect(), of_variants.collect(), commands))
+        let mut inherited = Self::among(in_use.into_iter().chain(own).collect(), of_variants.collect(), commands);
+        for text in project_files::texts(Path::new(".")) {
+            inherited.connection_strings.extend(ConnectionString::all_in(&text));
+            inherited.set_names.extend(set_name::mentions(&text));
+        }
+        Ok(inherited)
     }
 
     /// Of two in `in_use` with one name, the later counts.
@@ -47,6 +54,7 @@ impl Inherited {
         let settings = commands.iter().cloned().chain(variables).unique().collect_vec();
         Self {
             connection_strings: settings.iter().flat_map(|text| ConnectionString::all_in(text)).collect(),
+            set_names: settings.iter().flat_map(|text| set_name::mentions(text)).collect(),
             replaced: in_use
                 .into_iter()
                 .filter(|(_, value)| ConnectionString::all_in(value).next().is_some())
@@ -74,18 +82,24 @@ fn read(file: &Path) -> std::io::Result<Variables> {
 }
 
 /// Other loaders take more than this one does. So each line is also read alone, where no open quote above can swallow
-/// it, and one that is refused counts as it stands.
+/// it, and one that is refused counts as it is written. So does `$name`, which those of Node and Python do not expand.
 fn in_file(text: &str) -> Variables {
     let read = |text: &str| dotenvy::from_read_iter(text.as_bytes()).flatten().collect::<Vec<_>>();
     let text = text.trim_start_matches('\u{feff}');
-    let as_it_stands = |line: &str| {
-        let (name, value) = line.trim().trim_start_matches("export ").split_once(['=', ':'])?;
-        let is_name =
-            !name.is_empty() && name.trim().chars().all(|each| each.is_alphanumeric() || "_.-".contains(each));
-        is_name.then(|| (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned()))
+    let alone = text.lines().filter_map(|line| read(line).pop().or_else(|| as_written(line)));
+    let disputed = text.lines().filter(|line| line.contains(['$', '`']) && !line.contains("${"));
+    alone.chain(read(text)).chain(disputed.filter_map(as_written)).collect()
+}
+
+fn as_written(line: &str) -> Option<(String, String)> {
+    let (name, value) = line.trim().trim_start_matches("export ").split_once(['=', ':'])?;
+    let (name, value) = (name.trim(), value.trim());
+    let is_name = !name.is_empty() && name.chars().all(|each| each.is_alphanumeric() || "_.-".contains(each));
+    let value = match value.chars().next() {
+        Some(quote @ ('"' | '\'' | '`')) => value[1..].rsplit_once(quote).map_or(&value[1..], |(quoted, _)| quoted),
+        _ => value.split(" #").next()?.trim_end(),
     };
-    let lines = text.lines().filter_map(|line| read(line).pop().or_else(|| as_it_stands(line)));
-    lines.chain(read(text)).collect()
+    is_name.then(|| (name.to_owned(), value.to_owned()))
 }
 
 #[cfg(test)]
@@ -101,6 +115,12 @@ mod tests {
             pointed.into_iter().map(|(name, value)| name + "=" + &value).collect_vec(),
             ["A=$lab", "B=$lab?w=1&j=true", "D=$lab", "OPTIONS=-Xmx1g -Duri=$lab -server", "URI=$lab"]
         );
+    }
+
+    #[test]
+    fn a_dollar_and_backticks_count_as_the_loaders_of_node_and_python_take_them() {
+        let last: BTreeMap<_, _> = in_file("A=a$bc # note\nB=\"a$bc\"\nC=`a b`\nD=d\nE=${D}e").into_iter().collect();
+        assert_eq!(last.into_values().collect_vec(), ["a$bc", "a$bc", "a b", "d", "de"]);
     }
 
     #[test]

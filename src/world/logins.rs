@@ -12,6 +12,9 @@ use crate::data::LOGIN_DATABASES;
 use crate::mongo::Failure;
 use crate::problem::{Context, Problem, Result};
 
+/// Of those in connection strings. A project's tests may have any number, and each takes time to create.
+const MOST_KNOWN: usize = 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Login {
     pub name: String,
@@ -54,7 +57,8 @@ impl Logins {
             logins.given.push(login.create(client, number).await.or_mistake(doing)?);
         }
         let known = inherited.connection_strings.iter().filter_map(|string| string.login.as_ref()).unique();
-        for (number, login) in (given.len()..).zip(known) {
+        for (number, login) in (given.len()..).zip(known.take(MOST_KNOWN)) {
+            crate::secret::stand_in(&login.password);
             // One that MongoDB does not take is a placeholder, and works on no other cluster either.
             logins.known.extend(login.create(client, number).await);
         }

@@ -12,6 +12,7 @@ pub mod network;
 mod output;
 mod process;
 mod programs;
+mod project_files;
 mod seat;
 mod service;
 mod set_name;

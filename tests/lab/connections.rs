@@ -76,7 +76,10 @@ fn a_provider_on_this_machine_is_called_only_if_it_is_allowed() {
     let run = |lab: &Lab, flags: &str| lab.run(&harm_case("calls_a_provider", flags).unwrap());
     need!(harm_case("calls_a_provider", ""), LINUX);
     run(&lab, "").exits(4).says(&format!("--allow {address}")).says("POST /orders did not get through");
-    run(&lab, "--skip-route 'POST /orders' --faults lost-write").exits(0).says("warning: lab refused to connect");
+    run(&lab, "--skip-route 'POST /orders' --faults lost-write")
+        .exits(0)
+        .says("warning: lab refused to connect")
+        .says("when a call succeeds that lab has refused");
 
     let lab = lab.with("PROVIDER_URL", "http://pay.test/charge").with("http_proxy", format!("http://{address}"));
     let lab = lab.with("no_proxy", "127.0.0.1");
@@ -98,7 +101,8 @@ fn a_provider_on_another_machine_is_not_called() {
 #[test]
 fn each_kind_of_connection_to_another_machine_goes_where_it_should() {
     let lab = need!(Lab::with_namespaces(), NAMESPACES);
-    lab.write(".env.local", "A=mongodb://localhost:4000\nB=mongodb://db.test:4001\nCACHE=redis://cache.test:5000\n");
+    lab.write(".env.local", "A=mongodb://localhost:4000\nCACHE=redis://cache.test:5000\n");
+    lab.write("config/db.yaml", "uri: mongodb://db.test:4001\n");
     let program = need!(connecting("on_another_machine"), NAMESPACES);
     let done = lab.beside_a_machine(&format!("\"$LAB\" {}", once("--allow pay.test,db.test", &program))).unwrap();
     let expected = [
@@ -114,6 +118,7 @@ fn each_kind_of_connection_to_another_machine_goes_where_it_should() {
     ];
     assert_eq!(lines_of(&lab, "told"), expected, "{done}");
     done.says("--allow cache.test:5000 --allow api.cache.test:443")
+        .says("Allow no MongoDB server")
         .says("MongoDB at pay.test:27018, behind TLS")
         .says("MongoDB at db.test:5000, behind TLS");
     // An allowed server is contacted in case it speaks first, and gets no byte that is meant for MongoDB.

@@ -135,7 +135,8 @@ impl Connection<'_> {
             }
             Route::Refused => {
                 let behind = if let FirstMessage::Proxied(server) = &message { Some(server.clone()) } else { None };
-                let refusal = Refusal { address: key(self.address), name: name().await, behind };
+                let is_tls = matches!(message, FirstMessage::Tls(_));
+                let refusal = Refusal { address: key(self.address), name: name().await, behind, is_tls };
                 network.log.borrow_mut().add(Obstacle::Refused(refusal));
                 return Err(io::ErrorKind::ConnectionRefused.into());
             }

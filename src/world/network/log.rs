@@ -36,6 +36,7 @@ pub struct Refusal {
     pub name: String,
     /// If it is a proxy, the server that was asked for.
     pub behind: Option<String>,
+    pub is_tls: bool,
 }
 
 impl Log {
@@ -94,8 +95,13 @@ fn refused(refusals: &[&Refusal]) -> Option<String> {
         count => (format!("{count} servers"), "them"),
     };
     let flags = flags.join(" ");
+    let caution = if refusals.iter().any(|it| it.is_tls) {
+        " Allow no MongoDB server: lab cannot tell one behind TLS."
+    } else {
+        ""
+    };
     Some(format!(
-        "lab refused to connect to {servers} outside the run{proxies}. If every trial may call {them}, add {flags}"
+        "lab refused to connect to {servers} outside the run{proxies}.{caution} If every trial may call {them}, add {flags}"
     ))
 }
 
@@ -104,7 +110,12 @@ mod tests {
     use super::*;
 
     fn refusal(address: &str, name: &str) -> Obstacle {
-        Obstacle::Refused(Refusal { address: address.parse().unwrap(), name: name.to_owned(), behind: None })
+        Obstacle::Refused(Refusal {
+            address: address.parse().unwrap(),
+            name: name.to_owned(),
+            behind: None,
+            is_tls: false,
+        })
     }
 
     #[test]

@@ -40,6 +40,7 @@ use self::log::{Log, Obstacle};
 use super::{Entrance, Inherited, ProgramOptions};
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
+use crate::results::Verdict;
 use crate::text::listed;
 use crate::trial::Recording;
 
@@ -154,6 +155,7 @@ impl Network {
                 .then(|| "the state of any other server, which lab neither saw nor put back".to_owned()),
             (!reached.is_empty())
                 .then(|| format!("the state of {}, which lab does not put back between trials", listed(&reached))),
+            self.has_refused().then(|| "what your code does when a call succeeds that lab has refused".to_owned()),
             log.has_used_containers.then(|| "whatever a container connects to, which lab does not see".to_owned()),
         ];
         lines.into_iter().flatten().collect()
@@ -164,7 +166,7 @@ impl Network {
         let log = self.log.borrow();
         let obstacles = log.obstacles(&self.variable);
         let is_inconclusive = match &stopped {
-            Ok(_) => recording.is_inconclusive(),
+            Ok(_) => recording.verdict() == Verdict::Inconclusive,
             Err(problem) => problem.kind == Kind::Inconclusive,
         };
         if is_inconclusive && log.has_hidden_process() {
@@ -172,6 +174,9 @@ impl Network {
         }
         for obstacle in obstacles {
             if is_inconclusive { recording.doubt(obstacle) } else { recording.warn(obstacle) }
+        }
+        if recording.verdict() == Verdict::Violated && self.has_refused() {
+            recording.warn("a finding may come from how your code takes that refusal".to_owned());
         }
         stopped
     }
