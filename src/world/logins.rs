@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use bson::doc;
+use futures_util::future::join_all;
 use itertools::Itertools;
 
 use super::Inherited;
@@ -51,17 +52,27 @@ impl Login {
 
 impl Logins {
     pub async fn create(client: &mongodb::Client, given: &[Login], inherited: &Inherited) -> Result<Self> {
+        // The fewest that MongoDB takes, since each login is hashed here, and again by each program that starts.
+        let rounds = doc! { "setParameter": 1, "scramIterationCount": 5000, "scramSHA256IterationCount": 5000 };
+        client
+            .database("admin")
+            .run_command(rounds)
+            .await
+            .map_err(Failure::from)
+            .or_trouble("cannot prepare the servers")?;
         let mut logins = Self { given: Vec::new(), known: Vec::new() };
         for (number, login) in given.iter().enumerate() {
             let doing = format!("MongoDB does not take the login of {}", login.name);
             logins.given.push(login.create(client, number).await.or_mistake(doing)?);
         }
         let known = inherited.connection_strings.iter().filter_map(|string| string.login.as_ref()).unique();
-        for (number, login) in (given.len()..).zip(known.take(MOST_KNOWN)) {
+        let known = known.take(MOST_KNOWN).collect_vec();
+        for login in &known {
             crate::secret::stand_in(&login.password);
-            // One that MongoDB does not take is a placeholder, and works on no other cluster either.
-            logins.known.extend(login.create(client, number).await);
         }
+        let created = join_all((given.len()..).zip(known).map(|(number, login)| login.create(client, number))).await;
+        // One that MongoDB does not take is a placeholder, and works on no other cluster either.
+        logins.known.extend(created.into_iter().flatten());
         Ok(logins)
     }
 
