@@ -1,5 +1,8 @@
 //! The user's processes with their data: reset, call, settle, stop.
 
+// Elsewhere no connection is seen, so what redirects one has no caller.
+#![cfg_attr(not(target_os = "linux"), allow(unused))]
+
 mod answer;
 mod connection_string;
 mod entrance;

@@ -3,9 +3,6 @@
 //! `filter` starts a process so that its `connect` calls come to `lab`. For each, `destination` gathers the facts,
 //! `decision` decides, and `carry` passes the bytes on. `log` keeps what the user must be told.
 
-// Elsewhere no connection is seen, so most of this has no caller.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
-
 mod allowed;
 #[cfg(target_os = "linux")]
 mod call;
