@@ -39,6 +39,16 @@ pub enum Target {
     Other,
 }
 
+/// Listens for the one connection of a call that `lab` has taken.
+pub struct Door(TcpListener);
+
+impl Door {
+    /// Gives `lab`'s end.
+    pub async fn arrival(self) -> io::Result<TcpStream> {
+        Ok(tokio::time::timeout(LONGEST_ARRIVAL, self.0.accept()).await??.0)
+    }
+}
+
 impl Call {
     pub fn new(listener: &Arc<Listener>, call: &seccomp_notif) -> Self {
         let [descriptor, address, length, ..] = call.data.args;
@@ -96,8 +106,8 @@ impl Call {
         self.listener.answer(self.id, Err(error));
     }
 
-    /// Connects the caller to `lab` in place of `asked`. Gives `lab`'s end, and the id of the caller's socket.
-    pub async fn take(&self, asked: SocketAddr) -> io::Result<(TcpStream, u64)> {
+    /// Connects the caller to `lab` in place of `asked`. Gives where it arrives, and the id of the caller's socket.
+    pub async fn take(&self, asked: SocketAddr) -> io::Result<(Door, u64)> {
         let loopback = match asked {
             SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
             SocketAddr::V6(asked) if asked.ip().to_ipv4_mapped().is_some() => {
@@ -117,8 +127,7 @@ impl Call {
         let socket_id = self.socket_id()?;
         drop(socket);
         self.listener.answer(self.id, connected);
-        let (stream, _) = tokio::time::timeout(LONGEST_ARRIVAL, door.accept()).await??;
-        Ok((stream, socket_id))
+        Ok((Door(door), socket_id))
     }
 
     /// It keeps its options, and its place in the caller's `epoll`. Containers forbid this.

@@ -86,13 +86,16 @@ async fn to_internet(call: &Call, address: SocketAddr, entrance: &Entrance) -> i
             None
         }
     };
-    let (client, socket) = call.take(address).await?;
+    let (door, socket) = call.take(address).await?;
+    // Before anything else is awaited, since the caller is on its way and may connect again at once.
     network.carried.borrow_mut().insert(socket);
-    let first_bytes = Vec::with_capacity(FIRST_READ);
-    let mut connection = Connection { client, address, destination, contact, first_bytes, entrance };
-    if connection.carry(patience).await.is_err() {
-        // It is reset, so that no client takes the end for an empty answer.
-        let _ = connection.client.set_zero_linger();
+    if let Ok(client) = door.arrival().await {
+        let first_bytes = Vec::with_capacity(FIRST_READ);
+        let mut connection = Connection { client, address, destination, contact, first_bytes, entrance };
+        if connection.carry(patience).await.is_err() {
+            // It is reset, so that no client takes the end for an empty answer.
+            let _ = connection.client.set_zero_linger();
+        }
     }
     network.carried.borrow_mut().remove(&socket);
     Ok(())
