@@ -1,17 +1,19 @@
 //! One message of the wire protocol.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bson::RawDocument;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+/// Four words: the length, a number, the request that it answers, and the kind.
 const HEADER: usize = 16;
 /// The server's `maxMessageSizeBytes`.
 const LARGEST: usize = 48_000_000;
 const OP_REPLY: u32 = 1;
 const OP_QUERY: u32 = 2004;
 const OP_MSG: u32 = 2013;
+const KINDS_OF_REQUEST: RangeInclusive<u32> = 2001..=OP_MSG;
 const CHECKSUM_PRESENT: u32 = 1;
 const MORE_TO_COME: u32 = 2;
 
@@ -23,6 +25,14 @@ pub struct Frame {
 
 fn word(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// Whether `bytes` begin with the header of a request. `None` if more are needed to tell.
+pub fn begins_with_a_request(bytes: &[u8]) -> Option<bool> {
+    let fits = word(bytes, 0).is_none_or(|length| (HEADER..=LARGEST).contains(&(length as usize)))
+        && word(bytes, 8).is_none_or(|answered| answered == 0)
+        && word(bytes, 12).is_none_or(|kind| KINDS_OF_REQUEST.contains(&kind));
+    (!fits || bytes.len() >= HEADER).then_some(fits)
 }
 
 fn malformed() -> io::Error {

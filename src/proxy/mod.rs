@@ -31,6 +31,7 @@ use tokio::task::JoinSet;
 pub use command::Command;
 use connection::abort;
 pub use disguise::Disguise;
+pub use frame::begins_with_a_request;
 pub use lane::{Lane, Mode};
 pub use tracker::Ground;
 pub use wire::Wire;

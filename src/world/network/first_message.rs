@@ -2,10 +2,8 @@
 
 use rustls::server::Acceptor;
 
-/// A header of MongoDB's wire protocol is four words: the length, a number, the request that it answers, and the kind.
-const HEADER: usize = 16;
-const LONGEST_MONGODB_MESSAGE: u32 = 48_000_000;
-const KINDS_OF_REQUEST: std::ops::RangeInclusive<u32> = 2001..=2013;
+use crate::proxy::begins_with_a_request;
+
 /// A record of the handshake, and the major version.
 const TLS_START: [u8; 2] = [22, 3];
 
@@ -26,8 +24,8 @@ pub enum FirstMessage {
 impl FirstMessage {
     /// `None` if more bytes are needed to tell.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        if could_be_mongodb(bytes) {
-            return (bytes.len() >= HEADER).then_some(Self::MongoDb);
+        if begins_with_a_request(bytes)? {
+            return Some(Self::MongoDb);
         }
         if bytes.starts_with(&TLS_START) {
             return tls(bytes);
@@ -51,13 +49,6 @@ impl FirstMessage {
             _ => None,
         }
     }
-}
-
-fn could_be_mongodb(bytes: &[u8]) -> bool {
-    let word = |index: usize| Some(u32::from_le_bytes(*bytes.get(4 * index..)?.first_chunk()?));
-    word(0).is_none_or(|length| (HEADER as u32..=LONGEST_MONGODB_MESSAGE).contains(&length))
-        && word(2).is_none_or(|answered| answered == 0)
-        && word(3).is_none_or(|kind| KINDS_OF_REQUEST.contains(&kind))
 }
 
 fn tls(mut bytes: &[u8]) -> Option<FirstMessage> {
@@ -99,7 +90,7 @@ mod tests {
     fn mongodb_is_known_by_its_header_however_that_is_cut() {
         for message in [header(2004), header(2013)] {
             assert_eq!(FirstMessage::read(&message), Some(FirstMessage::MongoDb));
-            assert!((0..HEADER).all(|end| FirstMessage::read(&message[..end]).is_none()));
+            assert!((0..message.len()).all(|end| FirstMessage::read(&message[..end]).is_none()));
         }
     }
 
