@@ -44,11 +44,17 @@ pub fn keep(words: &[String]) -> std::io::Result<i32> {
 }
 
 fn children() -> impl Iterator<Item = Pid> {
-    let own = std::process::id().to_string();
+    processes_by_parent().filter(|(parent, _)| *parent == Pid::this()).map(|(_, child)| child)
+}
+
+/// A pair for each process of this machine: its parent, and itself.
+pub(super) fn processes_by_parent() -> impl Iterator<Item = (Pid, Pid)> {
+    let pid = |text: &str| text.parse().ok().map(Pid::from_raw);
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+        let process = pid(entry.file_name().to_str()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         // After the name, which may hold anything, come the state and the parent.
-        let parent = String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.to_owned();
-        entry.file_name().to_str()?.parse().ok().map(Pid::from_raw).filter(|_| parent == own)
+        let parent = pid(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?)?;
+        Some((parent, process))
     })
 }

@@ -1,14 +1,17 @@
 //! Finds out who listens at an address.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::net::{IpAddr, SocketAddr};
 
+use itertools::Itertools;
+use nix::unistd::Pid;
 use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 
 use super::allowed::canonical;
 use super::decision::Owner;
+use crate::world::keeper::processes_by_parent;
 
 #[derive(Default)]
 pub struct Owners {
@@ -59,17 +62,14 @@ fn listening_at(ip: IpAddr, port: u16) -> HashSet<u64> {
 
 /// Those of `lab` and of all below it. A keeper adopts orphans, so no process of the user's leaves that tree.
 fn sockets_of_the_run() -> impl Iterator<Item = u64> {
-    let mut children = HashMap::<i32, Vec<i32>>::new();
-    for stat in procfs::process::all_processes().into_iter().flatten().flatten().flat_map(|process| process.stat()) {
-        children.entry(stat.ppid).or_default().push(stat.pid);
-    }
-    let mut unvisited = vec![std::process::id().cast_signed()];
+    let mut children = processes_by_parent().into_group_map();
+    let mut unvisited = vec![Pid::this()];
     let tree = std::iter::from_fn(move || {
         let process = unvisited.pop()?;
         unvisited.extend(children.remove(&process).unwrap_or_default());
         Some(process)
     });
-    let descriptors = tree.flat_map(|process| Process::new(process)?.fd()).flatten().flatten();
+    let descriptors = tree.flat_map(|process| Process::new(process.as_raw())?.fd()).flatten().flatten();
     descriptors.filter_map(|it| if let FDTarget::Socket(inode) = it.target { Some(inode) } else { None })
 }
 
