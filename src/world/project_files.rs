@@ -1,9 +1,11 @@
 //! Reads the files in which a project may keep its settings. Its documents and its dependencies are left out.
 
-use std::path::Path;
+use std::collections::VecDeque;
+use std::fs::DirEntry;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use walkdir::{DirEntry, WalkDir};
+use itertools::Itertools;
 
 const DEEPEST: usize = 6;
 const MOST_FILES: usize = 5000;
@@ -12,22 +14,36 @@ const NOT_THE_PROJECTS_OWN: [&str; 6] = ["node_modules", "site-packages", "vendo
 
 /// Those nearest to its top come first.
 pub fn texts(project: &Path) -> impl Iterator<Item = String> {
-    let at_depth = move |depth| {
-        let entries = WalkDir::new(project).max_depth(depth).sort_by_file_name().into_iter().filter_entry(is_its_own);
-        entries.flatten().filter(move |entry| entry.depth() == depth)
-    };
-    let files = (1..=DEEPEST).flat_map(at_depth).take(MOST_FILES).filter(is_a_small_file);
-    files.filter_map(|file| std::fs::read(file.path()).ok()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    let files = paths(project).into_iter().filter(|path| is_a_small_file(path));
+    files.filter_map(|file| std::fs::read(file).ok()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Of its files and folders, level by level.
+fn paths(project: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    let mut folders = VecDeque::from([(project.to_owned(), 1)]);
+    while paths.len() < MOST_FILES
+        && let Some((folder, depth)) = folders.pop_front()
+    {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().filter(is_its_own);
+        for entry in entries.sorted_by_cached_key(DirEntry::file_name).take(MOST_FILES - paths.len()) {
+            if depth < DEEPEST && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push_back((entry.path(), depth + 1));
+            }
+            paths.push(entry.path());
+        }
+    }
+    paths
 }
 
 fn is_its_own(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy();
+    let name = entry.file_name().to_string_lossy().into_owned();
     let is_foreign = name.starts_with('.') && !name.starts_with(".env") || NOT_THE_PROJECTS_OWN.contains(&&*name);
-    entry.depth() == 0 || !name.ends_with(".md") && !name.ends_with(".log") && !is_foreign
+    !name.ends_with(".md") && !name.ends_with(".log") && !is_foreign
 }
 
-fn is_a_small_file(entry: &DirEntry) -> bool {
-    entry.path().metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE.0)
+fn is_a_small_file(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE.0)
 }
 
 #[cfg(test)]
