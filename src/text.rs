@@ -76,16 +76,19 @@ const LONGEST_SECRET: usize = 4096;
 /// The user's own text without its secrets, cut to `most` characters.
 pub fn quoted(text: &str, most: usize) -> String {
     let end = text.char_indices().nth(most + LONGEST_SECRET).map_or(text.len(), |(end, _)| end);
-    shortened(&secret::hide_quoted(&text[..end]), most)
+    cut(&secret::hide_quoted(&text[..end]), most)
 }
 
 /// Cuts `text` to `most` characters, and marks the cut.
 pub fn shortened(text: &str, most: usize) -> String {
     let Some((end, _)) = text.char_indices().nth(most) else { return text.to_owned() };
-    let text = secret::hide(&text[..text.floor_char_boundary(end + LONGEST_SECRET)]);
+    cut(&secret::hide(&text[..text.floor_char_boundary(end + LONGEST_SECRET)]), most)
+}
+
+fn cut(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into_owned(),
+        None => text.to_owned(),
     }
 }
 

@@ -71,7 +71,7 @@ fn in_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
     let urls = pattern!(
         r#"(?:https?|wss?)://(?:[^:/@\s]*:)?(?:([^/@\s"']+)@)?|://[^:/@\s]*:(\S*)@|(?:^|\s)[\w.-]+:([^/@\s]+)@(?:127\.0\.0\.1|localhost)\b"#
     );
-    urls.captures_iter(text).filter_map(|url| Some(url.iter().skip(1).flatten().next()?.range()))
+    captured(urls, text)
 }
 
 /// A JWT, `key` in a query, and the password of `--mongo-login`, which `lab`'s own help calls PASSWORD.
@@ -84,7 +84,12 @@ fn by_form(text: &str) -> impl Iterator<Item = Range<usize>> {
         ]
         .join("|")
     );
-    forms.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+    captured(forms, text)
+}
+
+/// Of each match, the first group that has taken part in it.
+fn captured(pattern: &Regex, text: &str) -> impl Iterator<Item = Range<usize>> {
+    pattern.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
 }
 
 /// Whether what follows `before` is part of a path, and not of its query.
