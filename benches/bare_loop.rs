@@ -47,7 +47,8 @@ async fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
     let [clients, requests, count] = [2, 3, 4].map(|index| arguments[index].parse::<i32>().expect("a number"));
     let mut options = ClientOptions::parse(&arguments[1]).await?;
-    (options.max_pool_size, options.max_connecting) = (Some(clients as u32), Some(clients as u32));
+    options.max_pool_size = Some(clients as u32);
+    options.max_connecting = Some(clients as u32);
     let driver = Client::with_options(options)?;
     let database = driver.database("bench_bare_loop");
     let wallets = database.collection("wallets");

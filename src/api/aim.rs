@@ -112,7 +112,8 @@ impl History {
 
     /// What the first request sent, read or was told, and an earlier answer of the same route had under the same name.
     fn of_the_same_origin<'a>(&'a self, slot: &Slot, first: Known<'a>) -> impl Iterator<Item = &'a String> {
-        let (values, origin) = (first.values, self.origins.get(&slot.value));
+        let values = first.values;
+        let origin = self.origins.get(&slot.value);
         let all = values
             .slots
             .iter()
@@ -172,7 +173,8 @@ mod tests {
 
     /// The last request, aimed at the one at `first`.
     fn aimed(rows: &[Row], first: usize) -> String {
-        let (mut history, mut all) = (History::default(), Vec::new());
+        let mut history = History::default();
+        let mut all = Vec::new();
         for (line, headers, body, answer, wallets) in rows {
             let Exchange { mut request, response, .. } = Exchange::made(line, body, 200, answer);
             headers.iter().for_each(|(name, value)| drop(request.headers.insert(*name, value.parse().unwrap())));

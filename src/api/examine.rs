@@ -53,7 +53,8 @@ pub async fn examine(
     network: &Rc<Network>,
     user: &User,
 ) -> Result<Ended> {
-    let (program, mut meta) = (&options.program, deployment.describe("api", RunKind::Api));
+    let program = &options.program;
+    let mut meta = deployment.describe("api", RunKind::Api);
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.part.map(|part| ("part".into(), json!(format!("{}/{}", part.number, part.count)))));
@@ -70,15 +71,15 @@ async fn run(
     recording: &mut Recording,
     user: &User,
 ) -> Result<()> {
-    let (program, began) = (&options.program, Instant::now());
+    let program = &options.program;
+    let began = Instant::now();
     let actors = (Subject::Api, vec!["request 1".to_owned(), "request 2".to_owned()]);
     let host =
         user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actors)).await?;
-    let (stage, _distance) = (host.stage.clone(), Distance::start(program.round_trips, deployment, None));
-    let (engine, tally) = (
-        Engine::new(Replay::new(host), stage, user),
-        Tally::new(Policy { joins_rollbacks: true, ..program.policy.clone() }, user),
-    );
+    let stage = host.stage.clone();
+    let _distance = Distance::start(program.round_trips, deployment, None);
+    let engine = Engine::new(Replay::new(host), stage, user);
+    let tally = Tally::new(Policy { joins_rollbacks: true, ..program.policy.clone() }, user);
     let (recorded, work, batch, samples, cases, to_do, has_cut_a_search) = Default::default();
     let mut examination =
         Examination { options, engine, recorded, work, tally, batch, samples, cases, to_do, has_cut_a_search };
@@ -93,7 +94,8 @@ async fn run(
 
 impl Examination<'_> {
     async fn run(&mut self, recording: &mut Recording) -> Result<()> {
-        let (options, user) = (self.options, self.engine.user);
+        let options = self.options;
+        let user = self.engine.user;
         let (recorded, warning) = record::record(&mut self.engine.world.host, &options.command, user).await?;
         self.recorded = recorded;
         warning.into_iter().for_each(|warning| recording.warn(warning));
@@ -145,7 +147,8 @@ impl Examination<'_> {
             .unique_by(|it| it.position)
             .sorted_by_key(|it| it.position)
             .collect();
-        let (mut progress, mut begun) = (Progress::new(self.engine.user, "replay", 2 * samples.len()), Vec::new());
+        let mut progress = Progress::new(self.engine.user, "replay", 2 * samples.len());
+        let mut begun = Vec::new();
         for sample in &samples {
             let scene = self.engine.world.add_scene(sample, None);
             let standard = self.standard(sample);
@@ -195,8 +198,8 @@ impl Examination<'_> {
     }
 
     async fn try_faults(&mut self, samples: &[Rc<Sample>]) -> Result<()> {
-        let (mut attempts, is_only_rollback) =
-            (Vec::new(), self.work.as_ref().is_some_and(|work| work.is_only_rollback));
+        let mut attempts = Vec::new();
+        let is_only_rollback = self.work.as_ref().is_some_and(|work| work.is_only_rollback);
         for (sample, case) in samples.iter().filter_map(|sample| Some((sample, self.cases[&sample.position]?))) {
             let is_wanted = |fault| match faults::row(fault).offer {
                 _ if is_only_rollback => fault == AppFault::Rollback,
@@ -212,11 +215,13 @@ impl Examination<'_> {
             }
         }
         attempts.sort_by_key(|(rank, _)| self.options.budget.map(|_| *rank));
-        let (tally, routes, mut progress) =
-            (&mut self.tally, &self.samples, Progress::new(self.engine.user, "fault", attempts.len()));
+        let tally = &mut self.tally;
+        let routes = &self.samples;
+        let mut progress = Progress::new(self.engine.user, "fault", attempts.len());
         let tell = |event: Event| {
             let Event::Ended(tried) = event else { return };
-            let (route, fault) = (&routes[tried.attempt.case].route, Some(tried.attempt.fault()));
+            let route = &routes[tried.attempt.case].route;
+            let fault = Some(tried.attempt.fault());
             let id = tally.findings.policy.id(route, fault, &tried.judgement);
             tally.announce(
                 id.filter(|_| tally.findings.policy.wants(route, fault, &tried.judgement)),
@@ -242,13 +247,14 @@ impl Examination<'_> {
             clean.lapsed.iter().for_each(|why| self.tally.leave_out(&sample.route, &does_not_repeat(why)));
         }
         for (number, tried) in std::mem::take(&mut self.batch.tried) {
-            let (route, fault, policy) =
-                (&self.samples[tried.attempt.case].route, Some(tried.attempt.fault()), &self.tally.findings.policy);
+            let route = &self.samples[tried.attempt.case].route;
+            let fault = Some(tried.attempt.fault());
+            let policy = &self.tally.findings.policy;
             if !policy.wants(route, fault, &tried.judgement) {
                 continue;
             }
-            let (id, (log, mut summary)) =
-                (policy.id(route, fault, &tried.judgement), recording.begin_trial(number, 1, Variant::default()));
+            let id = policy.id(route, fault, &tried.judgement);
+            let (log, mut summary) = recording.begin_trial(number, 1, Variant::default());
             summary.verdict = save_fault(&tried, route, &mut self.tally.findings, &recording.writer);
             summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
             self.tally.count(route, |tried| {
@@ -292,7 +298,8 @@ impl Examination<'_> {
 
     fn save(&mut self, recording: &mut Recording, is_out_of_time: bool) -> Result<()> {
         self.save_faults(recording)?;
-        let (options, log) = (self.options, recording.begin_trial(0, 1, Variant::default()).0);
+        let options = self.options;
+        let log = recording.begin_trial(0, 1, Variant::default()).0;
         let is_filtered = options.program.policy.only.is_some();
         let unfinished = self.to_do.iter().filter(|(_, left)| **left > 0).map(|(route, _)| route.clone()).collect_vec();
         for route in &unfinished {
@@ -368,9 +375,8 @@ impl Examination<'_> {
 }
 
 fn repeats_the_recording(clean: Clean, sample: &Sample) -> Result<Clean, String> {
-    let (first, names) = (&clean.reference.first, |names: &BTreeSet<String>| {
-        listed(&names.iter().map(|it| short_name(it)).collect_vec())
-    });
+    let first = &clean.reference.first;
+    let names = |names: &BTreeSet<String>| listed(&names.iter().map(|it| short_name(it)).collect_vec());
     let status = first.first_end().last_request().and_then(|request| request.status).unwrap_or_default();
     match sample.written.difference(&first.written().collect()).cloned().collect::<BTreeSet<_>>() {
         _ if status / 100 != sample.status / 100 => Err(format!("it got {status}, and not {}", sample.status)),

@@ -54,9 +54,11 @@ pub async fn aim(
     tally: &mut Tally<'_>,
 ) -> Result<Vec<Pair>> {
     let answers = engine.world.host.site.options.answers();
-    let (mut pairs, mut seconds) = (Vec::new(), seconds(meeting, history));
+    let mut pairs = Vec::new();
+    let mut seconds = seconds(meeting, history);
     seconds.retain(|second| meeting.is_with_itself() || !is_same(second, &meeting.first.request));
-    let (mut is_a_pair, mut why) = (!seconds.is_empty(), None);
+    let mut is_a_pair = !seconds.is_empty();
+    let mut why = None;
     for second in seconds {
         let scene = engine.world.add_scene(&meeting.first, Some((&meeting.second, &second)));
         engine.lingers.insert(scene, linger);
@@ -91,14 +93,18 @@ pub async fn race(
     recording: &mut Recording,
     tally: &mut Tally<'_>,
 ) -> Result<bool> {
-    let (routes, names, began) = (meeting.routes(), engine.stage.names.clone(), Instant::now());
+    let routes = meeting.routes();
+    let names = engine.stage.names.clone();
+    let began = Instant::now();
     let gathering = if meeting.is_with_itself() { Gathering::Always } else { Gathering::AsLearnt };
     if let Err(why) = contained(serials.repeat(engine, gathering, |_| true).await)? {
         tally.leave_out(&routes, &format!("a pair: {why}"));
         return Ok(true);
     }
-    let (trial, writer) = (tally.next_number(), recording.writer.clone());
-    let ((log, mut summary), mut shown) = (recording.begin_trial(trial, 1, Variant::default()), HashSet::new());
+    let trial = tally.next_number();
+    let writer = recording.writer.clone();
+    let (log, mut summary) = recording.begin_trial(trial, 1, Variant::default());
+    let mut shown = HashSet::new();
     writer.add(&PairRow { trial, routes: routes.clone(), first: meeting.first.request.line(), second: second.line() });
     tally.count(&routes, |tried| tried.pairs += 1);
     let unordered = tally.findings.policy.order_matters(&serials, &names);

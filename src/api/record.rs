@@ -43,7 +43,8 @@ struct Gate {
 #[async_trait(?Send)]
 impl HttpTap for Gate {
     async fn admit(self: Rc<Self>, request: &Message) -> Done {
-        let (number, (go, turn)) = (self.count.replace(self.count.get() + 1), oneshot::channel());
+        let number = self.count.replace(self.count.get() + 1);
+        let (go, turn) = oneshot::channel();
         let _ = self.events.send(Event::Arrived(number, request.clone(), go));
         let _ = turn.await;
         Box::new(move |exchange| drop(self.events.send(Event::Ended(number, exchange))))
@@ -70,10 +71,12 @@ struct Recorder<'r, 'a> {
 /// Gives the routes, and a warning if the suite did not pass.
 pub async fn record(host: &mut Host<'_>, suite: &[String], user: &User) -> Result<(Routes, Option<String>)> {
     host.start_services(1).await?;
-    let ((events, mut inbox), output) = (mpsc::unbounded_channel(), host.site.output("suite")?);
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let output = host.site.output("suite")?;
     let process = start(host, suite, &output, Gate { events, count: 0.into() })?;
     user.say("recording the suite's requests");
-    let (idle, mut last) = (host.stage.timeout * IDLE, Instant::now());
+    let idle = host.stage.timeout * IDLE;
+    let mut last = Instant::now();
     let mut recorder =
         Recorder { host, routes: Routes::default(), waiting: VecDeque::new(), turn: None, works_late: HashMap::new() };
     let exit = loop {
@@ -168,7 +171,8 @@ impl Recorder<'_, '_> {
     }
 
     async fn end(&mut self, turn: Turn, exchange: Exchange) -> Result<()> {
-        let (lane, host) = (self.host.stage.lanes[0].clone(), &mut *self.host);
+        let lane = self.host.stage.lanes[0].clone();
+        let host = &mut *self.host;
         let seat = &host.seats[0];
         if exchange.status().is_some_and(|status| status < 400)
             && !exchange.request.method.is_safe()
@@ -188,16 +192,20 @@ impl Recorder<'_, '_> {
             return Err(problem.help("run a part of it: lab tries only a few requests of each route"));
         }
         lane.is_called.set(false);
-        let (name, is_room) = (route(&exchange.request, |_| false), self.works_late.len() < MOST_LINGERING_ROUTES);
+        let name = route(&exchange.request, |_| false);
+        let is_room = self.works_late.len() < MOST_LINGERING_ROUTES;
         let mut linger = match self.works_late.get(&name) {
             Some(true) => host.stage.settle.unwrap_or(LINGER),
             None if is_room && !exchange.request.method.is_safe() => host.stage.settle.unwrap_or(FIRST_LINGER),
             _ => Duration::ZERO,
         };
-        let (at_the_reply, mut seen, mut since) = (lane.steps.get(), lane.steps.get(), Instant::now());
+        let at_the_reply = lane.steps.get();
+        let mut seen = lane.steps.get();
+        let mut since = Instant::now();
         let is_over = async || {
             if std::mem::replace(&mut seen, lane.steps.get()) != seen {
-                (since, linger) = (Instant::now(), linger.max(LINGER));
+                since = Instant::now();
+                linger = linger.max(LINGER);
             }
             (since.elapsed() >= linger && lane.unanswered().is_empty() && !lane.has_live_transaction()).then_some(())
         };
@@ -206,7 +214,8 @@ impl Recorder<'_, '_> {
             *self.works_late.entry(name).or_default() |= seen > at_the_reply;
         }
         lane.mode.set(Mode::Idle);
-        let (steps, (_, counts)) = (host.stage.wire.steps.take(), host.mark().move_on().await?);
+        let steps = host.stage.wire.steps.take();
+        let (_, counts) = host.mark().move_on().await?;
         let network = host.site.network();
         let refusal = if network.has_refused_since(turn.began) {
             Some(Refused::DuringIt)

@@ -103,8 +103,10 @@ impl Routes {
 
     pub fn add(&mut self, Recorded { exchange, before, mut steps, counts, refusal }: Recorded) {
         steps.retain(|step| !step.is_background);
-        let (status, mut values) = (exchange.status(), Values::without_slots(&steps, exchange.response.as_ref()));
-        let (request, position) = (exchange.request, self.requests);
+        let status = exchange.status();
+        let mut values = Values::without_slots(&steps, exchange.response.as_ref());
+        let request = exchange.request;
+        let position = self.requests;
         // A counter may have the name of its route.
         let is_a_name = |segment: &str| {
             request.path().split('/').nth(1) == Some(segment)

@@ -89,7 +89,8 @@ impl<'a> Tally<'a> {
 
     pub fn save(&self, recorded: &Routes, writer: &RunWriter) {
         self.findings.save(writer);
-        let (none, mut left_out) = (Tried::default(), BTreeMap::<&str, Vec<&str>>::new());
+        let none = Tried::default();
+        let mut left_out = BTreeMap::<&str, Vec<&str>>::new();
         for (name, route) in &recorded.all {
             let tried = self.routes.get(name).unwrap_or(&none);
             let reasons = route.not_tried.union(&tried.not_tried).collect_vec();

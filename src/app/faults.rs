@@ -67,7 +67,8 @@ async fn trials(
     let actor = (program.subject(), vec!["the call".to_owned()]);
     let host =
         user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actor)).await?;
-    let (stage, is_suite) = (host.stage.clone(), options.standard == Standard::Suite);
+    let stage = host.stage.clone();
+    let is_suite = options.standard == Standard::Suite;
     stage.wire.ground.borrow_mut().has_random_databases = is_suite;
     let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
     let heed = if is_suite { Heed::ExitCode } else { program.heed() };
@@ -88,7 +89,8 @@ async fn trials(
 
 impl Examination<'_> {
     async fn run(&mut self) -> Result<()> {
-        let (options, engine) = (self.options, &mut self.engine);
+        let options = self.options;
+        let engine = &mut self.engine;
         engine.user.say("running the program twice with no fault");
         self.batch.cleans.push(Clean::begin(engine, 0, options.standard).await?);
         self.routes = engine.world.routes(0, &self.batch.cleans[0].reference.first);
@@ -97,7 +99,8 @@ impl Examination<'_> {
         }
         self.require_work()?;
         self.batch.cleans[0].repeat(&mut self.engine).await?;
-        let (clean, policy) = (&self.batch.cleans[0], &options.program.policy);
+        let clean = &self.batch.cleans[0];
+        let policy = &options.program.policy;
         super::check_only(
             policy,
             &self.routes,
@@ -114,7 +117,8 @@ impl Examination<'_> {
         let all =
             (1..).zip(targets).map(|(number, target)| Attempt { case: 0, number, targets: vec![target] }).collect_vec();
         // A trial with a second fault has its first one's number, followed by two digits or more.
-        let (count, scale) = (all.len(), 10_u32.pow(all.len().max(10).ilog10() + 1));
+        let count = all.len();
+        let scale = 10_u32.pow(all.len().max(10).ilog10() + 1);
         let first = self.chosen(all, options.only_trial.map(|trial| if trial < scale { trial } else { trial / scale }));
         let no_such = |trial| Problem::mistake(format!("there is no trial {trial}: this program has {count}"));
         if first.is_empty() {
@@ -127,7 +131,8 @@ impl Examination<'_> {
             return Ok(());
         }
         let further = self.batch.tried.values().flat_map(|tried| {
-            let (Attempt { number, targets, .. }, further) = (&tried.attempt, (1..scale).zip(&tried.further));
+            let Attempt { number, targets, .. } = &tried.attempt;
+            let further = (1..scale).zip(&tried.further);
             further.map(move |(own, target)| Attempt {
                 case: 0,
                 number: number * scale + own,
@@ -152,7 +157,8 @@ impl Examination<'_> {
     }
 
     async fn try_all(&mut self, attempts: Vec<Attempt>) -> Result<()> {
-        let (user, count) = (self.engine.user, attempts.len());
+        let user = self.engine.user;
+        let count = attempts.len();
         let mut progress = Progress::new(user, "trial", count);
         let tell = |event: Event| match event {
             Event::Begins(it) => user.say(format!(
@@ -169,7 +175,8 @@ impl Examination<'_> {
 
     /// Refuses a program with which no fault could show anything.
     fn require_work(&self) -> Result<()> {
-        let (options, first) = (self.options, &self.batch.cleans[0].reference.first);
+        let options = self.options;
+        let first = &self.batch.cleans[0].reference.first;
         let has_point = |is_wanted: fn(At) -> bool| {
             first.steps.iter().flat_map(|step| &step.point).any(|(point, _)| is_wanted(point.at))
         };
@@ -183,7 +190,8 @@ impl Examination<'_> {
             }
             _ => return Ok(()),
         };
-        let (variable, hint) = (&options.program.variable, self.engine.world.hint(0));
+        let variable = &options.program.variable;
+        let hint = self.engine.world.hint(0);
         let help = format!("lab's cluster is in {variable}, which --env changes; {hint}");
         Err(Problem::inconclusive(format!("with no fault, the program {lacks}")).help(help))
     }
@@ -230,7 +238,8 @@ impl Examination<'_> {
     }
 
     fn left_out(&self) -> Vec<String> {
-        let (options, is_suite) = (self.options, self.options.standard == Standard::Suite);
+        let options = self.options;
+        let is_suite = self.options.standard == Standard::Suite;
         let off = left_off(if is_suite { &[Offer::Always] } else { OF_ONE_CALL }, &options.faults);
         let own = [
             options.only_trial.map(|_| "the other trials (leave out --trial)".to_owned()),

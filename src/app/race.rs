@@ -63,13 +63,12 @@ async fn search(
     findings: &mut Findings,
     user: &User,
 ) -> Result<String> {
-    let (program, count) = (&options.program, options.actors.len());
+    let program = &options.program;
+    let count = options.actors.len();
     let names = (1..=count).map(|number| format!("actor {number}")).collect();
     let host = Host::new(program, deployment, network, log.writer.clone(), (program.subject(), names)).await?;
-    let (stage, distance) = (
-        host.stage.clone(),
-        Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0])),
-    );
+    let stage = host.stage.clone();
+    let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
     let mut engine =
         Engine::new(Programs::new(host, &options.actors, program.heed(), options.compares_output)?, stage, user);
     user.say("running the actors one after another");

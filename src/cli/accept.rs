@@ -13,7 +13,9 @@ use crate::text::counted;
 const MARK: &str = "\u{feff}";
 
 pub fn update(run: &SavedRun, user: &User) -> Result<()> {
-    let (text, findings, stale) = (read_text()?.unwrap_or_default(), run.all::<Finding>()?, run.stale()?);
+    let text = read_text()?.unwrap_or_default();
+    let findings = run.all::<Finding>()?;
+    let stale = run.stale()?;
     let (new, added) = edited(&text, &findings, &stale, run.meta.kind)?;
     if added > 0 || !stale.is_empty() {
         replace(&new).or_trouble(format!("cannot write {FILE}"))?;
@@ -30,8 +32,9 @@ pub fn update(run: &SavedRun, user: &User) -> Result<()> {
 fn edited(text: &str, findings: &[Finding], stale: &[String], command: RunKind) -> Result<(String, u64)> {
     let mut document: DocumentMut =
         text.trim_start_matches(MARK).parse().or_mistake(format!("{FILE} is not valid TOML"))?;
-    let (has_text, mut added, ending) =
-        (!text.trim().is_empty(), 0, document.trailing().as_str().unwrap_or_default().to_owned());
+    let has_text = !text.trim().is_empty();
+    let mut added = 0;
+    let ending = document.trailing().as_str().unwrap_or_default().to_owned();
     let entries = document.entry(ACCEPT).or_insert(ArrayOfTables::new().into());
     let entries = entries
         .as_array_of_tables_mut()
@@ -85,12 +88,15 @@ mod tests {
     #[test]
     fn all_but_the_entries_stays_as_it_was_typed() {
         let finding = |id: &str| {
-            let (finding, outcome, routes, (fault, detail, remedy)) =
-                (id.to_owned(), TrialOutcome::Race, "POST /a".to_owned(), Default::default());
+            let finding = id.to_owned();
+            let outcome = TrialOutcome::Race;
+            let routes = "POST /a".to_owned();
+            let (fault, detail, remedy) = Default::default();
             Finding { finding, cause: 1, outcome, routes, fault, trials: 1, detail, remedy, accepted: true }
         };
         let kept = "\u{feff}# ours\n[[accept]] # known\nwhy   = 'rare'\nfinding = 'race-1'\n";
-        let (stale, rest) = ("\n[[accept]]\nfinding = 'race-2'\n", "\n[api]\nserve='x'\n# the end\n");
+        let stale = "\n[[accept]]\nfinding = 'race-2'\n";
+        let rest = "\n[api]\nserve='x'\n# the end\n";
         let new = "\n[[accept]]\nfinding = \"race-3\"\nwhat = \"POST /a\"\n";
         for end in ["\n", "\r\n"] {
             let before = [kept, stale, rest].concat().replace('\n', end);

@@ -63,7 +63,8 @@ impl<'a> Batch<'a> {
     }
 
     async fn on_one_cluster(&mut self, jobs: &mut Vec<Job<'_>>) -> Result<()> {
-        let (user, spec) = (&self.invocation.user, &jobs[0].1);
+        let user = &self.invocation.user;
+        let spec = &jobs[0].1;
         let deployment = match recovery::acquire(spec, &self.home, user).await {
             Ok(deployment) => Rc::new(deployment),
             // The others may need no mongos, or no mongod on this machine.

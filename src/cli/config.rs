@@ -81,10 +81,8 @@ impl Config {
             {
                 return Err(wrong(key.span(), &format!("`{}` must be text in quotes", key.get())));
             }
-            let (text, span) = (
-                |key| table.get(key).and_then(Item::as_str),
-                |key| table.get(key).and_then(Item::span).or(table.span()),
-            );
+            let text = |key| table.get(key).and_then(Item::as_str);
+            let span = |key| table.get(key).and_then(Item::span).or(table.span());
             let finding = program::finding(text("finding").unwrap_or_default())
                 .map_err(|form| wrong(span("finding"), &format!("[[accept]] needs a `finding`: {form}")))?;
             let command = text("command").map(|name| {
@@ -102,7 +100,8 @@ impl Config {
     pub fn complete(&self, mut cli: Command, typed: Vec<OsString>) -> Result<Vec<OsString>> {
         cli.build();
         let matches = cli.clone().ignore_errors(true).get_matches_from(&typed);
-        let (mut flags, mut program) = (Vec::new(), Vec::new());
+        let mut flags = Vec::new();
+        let mut program = Vec::new();
         for (key, item) in self.entries(self.document.as_table(), FILE, &[&COMMANDS[..], &[ACCEPT]].concat())? {
             let Some(command) = cli.find_subcommand(key.get()) else { continue };
             let table = item.as_table_like().ok_or_else(|| {
@@ -126,7 +125,8 @@ impl Config {
         }
         let end = typed.iter().position(|word| word == "--").unwrap_or(typed.len());
         let dashes = (end == typed.len() && !program.is_empty()).then(|| "--".to_owned());
-        let (flags, program) = (flags.into_iter().map(Into::into), dashes.into_iter().chain(program).map(Into::into));
+        let flags = flags.into_iter().map(Into::into);
+        let program = dashes.into_iter().chain(program).map(Into::into);
         Ok(typed[..end].iter().cloned().chain(flags).chain(typed[end..].iter().cloned()).chain(program).collect())
     }
 
@@ -149,8 +149,8 @@ fn is_help(arg: &Arg) -> bool {
 
 /// An error completes a sentence that begins with the key.
 fn words(arg: &Arg, item: &Item) -> Result<Vec<String>, String> {
-    let (flag, takes_many) =
-        (format!("--{}", arg.get_long().unwrap_or_default()), matches!(arg.get_action(), ArgAction::Append));
+    let flag = format!("--{}", arg.get_long().unwrap_or_default());
+    let takes_many = matches!(arg.get_action(), ArgAction::Append);
     if !arg.get_action().takes_values() {
         return item
             .as_bool()

@@ -40,7 +40,8 @@ impl Findings {
 }
 
 pub async fn run(invocation: &Invocation) -> Result<Exit> {
-    let (home, specs) = (Home::find()?, invocation.common.specs()?);
+    let home = Home::find()?;
+    let specs = invocation.common.specs()?;
     let mut findings = Findings::default();
     let results = &invocation.common.results;
     let mut can_run = findings.add(

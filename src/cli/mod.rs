@@ -158,7 +158,8 @@ fn with_the_file(typed: Vec<OsString>, user: &User) -> Result<(Vec<OsString>, Ve
     let is_for_it =
         matches.as_ref().and_then(|it| it.subcommand_name()).is_some_and(|name| config::COMMANDS.contains(&name));
     let Some(config) = is_for_it.then(Config::read).transpose()?.flatten() else { return Ok((typed, Vec::new())) };
-    let (words, accepted) = (config.complete(Cli::command(), typed)?, config.accepted()?);
+    let words = config.complete(Cli::command(), typed)?;
+    let accepted = config.accepted()?;
     user.say(format!(
         "read {}, with {}",
         config::FILE,

@@ -225,7 +225,8 @@ pub async fn on_throwaway(
     examine: impl AsyncFnOnce(&Deployment, &Rc<Network>) -> Result<Ended>,
 ) -> Result<Exit> {
     let needs = Needs { links: options.round_trips.member.is_some(), ..Needs::default() };
-    let (spec, home) = (invocation.common.own_spec(command)?.needing(needs, "--member-rtt")?, Home::find()?);
+    let spec = invocation.common.own_spec(command)?.needing(needs, "--member-rtt")?;
+    let home = Home::find()?;
     crate::machine::require_files(256)?;
     RunWriter::check(&invocation.common.results)?;
     let network = Network::prepare(options, &invocation.user)?;

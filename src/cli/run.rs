@@ -145,7 +145,8 @@ impl Args {
 }
 
 pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
-    let (options, specs) = (args.options(invocation)?, invocation.common.specs()?);
+    let options = args.options(invocation)?;
+    let specs = invocation.common.specs()?;
     let scenarios =
         if args.all { catalog::all() } else { args.scenarios.iter().map(|name| catalog::open(name)).collect() };
     let scenarios = scenarios.into_iter().collect::<Result<Vec<_>>>()?;

@@ -76,7 +76,8 @@ fn new_name() -> String {
 }
 
 async fn start_in_docker(spec: &ClusterSpec, life: Lifetime, home: &Home, user: &User) -> Result<Deployment> {
-    let (name, image) = (new_name(), spec.image());
+    let name = new_name();
+    let image = spec.image();
     let engine = user.unless_interrupted(async {
         let engine = Engine::find().await?;
         docker::require_image(&engine, &image, spec.pull, user).await.map(|()| engine)
@@ -96,7 +97,8 @@ async fn start_on(
     user: &User,
 ) -> Result<Deployment> {
     let began = Instant::now();
-    let (topology, servers) = (spec.topology(), spec.topology().parts().len());
+    let topology = spec.topology();
+    let servers = spec.topology().parts().len();
     let mut ports = free_ports(if spec.needs.links { 2 * servers } else { servers })?;
     // A throwaway until it is healthy, so that a start that is cut short is swept away.
     let cluster = Cluster {

@@ -75,7 +75,8 @@ impl Deployment {
         let role = |hello: Option<Hello>| hello.map_or("no answer".to_owned(), |hello| hello.role.to_string());
         let roles =
             set.iter().zip(self.hellos(set).await).map(|(&at, it)| format!("{}: {}", self.nodes[at].address, role(it)));
-        let (patience, roles) = (crate::text::span(PATIENCE), roles.collect::<Vec<_>>().join(", "));
+        let patience = crate::text::span(PATIENCE);
+        let roles = roles.collect::<Vec<_>>().join(", ");
         Err(Problem::trouble(format!("the members did not agree within {patience} ({roles})")))
     }
 

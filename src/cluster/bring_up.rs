@@ -105,7 +105,8 @@ async fn initiate(deployment: &Deployment, cluster: &Cluster, set: &[usize]) -> 
 
 /// Adding a shard again changes nothing. Gives a client for each.
 async fn add_shards(deployment: &Deployment, cluster: &Cluster) -> Result<Vec<Client>> {
-    let ((router, _), mut clients) = (listening(deployment, &deployment.nodes[0]).await?, Vec::new());
+    let (router, _) = listening(deployment, &deployment.nodes[0]).await?;
+    let mut clients = Vec::new();
     // A chunk that moved by itself would disturb a trial.
     router.command(doc! { "balancerStop": 1 }).await.or_trouble("cannot stop the balancer")?;
     for shard in (0..cluster.topology.shards).map(Part::Member) {

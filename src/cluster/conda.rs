@@ -55,7 +55,8 @@ async fn choose_packages(version: &Version, downloads: &Path) -> Result<Vec<Repo
 async fn download(packages: &[RepoDataRecord], cache: &PackageCache, title: &str, user: &User) -> Result<(), Error> {
     let received: Vec<Arc<Received>> = packages.iter().map(|_| Arc::default()).collect();
     let fetches = packages.iter().zip(&received).map(|(package, received)| {
-        let (url, reporter) = (package.url.clone(), received.clone());
+        let url = package.url.clone();
+        let reporter = received.clone();
         cache.get_or_fetch_from_url(&package.package_record, url, Default::default(), Some(reporter), None)
     });
     let total: u64 = packages.iter().filter_map(|package| package.package_record.size).sum();

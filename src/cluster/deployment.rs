@@ -83,7 +83,8 @@ impl Node {
     pub(super) fn new(address: &str, part: Part, base: &ClientOptions) -> Result<Self> {
         let mut options = base.clone();
         aim_at(address, &mut options);
-        let (client, address) = (connect_as_lab(options)?, address.to_owned());
+        let client = connect_as_lab(options)?;
+        let address = address.to_owned();
         Ok(Self { advertised: address.clone(), address, part, client, down: Cell::default() })
     }
 
@@ -119,7 +120,8 @@ impl Deployment {
 
     /// The description of a run that begins now on this deployment.
     pub fn describe(&self, name: &str, kind: RunKind) -> Meta {
-        let (server, driver) = (self.version.clone(), format!("mongodb {} (Rust)", mongo::DRIVER_VERSION));
+        let server = self.version.clone();
+        let driver = format!("mongodb {} (Rust)", mongo::DRIVER_VERSION);
         let versions = Versions { server, driver, lab: env!("CARGO_PKG_VERSION").into() };
         let mut meta = Meta::new(name, kind, self.words.clone(), versions);
         let cache = self.own.as_ref().map(|(cluster, _)| bytesize::ByteSize(cluster.cache_bytes));
@@ -181,7 +183,8 @@ impl Deployment {
 
     /// "member 2", "shard-1", or "shard-1 member 2".
     pub fn name_of(&self, member: usize) -> String {
-        let (part, set) = (self.nodes[member].part, self.indexes(|part| part == self.nodes[member].part));
+        let set = self.indexes(|part| part == self.nodes[member].part);
+        let part = self.nodes[member].part;
         match (self.is_sharded, member - set[0] + 1) {
             (false, number) => format!("member {number}"),
             (true, _) if set.len() == 1 => part.to_string(),

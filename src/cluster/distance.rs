@@ -22,7 +22,8 @@ impl RoundTrips {
 impl<'a> Distance<'a> {
     /// `entry` is the address at which the clients reach the first server.
     pub fn start(round_trips: RoundTrips, deployment: &'a Deployment, entry: Option<&String>) -> Self {
-        let (first, mut probes) = (&deployment.nodes[0], Vec::new());
+        let first = &deployment.nodes[0];
+        let mut probes = Vec::new();
         let probe = |through: &String, time| Probe::start(through.clone(), first.address.clone(), time);
         if let Some((time, entry)) = round_trips.client.zip(entry) {
             probes.push((Figure::MeasuredRtt, "--rtt", time, probe(entry, time)));
@@ -39,7 +40,8 @@ impl<'a> Distance<'a> {
             let Some(measured) = probe.finish().await else { continue };
             summary[figure] = Some(millis(measured));
             if is_far(measured, asked) {
-                let (measured, asked) = (millis(measured), millis(asked));
+                let measured = millis(measured);
+                let asked = millis(asked);
                 let text = format!(
                     "{flag} asked for {asked} ms, and the round trip was {measured:.1} ms: the machine is too busy to keep it"
                 );

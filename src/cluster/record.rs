@@ -107,7 +107,8 @@ impl Cluster {
 
     /// The arguments of a server that are the same on both back ends.
     pub fn arguments(&self, member: usize) -> Vec<String> {
-        let (cache, part) = (self.cache_bytes as f64 / ByteSize::gib(1).0 as f64, self.topology.parts()[member]);
+        let cache = self.cache_bytes as f64 / ByteSize::gib(1).0 as f64;
+        let part = self.topology.parts()[member];
         let mongod = format!("--replSet {} --wiredTigerCacheSizeGB {cache} --oplogSize 2048", self.name_of(part));
         let own = match part {
             Part::Router => format!("--configdb {}", self.seed_list(Part::Config)),

@@ -70,7 +70,9 @@ pub fn options_for_a_trial(mut options: ClientOptions, database: &str, timeout: 
     options.max_adaptive_retries = Some(0);
     options.app_name = Some(database.to_owned());
     options.command_event_handler = Some(Watch::handler());
-    (options.max_pool_size, options.max_connecting, options.min_pool_size) = (Some(POOL), Some(POOL), None);
+    options.max_pool_size = Some(POOL);
+    options.max_connecting = Some(POOL);
+    options.min_pool_size = None;
     options.server_selection_timeout.get_or_insert(LONGEST_SELECTION.min(timeout.max(super::QUICK)));
     options
 }

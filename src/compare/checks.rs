@@ -40,7 +40,8 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
             checks.extend(run.all::<AppTrial>()?.into_iter().map(as_check));
         }
         if run.meta.kind == RunKind::Api {
-            let (trial, status) = (side.trials.first().map_or(0, |it| it.trial), Status::Violated);
+            let trial = side.trials.first().map_or(0, |it| it.trial);
+            let status = Status::Violated;
             let check = |it: results::Finding| Check {
                 trial,
                 status,
@@ -90,6 +91,7 @@ fn as_check(trial: AppTrial) -> Check {
         Verdict::Violated => Status::Violated,
         _ => Status::Observed,
     };
-    let (name, actual) = (format!("{} at {}", trial.fault, trial.target), trial.outcome.to_string());
+    let name = format!("{} at {}", trial.fault, trial.target);
+    let actual = trial.outcome.to_string();
     Check { trial: trial.trial, name, status, expected: String::new(), actual, location: String::new() }
 }

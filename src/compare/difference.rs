@@ -62,7 +62,8 @@ impl Comparison {
         let settings = varying_within(sides);
         let rows: Vec<Vec<Summary>> = sides.iter().map(Side::rows).collect();
         let groups: Vec<Vec<Group>> = rows.iter().map(|rows| Group::by(whole(rows), &settings)).collect();
-        let (mut pairs, mut unmatched) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
+        let mut unmatched = Vec::new();
         let finders: Vec<_> = groups.iter().map(|groups| Group::finder(groups)).collect();
         for baseline in &groups[0] {
             let before = pairs.len();
@@ -84,7 +85,8 @@ impl Comparison {
         let groups = Group::by(whole(trials), &Group::varying(trials));
         let has_one_strategy =
             groups.iter().map(|it| (it.variant().settings(), &it.variant().request_type)).all_unique();
-        let (mut baselines, mut pairs) = (std::collections::HashMap::new(), Vec::new());
+        let mut baselines = std::collections::HashMap::new();
+        let mut pairs = Vec::new();
         for other in &groups {
             let settings = (!has_one_strategy).then(|| other.variant().settings());
             let baseline = *baselines.entry((settings, &other.variant().request_type)).or_insert(other);
@@ -96,7 +98,9 @@ impl Comparison {
     }
 
     fn of(pairs: &[Pair]) -> Self {
-        let (mut differences, mut tested, mut p_values) = (Vec::new(), Vec::new(), Vec::new());
+        let mut differences = Vec::new();
+        let mut tested = Vec::new();
+        let mut p_values = Vec::new();
         for (index, pair) in pairs.iter().enumerate() {
             for metric in Metric::ALL {
                 // Without rejections, the share that failed is the share that did not commit.
@@ -171,7 +175,8 @@ impl Comparison {
 impl Difference {
     /// Of the medians. Absent if the baseline's is zero and the other's is not.
     pub fn change_percent(&self) -> Option<f64> {
-        let (baseline, value) = (self.baseline?.median, self.value?.median);
+        let baseline = self.baseline?.median;
+        let value = self.value?.median;
         if value == baseline {
             Some(0.0)
         } else {
@@ -209,7 +214,8 @@ mod tests {
             let variant = Variant { strategy: strategy.into(), ..Variant::default() };
             let mut trial =
                 Summary { run, scenario, trial: 0, repeat, variant, server_version, verdict: Verdict::Held, figures };
-            (trial[Figure::Requests], trial[Figure::Committed]) = (Some(1000.0), Some(committed));
+            trial[Figure::Requests] = Some(1000.0);
+            trial[Figure::Committed] = Some(committed);
             for (figure, usual) in
                 [(Figure::Attempts, 2000.0), (Figure::CommitsPerS, 200.0), (Figure::P50, 10.0), (Figure::P95, 50.0)]
             {

@@ -24,7 +24,8 @@ impl Estimate {
     pub fn of(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);
-        let (count, last) = (sorted.len(), sorted.len().checked_sub(1)?);
+        let count = sorted.len();
+        let last = sorted.len().checked_sub(1)?;
         let below = Binomial::new(0.5, count as u64).ok()?;
         let confidence = |trimmed: usize| 1.0 - 2.0 * below.cdf(trimmed as u64);
         let trimmed = (1..=last / 2).take_while(|trimmed| confidence(*trimmed) >= 1.0 - ALPHA).count();
@@ -69,7 +70,8 @@ pub fn rank_test(a: &[f64], b: &[f64]) -> f64 {
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p_values.len()).collect();
     order.sort_by(|a, b| p_values[*a].total_cmp(&p_values[*b]));
-    let (mut adjusted, mut so_far) = (p_values.to_vec(), 0.0_f64);
+    let mut adjusted = p_values.to_vec();
+    let mut so_far = 0.0_f64;
     for (rank, index) in order.into_iter().enumerate() {
         so_far = so_far.max(p_values[index] * (p_values.len() - rank) as f64).min(1.0);
         adjusted[index] = so_far;

@@ -18,12 +18,14 @@ impl Mark {
         self.poll().await?;
         let mut moment = self.start.clone();
         if kept.is_some() {
-            (moment.at, moment.catalog) = (kept, self.catalog(LISTING).await?.into());
+            moment.at = kept;
+            moment.catalog = self.catalog(LISTING).await?.into();
         }
         for (name, touched) in self.writes.touched.iter().filter(|(name, _)| namespaces.contains(&name.as_str())) {
             self.put_collection_back(&moment, name, touched).await?;
         }
-        let (mut earlier, mut writes) = (self.oplog.between(self.start.at, moment.at), Writes::default());
+        let mut earlier = self.oplog.between(self.start.at, moment.at);
+        let mut writes = Writes::default();
         let counted = earlier.new_writes(|write| writes.add(write, &self.ignored) || !writes.is_full());
         counted.await.map_err(Problem::inconclusive)?;
         self.poll().await?;
@@ -36,12 +38,15 @@ impl Mark {
     pub async fn age(&mut self, earlier_run: &Snapshot) -> Result<()> {
         const DOING: &str = "cannot move the stored times";
         self.poll().await?;
-        let (counts, mut fixed, mut expired) = (self.counts().clone(), HashSet::new(), Vec::new());
+        let counts = self.counts().clone();
+        let mut fixed = HashSet::new();
+        let mut expired = Vec::new();
         earlier_run.changes().flat_map(|(_, change)| &change.after).for_each(|it| note_times(it, &mut fixed));
         let now = self.catalog(DOING).await?;
         for (name, touched) in &self.writes.touched {
             let Some(definition) = now.get(name).filter(|it| !it.is_view() && !it.is_time_series()) else { continue };
-            let ((before, after), collection) = (self.versions(&self.start, name, touched).await?, self.writable(name));
+            let (before, after) = self.versions(&self.start, name, touched).await?;
+            let collection = self.writable(name);
             let moved = after.iter().filter_map(|(id, is)| aged(before.get(id), is, &fixed)).collect_vec();
             if !trouble(restore::replace(&collection, &moved.iter().collect_vec()).await, DOING)? {
                 return Err(Problem::inconclusive(format!("{name} refuses a document whose times are a day earlier")));
@@ -53,14 +58,16 @@ impl Mark {
             }
         }
         self.poll().await?;
-        (self.writes.counts, self.writes.expired) = (counts, Some(expired));
+        self.writes.counts = counts;
+        self.writes.expired = Some(expired);
         Ok(())
     }
 }
 
 /// What a TTL index deletes now.
 fn expiry(index: &Document) -> Option<Document> {
-    let (seconds, field) = (number(index.get("expireAfterSeconds")?)?, index.get_document("key").ok()?.keys().next()?);
+    let seconds = number(index.get("expireAfterSeconds")?)?;
+    let field = index.get_document("key").ok()?.keys().next()?;
     let oldest = DateTime::from_millis(DateTime::now().timestamp_millis() - (seconds * 1000.0) as i64);
     Some(
         doc! { "$and": [{ field: { "$lte": oldest } }, index.get_document("partialFilterExpression").cloned().unwrap_or_default()] },
@@ -80,7 +87,8 @@ fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet
             _ => time::a_day_earlier(value).filter(|_| !stays(value)).into_iter().for_each(|moved| *value = moved),
         }
     }
-    let (mut old, mut document) = (HashSet::new(), parsed(after));
+    let mut old = HashSet::new();
+    let mut document = parsed(after);
     before.into_iter().for_each(|before| note_times(before, &mut old));
     let stays = |value: &Bson| [&old, fixed].iter().any(|values| values.contains(&fingerprint(value)));
     document.iter_mut().filter(|(key, _)| *key != "_id").for_each(|(_, value)| age(value, &stays));

@@ -52,7 +52,8 @@ pub fn atoms(value: &Bson) -> Vec<Atom> {
         LazyLock::new(|| Regex::new(&format!("{}|{ID_IN_TEXT}", time::IN_TEXT)).expect("a valid pattern"));
     let of_text = |text: &str| Atom::new(text, time::of_text(text), text.parse::<f64>().is_ok());
     let Bson::String(text) = value else { return vec![Atom::whole(value)] };
-    let (mut atoms, mut rest) = (Vec::new(), 0);
+    let mut atoms = Vec::new();
+    let mut rest = 0;
     for part in PART.find_iter(text) {
         atoms.extend(text[rest..part.start()].split_whitespace().map(of_text));
         atoms.push(Atom::new(&part.as_str().replace('-', "").to_lowercase(), time::of_text(part.as_str()), false));

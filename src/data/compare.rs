@@ -25,14 +25,16 @@ pub(super) struct Mismatch {
 }
 
 pub(super) fn mismatches(expected: &Expected, run: &Snapshot) -> Vec<Mismatch> {
-    let (wanted, found) =
-        (Reading::new(&expected.first, &expected.variations), Reading::new(run, &expected.variations));
-    let (rows, allowance) = (found.rows(), expected.allowance(run));
+    let wanted = Reading::new(&expected.first, &expected.variations);
+    let found = Reading::new(run, &expected.variations);
+    let rows = found.rows();
+    let allowance = expected.allowance(run);
     let unmatched = matching::unmatched(&expected.rows, &rows, allowance);
     let mut lacking = by_collection(&wanted, &expected.rows, &unmatched.expected);
     let mut extra = by_collection(&found, &rows, &unmatched.actual);
     let names = lacking.keys().chain(extra.keys()).copied().sorted().dedup().collect_vec();
-    let (renaming, rows) = (unmatched.renaming, &expected.rows[..]);
+    let renaming = unmatched.renaming;
+    let rows = &expected.rows[..];
     let mut comparer = Comparer { wanted: &wanted, found: &found, rows, renaming, allowance, collection: "" };
     let mut all = Vec::new();
     for name in names {
@@ -149,7 +151,8 @@ impl Comparer<'_> {
             _ => {}
         }
         let field = |comparer: &Self, place: &String| {
-            let (wanted, found) = (expected.leaves.get(place), actual.leaves.get(place));
+            let wanted = expected.leaves.get(place);
+            let found = actual.leaves.get(place);
             let (leaf, _) = found.or(wanted).expect("one of them has the path");
             let (is, should_be) = comparer.told(wanted, found);
             let is_of_values =
@@ -204,7 +207,9 @@ impl Comparer<'_> {
     }
 
     fn mismatch(&self, item: &Item, path: &str, actual: String, expected: String) -> Mismatch {
-        let (collection, document, field) = (self.collection.to_owned(), item.name(path), path.to_owned());
+        let collection = self.collection.to_owned();
+        let document = item.name(path);
+        let field = path.to_owned();
         Mismatch {
             difference: Difference { trial: 0, collection, document, field, actual, expected, finding: String::new() },
             of_values: None,

@@ -86,7 +86,8 @@ impl Paths {
 
 /// The document comes first. `is_generated` is asked about each key, with the field of the object that has it.
 pub fn flatten(document: Document, mut is_generated: impl FnMut(&str, &str) -> bool) -> Vec<Part> {
-    let (mut parts, mut waiting) = (vec![Part::default()], vec![(0, Paths::default(), Bson::from(document))]);
+    let mut parts = vec![Part::default()];
+    let mut waiting = vec![(0, Paths::default(), Bson::from(document))];
     while let Some((part, paths, value)) = waiting.pop() {
         let value = match value {
             Bson::Document(fields) if !fields.is_empty() => {

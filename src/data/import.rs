@@ -30,7 +30,9 @@ impl DataFile {
         let mut documents = Documents::new(File::open(&self.path).or_mistake(format!("cannot read {name}"))?);
         let mut count = 0;
         loop {
-            let (mut lines, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
+            let mut lines = Vec::new();
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while bytes < BATCH_BYTES
                 && let Some(document) = documents.next().map_err(|why| at(documents.began_at, why))?
             {
@@ -130,7 +132,10 @@ impl<R: Read> Documents<R> {
     }
 
     fn rest_of_document(&mut self) -> Result<Vec<u8>, String> {
-        let (mut text, mut depth, mut in_string, mut is_escaped) = (vec![b'{'], 1, false, false);
+        let mut text = vec![b'{'];
+        let mut depth = 1;
+        let mut in_string = false;
+        let mut is_escaped = false;
         while depth > 0 {
             let byte = self.byte()?.filter(|byte| text.len() < LARGEST_TEXT && !(in_string && *byte == b'\n'));
             let byte = byte.ok_or("the document that begins here does not end")?;
@@ -159,7 +164,8 @@ mod tests {
 
     #[test]
     fn lines_and_arrays_read_the_same_however_they_were_saved() {
-        let (a, b) = (r#"{"_id":{"$numberLong":"1"},"s":"}\"{\\"}"#, r#"{"a":[{"b":2}]}"#);
+        let b = r#"{"a":[{"b":2}]}"#;
+        let a = r#"{"_id":{"$numberLong":"1"},"s":"}\"{\\"}"#;
         let expected = vec![bson::rawdoc! { "_id": 1_i64, "s": "}\"{\\" }, bson::rawdoc! { "a": [{ "b": 2 }] }];
         for text in [format!("{a}\n{b}"), format!("\u{feff}{a}\r\n\r\n{b}\r\n"), format!("\u{feff}[{a},\r\n {b}]\n")] {
             assert_eq!(read(&text), Ok(expected.clone()), "{text}");

@@ -66,7 +66,9 @@ fn too_much(what: &str) -> Problem {
 impl Mark {
     /// `oplog` must have been marked just now.
     pub async fn new(client: &Client, oplog: Oplog, only: Option<String>, ignored: Ignored) -> Result<Self> {
-        let (client, writes, origin) = (client.clone(), Writes::default(), oplog.marked_at());
+        let client = client.clone();
+        let writes = Writes::default();
+        let origin = oplog.marked_at();
         let mut mark =
             Self { client, only, start: Moment::default(), writes, oplog, has_additions: false, ignored, origin };
         mark.align_clocks().await?;
@@ -103,7 +105,8 @@ impl Mark {
 
     /// Reads the writes that are new, and says whether any of them counts.
     pub async fn poll(&mut self) -> Result<bool> {
-        let (mut counts, prefix) = (false, self.only.as_ref().map(|name| format!("{name}.")).unwrap_or_default());
+        let mut counts = false;
+        let prefix = self.only.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
         let read = self.oplog.new_writes(|write| {
             counts |= write.namespace.starts_with(&prefix) && self.writes.add(write, &self.ignored);
             !self.writes.is_full()
@@ -114,7 +117,8 @@ impl Mark {
 
     /// Waits until no data has changed for `quiet`, which must come within `limit`.
     pub async fn settle(&mut self, quiet: Duration, limit: Duration) -> Result<()> {
-        let (began, mut changed) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let mut changed = Instant::now();
         while changed - began <= limit {
             if self.poll().await? {
                 changed = Instant::now();
@@ -180,8 +184,10 @@ impl Mark {
     }
 
     pub(super) async fn find(&self, name: &str, touched: Option<&Touched>, at: Option<Timestamp>) -> Result<Documents> {
-        let (namespace, doing) = (catalog::namespace(name), format!("cannot read {name}"));
-        let (mut documents, mut bytes) = (Documents::new(), 0);
+        let namespace = catalog::namespace(name);
+        let doing = format!("cannot read {name}");
+        let mut documents = Documents::new();
+        let mut bytes = 0;
         for chunk in 0..touched.map_or(1, |touched| touched.ids.len().div_ceil(IDS_IN_A_QUERY)) {
             let ids = touched.map(|it| it.ids.values().skip(chunk * IDS_IN_A_QUERY).take(IDS_IN_A_QUERY).cloned());
             let filter: Document = ids.map(|ids| doc! { "_id": { "$in": ids.collect_vec() } }).unwrap_or_default();

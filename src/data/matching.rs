@@ -107,12 +107,15 @@ fn pair((expected, wanted): (&[Row], &[u64]), (actual, found): (&[Row], &[u64]),
             waiting.entry((found[at], name)).or_default().push_back(at);
         }
     }
-    let (mut renaming, mut is_paired, mut left) = (Renaming::default(), vec![false; actual.len()], Vec::new());
+    let mut renaming = Renaming::default();
+    let mut is_paired = vec![false; actual.len()];
+    let mut left = Vec::new();
     for at in connected_order(expected, wanted) {
         let row = &expected[at];
         let known = row.names.iter().filter_map(|name| renaming.forward.get(name).copied());
         let key = known.map(|name| (wanted[at], Some(name))).min_by_key(|key| waiting.get(key).map(VecDeque::len));
-        let (candidates, mut tried) = (waiting.entry(key.unwrap_or((wanted[at], None))).or_default(), 0);
+        let candidates = waiting.entry(key.unwrap_or((wanted[at], None))).or_default();
+        let mut tried = 0;
         loop {
             match candidates.get(tried).copied().filter(|_| tried < MOST_TRIED) {
                 None => break left.push(at),
@@ -135,9 +138,12 @@ fn pair((expected, wanted): (&[Row], &[u64]), (actual, found): (&[Row], &[u64]),
 fn components(rows: &[Row], colours: &[u64]) -> Vec<Vec<usize>> {
     let mut by_name =
         rows.iter().enumerate().flat_map(|(at, row)| row.names.iter().map(move |it| (*it, at))).into_group_map();
-    let (counts, mut is_reached, mut all) = (colours.iter().counts(), vec![false; rows.len()], Vec::new());
+    let counts = colours.iter().counts();
+    let mut is_reached = vec![false; rows.len()];
+    let mut all = Vec::new();
     for first in (0..rows.len()).sorted_by_key(|&at| (counts[&colours[at]], rows[at].names.len(), &rows[at].times)) {
-        let (mut component, mut waiting) = (Vec::new(), VecDeque::from([first]));
+        let mut component = Vec::new();
+        let mut waiting = VecDeque::from([first]);
         while let Some(at) = waiting.pop_front() {
             if !std::mem::replace(&mut is_reached[at], true) {
                 component.push(at);

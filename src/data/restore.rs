@@ -108,7 +108,8 @@ impl Mark {
     }
 
     pub(super) async fn put_collection_back(&self, moment: &Moment, name: &str, touched: &Touched) -> Result<()> {
-        let (collection, (before, after)) = (self.writable(name), self.versions(moment, name, touched).await?);
+        let collection = self.writable(name);
+        let (before, after) = self.versions(moment, name, touched).await?;
         let is_whole = touched.is_whole || moment.copies.contains_key(name);
         let is_reordered = touched.has_deletions && !before.is_empty();
         if is_whole || is_reordered && trouble(collection.estimated_document_count().await, DOING)? <= REWRITTEN {

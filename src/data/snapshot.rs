@@ -44,7 +44,8 @@ impl Snapshot {
     /// Leaves it out if nothing that counts has changed.
     pub fn add(&mut self, namespace: &str, change: Change, ignored: &Ignored) {
         let counted = |document: &RawDocumentBuf| Bson::from(ignored.strip(namespace, parsed(document)));
-        let (before, after) = (change.before.as_ref().map(counted), change.after.as_ref().map(counted));
+        let before = change.before.as_ref().map(counted);
+        let after = change.after.as_ref().map(counted);
         if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| equal(before, after)) {
             return;
         }

@@ -25,7 +25,8 @@ impl Mark {
             let mut between = self.oplog.between(self.origin.min(moment.at), self.origin.max(moment.at));
             let read = between.new_writes(|write| self.writes.add(write, &self.ignored) || !self.writes.is_full());
             read.await.map_err(Problem::inconclusive)?;
-            (self.start, self.origin) = (moment.clone(), moment.at);
+            self.start = moment.clone();
+            self.origin = moment.at;
         }
         self.restore(Keep::Additions).await
     }

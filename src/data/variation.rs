@@ -76,7 +76,9 @@ impl Variations {
         };
         let print = fingerprint(value);
         let Some(variation) = self.values.get(&leaf.field) else { return exactly(print) };
-        let (mut term, mut pattern, mut has_other) = (Term::default(), Vec::new(), false);
+        let mut term = Term::default();
+        let mut pattern = Vec::new();
+        let mut has_other = false;
         for atom in atoms(value) {
             match atom.millis {
                 _ if variation.stable.contains(&atom.name) => pattern.push(atom.name),

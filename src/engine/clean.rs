@@ -48,7 +48,8 @@ impl Clean {
         let (mut first, _) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
         require_success(engine, &first, "")?;
         first.checks = engine.world.verify(&first).await?;
-        let (counts, failed_verify) = (points::counts(&first.steps, 0), failed_verify(&first));
+        let counts = points::counts(&first.steps, 0);
+        let failed_verify = failed_verify(&first);
         Ok(Self {
             scene,
             standard,
@@ -85,7 +86,9 @@ impl Clean {
 
     pub(super) async fn run(&mut self, engine: &mut Engine<'_, impl World>, start: Start) -> Result<Trace> {
         self.runs += 1;
-        let (name, plan, oracle) = (format!("clean-{}", self.runs), Order::Alone(0).into(), self.oracle());
+        let name = format!("clean-{}", self.runs);
+        let plan = Order::Alone(0).into();
+        let oracle = self.oracle();
         let trial = Trial { start, ..Trial::new(self.scene, &name, &plan) };
         Ok(engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.sequel(trace, may_wait)).await?.0)
     }
@@ -101,7 +104,8 @@ impl Clean {
 
     /// Every fault at each point, in the order of the points. A heartbeat in an ignored field comes at no fixed point.
     pub fn targets(&self, engine: &Engine<'_, impl World>) -> Vec<Target> {
-        let (first, ground) = (&self.reference.first, engine.stage.wire.ground.borrow());
+        let first = &self.reference.first;
+        let ground = engine.stage.wire.ground.borrow();
         let is_ignored = |name: &String| ground.ignored.has_any_field(name) && first.left.counts.total(name) == 0;
         let mut counts = self.counts.clone();
         for step in first.steps.iter().filter(|step| step.has_written() && step.request.transaction.is_none()) {

@@ -146,10 +146,12 @@ impl Batch {
         start: Start,
         wait: Wait,
     ) -> Result<()> {
-        let (began, clean, name) = (Instant::now(), &self.cleans[attempt.case], format!("trial-{}", attempt.number));
+        let began = Instant::now();
+        let clean = &self.cleans[attempt.case];
+        let name = format!("trial-{}", attempt.number);
         let plan = Plan { order: Order::Alone(0), strikes: attempt.targets.iter().map(|it| it.strike).collect() };
-        let (earlier, oracle) =
-            (&clean.reference.first.left.snapshot, FaultOracle { strikes: &plan.strikes, ..clean.oracle() });
+        let earlier = &clean.reference.first.left.snapshot;
+        let oracle = FaultOracle { strikes: &plan.strikes, ..clean.oracle() };
         let usual = Duration::from_millis((earlier.span.end - earlier.span.start).unsigned_abs());
         let may_hold_a_lease = clean.standard.compares_data() && attempt.fault() != AppFault::Resend;
         let short_limit = may_hold_a_lease.then(|| (engine.stage.timeout / 6).max(3 * usual).min(engine.stage.timeout));
@@ -157,7 +159,8 @@ impl Batch {
         let (mut trace, _) =
             engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.sequel(trace, may_wait)).await?;
         trace.checks = engine.world.verify(&trace).await?;
-        let (time, mut judgement) = (began..Instant::now(), oracle.judge(&trace));
+        let time = began..Instant::now();
+        let mut judgement = oracle.judge(&trace);
         self.since_its_start.push(attempt.number);
 
         let fields = judgement.fields();
@@ -173,7 +176,8 @@ impl Batch {
     }
 
     fn keep(&mut self, attempt: Attempt, trace: &Trace, judgement: Judgement, time: Range<Instant>) {
-        let (counts, first) = (&self.cleans[attempt.case].counts, trace.first_end());
+        let counts = &self.cleans[attempt.case].counts;
+        let first = trace.first_end();
         let is_new = |step: &&crate::trial::step::Step| {
             step.point.as_ref().is_some_and(|(it, _)| !counts.contains_key(&(it.at, it.shape)))
         };

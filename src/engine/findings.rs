@@ -138,7 +138,8 @@ impl Findings {
         let Some(id) = self.policy.id(routes, fault, judgement) else {
             return Sighting { id: String::new(), verdict: Verdict::Held, culprit: String::new() };
         };
-        let (accepted, is_joined) = (self.policy.accepts(&id), self.policy.is_joined(fault, judgement));
+        let accepted = self.policy.accepts(&id);
+        let is_joined = self.policy.is_joined(fault, judgement);
         let culprit = if is_joined { AppFault::Rollback.to_string() } else { judgement.culprit() };
         let finding = Finding {
             finding: id.clone(),

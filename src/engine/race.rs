@@ -69,7 +69,8 @@ fn kind(trace: &Trace, judgement: &Judgement) -> Kind {
 
 impl<'o> Racer<'o> {
     pub fn new(serials: Serials, options: &'o RaceOptions, subject: Subject) -> Self {
-        let (mut habits, is_scenario) = (Habits::default(), subject == Subject::Scenario);
+        let mut habits = Habits::default();
+        let is_scenario = subject == Subject::Scenario;
         // A scenario's actors share nothing but the database.
         if !is_scenario {
             habits.patience = LEAST_PATIENCE.max(3 * serials.longest_rest);
@@ -80,7 +81,8 @@ impl<'o> Racer<'o> {
             None => (!is_scenario).then_some(DEFAULT_SWITCHES),
         };
         let (count, has_diverged, was_stopped, with_faults, confirmed) = Default::default();
-        let (covered, gathering) = (Covered::Nothing, Gathering::AsLearnt);
+        let covered = Covered::Nothing;
+        let gathering = Gathering::AsLearnt;
         Self {
             serials,
             habits,
@@ -149,7 +151,9 @@ impl<'o> Racer<'o> {
         engine: &mut Engine<'_, impl World>,
         take: &mut impl FnMut(Scheduled) -> Result<Flow>,
     ) -> Result<()> {
-        let (mut search, mut seen, mut new_starts) = (self.new_search(), HashSet::new(), 0);
+        let mut search = self.new_search();
+        let mut seen = HashSet::new();
+        let mut new_starts = 0;
         while !self.was_stopped
             && self.count < self.most()
             && let Some(first) = search.next()
@@ -164,7 +168,8 @@ impl<'o> Racer<'o> {
             if !repeats && has_held && (known != self.habits.has_outside_lock || new_starts < MOST_NEW_STARTS) {
                 // Commands that are sent together may have been taken for one after the other.
                 if known == self.habits.has_outside_lock {
-                    (new_starts, self.gathering) = (new_starts + 1, Gathering::Always);
+                    new_starts = new_starts + 1;
+                    self.gathering = Gathering::Always;
                 }
                 search = self.new_search();
                 continue;
@@ -222,8 +227,8 @@ impl<'o> Racer<'o> {
     /// A finding counts only if further serial runs do not explain it, and its schedule gives one again.
     async fn try_surely(&mut self, engine: &mut Engine<'_, impl World>, plan: &Plan) -> Result<(Scheduled, Course)> {
         let (first, course) = self.try_once(engine, plan).await?;
-        let (is_finding, found) =
-            (|it: &Judgement| it.outcome <= TrialOutcome::Differs, kind(&first.trace, &first.judgement));
+        let is_finding = |it: &Judgement| it.outcome <= TrialOutcome::Differs;
+        let found = kind(&first.trace, &first.judgement);
         if !is_finding(&first.judgement)
             || first.judgement.outcome == TrialOutcome::Hung
             || self.confirmed.contains(&found)
@@ -243,16 +248,18 @@ impl<'o> Racer<'o> {
             self.confirmed.insert(kind(&again.trace, &again.judgement));
         } else if is_finding(&self.serials.oracle(&engine.stage.names).judge(&first.trace)) {
             let detail = format!("it did not end like this a second time: {}", first.judgement.detail);
-            let (judgement, trace) =
-                (Judgement::new(TrialOutcome::Diverged, detail), Trace { checks: Default::default(), ..first.trace });
+            let judgement = Judgement::new(TrialOutcome::Diverged, detail);
+            let trace = Trace { checks: Default::default(), ..first.trace };
             return Ok((Scheduled { judgement, compared: TrialOutcome::Diverged, trace, ..first }, course));
         }
         Ok((again, second_course))
     }
 
     async fn try_once(&mut self, engine: &mut Engine<'_, impl World>, plan: &Plan) -> Result<(Scheduled, Course)> {
-        let (names, earlier) = (engine.stage.names.clone(), Some(&self.serials.alone(0).left.snapshot));
-        let (oracle, mut lessons) = (self.serials.oracle(&names), 0);
+        let names = engine.stage.names.clone();
+        let earlier = Some(&self.serials.alone(0).left.snapshot);
+        let oracle = self.serials.oracle(&names);
+        let mut lessons = 0;
         let trial = Trial { gathering: self.gathering, earlier, ..Trial::new(self.serials.scene, "a schedule", plan) };
         let (mut trace, course) = loop {
             let (trace, course) = engine.run(trial, &mut self.habits, |trace, _| oracle.sequel(trace)).await?;

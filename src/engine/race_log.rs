@@ -53,7 +53,10 @@ impl Examination<'_> {
     }
 
     pub async fn search(mut self, engine: &mut Engine<'_, impl World>, serials: Serials) -> Result<()> {
-        let (log, user, names, answers) = (self.log, engine.user, engine.stage.names.clone(), serials.answers);
+        let log = self.log;
+        let user = engine.user;
+        let names = engine.stage.names.clone();
+        let answers = serials.answers;
         let mut shown = HashSet::new();
         if let Some(scheduled) = self.findings.policy.order_matters(&serials, &names) {
             self.save(scheduled, &names, answers, &mut shown)?;
@@ -68,7 +71,8 @@ impl Examination<'_> {
             ));
             log.set_caveat(Some(UNFINISHED));
         }
-        let (mut progress, began) = (Progress::new(user, "schedule", expected as usize), Instant::now());
+        let mut progress = Progress::new(user, "schedule", expected as usize);
+        let began = Instant::now();
         engine.stage.wire.saw_late_work.set(false);
         let take = |scheduled: Scheduled| {
             progress.advance("");
@@ -109,7 +113,8 @@ impl Examination<'_> {
         answers: Answers,
         shown: &mut HashSet<Shown>,
     ) -> Result<Flow> {
-        let (log, outcome) = (self.log, scheduled.judgement.outcome);
+        let log = self.log;
+        let outcome = scheduled.judgement.outcome;
         scheduled.judgement.leave_out(self.database);
         if !self.findings.policy.wants(&self.routes, scheduled.fault.as_ref().map(|it| it.0), &scheduled.judgement) {
             return Ok(Flow::GoOn);
@@ -208,7 +213,8 @@ fn steps(Scheduled { trace, .. }: &Scheduled, of: &RaceRow, names: &[String]) ->
             }
         };
         let request = &step.request;
-        let (collection, command) = (request.collection().to_owned(), request.text.clone());
+        let collection = request.collection().to_owned();
+        let command = request.text.clone();
         RaceStep {
             step: Some(number),
             kind: request.kind,

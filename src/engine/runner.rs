@@ -59,7 +59,9 @@ pub struct Trial<'t> {
 
 impl<'t> Trial<'t> {
     pub fn new(scene: usize, name: &'t str, plan: &'t Plan) -> Self {
-        let (start, wait, gathering) = (Start::AsLeft, Wait::AsLearnt, Gathering::AsLearnt);
+        let start = Start::AsLeft;
+        let wait = Wait::AsLearnt;
+        let gathering = Gathering::AsLearnt;
         Self { scene, name, plan, start, wait, gathering, earlier: None, short_limit: None }
     }
 }
@@ -145,14 +147,16 @@ impl<'a, W: World> Engine<'a, W> {
         habits: &mut Habits,
         trace: &mut Trace,
     ) -> Result<Course> {
-        let (stage, linger) = (&self.stage, self.linger(trial.scene));
+        let stage = &self.stage;
+        let linger = self.linger(trial.scene);
         let pace = Pace { linger, gathering: trial.gathering, together: &self.together };
         let live = |&actor: &usize| {
             Ok(Live::new(&stage.lanes[actor], stage.deployment, pace, Mode::Holding, self.world.call(actor)?))
         };
         let mut live = actors.iter().map(live).collect::<Result<Vec<_>>>()?;
         let mut stall = trial.plan.strikes.iter().find(|it| it.fault == AppFault::Stall && actors.len() > 1);
-        let (mark, none) = (self.world.mark(), Snapshot::default());
+        let mark = self.world.mark();
+        let none = Snapshot::default();
         let before_a_step = async || {
             let Some(stall) = stall.take_if(|it| it.point.occurrence as usize == stage.wire.steps.borrow().len())
             else {
@@ -171,7 +175,8 @@ impl<'a, W: World> Engine<'a, W> {
     }
 
     async fn call_unheld(&mut self, trial: Trial<'_>, actor: usize, limit: Duration, trace: &mut Trace) -> Result<End> {
-        let (stage, call) = (&self.stage, self.world.call(actor)?);
+        let stage = &self.stage;
+        let call = self.world.call(actor)?;
         let pace = Pace { linger: self.linger(trial.scene), gathering: Gathering::AsLearnt, together: &self.together };
         let end =
             Live::new(&stage.lanes[actor], stage.deployment, pace, Mode::Watching, call).run_to_its_end(limit).await?;
@@ -264,7 +269,8 @@ impl<'a, W: World> Engine<'a, W> {
         trace: &mut Trace,
         sequel: impl Fn(&Trace, bool) -> Option<Sequel>,
     ) -> Result<()> {
-        let (wire, timeout) = (self.stage.wire.clone(), self.stage.timeout);
+        let wire = self.stage.wire.clone();
+        let timeout = self.stage.timeout;
         let works_late = wire.has_background() || self.linger(trial.scene).is_some_and(|linger| !linger.is_zero());
         let longest_wait = if self.stage.subject == Subject::Api { wire.longest_loss } else { timeout };
         let mut since = Instant::now();
@@ -285,7 +291,8 @@ impl<'a, W: World> Engine<'a, W> {
             if when == When::ADayLater {
                 self.age(trial).await?;
             }
-            let (limit, steps_before) = (trial.short_limit.filter(|_| when == When::AtOnce), wire.steps.borrow().len());
+            let limit = trial.short_limit.filter(|_| when == When::AtOnce);
+            let steps_before = wire.steps.borrow().len();
             let again = Trial { wait: Wait::AsLearnt, ..trial };
             let end = self.call_unheld(again, strike.actor, limit.unwrap_or(timeout), trace).await?;
             let before = self.look(trial, trace).await?;

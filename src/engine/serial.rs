@@ -34,7 +34,8 @@ impl Serials {
         answers: Answers,
         wait: Wait,
     ) -> Result<Self> {
-        let (all, plans) = (vec![Reference::new(Vec::new(), Trace::default())], vec![Order::Serial(Vec::new()).into()]);
+        let all = vec![Reference::new(Vec::new(), Trace::default())];
+        let plans = vec![Order::Serial(Vec::new()).into()];
         let mut serials = Self { scene, answers, all, plans, longest_rest: Duration::ZERO };
         for actor in 0..engine.stage.names.len() {
             serials.add(engine, vec![actor], Vec::new(), wait).await?;
@@ -132,7 +133,8 @@ impl Serials {
 
     /// Refuses actors among which no order of steps could matter.
     pub fn require_a_contest(&self, engine: &Engine<'_, impl World>) -> Result<()> {
-        let (names, traces) = (&engine.stage.names, || self.all.iter().map(|serial| &serial.first));
+        let names = &engine.stage.names;
+        let traces = || self.all.iter().map(|serial| &serial.first);
         let own = || {
             traces()
                 .flat_map(|trace| trace.steps.iter().filter(|step| !step.is_background).map(move |step| (trace, step)))

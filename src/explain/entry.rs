@@ -123,8 +123,8 @@ impl Head<'_> {
             51802 | 51805 => {
                 let attr = attr()?;
                 let id = (text(&attr["parameters"]["lsid"]["id"]["$uuid"]), attr["parameters"]["txnNumber"].as_i64()?);
-                let (has_committed, took_ms) =
-                    (attr["terminationCause"] == "committed", attr["durationMillis"].as_i64()?);
+                let has_committed = attr["terminationCause"] == "committed";
+                let took_ms = attr["durationMillis"].as_i64()?;
                 Event::Ended { id, connection: connection(), has_committed, took_ms }
             }
             20438 => Event::IndexBuildAsked { connection: connection(), namespace: text(&attr()?["namespace"]) },
@@ -139,7 +139,8 @@ impl Head<'_> {
 }
 
 fn operation(attr: &Value, connection: String) -> Operation {
-    let (command, number) = (&attr["command"], |value: &Value| value.as_i64().unwrap_or(0));
+    let command = &attr["command"];
+    let number = |value: &Value| value.as_i64().unwrap_or(0);
     let first = command.as_object().and_then(|command| command.iter().next());
     let (name, collection) =
         first.map_or(("", ""), |(name, value)| (name.as_str(), value.as_str().unwrap_or_default()));

@@ -117,7 +117,8 @@ impl Log {
             Event::Ended { id, connection, has_committed, took_ms } => {
                 let application = self.applications.get(&connection).cloned().unwrap_or_default();
                 let transaction = self.transaction(id, time);
-                (transaction.has_committed, transaction.took_ms) = (Some(has_committed), took_ms);
+                transaction.has_committed = Some(has_committed);
+                transaction.took_ms = took_ms;
                 if transaction.application.is_empty() {
                     transaction.application = application;
                 }
@@ -154,7 +155,8 @@ impl Log {
         match (kind, session) {
             (Kind::InTransaction(number), Some(session)) => {
                 let transaction = self.transaction((session, number), time);
-                (transaction.application, transaction.took_ms) = (application, transaction.took_ms.max(took_ms));
+                transaction.application = application;
+                transaction.took_ms = transaction.took_ms.max(took_ms);
                 if transaction.first_error.is_none() && !namespace.is_empty() {
                     transaction.namespace = namespace;
                 }
@@ -216,7 +218,8 @@ impl Log {
     }
 
     fn cause_of(&self, transaction: &mut Transaction) -> Cause {
-        let (seen, namespace) = (transaction.last_seen, &transaction.namespace);
+        let seen = transaction.last_seen;
+        let namespace = &transaction.namespace;
         let is_near = |change: &i64| (change - 1000..=change + LIFETIME_MS).contains(&seen);
         // A member that knows how the transaction ended has not just taken over.
         let follows_failover =
@@ -251,7 +254,8 @@ impl Log {
 
 impl Group {
     fn add_incident(&mut self, took_ms: i64) {
-        (self.incidents, self.longest_ms) = (self.incidents + 1, self.longest_ms.max(took_ms));
+        self.incidents = self.incidents + 1;
+        self.longest_ms = self.longest_ms.max(took_ms);
     }
 }
 
@@ -279,7 +283,8 @@ mod tests {
     #[test]
     fn an_index_build_waited_only_if_it_began_late() {
         let waits = |begun| {
-            let (mut log, connection) = (Log::default(), || "conn1".to_owned());
+            let mut log = Log::default();
+            let connection = || "conn1".to_owned();
             log.add(0, Event::IndexBuildAsked { connection: connection(), namespace: "shop.orders".into() });
             log.add(begun, Event::IndexBuildBegun { connection: connection() });
             log.finish().groups.into_iter().map(|((cause, ..), group)| (cause, group.longest_ms)).collect::<Vec<_>>()

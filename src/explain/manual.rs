@@ -63,7 +63,8 @@ pub static ERRORS: LazyLock<Vec<KnownError>> = LazyLock::new(|| {
         };
         let outside_a_transaction =
             table("Outside a transaction").find(|[key, _]| *key == code).map(|[_, advice]| advice);
-        let (names, causes) = (quoted(names), causes.map(cause).collect());
+        let names = quoted(names);
+        let causes = causes.map(cause).collect();
         KnownError { key: code, code: code.parse().ok(), names, meaning, run_again, outside_a_transaction, causes }
     };
     table("Codes").map(error).collect()

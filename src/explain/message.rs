@@ -30,7 +30,8 @@ fn pattern(text: &str) -> Regex {
 /// A name that is an ordinary word counts only alone, or in quotes or brackets.
 fn by_name(message: &str) -> Option<&'static KnownError> {
     let is_named = |error: &KnownError, found: regex::Match| {
-        let (before, word) = (&message[..found.start()], found.as_str());
+        let before = &message[..found.start()];
+        let word = found.as_str();
         let is_marked = word.chars().skip(1).any(char::is_uppercase)
             || word.contains(char::is_numeric)
             || before.ends_with(['(', '\'', '"']);
@@ -43,7 +44,8 @@ fn by_name(message: &str) -> Option<&'static KnownError> {
 
 pub fn recognise(message: &str) -> Result<Recognised> {
     let own = pattern(&format!("{USERS_OWN}|{OTHER_NUMBERS}")).replace_all(message, " ");
-    let (lower, found) = (own.to_lowercase(), pattern(CODE).captures(&own));
+    let lower = own.to_lowercase();
+    let found = pattern(CODE).captures(&own);
     let code = found.and_then(|found| found.iter().skip(1).flatten().next()?.as_str().parse().ok());
     let has = |phrase: &str| pattern(phrase).is_match(&lower);
     let of_the_server = || manual::with_code(OF_THE_SERVER.iter().find(|(_, phrase)| has(phrase))?.0);

@@ -47,7 +47,8 @@ pub fn explain_text(text: &str) -> Result<Explanation> {
 
 /// Inputs with a server's records are one log. One input without any is a message, if it looks like one.
 pub fn explain(inputs: Vec<Input>) -> Result<Explanation> {
-    let (mut log, is_alone) = (Log::default(), inputs.len() == 1);
+    let mut log = Log::default();
+    let is_alone = inputs.len() == 1;
     for input in inputs {
         let name = input.name.clone();
         match read(input, &mut log)? {
@@ -67,7 +68,8 @@ pub fn explain(inputs: Vec<Input>) -> Result<Explanation> {
 
 /// Gives the start of its text, if it has no record.
 fn read(Input { name, bytes }: Input, log: &mut Log) -> Result<Option<String>> {
-    let (doing, mut input) = (format!("cannot read {name}"), BufReader::with_capacity(1 << 16, bytes));
+    let doing = format!("cannot read {name}");
+    let mut input = BufReader::with_capacity(1 << 16, bytes);
     if input.fill_buf().or_mistake(&doing)?.starts_with(&GZIP) {
         input = BufReader::with_capacity(1 << 16, Box::new(flate2::bufread::MultiGzDecoder::new(input)));
     }
@@ -75,8 +77,10 @@ fn read(Input { name, bytes }: Input, log: &mut Log) -> Result<Option<String>> {
         return Err(Problem::mistake(format!("{name} is in UTF-16"))
             .help("save it as UTF-8, as with `Out-File -Encoding utf8` in PowerShell"));
     }
-    let (mut finder, mut start, mut line, before) =
-        (Finder::default(), String::new(), Vec::new(), log.findings.entries);
+    let mut finder = Finder::default();
+    let mut start = String::new();
+    let mut line = Vec::new();
+    let before = log.findings.entries;
     loop {
         line.clear();
         match (&mut input).take(LONGEST_RECORD as u64).read_until(b'\n', &mut line) {
@@ -95,7 +99,8 @@ fn read(Input { name, bytes }: Input, log: &mut Log) -> Result<Option<String>> {
             finder.start_again();
             continue;
         }
-        let (was_inside, known) = (finder.is_inside(), log.findings.entries);
+        let was_inside = finder.is_inside();
+        let known = log.findings.entries;
         // mongosh prints each string of `getLog` in single quotes.
         let unquoted = text.trim_start().starts_with("'{").then(|| text.replace(r"\\", r"\").replace(r"\'", "'"));
         finder.read(unquoted.as_ref().map_or(&line, |text| text.as_bytes()), &mut |record| {

@@ -66,10 +66,8 @@ impl Finder {
 
     fn end_string(&mut self, start: usize, found: &mut impl FnMut(Record)) {
         let string = &self.text[start..];
-        let (is_a_line, has_record) = (
-            std::mem::replace(&mut self.follows_log, string == br#""log""#),
-            string.windows(4).any(|it| it == br"ctx\"),
-        );
+        let is_a_line = std::mem::replace(&mut self.follows_log, string == br#""log""#);
+        let has_record = string.windows(4).any(|it| it == br"ctx\");
         self.string = None;
         self.open.last_mut().into_iter().for_each(|(_, has_key)| *has_key |= string == br#""ctx""#);
         if (is_a_line || has_record)

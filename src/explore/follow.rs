@@ -89,7 +89,8 @@ pub async fn follow(
     timeout: Duration,
     mut before_a_step: impl AsyncFnMut() -> Result<()>,
 ) -> Result<Course> {
-    let (count, known) = (actors.len(), (habits.waits.count(), habits.has_outside_lock));
+    let count = actors.len();
+    let known = (habits.waits.count(), habits.has_outside_lock);
     let statuses = vec![Some(Status::NotStarted); count];
     let mut follower = Follower { actors, habits, statuses, course: Course::default(), timeout };
     if !follower.habits.has_outside_lock {
@@ -97,10 +98,12 @@ pub async fn follow(
         follower.look_at(0..count).await?;
     }
     follower.course.start = follower.statuses.iter().map(state).collect();
-    let (mut turns, mut progress) =
-        (Turns::new(follower.course.start.clone()), (0..count).map(Progress::new).collect_vec());
+    let mut turns = Turns::new(follower.course.start.clone());
+    let mut progress = (0..count).map(Progress::new).collect_vec();
     // The steps since anybody last got on.
-    let (mut in_vain, mut deadline, mut named) = (0, Instant::now() + timeout, first.iter().copied().peekable());
+    let mut in_vain = 0;
+    let mut deadline = Instant::now() + timeout;
+    let mut named = first.iter().copied().peekable();
     while follower.statuses.iter().all(Option::is_some) && turns.states.iter().any(|state| *state != State::Ended) {
         let steps = follower.course.effects.len();
         if Instant::now() >= deadline {

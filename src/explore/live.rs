@@ -116,10 +116,14 @@ impl<'a> Live<'a> {
 impl Actor for Live<'_> {
     async fn status(&mut self, patience: Duration, deadline: Instant) -> Result<Option<Status>> {
         self.start();
-        let (lane, mut first_seen) = (self.lane.clone(), Vec::<Option<Waiting>>::new());
-        let (mut since, mut activity) = (Instant::now(), None);
+        let lane = self.lane.clone();
+        let mut first_seen = Vec::<Option<Waiting>>::new();
+        let mut since = Instant::now();
+        let mut activity = None;
         loop {
-            let (held, is_busy, now) = (lane.held(), !lane.unanswered().is_empty(), Instant::now());
+            let held = lane.held();
+            let is_busy = !lane.unanswered().is_empty();
+            let now = Instant::now();
             let latest = Some((held.len(), is_busy, self.answer.is_some(), lane.steps.get()));
             if std::mem::replace(&mut activity, latest) != latest {
                 since = now;

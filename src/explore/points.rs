@@ -76,19 +76,22 @@ pub fn stalls(steps: &[Step]) -> Vec<Target> {
 /// Of the points from the step `from` on, those that are among `all` and not among `known`.
 fn targets(steps: &[Step], actor: usize, known: &Counts, all: &Counts, from: usize) -> Vec<Target> {
     let limits = Limits::of(steps, actor);
-    let (mut targets, mut shapes) = (Vec::new(), HashMap::<&str, Vec<(At, u64)>>::new());
+    let mut targets = Vec::new();
+    let mut shapes = HashMap::<&str, Vec<(At, u64)>>::new();
     for (index, step) in steps.iter().enumerate().skip(from).filter(|(_, step)| step.actor == actor) {
         let Some((point, name)) = step.point.as_ref().filter(|(it, _)| is_among(*it, all) && !is_among(*it, known))
         else {
             continue;
         };
-        let (shape, alike) = ((point.at, point.shape), shapes.entry(name).or_default());
+        let shape = (point.at, point.shape);
+        let alike = shapes.entry(name).or_default();
         alike.extend((!alike.contains(&shape)).then_some(shape));
         let mut name = name.to_string();
         if let Some(number @ 1..) = alike.iter().position(|other| *other == shape) {
             name += &format!(", shape {}", number + 1);
         }
-        let (first, last) = (known.get(&shape).unwrap_or(&0) + 1, all[&shape]);
+        let first = known.get(&shape).unwrap_or(&0) + 1;
+        let last = all[&shape];
         if last > 1 {
             name += &format!(" ({} of {last})", point.occurrence);
         }

@@ -88,7 +88,8 @@ impl Position {
     }
 
     fn advance(&mut self, actor: usize, mut events: Events, event: usize, effect: &Effect) {
-        (events[actor], self.latest[actor]) = (event, event);
+        events[actor] = event;
+        self.latest[actor] = event;
         self.last_step =
             Some(Rc::new(Step { actor, access: self.turns.access(actor), events, before: self.last_step.take() }));
         self.turns.apply(actor, effect);
@@ -182,7 +183,8 @@ impl Search {
             }
         }
         for (actor, effect) in steps {
-            let (past, next) = (position.past(*actor), self.events.len() + 1);
+            let past = position.past(*actor);
+            let next = self.events.len() + 1;
             let (event, known) = self.events.entry((*actor, past)).or_insert_with(|| (next, Rc::new(effect.clone())));
             if **known != *effect {
                 return false;
@@ -207,12 +209,15 @@ impl Search {
 /// The schedules that a search takes if each actor always makes these steps. False if there are more than were counted.
 pub fn estimate(actors: &[Vec<Access>], most_switches: Option<u32>, most: u32) -> (u32, bool) {
     const LONGEST: Duration = Duration::from_millis(300);
-    let (mut search, began) = (Search::new(most_switches), Instant::now());
+    let mut search = Search::new(most_switches);
+    let began = Instant::now();
     let state = |actor: usize, made: usize| actors[actor].get(made).cloned().map_or(State::Ended, State::Ready);
     let start: Vec<State> = (0..actors.len()).map(|actor| state(actor, 0)).collect();
     for count in 0..most {
         let Some(first) = search.next() else { return (count, true) };
-        let (mut turns, mut made, mut steps) = (Turns::new(start.clone()), vec![0; actors.len()], Vec::new());
+        let mut turns = Turns::new(start.clone());
+        let mut made = vec![0; actors.len()];
+        let mut steps = Vec::new();
         while let Some(&actor) = first.get(steps.len()).or(turns.choices().first()) {
             made[actor] += 1;
             let effect = Effect { states: vec![(actor, state(actor, made[actor]))], round: None };

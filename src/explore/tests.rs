@@ -94,7 +94,8 @@ impl Machine {
         let Self { cells, holders, actors } = self;
         let own = &mut actors[actor];
         let view = if program.is_transaction() { *own.snapshot.get_or_insert(*cells) } else { *cells };
-        let (op, value) = (program.ops[own.at], hash((actor, own.at, &own.seen)) | 1);
+        let op = program.ops[own.at];
+        let value = hash((actor, own.at, &own.seen)) | 1;
         let is_held = |cell: usize| holders[cell].is_some_and(|holder| holder != actor);
         own.is_blocked = matches!(op, Op::Write(cell) if !program.is_transaction() && is_held(cell));
         match op {
@@ -111,7 +112,8 @@ impl Machine {
                 own.written.keys().for_each(|&cell| holders[cell] = None);
                 *own = Local::default();
                 if program.guard == Guard::Transaction {
-                    (own.at, own.seen) = (program.ops.len(), vec![112]);
+                    own.at = program.ops.len();
+                    own.seen = vec![112];
                 }
                 return Some(Came::Refused);
             }
@@ -154,8 +156,9 @@ impl Machine {
 
 /// Each result with the fewest switches that give it, from every state that the programs can reach.
 fn brute_force(programs: &[Program]) -> BTreeMap<u64, u32> {
-    let (mut queue, mut seen, mut results) =
-        (VecDeque::from([(Machine::new(programs), None, 0)]), HashSet::new(), BTreeMap::new());
+    let mut queue = VecDeque::from([(Machine::new(programs), None, 0)]);
+    let mut seen = HashSet::new();
+    let mut results = BTreeMap::new();
     while let Some((machine, last, switches)) = queue.pop_front() {
         if !seen.insert((machine.clone(), last)) {
             continue;
@@ -224,7 +227,8 @@ impl Actor for Model<'_> {
     fn start(&mut self) {}
 
     fn release(&mut self, _: &Rc<Request>) {
-        (self.is_released, self.reply) = (true, None);
+        self.is_released = true;
+        self.reply = None;
     }
 
     fn reply_to(&self, _: &Rc<Request>) -> Option<Rc<Reply>> {
@@ -243,8 +247,10 @@ async fn run(programs: &[Program], first: &[usize], habits: &mut Habits) -> (Cou
 }
 
 fn with_pruning(programs: &[Program], bound: Option<u32>) -> (BTreeMap<u64, u32>, usize, Covered) {
-    let (mut search, mut habits, mut results, mut schedules) =
-        (Search::new(bound), Habits::default(), BTreeMap::new(), 0);
+    let mut search = Search::new(bound);
+    let mut habits = Habits::default();
+    let mut results = BTreeMap::new();
+    let mut schedules = 0;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     while let Some(first) = search.next() {
         let attempts = std::iter::repeat_with(|| runtime.block_on(run(programs, &first, &mut habits)));

@@ -53,7 +53,8 @@ impl Turns {
 
     /// The first is no switch. When all that are ready wait, they take turns.
     pub fn choices(&self) -> Vec<usize> {
-        let (count, first) = (self.states.len(), self.last.unwrap_or(0));
+        let count = self.states.len();
+        let first = self.last.unwrap_or(0);
         let from = |first: usize| (first..first + count).map(move |actor| actor % count);
         match from(first).filter(|&actor| self.can_get_on(actor)).collect::<Vec<_>>() {
             none if none.is_empty() => from(first + 1).filter(|&actor| self.is_ready(actor)).take(1).collect(),

@@ -84,7 +84,8 @@ impl Progress {
             self.idle.clear();
             return None;
         }
-        let (is_refused, time) = (reply.error.as_ref().is_some_and(|error| error.is_transient), Instant::now());
+        let is_refused = reply.error.as_ref().is_some_and(|error| error.is_transient);
+        let time = Instant::now();
         self.idle.push(Idle {
             step,
             history: self.history,
@@ -108,10 +109,12 @@ impl Progress {
     }
 
     fn find_wait(&self, waits: &mut Waits) -> Option<Rc<[u64]>> {
-        let (idle, count) = (&self.idle, self.idle.len());
+        let idle = &self.idle;
+        let count = self.idle.len();
         (1..=LONGEST_ROUND.min(count / LEAST_ROUNDS)).find_map(|length| {
             let repeated = (length..count).rev().take_while(|&at| idle[at].step == idle[at - length].step).count();
-            let (all, last) = (&idle[count - repeated - length..], &idle[count - length..]);
+            let all = &idle[count - repeated - length..];
+            let last = &idle[count - length..];
             let shapes = last.iter().map(|it| it.shape).sorted().collect_vec();
             // Lookups of many things that find nothing are slow as well.
             let is_slow =

@@ -18,7 +18,8 @@ struct FailPoint {
 }
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
-    let (nodes, name): (_, String) = (Nodes::parse(args)?, args.required("name")?);
+    let nodes = Nodes::parse(args)?;
+    let name: String = args.required("name")?;
     let data = args.optional("data")?.unwrap_or_default();
     Ok(FaultSpec::new(async move |faults, place| {
         let deployment = &faults.context.deployment;

@@ -41,7 +41,8 @@ impl Firings {
 
     /// Adds the firings on a member since it was last asked.
     pub async fn count(&self, context: &FaultContext, member: usize) {
-        let (node, parameter) = (&context.deployment.nodes[member], format!("failpoint.{}", self.name));
+        let node = &context.deployment.nodes[member];
+        let parameter = format!("failpoint.{}", self.name);
         if node.down.get().is_some() {
             return;
         }

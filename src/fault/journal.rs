@@ -144,7 +144,8 @@ pub async fn end_sessions(deployment: &Deployment, mut filter: Document) -> Resu
     ];
     for node in deployment.data_nodes() {
         let ended = crate::wait::until(3 * QUICK, async || {
-            let (admin, pipeline) = (node.client.database("admin"), pipeline.clone());
+            let admin = node.client.database("admin");
+            let pipeline = pipeline.clone();
             let list =
                 async move { admin.aggregate(pipeline).await?.map_ok(Bson::Document).try_collect::<Vec<_>>().await };
             match mongo::answered(QUICK, list).await {

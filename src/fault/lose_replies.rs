@@ -54,7 +54,8 @@ impl Tap for ReplyLosses {
 }
 
 pub fn parse(args: &mut Args) -> Result<FaultSpec> {
-    let (command, when) = (args.required("command")?, When::parse(args)?);
+    let command = args.required("command")?;
+    let when = When::parse(args)?;
     let rule = Rc::new(Rule { command, when, lost: Cell::new(0) });
     let spec = FaultSpec::new(async |faults, place| {
         let wire = faults.context.reply_losses.clone().ok_or_else(|| Requires::Proxy.missing())?;

@@ -107,7 +107,8 @@ impl Faults {
 
     /// Does nothing the second time.
     pub async fn undo(self: &Rc<Self>, number: usize) -> Result<()> {
-        let (faults, made) = (self.clone(), self.made.borrow()[number].clone());
+        let faults = self.clone();
+        let made = self.made.borrow()[number].clone();
         self.surely(async move { if made.is_undone.replace(true) { Ok(()) } else { made.undo(&faults.context).await } })
             .await
     }

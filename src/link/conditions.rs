@@ -78,7 +78,8 @@ mod tests {
     #[test]
     fn a_rule_acts_only_between_its_side_and_the_other_members() {
         let ms = Duration::from_millis;
-        let (slow, cut) = (Rule::new(vec![0], Change::Delay(ms(40))), Rule::new(vec![0, 1], Change::Close));
+        let slow = Rule::new(vec![0], Change::Delay(ms(40)));
+        let cut = Rule::new(vec![0, 1], Change::Close);
         let conditions = Conditions { round_trip: ms(2), rules: vec![slow.clone(), cut.clone()] };
         let elsewhere = [Ends::Members(1, 2), Ends::Distant, Ends::Near];
         assert_eq!(elsewhere.map(|ends| conditions.delay(ends)), [ms(1), ms(1), ms(0)]);

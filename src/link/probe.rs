@@ -21,9 +21,12 @@ pub struct Probe {
 
 impl Probe {
     pub fn start(through: String, around: String, expected: Duration) -> Self {
-        let ((stop, stopped), (report, median)) = (mpsc::channel(), oneshot::channel());
+        let (stop, stopped) = mpsc::channel();
+        let (report, median) = oneshot::channel();
         std::thread::spawn(move || {
-            let (began, mut added, mut sockets) = (Instant::now(), Vec::new(), [None, None]);
+            let began = Instant::now();
+            let mut added = Vec::new();
+            let mut sockets = [None, None];
             for round in 1.. {
                 let mut time = |at: usize, address| exchange(&mut sockets[at], address, expected + SILENCE).ok();
                 let pair = time(0, &around).and_then(|direct| Some(time(1, &through)?.saturating_sub(direct)));
@@ -55,7 +58,8 @@ fn exchange(kept: &mut Option<TcpStream>, address: &str, limit: Duration) -> io:
     let message = [header.as_flattened(), &[0], body.as_bytes()].concat();
     let mut socket = kept.take().map_or_else(|| TcpStream::connect(address), Ok)?;
     socket.set_nodelay(true).and(socket.set_read_timeout(Some(limit)))?;
-    let (sent, mut length) = (Instant::now(), [0; 4]);
+    let sent = Instant::now();
+    let mut length = [0; 4];
     socket.write_all(&message).and_then(|()| socket.read_exact(&mut length))?;
     let took = sent.elapsed();
     io::copy(&mut (&socket).take(u64::from(u32::from_le_bytes(length)).saturating_sub(4)), &mut io::sink())?;

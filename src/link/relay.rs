@@ -50,7 +50,8 @@ impl Relay {
     }
 
     fn try_start(targets: impl IntoIterator<Item = (u16, String)>, callers: Arc<Callers>) -> io::Result<Self> {
-        let ((conditions, mut watched), mut addresses) = (watch::channel(Conditions::default()), Vec::new());
+        let (conditions, mut watched) = watch::channel(Conditions::default());
+        let mut addresses = Vec::new();
         let mut routes = Vec::new();
         for (member, (port, target)) in targets.into_iter().enumerate() {
             let socket = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
@@ -108,7 +109,8 @@ async fn carry(mut caller: TcpStream, route: Route) -> io::Result<()> {
     };
     let mut target = TcpStream::connect(&route.target).await?;
     caller.set_nodelay(true).and(target.set_nodelay(true))?;
-    let ((from_caller, to_caller), (from_target, to_target)) = (caller.split(), target.split());
+    let (from_caller, to_caller) = caller.split();
+    let (from_target, to_target) = target.split();
     let there = pass(hello, from_caller, to_target, ends, route.conditions.clone());
     let back = pass(Vec::new(), from_target, to_caller, ends, route.conditions.clone());
     let mut conditions = route.conditions.clone();
@@ -139,13 +141,15 @@ async fn pass(
     ends: Ends,
     mut conditions: watch::Receiver<Conditions>,
 ) -> io::Result<()> {
-    let ((sender, mut under_way), at_departure) = (mpsc::channel(IN_FLIGHT), conditions.clone());
+    let (sender, mut under_way) = mpsc::channel(IN_FLIGHT);
+    let at_departure = conditions.clone();
     let read = async move {
         let mut first = Some(first).filter(|bytes| !bytes.is_empty());
         loop {
             let bytes =
                 if let Some(first) = first.take() { first } else { next_chunk(&from).await.unwrap_or_default() };
-            let (due, is_end) = (Instant::now() + at_departure.borrow().delay(ends), bytes.is_empty());
+            let due = Instant::now() + at_departure.borrow().delay(ends);
+            let is_end = bytes.is_empty();
             if sender.send((due, bytes)).await.is_err() || is_end {
                 return Ok(());
             }
@@ -185,10 +189,12 @@ mod tests {
         let target = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Relay::start([(0, target.local_addr().unwrap().to_string())], Callers::Clients).unwrap();
         relay.set_round_trip(Duration::from_millis(100));
-        let (sent, began): (Vec<u8>, _) = ((0..1_000_000_u32).flat_map(u32::to_le_bytes).collect(), Instant::now());
+        let sent: Vec<u8> = (0..1_000_000_u32).flat_map(u32::to_le_bytes).collect();
+        let began = Instant::now();
         // Nobody reads yet, so this ends only because the relay takes bytes in while others wait.
         std::net::TcpStream::connect(&relay.addresses[0]).unwrap().write_all(&sent).unwrap();
-        let (mut socket, mut received) = (target.accept().unwrap().0, Vec::new());
+        let mut socket = target.accept().unwrap().0;
+        let mut received = Vec::new();
         socket.read_to_end(&mut received).unwrap();
         assert!(received == sent && began.elapsed() >= Duration::from_millis(50));
     }

@@ -52,7 +52,8 @@ impl Account {
     }
 
     pub fn begin_request(&self, number: u64, kind: usize, due: Instant, data: Rc<RawBson>) {
-        let (in_line, mut batch) = (due.elapsed(), self.shared.batch.borrow_mut());
+        let in_line = due.elapsed();
+        let mut batch = self.shared.batch.borrow_mut();
         self.shared.meter.borrow_mut().times.in_line += in_line;
         batch.longest_in_line = batch.longest_in_line.max(in_line);
         let outcome = Outcome::Failed;
@@ -106,10 +107,12 @@ impl Account {
         let seen = self.watch.take();
         let Some(attempt) = request.attempt.take() else { return };
         let Shared { plan, trial, began, meter, batch, .. } = &*self.shared;
-        let (mut meter, mut batch) = (meter.borrow_mut(), batch.borrow_mut());
+        let mut meter = meter.borrow_mut();
+        let mut batch = batch.borrow_mut();
         let body = attempt.end.map(|(_, body)| body);
         let returned = body == Some(BodyEnd::Returned);
-        let (in_transaction, commit) = (plan.strategy.uses_transactions(), seen.commit_state());
+        let in_transaction = plan.strategy.uses_transactions();
+        let commit = seen.commit_state();
         let outcome =
             outcome::of_attempt(AttemptFacts { in_transaction, body, change: attempt.change, commit, closing });
 
@@ -155,12 +158,14 @@ impl Account {
 
     /// `at_commit` is the commit's error, if that was the end of it.
     pub fn end_request(&self, closing: Closing, at_commit: Option<&Failure>) {
-        let (now, shared) = (Instant::now(), &self.shared);
+        let now = Instant::now();
+        let shared = &self.shared;
         let Some(mut request) = self.open.take() else { return };
         self.end_attempt(&mut request, closing, at_commit);
         let Request { number, kind, due, data, attempts, outcome, transactions, change, is_past_deadline, .. } =
             request;
-        let (mut meter, mut batch) = (shared.meter.borrow_mut(), shared.batch.borrow_mut());
+        let mut meter = shared.meter.borrow_mut();
+        let mut batch = shared.batch.borrow_mut();
         let is_committed = outcome == Outcome::Committed;
         meter.tallies[kind].add_request(outcome);
         meter.tallies[kind].warm_commits += u64::from(is_committed && shared.is_warm(now));

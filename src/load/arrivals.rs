@@ -23,7 +23,8 @@ pub struct Arrivals {
 impl Arrivals {
     /// `client` counts from 1. Without a rate there is no schedule.
     pub fn new(plan: &Plan, client: u32) -> Option<Self> {
-        let (random, duration) = (plan.seed.generator(Purpose::Arrivals, &[]), plan.duration.unwrap_or_default());
+        let random = plan.seed.generator(Purpose::Arrivals, &[]);
+        let duration = plan.duration.unwrap_or_default();
         Some(Self { random, rate: plan.rate?, duration, clients: plan.clients, ahead: client, at_unit_rate: 0.0 })
     }
 

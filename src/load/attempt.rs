@@ -52,7 +52,8 @@ impl Attempt<'_> {
     }
 
     pub async fn run(&mut self, operation: Operation) -> Result<Output, Box<FailedCall>> {
-        let (method, writes) = (operation.method.name, operation.writes());
+        let method = operation.method.name;
+        let writes = operation.writes();
         let shared = &self.account.shared;
         shared.meter.borrow_mut().add_call(&operation.collection, writes);
         self.account.with_attempt(|attempt| {

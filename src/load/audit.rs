@@ -58,7 +58,8 @@ pub async fn audit(oplog: &Oplog, sessions: &[Vec<u8>], ledger: &mut Ledger) -> 
     };
     oplog.commits(note).await.map_err(Problem::inconclusive)?;
 
-    let (mut audit, mut offset) = (Audit::default(), 0);
+    let mut audit = Audit::default();
+    let mut offset = 0;
     while let entries @ [_, ..] = &ledger.read(&mut offset)?[..] {
         for entry in entries {
             let numbers = &committed[entry.client as usize - 1];
@@ -101,7 +102,8 @@ mod tests {
 
     /// Duplicated, lost, phantom, and unknown but committed.
     fn judged(outcome: Outcome, is_proven: bool, commits: usize) -> [u64; 4] {
-        let (mut audit, change) = (Audit::default(), if is_proven { Change::Proven } else { Change::Possible });
+        let mut audit = Audit::default();
+        let change = if is_proven { Change::Proven } else { Change::Possible };
         audit.judge(
             &Entry { client: 1, number: 1, kind: 0, outcome, transactions: None, change, request: bson::RawBson::Null },
             commits,

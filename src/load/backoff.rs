@@ -64,7 +64,8 @@ impl Backoff {
 
     /// The sleep after `failed` attempts, the last of which followed a sleep of `previous`.
     pub fn sleep(&self, failed: u32, previous: Duration, random: &mut Generator) -> Duration {
-        let (base, cap) = (self.base.as_secs_f64(), self.cap.as_secs_f64());
+        let base = self.base.as_secs_f64();
+        let cap = self.cap.as_secs_f64();
         let ceiling = (base * self.factor.powf(failed.into()).min(f64::MAX)).min(cap);
         let share: f64 = random.random();
         let seconds = match self.jitter {

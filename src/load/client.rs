@@ -46,7 +46,8 @@ impl<W: Workload> Client<W> {
 
     pub async fn run(mut self) -> Result<()> {
         let account = self.body.account.clone();
-        let (shared, began) = (&account.shared, account.shared.began);
+        let shared = &account.shared;
+        let began = account.shared.began;
         let plan = &shared.plan;
         let mut arrivals = Arrivals::new(plan, account.client);
         for number in 1..=plan.requests.unwrap_or(u64::MAX) {
@@ -100,7 +101,8 @@ impl<W: Workload> Client<W> {
     async fn by_policy(&mut self, job: Job<'_>, policy: Policy) -> Result<End> {
         let shared = self.body.account.shared.clone();
         let _turn = if let Some(instances) = policy.queues {
-            let (instance, asked) = (self.body.account.client % instances, Instant::now());
+            let instance = self.body.account.client % instances;
+            let asked = Instant::now();
             let turn = shared.queues.turn(instance, self.body.workload.keys(job.request)?);
             let turn = tokio::time::timeout_at(job.deadline.into(), turn).await;
             shared.meter.borrow_mut().times.in_queues += asked.elapsed();
@@ -109,7 +111,8 @@ impl<W: Workload> Client<W> {
         } else {
             None
         };
-        let (began, mut retry) = (Instant::now(), RetryState::default());
+        let began = Instant::now();
+        let mut retry = RetryState::default();
         loop {
             if policy.in_transaction {
                 let started = self.session.start_transaction().with_options(shared.options.clone()).await;

@@ -60,7 +60,8 @@ impl Clients {
         log: Rc<TrialLog>,
         user: User,
     ) -> Result<Self> {
-        let (orders, (sender, mut reports)) = (watch::Sender::new(None), mpsc::channel(REPORTS_UNDER_WAY));
+        let orders = watch::Sender::new(None);
+        let (sender, mut reports) = mpsc::channel(REPORTS_UNDER_WAY);
         let share = |thread| Share {
             plan: plan.clone(),
             recipe: recipe.clone(),
@@ -99,7 +100,8 @@ impl Clients {
 
     /// Ends with the last client, or with the first problem.
     pub async fn run(&self, admit: impl AsyncFn(&Reach) -> Result<()>) -> Result<()> {
-        let (mut reports, mut running) = (self.reports.lock().await, self.plan.threads);
+        let mut reports = self.reports.lock().await;
+        let mut running = self.plan.threads;
         self.order(Phase::Running);
         while running > 0 {
             match reports.recv().await {
@@ -148,7 +150,8 @@ impl Clients {
     /// Stops the clients, closes the accounts of the requests that are still under way, and merges the meters.
     pub async fn stop(mut self) -> Result<Measured> {
         self.order(Phase::Stopped);
-        let (mut meter, mut running) = (Meter::new(self.plan.mix.len()), self.plan.threads);
+        let mut meter = Meter::new(self.plan.mix.len());
+        let mut running = self.plan.threads;
         while running > 0 {
             match self.reports.get_mut().recv().await.ok_or_else(|| self.lost.get().cloned().unwrap_or_else(gone))? {
                 Report::Batch(thread, batch) => self.take(thread, &batch)?,

@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn a_gap_in_one_thread_is_filled_by_the_commits_that_another_reports_later() {
-        let (mut gaps, s) = (Gaps::new(2), Duration::from_secs);
+        let mut gaps = Gaps::new(2);
+        let s = Duration::from_secs;
         gaps.add(0, s(10), &[s(1), s(9)]);
         gaps.add(1, s(10), &[s(4), s(6)]);
         assert_eq!([s(10), s(14)].map(|end| gaps.longest_until(end)), [s(3), s(5)]);

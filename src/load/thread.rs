@@ -65,7 +65,8 @@ pub enum Report {
 pub fn spawn<R: Recipe>(share: Share<R>, ties: Ties) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let body = move || {
-        let (_inside, reports) = (runtime.enter(), ties.reports.clone());
+        let _inside = runtime.enter();
+        let reports = ties.reports.clone();
         tokio::task::LocalSet::new().block_on(&runtime, async {
             // As a task, so that a panic is reported too. The trial would wait for this thread forever.
             let lived = tokio::task::spawn_local(live(share, ties)).await;
@@ -82,13 +83,16 @@ async fn live<R: Recipe>(share: Share<R>, Ties { mut options, queues, mut orders
     let numbers: Vec<u32> = (thread + 1..=plan.clients).step_by(plan.threads as usize).collect();
     // The defaults, 10 connections opened 2 at a time, would make a load measure the pool.
     let pool = Some(numbers.len() as u32 + 1);
-    (options.max_pool_size, options.max_connecting) = (pool, pool);
+    options.max_pool_size = pool;
+    options.max_connecting = pool;
     // A new driver, since the audit relies on sessions that nobody has used.
     let driver = mongodb::Client::with_options(options).map_err(Failure::from).or_trouble("cannot create a client")?;
-    let (options, mut concerns) = (plan.transaction_options()?, DatabaseOptions::default());
+    let options = plan.transaction_options()?;
+    let mut concerns = DatabaseOptions::default();
     // A transaction has its own concerns. Without one, each statement takes them.
     if !plan.strategy.uses_transactions() {
-        (concerns.read_concern, concerns.write_concern) = (options.read_concern.clone(), options.write_concern.clone());
+        concerns.read_concern = options.read_concern.clone();
+        concerns.write_concern = options.write_concern.clone();
     }
     let database = driver.database_with_options(&database, concerns);
     let sessions = connect(&database, numbers.len()).await?;
@@ -189,7 +193,9 @@ async fn keep_watch(accounts: &[Rc<Account>], shared: &Shared) -> Problem {
         let overdue =
             |account: &&Rc<Account>| account.watch.waiting().is_some_and(|(since, _)| since.elapsed() > limit);
         if let Some(account) = accounts.iter().find(overdue) {
-            let (client, call, limit) = (account.client, account.awaited_call(), crate::text::span(limit));
+            let client = account.client;
+            let call = account.awaited_call();
+            let limit = crate::text::span(limit);
             return Problem::inconclusive(format!("client {client} had no reply to {call} within {limit}"))
                 .help("a longer --timeout waits for it");
         }

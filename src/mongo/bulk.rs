@@ -172,7 +172,8 @@ pub async fn write(op: &Operation, to: Connection<'_>) -> Sent {
     if let Some(concern) = to.database.write_concern().filter(|_| !to.in_transaction) {
         options.entry("writeConcern").or_insert(bson::serialize_to_bson(concern).unwrap_or_default());
     }
-    let (mut counts, mut rest) = (Counts::default(), &statements[..]);
+    let mut counts = Counts::default();
+    let mut rest = &statements[..];
     // A write error ends a transaction, so nothing can follow it there.
     let stops_at_error = is_ordered || to.in_transaction;
     while !rest.is_empty() && (counts.errors.is_empty() || !stops_at_error) {

@@ -54,7 +54,8 @@ macro_rules! methods {
     ($($owner:ident $name:literal ($($arg:ident)*) $type:ident $options:tt, $writes:expr, $send:path, $made_up:expr;)*) => {
         pub static METHODS: &[Method] = &[$({
             let (options, check_options, send) = methods!(@options $type $options $send);
-            let (owner, args) = (Owner::$owner, &[$($arg),*]);
+            let owner = Owner::$owner;
+            let args = &[$($arg),*];
             Method { name: $name, owner, args, writes: $writes, made_up: $made_up, options, check_options, send }
         }),*];
     };
@@ -67,7 +68,8 @@ macro_rules! methods {
     (@options $type:ident { $($field:ident)* } $send:path) => {{
         fn build(operation: &Operation) -> Result<Option<$type>> {
             let Some(given) = &operation.options else { return Ok(None) };
-            let (mut fields, mut built) = (Fields::unchecked(operation.method.name, Document::clone(given)), $type::default());
+            let mut fields = Fields::unchecked(operation.method.name, Document::clone(given));
+            let mut built = $type::default();
             $(built.$field = options::$field(&mut fields)?;)*
             Ok(Some(built))
         }

@@ -186,7 +186,8 @@ const REPLACING: [&str; 2] = ["drop", "renameCollection"];
 const DEFINING: [&str; 5] = ["create", "createIndexes", "commitIndexBuild", "dropIndexes", "collMod"];
 
 fn writes(entry: &Document) -> Vec<Write> {
-    let (namespace, empty) = (entry.get_str("ns").unwrap_or_default(), Document::new());
+    let namespace = entry.get_str("ns").unwrap_or_default();
+    let empty = Document::new();
     let body = entry.get_document("o").unwrap_or(&empty);
     let write = |namespace: &str, kind, id: Option<&Bson>, fields| Write {
         namespace: namespace.to_owned(),

@@ -45,7 +45,8 @@ pub(super) fn new(cursor: SessionRawBatchCursor) -> Cursor {
 
 /// The next batch if the operation streams, and otherwise all of them.
 pub(super) async fn fetch(op: &Operation, cursor: Cursor, session: &mut ClientSession) -> Sent {
-    let (mut batches, mut bytes) = (Vec::new(), 0);
+    let mut batches = Vec::new();
+    let mut bytes = 0;
     let output = loop {
         let Some(batch) = cursor.0.lock().await.stream(session).try_next().await? else {
             break Output::Batches(batches, None);
@@ -83,6 +84,7 @@ pub async fn estimate(
 }
 
 pub async fn distinct(op: &Operation, to: Connection<'_>, options: impl Options<DistinctOptions>) -> Sent {
-    let (collection, field) = (op.on(to.database), op.args[0].as_str().unwrap_or_default());
+    let collection = op.on(to.database);
+    let field = op.args[0].as_str().unwrap_or_default();
     done(collection.distinct(field, op.document(1)).with_options(options()).session(to.session).await?, Change::None)
 }

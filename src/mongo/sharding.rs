@@ -22,10 +22,13 @@ pub async fn shard_names(client: &Client) -> Result<Vec<String>, Failure> {
 }
 
 pub async fn shard(op: &Operation, to: Connection<'_>) -> Sent {
-    let (database, key, splits) = (to.database, op.document(0), op.stages(1));
+    let database = to.database;
+    let key = op.document(0);
+    let splits = op.stages(1);
     let index = doc! { "key": &key, "name": commands::index_name(op, &key) };
     commands::send(doc! { "createIndexes": &op.collection, "indexes": [index] }, to).await?;
-    let (admin, namespace) = (database.client().database("admin"), op.on(database).namespace().to_string());
+    let admin = database.client().database("admin");
+    let namespace = op.on(database).namespace().to_string();
     let shards = shard_names(database.client()).await?;
     if shards.is_empty() {
         return done(Bson::Undefined, Change::Possible);

@@ -26,13 +26,15 @@ pub(super) fn without_null_id(document: &RawDocument) -> Cow<'_, RawDocument> {
 }
 
 pub async fn insert_one(op: &Operation, to: Connection<'_>, options: impl Options<InsertOneOptions>) -> Sent {
-    let (collection, document) = (op.on(to.database), without_null_id(op.raw(0)).into_owned());
+    let collection = op.on(to.database);
+    let document = without_null_id(op.raw(0)).into_owned();
     let result = collection.insert_one(document).with_options(options()).session(to.session).await?;
     done(doc! { "acknowledged": true, "insertedId": result.inserted_id }, Change::Proven)
 }
 
 pub async fn insert_many(op: &Operation, to: Connection<'_>, options: impl Options<InsertManyOptions>) -> Sent {
-    let (collection, documents) = (op.on(to.database), op.documents(0).map(|it| without_null_id(it).into_owned()));
+    let collection = op.on(to.database);
+    let documents = op.documents(0).map(|it| without_null_id(it).into_owned());
     let result = collection.insert_many(documents).with_options(options()).session(to.session).await?;
     let ids: Document = result.inserted_ids.into_iter().map(|(at, id)| (at.to_string(), id)).collect();
     done(doc! { "acknowledged": true, "insertedIds": ids }, Change::Proven)
@@ -104,7 +106,9 @@ pub async fn update<const MANY: bool>(
     if goes_as_bytes(op, &to) && is_update(op.args[1].as_raw_bson_ref()) {
         return update_as_bytes(op, to, MANY).await;
     }
-    let (collection, filter, update) = (op.on(to.database), op.document(0), op.update(1));
+    let collection = op.on(to.database);
+    let filter = op.document(0);
+    let update = op.update(1);
     let call = if MANY { collection.update_many(filter, update) } else { collection.update_one(filter, update) };
     updated_by_driver(call.with_options(options()).session(to.session).await?)
 }
@@ -129,7 +133,8 @@ pub async fn delete<const MANY: bool>(
         let command = rawdoc! { "delete": op.collection.as_str() };
         raw_integer(&send_statement(op, to, command, (cstr!("deletes"), statement)).await?, "n")
     } else {
-        let (collection, filter) = (op.on(to.database), op.document(0));
+        let collection = op.on(to.database);
+        let filter = op.document(0);
         let call = if MANY { collection.delete_many(filter) } else { collection.delete_one(filter) };
         call.with_options(options()).session(to.session).await?.deleted_count
     };
@@ -160,7 +165,8 @@ pub async fn find_and_update(
     to: Connection<'_>,
     options: impl Options<FindOneAndUpdateOptions>,
 ) -> Sent {
-    let (collection, update) = (op.on(to.database), op.update(1));
+    let collection = op.on(to.database);
+    let update = op.update(1);
     let always_changes = matches!(&update, UpdateModifications::Document(update) if always_changes(update));
     let call = collection.find_one_and_update(op.document(0), update);
     found(op, call.with_options(options()).session(to.session).await?, always_changes)

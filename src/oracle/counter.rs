@@ -41,7 +41,8 @@ impl Counter {
         for (name, document) in changes().filter(|(name, it)| name != namespace || at_path(it, path).is_none()) {
             find(&document.into(), "", value, &mut |path| _ = copies.insert((name.to_owned(), without_indexes(path))));
         }
-        let (namespace, path) = (namespace.clone(), path.clone());
+        let namespace = namespace.clone();
+        let path = path.clone();
         (!copies.is_empty()).then_some(Self { namespace, path, shape: step.request.shape, copies })
     }
 

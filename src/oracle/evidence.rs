@@ -77,7 +77,9 @@ pub fn may_meet(a: &Statement, b: &Statement) -> bool {
 }
 
 pub fn overtaken(trace: &Trace) -> Vec<Overtaken<'_>> {
-    let (steps, published, mut all) = (&trace.steps, trace.publications(), Vec::new());
+    let steps = &trace.steps;
+    let published = trace.publications();
+    let mut all = Vec::new();
     let is_kept = |step: &Step| {
         step.transaction().is_none_or(|it| steps.iter().any(|end| end.transaction() == Some(it) && end.has_committed()))
     };

@@ -19,8 +19,8 @@ pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy>
     let (cause, step) = evidence.cause()?;
     let Some(step) = step else { return Some(Remedy { cause, evidence: String::new(), culprit: Default::default() }) };
     let changed = step.request.statements.iter().flat_map(changes).map(|(_, path)| path);
-    let (namespace, fields) =
-        (step.request.namespace(), changed.filter(|path| !path.is_empty()).collect::<BTreeSet<_>>());
+    let namespace = step.request.namespace();
+    let fields = changed.filter(|path| !path.is_empty()).collect::<BTreeSet<_>>();
     let evidence = match cause {
         WritesApart => {
             listed(&evidence.usual.iter().map(|step| step.request.target.as_str()).unique().take(5).collect_vec())
@@ -80,7 +80,9 @@ impl<'a> Evidence<'a> {
 
     /// With the command to blame, if it is about one.
     fn cause(&self) -> Option<(Cause, Option<&'a Step>)> {
-        let (outcome, struck, fault) = (self.judgement.outcome, self.since.first(), self.trace.faults.last()?.1);
+        let outcome = self.judgement.outcome;
+        let struck = self.since.first();
+        let fault = self.trace.faults.last()?.1;
         let only = |name: &str| self.judgement.collections().into_iter().eq([name]);
         let is_one_unit =
             self.usual.iter().map(|step| step.transaction()).all_equal_value().is_ok_and(|it| it.is_some());

@@ -43,7 +43,8 @@ impl Standard {
 impl FaultOracle<'_> {
     /// `may_wait` says that background work may still come.
     pub fn sequel(&self, trace: &Trace, may_wait: bool) -> Option<Sequel> {
-        let (end, is_resend) = (trace.last_end(), self.strikes.last().is_some_and(|it| it.fault == Resend));
+        let end = trace.last_end();
+        let is_resend = self.strikes.last().is_some_and(|it| it.fault == Resend);
         let is_right = || self.clean.differences(&trace.left).is_empty();
         let is_late = || self.standard.compares_data() && self.lacks_writes(&trace.left.counts) && !is_right();
         let Some(repeat) = trace.repeats.last() else {
@@ -73,7 +74,8 @@ impl FaultOracle<'_> {
     }
 
     pub fn judge(&self, trace: &Trace) -> Judgement {
-        let (end, so_far) = (trace.last_end(), calls(trace));
+        let end = trace.last_end();
+        let so_far = calls(trace);
         let mut judgement = match (end.answer(), self.standard) {
             (None, _) => Judgement::new(Hung, format!("{so_far}it ran past the timeout")),
             _ if trace.faults.len() < self.strikes.len() => {
@@ -98,13 +100,16 @@ impl FaultOracle<'_> {
     }
 
     fn spent_number(&self, trace: &Trace) -> Option<Counter> {
-        let (actor, has_one_change) = (*trace.ends.keys().next()?, trace.left.snapshot.changes().count() == 1);
+        let actor = *trace.ends.keys().next()?;
+        let has_one_change = trace.left.snapshot.changes().count() == 1;
         has_one_change
             .then(|| counters(&self.clean.first).into_iter().find(|counter| counter.is_all_of(actor, trace)))?
     }
 
     fn by_data(&self, trace: &Trace) -> Judgement {
-        let (so_far, left, has_succeeded) = (calls(trace), &trace.left, trace.last_end().has_succeeded());
+        let so_far = calls(trace);
+        let left = &trace.left;
+        let has_succeeded = trace.last_end().has_succeeded();
         if has_failed(trace) && !has_succeeded && left.snapshot.is_empty() {
             return Judgement::new(GaveUp, "it reported failure, and left nothing");
         }
@@ -247,7 +252,8 @@ mod tests {
     const FAILS: Option<Refusal> = Some(Refusal::Status(500));
 
     fn left((_, balance, updates): Call) -> Observed {
-        let (mut left, wallet) = (Observed::default(), |balance| doc! { "_id": "ann", "balance": balance });
+        let mut left = Observed::default();
+        let wallet = |balance| doc! { "_id": "ann", "balance": balance };
         left.snapshot = left.snapshot.with("app.wallets", wallet(1000), wallet(balance));
         left.counts.writes.insert(("app.wallets".into(), WriteKind::Update), updates);
         left.counts.fields.insert(("app.wallets".into(), "balance".into()), updates);
@@ -264,7 +270,8 @@ mod tests {
         let mut reference = Reference::new(vec![0], trace((None, clean[0], 1)));
         reference.learn(&trace((None, clean[1], 1))).unwrap();
         let strikes = &[Strike { actor: 0, fault, point: Point { at: At::Write, shape: 0, occurrence: 1 } }];
-        let (oracle, mut trace) = (FaultOracle { clean: &reference, standard, strikes }, trace(calls[0]));
+        let oracle = FaultOracle { clean: &reference, standard, strikes };
+        let mut trace = trace(calls[0]);
         trace.faults.extend((fault != Resend).then_some((0, fault)));
         for &call in &calls[1..] {
             let Some(Sequel::CallAgain(when)) = oracle.sequel(&trace, false) else { panic!("it wants no more calls") };

@@ -65,7 +65,8 @@ impl<'a> RaceOracle<'a> {
         let broken = trace.checks.violated().map(|check| format!("`{}` failed", check.name)).collect_vec();
         if !broken.is_empty() && judgement.outcome != Hung {
             let found = (judgement.outcome <= ServerError).then(|| judgement.detail.clone());
-            (judgement.outcome, judgement.detail) = (Race, found.into_iter().chain(broken).join("; "));
+            judgement.outcome = Race;
+            judgement.detail = found.into_iter().chain(broken).join("; ");
         }
         Judgement { remedy: race_remedy::of(trace, &judgement), ..judgement }
     }
@@ -155,7 +156,9 @@ impl<'a> RaceOracle<'a> {
     /// An actor succeeded where that order refuses it, or failed although its work is there. The outcome is given
     /// where that is more than a wrong answer.
     fn wrong_ending(&self, actor: usize, serial: &Reference, trace: &Trace) -> Option<(Option<TrialOutcome>, String)> {
-        let (name, is, was) = (&self.names[actor], &trace.ends[&actor], &serial.first.ends[&actor]);
+        let name = &self.names[actor];
+        let is = &trace.ends[&actor];
+        let was = &serial.first.ends[&actor];
         let has_met_a_fault = trace.faults.iter().any(|(struck, fault)| *struck == actor && *fault != AppFault::Stall);
         match (is.failure(), was.failure()) {
             (None, Some(_)) => Some((None, format!("{name} {}, and there it {}", is.text(), was.text()))),
@@ -179,7 +182,8 @@ pub fn who_waits(trace: &Trace, names: &[String]) -> String {
         })
     };
     let describe = |(&actor, end): (&usize, &End)| {
-        let (name, last) = (&names[actor], steps_of(actor).next_back().map(|step| &step.request));
+        let name = &names[actor];
+        let last = steps_of(actor).next_back().map(|step| &step.request);
         let others = |has_it: &dyn Fn(usize) -> bool| {
             (0..names.len())
                 .filter(|&other| other != actor && has_it(other))

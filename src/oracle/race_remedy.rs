@@ -34,7 +34,8 @@ pub fn of(trace: &Trace, judgement: &Judgement) -> Option<Remedy> {
 }
 
 fn remedy(cause: Cause, step: &Step, fields: impl IntoIterator<Item = String>) -> Remedy {
-    let (namespace, fields) = (step.request.namespace(), BTreeSet::from_iter(fields));
+    let namespace = step.request.namespace();
+    let fields = BTreeSet::from_iter(fields);
     let evidence = format!("{}, at {}", fields_in(&fields, namespace), step.request.text);
     Remedy { cause, evidence, culprit: (namespace.to_owned(), fields) }
 }
@@ -137,7 +138,8 @@ impl Rules<'_> {
     fn both_added(&self, cause: Cause, is_lookup: impl Fn(&Step) -> bool) -> Option<Remedy> {
         let lookups = statements(self.trace.steps.iter().filter(|step| is_lookup(step))).collect_vec();
         lookups.iter().array_combinations().find_map(|[(first, a), (second, b)]| {
-            let (namespace, fields) = (&a.namespace, equalities(&a.filter));
+            let namespace = &a.namespace;
+            let fields = equalities(&a.filter);
             let has_them = |document: &bson::Document| {
                 fields.iter().all(|(path, value)| at_path(document, path).is_some_and(|it| equal(it, value)))
             };
@@ -293,7 +295,8 @@ impl Rules<'_> {
     /// Another actor set the same fields of the document that the stalled one had claimed, and that one still wrote.
     fn lease_not_fenced(&self, stalled: usize) -> Option<Remedy> {
         let mut own = self.landed.iter().filter(|step| step.actor == stalled);
-        let (claim, last) = (own.next()?, own.next()?);
+        let claim = own.next()?;
+        let last = own.next()?;
         self.landed.iter().find(|step| step.actor != stalled && step.request.shape == claim.request.shape)?;
         let fields = claim.request.statements.iter().flat_map(changes).map(|(_, path)| path).collect();
         Some(Remedy {

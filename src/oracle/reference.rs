@@ -42,7 +42,8 @@ impl Reference {
     pub fn new(order: Vec<usize>, first: Trace) -> Self {
         let has_parts = first.ends.values().filter_map(|end| end.answer()).any(|answer| !answer.parts.is_empty());
         let told = has_parts.then(|| Expected::new(&with_answers(&first, &first.left, &order)));
-        let (data, counts) = (Expected::new(&first.left.snapshot), vec![first.left.counts.clone()]);
+        let data = Expected::new(&first.left.snapshot);
+        let counts = vec![first.left.counts.clone()];
         Self { order, first, data, told, erratic_answers: None, counts }
     }
 
@@ -58,7 +59,8 @@ impl Reference {
             self.told.as_mut().map(|told| told.learn(&with_answers(repeat, &repeat.left, &self.order)))
         {
             let (_, how) = how.split_once(", ").unwrap_or(("", &how));
-            (self.told, self.erratic_answers) = (None, Some(format!("in an answer, {how}")));
+            self.told = None;
+            self.erratic_answers = Some(format!("in an answer, {how}"));
         }
         Ok(())
     }
@@ -99,8 +101,8 @@ impl Reference {
     /// A number that varies by itself, and was not written as often as here, or is among `doubted`. Its value says nothing.
     pub fn unsure_number(&self, counts: &Counts, doubted: impl Fn(&str, &str) -> bool) -> Option<String> {
         self.data.varying_numbers().into_iter().find_map(|(name, path)| {
-            let (times, usual) =
-                (counts.updates_of(&name, &path), self.counts.iter().map(|it| it.updates_of(&name, &path)));
+            let times = counts.updates_of(&name, &path);
+            let usual = self.counts.iter().map(|it| it.updates_of(&name, &path));
             let how = match () {
                 _ if usual.clone().all(|usual| times > usual) => "an extra write changed",
                 _ if usual.clone().all(|usual| times < usual) => "a write too few changed",

@@ -51,7 +51,8 @@ pub fn is_excused(misstatement: &Misstatement, trace: &Trace) -> bool {
         documents.iter().any(|it| it.contains(&(name.clone(), value_key(value))))
             || counts.any(|sent| count == Some(*sent as i64))
     };
-    let (part, path) = (misstatement.part, misstatement.difference.field.as_str());
+    let part = misstatement.part;
+    let path = misstatement.difference.field.as_str();
     let above =
         || path.match_indices('.').map(|(at, _)| &path[..at]).filter_map(|above| Some((above, at_path(part, above)?)));
     match (at_path(part, path), above().next_back()) {
@@ -59,8 +60,8 @@ pub fn is_excused(misstatement: &Misstatement, trace: &Trace) -> bool {
         // What an array lacks or has too many follows from its length, and another object in its place may be a null.
         (None, Some((above, value))) if value.as_document().is_none() => is_as_seen(above, value),
         (None | Some(Bson::Null), Some((above, Bson::Document(object)))) => {
-            let (told, name) =
-                (fields(object), plain_name(path[above.len() + 1..].split('.').next().unwrap_or_default()));
+            let told = fields(object);
+            let name = plain_name(path[above.len() + 1..].split('.').next().unwrap_or_default());
             documents.iter().any(|it| !it.is_disjoint(&told) && it.iter().all(|(key, _)| *key != name))
         }
         _ => false,

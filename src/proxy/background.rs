@@ -90,9 +90,12 @@ mod tests {
 
     #[test]
     fn only_what_keeps_coming_is_background_work() {
-        let (mut background, start) = (Background::default(), Instant::now());
+        let mut background = Background::default();
+        let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
-        let (boot, workers, poll) = (1, 2, 3);
+        let boot = 1;
+        let workers = 2;
+        let poll = 3;
         background.hear(boot, "", at(300));
         [0, 100, 200, 300].into_iter().for_each(|time| background.hear(workers, "", at(time)));
         (0..9).for_each(|round| background.hear(poll, "", at(round * 100)));

@@ -30,7 +30,8 @@ fn raw(document: &Document) -> io::Result<RawDocumentBuf> {
 }
 
 pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
-    let (mut client, mut server) = (stream(client)?, stream(TcpStream::connect(&route.member).await?)?);
+    let mut client = stream(client)?;
+    let mut server = stream(TcpStream::connect(&route.member).await?)?;
     let mut login = Login::new(&route.disguise);
     loop {
         let request = tokio::select! {
@@ -86,7 +87,8 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
 
 /// Aborts the transaction of `command`, over a connection of its own. That does nothing to one that has ended.
 pub fn abort(command: &Command) -> impl Future<Output = io::Result<()>> + use<> {
-    let (member, statement) = (command.member.to_owned(), Document::try_from(command.body));
+    let member = command.member.to_owned();
+    let statement = Document::try_from(command.body);
     async move {
         let mut server = TcpStream::connect(member).await?;
         server.write_all(abort_frame(&statement.map_err(io::Error::other)?)?.bytes()).await?;

@@ -65,7 +65,8 @@ impl Frame {
             }
             OP_MSG => {
                 let end = bytes.len() - if word(&bytes, HEADER)? & CHECKSUM_PRESENT == 0 { 0 } else { 4 };
-                let (mut at, mut body) = (HEADER + 4, None);
+                let mut at = HEADER + 4;
+                let mut body = None;
                 while at < end {
                     let section = sized(at + 1, end)?;
                     match bytes[at] {

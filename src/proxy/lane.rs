@@ -76,7 +76,9 @@ enum Role {
 impl Lane {
     pub fn new(actor: usize, wire: &Rc<Wire>) -> Rc<Self> {
         let (mode, is_called, changed, tracker, strikes, held, under_way, released, following_up) = Default::default();
-        let (wire, steps, kill) = (wire.clone(), 0.into(), RefCell::new(Box::new(|| ()) as Box<dyn Fn()>));
+        let wire = wire.clone();
+        let steps = 0.into();
+        let kill = RefCell::new(Box::new(|| ()) as Box<dyn Fn()>);
         Rc::new(Self {
             actor,
             wire,
@@ -141,7 +143,8 @@ impl Lane {
     }
 
     fn role(&self, command: &Command, shape: u64) -> Role {
-        let (background, mode) = (self.wire.background.borrow(), self.mode.get());
+        let background = self.wire.background.borrow();
+        let mode = self.mode.get();
         let is_follow_up = self.following_up.get().is_some() && !self.is_called.get();
         let begins_background = background.has(shape) || is_follow_up && !self.wire.own.borrow().contains(&shape);
         match mode {
@@ -154,7 +157,8 @@ impl Lane {
 
     /// Notes what the command says about background work.
     fn listen(&self, command: &Command, request: &Request, role: Role) {
-        let (mut background, shape) = (self.wire.background.borrow_mut(), request.shape);
+        let mut background = self.wire.background.borrow_mut();
+        let shape = request.shape;
         self.following_up.update(|poll| poll.filter(|poll| *poll != shape));
         match role {
             _ if command.ends_transaction() || role == Role::Unwatched => {}
@@ -178,9 +182,12 @@ impl Lane {
     }
 
     fn add_step(&self, request: &Rc<Request>, is_background: bool) -> usize {
-        let (mut steps, now) = (self.wire.steps.borrow_mut(), Instant::now());
+        let mut steps = self.wire.steps.borrow_mut();
+        let now = Instant::now();
         let (reply, point, waited_for) = Default::default();
-        let (actor, request, fate) = (self.actor, request.clone(), Fate::Deliver);
+        let actor = self.actor;
+        let request = request.clone();
+        let fate = Fate::Deliver;
         steps.push(Step { actor, request, reply, point, fate, time: now..now, waited_for, is_background });
         self.steps.update(|count| count + u64::from(!is_background));
         steps.len() - 1
@@ -255,7 +262,8 @@ impl Tap for Lane {
     async fn reply(&self, command: &Command, reply: Option<&RawDocument>) -> OnReply {
         let Some(sent) = self.under_way.borrow_mut().remove(&address(command)) else { return OnReply::Pass };
         self.changed.notify_one();
-        let (request, wire) = (&sent.request, &self.wire);
+        let request = &sent.request;
+        let wire = &self.wire;
         let mut reply = match reply {
             Some(reply) => self.tracker.borrow_mut().reply(command, reply),
             None if command.expects_reply => return OnReply::Pass,
@@ -274,14 +282,16 @@ impl Tap for Lane {
             return OnReply::Pass;
         };
         reply.documents.retain(|_| at < MOST_DETAILED);
-        let (count, is_held) = (wire.steps.borrow().len(), self.mode.get() == Mode::Holding);
+        let count = wire.steps.borrow().len();
+        let is_held = self.mode.get() == Mode::Holding;
         let (fate, handling, point) = match sent.fate {
             Fate::Deliver => self.strike_reply(command, request, &reply),
             fate => (fate, OnReply::Pass, None),
         };
         self.edit_step(at, |step| {
-            (step.reply, step.fate, step.waited_for) =
-                (Some(reply.into()), fate, (is_held && at + 1 < count).then_some(count));
+            step.reply = Some(reply.into());
+            step.fate = fate;
+            step.waited_for = (is_held && at + 1 < count).then_some(count);
             step.point = step.point.take().or(point);
         });
         handling

@@ -116,7 +116,8 @@ impl Proxy {
         disguise: Disguise,
         on_failed_login: Rc<dyn Fn()>,
     ) -> Result<Self> {
-        let (mut sockets, mut addresses) = (Vec::new(), Vec::new());
+        let mut sockets = Vec::new();
+        let mut addresses = Vec::new();
         for _ in members {
             let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.or_trouble("cannot start the proxy")?;
             addresses.push(socket.local_addr().or_trouble("cannot start the proxy")?.to_string());
@@ -129,7 +130,8 @@ impl Proxy {
             addresses = relay.addresses.clone();
         }
         let aliases = Rc::new(members.iter().cloned().zip(addresses.iter().cloned()).collect());
-        let (mut listeners, has_had_a_client) = (JoinSet::new(), Rc::<Cell<bool>>::default());
+        let mut listeners = JoinSet::new();
+        let has_had_a_client = Rc::<Cell<bool>>::default();
         for (socket, member) in sockets.into_iter().zip(members) {
             let route = Route {
                 member: member.clone(),

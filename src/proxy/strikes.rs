@@ -104,7 +104,8 @@ impl Lane {
     }
 
     fn fire(&self, strike: Strike, command: &Command, request: &Request) -> Fate {
-        let (mut strikes, longest) = (self.strikes.borrow_mut(), self.wire.longest_loss);
+        let mut strikes = self.strikes.borrow_mut();
+        let longest = self.wire.longest_loss;
         strikes.waiting.remove(0);
         self.wire.fired.borrow_mut().push((self.actor, strike.fault));
         if matches!(strike.action(), Action::LoseRequest | Action::LoseReply) {

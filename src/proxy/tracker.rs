@@ -100,7 +100,8 @@ impl Tracker {
         ground: &Ground,
         is_background: bool,
     ) -> Request {
-        let (kind, namespaces) = (reading::kind(command), command.namespaces());
+        let kind = reading::kind(command);
+        let namespaces = command.namespaces();
         match command.transaction() {
             Some((session, number)) if command.is_in_transaction() && self.transaction(command).is_none() => {
                 let abort = Some(super::abort(command).boxed_local());
@@ -109,7 +110,8 @@ impl Tracker {
             Some((session, _)) if !command.is_in_transaction() => drop(self.open.remove(&session)),
             _ => {}
         }
-        let (statements, next) = (reading::statements(command), self.sessions.len() + 1);
+        let statements = reading::statements(command);
+        let next = self.sessions.len() + 1;
         let access =
             match !command.is_in_transaction() && command.expects_reply && ground.only_counts_or_logs(&statements) {
                 true => Access::Known(Default::default()),
@@ -139,7 +141,8 @@ impl Tracker {
     }
 
     fn access(&self, command: &Command, kind: StepKind, ground: &Ground) -> Access {
-        let (open, names) = (self.transaction(command), Names::from_iter(command.namespaces()));
+        let open = self.transaction(command);
+        let names = Names::from_iter(command.namespaces());
         let context = match open {
             Some(_) if command.body.get_bool("startTransaction").is_ok() => Context::Starting,
             Some(open) => Context::Within(&open.locked),
@@ -243,7 +246,9 @@ impl Open {
             self.locked.extend(command.namespaces());
         }
         if !command.ends_transaction() && command.name != "getMore" && shape != self.last {
-            (self.shape, self.last, self.length) = (hash((self.shape, shape)), shape, self.length + 1);
+            self.shape = hash((self.shape, shape));
+            self.last = shape;
+            self.length = self.length + 1;
             self.latest.push_front(target.to_owned());
             self.latest.truncate(8);
         }

@@ -69,7 +69,8 @@ impl Wire {
 
     /// A write of a call that was never held.
     pub fn carried_write(&self) -> Option<String> {
-        let (carried, background) = (self.carried.borrow(), self.background.borrow());
+        let carried = self.carried.borrow();
+        let background = self.background.borrow();
         carried.iter().filter(|(shape, _)| !background.has(**shape)).map(|(_, text)| text).min().cloned()
     }
 
@@ -86,7 +87,8 @@ impl Wire {
     pub async fn listen(&self, quiet: Range<Duration>, limit: Duration) -> bool {
         let began = Instant::now();
         let is_quiet = || {
-            let (now, background) = (Instant::now(), self.background.borrow());
+            let now = Instant::now();
+            let background = self.background.borrow();
             let quiet = if background.has_heard_nothing() { quiet.start } else { quiet.end };
             (now - background.last_stray(now).unwrap_or(began).max(began) >= quiet).then_some(())
         };

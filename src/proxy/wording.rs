@@ -12,7 +12,8 @@ use crate::trial::step::{Edit, Statement};
 const WIDEST: usize = 70;
 
 pub fn command(command: &Command, statements: &[Statement]) -> String {
-    let (body, batch) = (command.body, command.batch());
+    let body = command.body;
+    let batch = command.batch();
     let collection =
         command.namespaces().first().and_then(|it| Some(format!("{}.", it.split_once('.')?.1))).unwrap_or_default();
     let is_many = batch

@@ -34,7 +34,8 @@ pub fn changes(runs: &[&SavedRun]) -> Result<Vec<Block>> {
     let (Some((first, later)), true) = (runs.split_first(), runs.iter().all(has_findings)) else {
         return Ok(Vec::new());
     };
-    let (before, mut blocks) = (first.all::<Finding>()?, Vec::new());
+    let before = first.all::<Finding>()?;
+    let mut blocks = Vec::new();
     for run in later {
         let after: Vec<Finding> = run.all()?;
         let is_in = |all: &[Finding], it: &Finding| all.iter().any(|other| other.finding == it.finding);

@@ -39,7 +39,8 @@ fn causes(findings: &[Finding]) -> Vec<Vec<&Finding>> {
 
 /// "3 findings, and 2 accepted"
 pub fn count(findings: &[Finding]) -> String {
-    let (causes, accepted) = (causes(findings), findings.iter().filter(|it| it.accepted).count());
+    let causes = causes(findings);
+    let accepted = findings.iter().filter(|it| it.accepted).count();
     let new = match (causes.len(), findings.len() - accepted) {
         (0, _) => if accepted > 0 { "No new finding" } else { "No finding" }.to_owned(),
         (causes, all) if causes == all => counted(all as u64, "finding"),
@@ -77,7 +78,8 @@ struct Saved {
 }
 
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
-    let (findings, routes): (Vec<Finding>, Vec<RouteRow>) = (run.all()?, run.all()?);
+    let findings: Vec<Finding> = run.all()?;
+    let routes: Vec<RouteRow> = run.all()?;
     let saved = Saved {
         faults: run.all()?,
         steps: run.steps()?,
@@ -86,7 +88,8 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         race_steps: run.all()?,
         differences: run.all()?,
     };
-    let (causes, noise) = (causes(&findings), run.all::<Check>()?.into_iter().find(|check| check.name == NOISE));
+    let causes = causes(&findings);
+    let noise = run.all::<Check>()?.into_iter().find(|check| check.name == NOISE);
     let row = |cause: &Vec<&Finding>| {
         let more = if cause.len() > 1 { format!(" (and {} more)", cause.len() - 1) } else { String::new() };
         vec![cause[0].finding.clone(), what(cause[0]) + &more, gist(cause[0], &saved.differences)]
@@ -116,7 +119,8 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
 impl Saved {
     /// The simplest trial of the first finding, and the routes of the others.
     fn tell(&self, cause: &[&Finding]) -> Vec<Block> {
-        let (first, id) = (cause[0], &cause[0].finding);
+        let first = cause[0];
+        let id = &cause[0].finding;
         let mut headline = mark(first).on(format!("{id}: {}", what(first)));
         headline.details.extend(
             cause[1..].iter().take(MOST_LISTED).map(|it| format!("the same cause in {}: {}", it.finding, what(it))),
@@ -129,8 +133,8 @@ impl Saved {
         );
         let differences =
             |trial| self.differences.iter().filter(|it| it.trial == trial && it.finding == *id).cloned().collect_vec();
-        let (mut blocks, repeat) =
-            (vec![Block::Anchor(format!("cause-{}", first.cause))], format!("repeat it: add --only {id}"));
+        let mut blocks = vec![Block::Anchor(format!("cause-{}", first.cause))];
+        let repeat = format!("repeat it: add --only {id}");
         let of_faults = || self.faults.iter().filter(|it| it.finding == *id);
         let with_steps = self.schedules.iter().filter(|it| it.finding == *id).find_map(|row| {
             let steps = self

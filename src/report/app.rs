@@ -14,7 +14,8 @@ const STEPS_BEFORE: usize = 4;
 const STEPS_AFTER: usize = 10;
 
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
-    let (trials, checks): (Vec<AppTrial>, Vec<Check>) = (run.all()?, run.all()?);
+    let trials: Vec<AppTrial> = run.all()?;
+    let checks: Vec<Check> = run.all()?;
     let clean = checks.iter().filter_map(|check| match check.name.as_str() {
         CLEAN_WRITES => Some(format!("With no fault it makes {}.", check.actual)),
         VARYING_FIELDS => Some(varying(&check.actual)),
@@ -43,8 +44,8 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         ),
     ];
 
-    let (steps, differences) =
-        (run.steps()?, run.all_if_saved::<Difference>()?.into_iter().into_group_map_by(|it| it.trial));
+    let steps = run.steps()?;
+    let differences = run.all_if_saved::<Difference>()?.into_iter().into_group_map_by(|it| it.trial);
     let mut findings: IndexMap<_, Vec<&AppTrial>> = IndexMap::new();
     let accepted = super::accepted::ids(run)?;
     let is_finding = |it: &&AppTrial| it.outcome.verdict(&[]) != Verdict::Held || !it.finding.is_empty();

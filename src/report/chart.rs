@@ -129,7 +129,8 @@ impl Axis {
                 let first = round(-6).take_while(|value| *value <= least).count().saturating_sub(1);
                 let last = round(-6).take_while(|value| *value < most).count().max(first + 1);
                 let every = if last - first > 8 { 3 } else { 1 };
-                let (first, last) = (first / every * every, last.next_multiple_of(every));
+                let first = first / every * every;
+                let last = last.next_multiple_of(every);
                 round(-6).take(last + 1).skip(first).step_by(every).map(tick).collect()
             }
             _ => {
@@ -144,7 +145,8 @@ impl Axis {
 
     fn pixel(&self, value: f64) -> f64 {
         let warp = |value: f64| if self.is_log { value.ln() } else { value };
-        let (low, high) = (warp(self.ticks[0].0), warp(self.ticks[self.ticks.len() - 1].0));
+        let low = warp(self.ticks[0].0);
+        let high = warp(self.ticks[self.ticks.len() - 1].0);
         let share = if high > low { ((warp(value) - low) / (high - low)).clamp(0.0, 1.0) } else { 0.5 };
         ((self.pixels.0 + share * (self.pixels.1 - self.pixels.0)) * 10.0).round() / 10.0
     }
@@ -157,7 +159,8 @@ impl Axis {
     }
 
     fn rect(&self, bar: Bar, y: f64, height: f64) -> Rect {
-        let (x, class) = (self.pixel(bar.from), bar.tone.into());
+        let x = self.pixel(bar.from);
+        let class = bar.tone.into();
         Rect {
             x,
             y,
@@ -206,7 +209,8 @@ impl Series {
 
 impl Plot {
     pub fn new(title: impl Into<String>, x: (&str, Scale), y: (&str, Scale), series: Vec<Series>) -> Self {
-        let (x, y) = ((x.0.to_owned(), x.1), (y.0.to_owned(), y.1));
+        let x = (x.0.to_owned(), x.1);
+        let y = (y.0.to_owned(), y.1);
         Self { title: title.into(), x, y, series, shades: Vec::new(), limits: Vec::new() }
     }
 
@@ -247,7 +251,9 @@ impl Plot {
 
     /// The y axis takes in `also`.
     fn draw(self, width: f64, height: f64, also: &[f64]) -> Chart {
-        let (left, bottom, is_blank) = (if width < WIDE { 58.0 } else { 72.0 }, TOP + height, self.is_blank());
+        let left = if width < WIDE { 58.0 } else { 72.0 };
+        let bottom = TOP + height;
+        let is_blank = self.is_blank();
         let heights = self.values().into_iter().chain(also.iter().copied()).chain(self.limits.iter().map(|it| it.0));
         let y = Axis::new(self.y.1, heights, (bottom, TOP));
         let x =
@@ -278,20 +284,24 @@ impl Plot {
 impl Chart {
     /// Horizontal bars in named lanes.
     pub fn bars(title: &str, x_title: &str, lanes: Vec<(String, Vec<Bar>)>) -> Self {
-        let (left, bottom) = (210.0, TOP + LANE * lanes.len() as f64);
+        let left = 210.0;
+        let bottom = TOP + LANE * lanes.len() as f64;
         let axis = Axis::new(
             Scale::Linear(1.0),
             lanes.iter().flat_map(|(_, bars)| bars).map(|bar| bar.to),
             (left, WIDE - MARGIN),
         );
-        let (mut marks, mut boxes) = (Vec::new(), Vec::new());
+        let mut marks = Vec::new();
+        let mut boxes = Vec::new();
         for (index, (name, bars)) in lanes.into_iter().enumerate() {
             let middle = TOP + LANE * (index as f64 + 0.5);
             marks.push((middle, crate::text::shortened(&name, 30)));
             boxes.extend(bars.into_iter().map(|bar| axis.rect(bar, middle - 7.0, 14.0)));
         }
         let y = Ticks { title: String::new(), marks };
-        let (x, lines, limits) = (axis.titled(x_title), Vec::new(), Vec::new());
+        let x = axis.titled(x_title);
+        let lines = Vec::new();
+        let limits = Vec::new();
         Self {
             title: title.to_owned(),
             is_blank: boxes.is_empty(),

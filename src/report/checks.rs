@@ -14,7 +14,8 @@ const MOST_LINES: usize = 200;
 
 pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut groups: Vec<Vec<Check>> = Vec::new();
-    let (mut index, mut last_trials) = (HashMap::new(), HashSet::new());
+    let mut index = HashMap::new();
+    let mut last_trials = HashSet::new();
     run.each(|mut check: Check| {
         last_trials.extend((check.name == RATE_LIMIT).then_some(check.trial));
         // The story of a race, or the table of rates, has told these.

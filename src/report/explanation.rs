@@ -97,10 +97,8 @@ pub fn explained_log(log: &Findings) -> Vec<Block> {
 }
 
 fn finding(cause: &Cause, transactions: u64, incidents: u64, later_251: u64) -> Marked {
-    let (these, times) = (
-        counted(transactions, "transaction"),
-        if incidents == 1 { "once".to_owned() } else { counted(incidents, "time") },
-    );
+    let these = counted(transactions, "transaction");
+    let times = if incidents == 1 { "once".to_owned() } else { counted(incidents, "time") };
     let around = |what: &str| if transactions > 0 { format!("; {these} {what}") } else { String::new() };
     let (mark, text, advice, names): (_, _, _, &[&str]) = match cause {
         Cause::Lifetime => (

@@ -31,7 +31,8 @@ impl Column {
         let least = |(row, cell): (usize, &String)| {
             if is_numeric && (row > 0 || cell.len() <= SHORT_HEADER) { width_of(cell) } else { longest_word(cell) }
         };
-        let (width, least) = (cells.iter().map(|cell| width_of(cell)).max(), cells.iter().enumerate().map(least).max());
+        let width = cells.iter().map(|cell| width_of(cell)).max();
+        let least = cells.iter().enumerate().map(least).max();
         Self { cells, is_numeric, width: width.unwrap_or(0).max(1), least: least.unwrap_or(0).max(1) }
     }
 }
@@ -47,7 +48,8 @@ fn total(columns: &[Column], width: fn(&Column) -> usize) -> usize {
 
 pub fn table(table: &Table, width: usize) -> String {
     let mut keys = columns(table);
-    let (others, mut parts) = (keys.split_off(table.keys.min(keys.len())), vec![keys.clone()]);
+    let others = keys.split_off(table.keys.min(keys.len()));
+    let mut parts = vec![keys.clone()];
     for column in others {
         match parts.last_mut() {
             Some(part) if part.len() == keys.len() || total(part, |it| it.least) + GAP + column.least <= width => {

@@ -29,7 +29,8 @@ pub fn of(trials: &[Summary]) -> Option<String> {
     let speed = percentiles.find(|metric| groups.iter().all(|it| !it.is_thin(*metric))).unwrap_or(Metric::CommitsPerS);
     let order =
         |a: &&Group, b: &&Group| badness(a, speed).partial_cmp(&badness(b, speed)).unwrap_or(std::cmp::Ordering::Equal);
-    let (best, worst) = (groups.iter().min_by(order)?, groups.iter().max_by(order)?);
+    let best = groups.iter().min_by(order)?;
+    let worst = groups.iter().max_by(order)?;
     let [rate, p99] = [Metric::CommitsPerS, Metric::P99].map(|metric| median(best, metric).map(rounded));
     let failed = best
         .failed()
@@ -96,7 +97,8 @@ mod tests {
             let mut trial =
                 Summary { run, scenario, trial: 0, repeat, variant, server_version, verdict: Verdict::Held, figures };
             let cost = f64::from(1000 * strategy + repeat);
-            (trial[Figure::Requests], trial[Figure::Committed]) = (Some(1000.0), Some(1000.0));
+            trial[Figure::Requests] = Some(1000.0);
+            trial[Figure::Committed] = Some(1000.0);
             trial[Figure::CommitsPerS] = Some(1e5 / cost);
             for figure in [Figure::Attempts, Figure::P50, Figure::P95, Figure::P99] {
                 trial[figure] = Some(cost);

@@ -32,7 +32,8 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     let mut overlays = vec![load_charts::ramps(&loads, &looks)?];
     overlays.extend(sweep_charts::blocks(&loads, &looks).into_iter().chain(load_charts::blocks(&loads, &looks)?));
 
-    let (mut blocks, mut findings) = (Vec::new(), Vec::new());
+    let mut blocks = Vec::new();
+    let mut findings = Vec::new();
     let mut names: Vec<&str> = runs.iter().map(|run| run.meta.scenario.as_str()).collect();
     names.dedup();
     if runs.len() > 1 {

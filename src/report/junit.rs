@@ -82,7 +82,8 @@ pub fn junit(runs: &[SavedRun], problems: &[Problem], skipped: &[String]) -> Res
 /// A case for each check, each fault, and each schedule with a finding.
 fn of_trials(run: &SavedRun) -> Result<Vec<Case>> {
     let groups = Group::all(&run.trials);
-    let (group_of, mut cases) = (Group::index(&groups), Vec::new());
+    let group_of = Group::index(&groups);
+    let mut cases = Vec::new();
     let named = |trial: u32, name: &str| match group_of.get(&trial).map(|at| &groups[*at]) {
         Some(group) if group.trials.len() > 1 => format!("{name} [{} trial {trial}]", group.name).replace("[ ", "["),
         Some(group) if !group.name.is_empty() => format!("{name} [{}]", group.name),
@@ -156,7 +157,8 @@ fn suite(run: &SavedRun) -> Result<Suite> {
 
 /// A case for each route and each pair, under the same name in every run.
 fn of_routes(run: &SavedRun) -> Result<Vec<Case>> {
-    let (findings, routes): (Vec<Finding>, Vec<RouteRow>) = (run.all()?, run.all()?);
+    let findings: Vec<Finding> = run.all()?;
+    let routes: Vec<RouteRow> = run.all()?;
     let tried = routes.iter().filter(|it| it.faults > 0).map(|it| it.route.clone());
     let names = tried
         .chain(run.all::<PairRow>()?.into_iter().map(|pair| pair.routes).sorted())

@@ -25,7 +25,9 @@ pub fn totals(rows: &[Summary]) -> Vec<Summary> {
 }
 
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
-    let (rows, errors, faults) = (shown_rows(run)?, run.all::<ErrorCount>()?, faults(run)?);
+    let rows = shown_rows(run)?;
+    let errors = run.all::<ErrorCount>()?;
+    let faults = faults(run)?;
     let trials = totals(&rows);
     let groups = Group::all(&trials);
     let sentences = losses::sentences(&groups, &errors).chain(groups.iter().filter_map(losses::hidden_conflicts));

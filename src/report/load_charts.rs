@@ -63,11 +63,12 @@ pub fn title((settings, of_type): &(String, String)) -> String {
 }
 
 pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
-    let (mut latencies, mut attempts) = (Panels::default(), Panels::default());
+    let mut latencies = Panels::default();
+    let mut attempts = Panels::default();
     let total: usize = loads.iter().map(|it| Group::all(&load::totals(&it.rows)).len()).sum();
     for Shown { prefix, run, rows } in loads {
-        let (settings, types) =
-            (Group::varying(rows), run.types.iter().map(|it| &it.variant.request_type).unique().collect_vec());
+        let settings = Group::varying(rows);
+        let types = run.types.iter().map(|it| &it.variant.request_type).unique().collect_vec();
         let groups = Group::all(rows).iter().take(MOST_VARIANTS / loads.len()).map(Group::whole).collect_vec();
         let trials = || {
             groups.iter().enumerate().flat_map(|(index, group)| group.trials.iter().map(move |trial| (*trial, index)))
@@ -81,7 +82,8 @@ pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
         let classes = attempt_classes(run, &of_all_types.collect(), groups.len())?;
         for (index, group) in groups.iter().enumerate() {
             let variant = Variant { request_type: String::new(), ..group.variant().clone() };
-            let (of_type, look) = (group.variant().request_type.clone(), |index| looks.of(&variant.strategy, index));
+            let of_type = group.variant().request_type.clone();
+            let look = |index| looks.of(&variant.strategy, index);
             let (panel, name) = match total > MOST_IN_ONE_CHART {
                 true => (
                     Variant { strategy: String::new(), ..variant.clone() }.name(&settings),
@@ -148,7 +150,8 @@ pub fn ramps(loads: &[Shown], looks: &Looks) -> Result<Block> {
                     bands.iter().filter_map(point).collect(),
                 )
             };
-            let (x, y) = (("requests a second at that moment", Scale::Linear(1.0)), ("latency (ms)", Scale::Log));
+            let x = ("requests a second at that moment", Scale::Linear(1.0));
+            let y = ("latency (ms)", Scale::Log);
             let plot = Plot::new(
                 format!("{prefix}{}{}", group.name, failures(&group)),
                 x,

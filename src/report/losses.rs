@@ -35,12 +35,14 @@ fn commonest<'a>(errors: impl Iterator<Item = &'a &'a ErrorCount> + Clone) -> Op
 
 fn of_variant(group: &Group, errors: &[&ErrorCount]) -> Vec<String> {
     let Some(requests) = group.total(Figure::Requests) else { return Vec::new() };
-    let (name, count) = (&group.name, |figure| group.total(figure).filter(|count| *count > 0.0));
+    let name = &group.name;
+    let count = |figure| group.total(figure).filter(|count| *count > 0.0);
     let owner = if name.contains(' ') { format!("the requests of {name}") } else { format!("{name}'s requests") };
     let share = |count: f64| format!("{} of {owner}", numbers::percent(100.0 * count / requests));
     let sum =
         |is_wanted: fn(&ErrorCount) -> bool| errors.iter().filter(|it| is_wanted(it)).map(|it| it.count).sum::<u64>();
-    let (cut_off, past_deadline) = (sum(ErrorCount::is_cut_off), sum(ErrorCount::is_deadline));
+    let cut_off = sum(ErrorCount::is_cut_off);
+    let past_deadline = sum(ErrorCount::is_deadline);
     let error =
         commonest(errors.iter().filter(|it| ![REJECT_OPERATION, REQUEST_OPERATION].contains(&it.operation.as_str())));
     let with_error = |lead: &str| error.as_ref().map(|error| format!("{lead} {error}")).unwrap_or_default();

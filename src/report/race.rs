@@ -158,7 +158,8 @@ fn repeat(run: &SavedRun, trial: &Summary, row: &RaceRow) -> String {
 
 /// One sentence for the top of a page.
 pub fn finding(run: &SavedRun) -> Result<Option<String>> {
-    let (rows, accepted): (Vec<RaceRow>, _) = (run.all()?, super::accepted::ids(run)?);
+    let rows: Vec<RaceRow> = run.all()?;
+    let accepted = super::accepted::ids(run)?;
     let first = rows.iter().find(|row| is_finding(row) && !accepted.contains(&row.finding));
     Ok(match (first, &run.trials[..]) {
         (Some(row), _) => {

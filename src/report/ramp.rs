@@ -34,7 +34,8 @@ pub fn bands(run: &SavedRun, count: usize) -> Result<Vec<(Group<'_>, Vec<Band>)>
     }
     let warmup = run.meta.setting("warmup").and_then(|text| humantime::parse_duration(&text).ok()).unwrap_or_default();
     let of_group = |group: &Group| {
-        let (from, to) = (group.variant().rate.unwrap_or_default(), group.variant().rate_to.unwrap_or_default());
+        let from = group.variant().rate.unwrap_or_default();
+        let to = group.variant().rate_to.unwrap_or_default();
         let rate = |band: usize| from + (to - from) * band as f64 / count as f64;
         (0..count)
             .map(|band| Band {
@@ -44,7 +45,8 @@ pub fn bands(run: &SavedRun, count: usize) -> Result<Vec<(Group<'_>, Vec<Band>)>
             })
             .collect_vec()
     };
-    let (mut bands, group_of): (Vec<_>, HashMap<_, _>) = (groups.iter().map(of_group).collect(), Group::index(&groups));
+    let mut bands: Vec<_> = groups.iter().map(of_group).collect();
+    let group_of: HashMap<_, _> = Group::index(&groups);
     run.each(|attempt: AttemptRow| {
         let Some(&group) = group_of.get(&attempt.trial).filter(|_| attempt.due_ms >= millis(warmup)) else { return };
         let share = attempt.due_ms / 1000.0 / groups[group].trials[0][Figure::Duration].unwrap_or(f64::INFINITY);

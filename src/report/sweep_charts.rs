@@ -38,9 +38,11 @@ pub fn blocks(loads: &[Shown], looks: &Looks) -> Vec<Block> {
     let has_variants = sweep.values.len() > 1 || loads.len() > 1;
     let metrics =
         Metric::ALL.into_iter().filter(|metric| has_variants && USUAL.contains(metric) || is_required(metric));
-    let (mut lone, mut blocks) = (Vec::new(), Vec::new());
+    let mut lone = Vec::new();
+    let mut blocks = Vec::new();
     for metric in metrics {
-        let (title, mut plots) = (format!("{} by {}", metric.title(), sweep.axis_name()), sweep.plots(metric, looks));
+        let title = format!("{} by {}", metric.title(), sweep.axis_name());
+        let mut plots = sweep.plots(metric, looks);
         match plots.pop() {
             Some(only) if plots.is_empty() => lone.extend((!only.is_blank()).then(|| Plot { title, ..only }.narrow())),
             last => blocks.push(Plot::side_by_side(&title, plots.into_iter().chain(last).collect())),
@@ -97,7 +99,8 @@ impl<'a> Sweep<'a> {
             for line in
                 Group::by(rows.iter().filter(|it| types.contains(&it.variant.request_type.as_str())), &self.others)
             {
-                let (variant, along) = (line.variant(), Vec::from_iter(self.setting.clone()));
+                let variant = line.variant();
+                let along = Vec::from_iter(self.setting.clone());
                 let estimate = |it: &Group| {
                     Some((places[&value(it.trials[0], self.setting.as_ref())], it.whole().estimate(metric)?))
                 };

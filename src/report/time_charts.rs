@@ -88,7 +88,8 @@ impl Trace {
                     tip: fault.step.clone(),
                 }
             };
-            let (x, y) = (("time (s)", Scale::Linear(self.seconds)), (unit, Scale::Linear(1.0)));
+            let x = ("time (s)", Scale::Linear(self.seconds));
+            let y = (unit, Scale::Linear(1.0));
             Plot { shades: faults.iter().enumerate().map(shade).collect(), ..Plot::new(&self.name, x, y, series) }
         };
         let width = self.seconds / self.buckets.len() as f64;

@@ -92,10 +92,12 @@ pub fn table(steps: &[Step], file: &str, errors: &[ErrorCount]) -> Table {
             && a.step.split('(').next() == b.step.split('(').next()
             && b.start_ms - a.end_ms() < LONGEST_FOLDED_GAP_MS
     };
-    let (mut rows, mut seen) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut seen = 0;
     // Two in a row are worth reading; a longer loop is folded.
     for run in steps.chunk_by(is_same).flat_map(|run| run.chunks(if run.len() > 2 { run.len() } else { 1 })) {
-        let (first, last) = (&run[0], &run[run.len() - 1]);
+        let first = &run[0];
+        let last = &run[run.len() - 1];
         seen += run.len();
         let times = if run.len() > 1 { format!(" × {}", run.len()) } else { String::new() };
         let row =

@@ -28,7 +28,8 @@ pub fn runs_below(folder: &Path) -> Vec<PathBuf> {
 
 /// In their order.
 fn checked(runs: Vec<SavedRun>) -> Result<Vec<SavedRun>> {
-    let (mut parts, at) = (BTreeMap::<usize, SavedRun>::new(), |run: &SavedRun| run.folder.display().to_string());
+    let mut parts = BTreeMap::<usize, SavedRun>::new();
+    let at = |run: &SavedRun| run.folder.display().to_string();
     let part = |run: &SavedRun| {
         run.meta
             .setting("part")?
@@ -135,8 +136,8 @@ fn all<R: Record>(parts: &[SavedRun]) -> Result<Vec<R>> {
 fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
     let faults = all::<AppTrial>(parts)?.into_iter().map(|it| ((it.finding, it.detail), it.culprit));
     let schedules = all::<RaceRow>(parts)?.into_iter().map(|it| ((it.finding, it.detail), it.culprit));
-    let (culprits, mut findings): (HashMap<_, _>, IndexMap<String, Finding>) =
-        (faults.chain(schedules).rev().collect(), IndexMap::new());
+    let culprits: HashMap<_, _> = faults.chain(schedules).rev().collect();
+    let mut findings: IndexMap<String, Finding> = IndexMap::new();
     for finding in all::<Finding>(parts)? {
         findings.entry(finding.finding.clone()).and_modify(|known| known.trials += finding.trials).or_insert(finding);
     }
@@ -148,7 +149,8 @@ fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
 }
 
 fn routes(parts: &[SavedRun]) -> Result<Vec<RouteRow>> {
-    let (faults, findings) = (all::<AppTrial>(parts)?, all::<Finding>(parts)?);
+    let faults = all::<AppTrial>(parts)?;
+    let findings = all::<Finding>(parts)?;
     let joined = |(route, rows): (String, Vec<RouteRow>)| {
         let of_faults = faults.iter().filter(|it| it.route == route && !it.finding.is_empty()).map(|it| &it.finding);
         let of_pairs = findings.iter().filter(|it| it.routes().contains(route.as_str())).map(|it| &it.finding);

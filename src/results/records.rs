@@ -256,8 +256,8 @@ impl Difference {
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { document, field, actual, expected, .. } = self;
-        let (collection, thing) =
-            (short_name(&self.collection), if self.collection == EFFECTS { "line" } else { "document" });
+        let collection = short_name(&self.collection);
+        let thing = if self.collection == EFFECTS { "line" } else { "document" };
         match actual.as_str() {
             PRESENT if field.is_empty() => write!(f, "{collection} has a {thing} too many: {document}"),
             _ if field.is_empty() => write!(f, "{collection} lacks a {thing}: {document}"),

@@ -78,7 +78,8 @@ impl Requirement {
 
     /// At most this share of the requests may fail or be unknown.
     pub fn few_failures(of_type: Option<&str>, percent: f64) -> Self {
-        let (of_type, measure) = (of_type.map(str::to_owned), Measure::Share(Metric::Failed));
+        let of_type = of_type.map(str::to_owned);
+        let measure = Measure::Share(Metric::Failed);
         Self { of_type, measure, operator: OPERATORS[0], bound: percent }
     }
 

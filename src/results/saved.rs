@@ -98,7 +98,8 @@ impl SavedRun {
 
     /// The accepted findings that a whole run no longer met.
     pub fn stale(&self) -> Result<Vec<String>> {
-        let (findings, accepted) = (self.all_if_saved::<Finding>()?, self.meta.setting_values("accepted"));
+        let findings = self.all_if_saved::<Finding>()?;
+        let accepted = self.meta.setting_values("accepted");
         Ok(accepted.into_iter().filter(|id| self.is_whole() && findings.iter().all(|it| it.finding != *id)).collect())
     }
 

@@ -46,7 +46,8 @@ fn parse(text: &str, file: &str) -> Result<Vec<Summary>> {
         // The reading that got further is the likelier one.
         (Err(point), Err(comma)) => return Err(if comma.0 > point.0 { comma.1 } else { point.1 }),
     };
-    let (mut trials, mut repeats) = (HashSet::new(), HashSet::new());
+    let mut trials = HashSet::new();
+    let mut repeats = HashSet::new();
     for (row, cells) in rows.iter().zip(&sheet.rows) {
         let problem = if !trials.insert((&row.run, row.trial)) {
             Problem::mistake(format!("trial {} of one run has two rows", row.trial))

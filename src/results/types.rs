@@ -35,7 +35,8 @@ pub(super) fn read(path: &Path, trials: &[Summary], is_cut_short: bool) -> Resul
     if !path.exists() {
         return Ok(Vec::new());
     }
-    let (doing, mut rows) = (format!("cannot read {}", path.display()), Vec::new());
+    let doing = format!("cannot read {}", path.display());
+    let mut rows = Vec::new();
     let trials: HashMap<String, &Summary> = trials.iter().map(|trial| (trial.trial.to_string(), trial)).collect();
     for cells in csv::Reader::from_path(path).or_mistake(&doing)?.deserialize::<HashMap<String, String>>() {
         let cells = if cells.is_err() && is_cut_short { break } else { cells.or_mistake(&doing)? };

@@ -83,7 +83,8 @@ impl Runner<'_> {
         let first = if let Some(Rate::Steady(rate)) = plan.rate { rate } else { FIRST_RATE };
         let lowest = FEWEST_REQUESTS / plan.duration.unwrap_or(DURATION).as_secs_f64();
         let mut search = RateSearch::new(first, lowest, self.options.repeat);
-        let (mut strains, mut failure) = (Vec::<(f64, Strain)>::new(), None::<(Vec<String>, Strain)>);
+        let mut strains = Vec::<(f64, Strain)>::new();
+        let mut failure = None::<(Vec<String>, Strain)>;
         while let Some(next @ Try { rate, repeat }) = search.next() {
             *trials += 1;
             let duration = if repeat == 1 { plan.duration } else { Some(long_enough(&requirements, plan, rate)) };

@@ -18,7 +18,8 @@ use crate::trial::TrialLog;
 const PERCENTILES: [Figure; 4] = [Figure::P50, Figure::P95, Figure::P99, Figure::Max];
 
 pub fn save(measured: &mut Measured, plan: &Plan, Figures { summary, types, .. }: &mut Figures, log: &TrialLog) {
-    let (Measured { meter, streamed, .. }, seconds) = (measured, summary[Figure::Seconds].unwrap_or_default());
+    let Measured { meter, streamed, .. } = measured;
+    let seconds = summary[Figure::Seconds].unwrap_or_default();
     let latencies = |series| streamed.latencies.of(series);
     fill(summary, &meter.total(), latencies(Series::Committed), plan, seconds);
     for (index, (each, tally)) in plan.mix.iter().zip(&meter.tallies).enumerate() {
@@ -67,7 +68,8 @@ pub async fn judge(
     if let Some(reason) = emptiness(measured, context).await {
         context.log.doubt(reason);
     }
-    let (meter, summary) = (&measured.meter, &figures.summary);
+    let meter = &measured.meter;
+    let summary = &figures.summary;
     let strain = figures.strain.insert(strain(measured, plan, summary));
     warn_of_strain(strain, plan, summary, &context.log);
     warn_of_few_samples(plan, std::iter::once(summary).chain(&figures.types), &context.log);
@@ -120,7 +122,8 @@ async fn emptiness(Measured { meter, .. }: &Measured, context: &TrialContext) ->
 }
 
 fn strain(Measured { meter, .. }: &Measured, plan: &Plan, summary: &Summary) -> Strain {
-    let (total, seconds) = (meter.total(), summary[Figure::Seconds].unwrap_or_default());
+    let total = meter.total();
+    let seconds = summary[Figure::Seconds].unwrap_or_default();
     // Against the arrivals that were drawn, since a short Poisson stream strays from its rate by itself.
     let offered =
         meter.last_due.max(plan.duration.filter(|_| plan.requests.is_none()).unwrap_or_default()).as_secs_f64();
@@ -162,7 +165,8 @@ fn warn_of_few_samples<'a>(plan: &Plan, mut rows: impl Iterator<Item = &'a Summa
     let names: Vec<_> = thin.map(|figure| figure.name().trim_end_matches("_ms")).collect();
     let of_type =
         Some(&row.variant.request_type).filter(|it| !it.is_empty()).map(|it| format!(" of {it}")).unwrap_or_default();
-    let (samples, (_, needed)) = (row.cell(Figure::Samples), Figure::P99.percentile().unwrap_or_default());
+    let samples = row.cell(Figure::Samples);
+    let (_, needed) = Figure::P99.percentile().unwrap_or_default();
     let remedy = if plan.warmup.is_zero() { "" } else { ", or shorten --warmup" };
     let text = format!("too few samples for {}{of_type}: {samples}, where {needed} are needed", listed(&names));
     log.warn("samples", format!("{text}. Raise --requests or --duration{remedy}"));

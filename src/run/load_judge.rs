@@ -46,7 +46,8 @@ pub fn count(attempts: u64, on_server: u64, clients: TransactionCounts, around: 
     let (is_explained, cause) = if on_server > sent.started {
         (false, "another client probably ran transactions at the same time, so the server's counters include its work")
     } else if held {
-        let (expected, actual) = (attempts.to_string(), on_server.to_string());
+        let expected = attempts.to_string();
+        let actual = on_server.to_string();
         return Vec::from_iter((attempts > 0).then_some(Finding::Check { name: COUNT_CHECK, held, expected, actual }));
     } else if around.primary_restarted {
         (true, "a killed primary's counters stop at its last sample")

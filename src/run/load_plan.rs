@@ -46,11 +46,11 @@ pub fn loads(scenario: &Scenario, params: &Document, options: &RunOptions) -> Re
         (None, None) => (Some(DEFAULT_REQUESTS), None),
         given => given,
     };
-    let (deadline, warmup) =
-        (options.deadline.or(file.deadline).unwrap_or(HELPER_LIMIT), options.warmup.unwrap_or_default());
+    let deadline = options.deadline.or(file.deadline).unwrap_or(HELPER_LIMIT);
+    let warmup = options.warmup.unwrap_or_default();
 
-    let (most_clients, has_ramp) =
-        (format!("from 1 to {}", thousands(MOST_CLIENTS)), rates.iter().any(|it| matches!(it, Rate::Ramp(..))));
+    let most_clients = format!("from 1 to {}", thousands(MOST_CLIENTS));
+    let has_ramp = rates.iter().any(|it| matches!(it, Rate::Ramp(..)));
     // Each has whether it is broken, its setting, whether a flag gave that, and what it must be.
     let rules = [
         (strategies.is_empty(), "strategy", false, "a list with at least one name"),

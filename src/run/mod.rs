@@ -62,7 +62,9 @@ impl Default for RunOptions {
     fn default() -> Self {
         let (set, strategies, clients, rates, requirements, results) = Default::default();
         let (requests, duration, deadline, warmup, label) = Default::default();
-        let (timeout, repeat, seed) = (Duration::from_secs(180), 1, 1);
+        let timeout = Duration::from_secs(180);
+        let repeat = 1;
+        let seed = 1;
         Self {
             race: RaceOptions::default(),
             server_flags: Vec::new(),

@@ -126,11 +126,13 @@ impl RunPlan {
             check_size([variants.len(), options.repeat as usize])?;
         }
         // The first round keeps the order in which the variants were given, so that the results do too.
-        let (mut trials, mut random) = (Vec::new(), seed.generator(Purpose::Order, &[]));
+        let mut trials = Vec::new();
+        let mut random = seed.generator(Purpose::Order, &[]);
         // A search for a rate repeats only the rate that it finds.
         for repeat in 1..=if options.finds_rate && scenario.kind() == RunKind::Load { 1 } else { options.repeat } {
             for mut trial in variants.iter().cloned() {
-                (trial.number, trial.repeat) = (trials.len() as u32 + 1, repeat);
+                trial.number = trials.len() as u32 + 1;
+                trial.repeat = repeat;
                 trial.load.iter_mut().for_each(|load| load.seed = Seed(options.seed, repeat));
                 trials.push(trial);
             }

@@ -50,7 +50,9 @@ impl<'a> Actors<'a> {
         let oplog = deployment.oplog().await.map_err(Problem::inconclusive)?;
         let mark = Mark::new(&deployment.client, oplog, Some(context.database.clone()), Ignored::default()).await?;
         let context = Rc::new(TrialContext { timeout: ACTOR_TIMEOUT, ..context.clone() });
-        let (names, wire, began) = (stage.names.clone(), stage.wire.clone(), bson::DateTime::now());
+        let names = stage.names.clone();
+        let wire = stage.wire.clone();
+        let began = bson::DateTime::now();
         Ok(Self { scenario, params, context, hooks, names, wire, ways, mark, began, checks: None })
     }
 

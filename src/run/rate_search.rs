@@ -60,7 +60,8 @@ mod tests {
     use super::*;
 
     fn search(mut passes: impl FnMut(Try) -> bool) -> (Option<f64>, Option<f64>, usize) {
-        let (mut search, mut trials) = (RateSearch::new(50.0, 4.0, 1), 0);
+        let mut search = RateSearch::new(50.0, 4.0, 1);
+        let mut trials = 0;
         while let Some(next) = search.next() {
             search.record(next, passes(next));
             trials += 1;
@@ -74,7 +75,8 @@ mod tests {
         #[test]
         fn it_ends_within_a_tenth_of_the_limit(limit in 7.0..100_000.0) {
             let (passed, failed, trials) = search(|it| it.rate <= limit);
-            let (passed, failed) = (passed.unwrap(), failed.unwrap());
+            let passed = passed.unwrap();
+            let failed = failed.unwrap();
             prop_assert!(passed <= limit && limit < failed && failed <= 1.1 * passed && trials < 20);
         }
     }

@@ -107,13 +107,16 @@ impl Run<'_> {
         let mut hooks = user.unless_interrupted(self.set_up()).await?;
         let clients = user.unless_interrupted(self.connect_clients()).await?;
         let resources = user.unless_interrupted(self.resources()).await?;
-        let (faults, oplog) = (resources.faults.clone(), resources.oplog.clone());
+        let faults = resources.faults.clone();
+        let oplog = resources.oplog.clone();
         let sampler = &faults.context.sampler;
 
         log.take_judged();
         let entry = self.connections.shared_proxy().map(|proxy| &proxy.addresses[0]);
         let distance = Distance::start(self.trial.round_trips, deployment, entry);
-        let (began, cpu_before, was_cut_short) = (log.start_clock(), cpu_time(), Cell::new(false));
+        let began = log.start_clock();
+        let cpu_before = cpu_time();
+        let was_cut_short = Cell::new(false);
         let glance = |clients: &Clients| {
             if let (Some(requirements), Some(plan)) = (&self.trial.must_meet, &self.trial.load)
                 && is_hopeless(requirements, plan, &clients.so_far())
@@ -165,8 +168,10 @@ impl Run<'_> {
     }
 
     async fn race(&mut self, options: &RaceOptions) -> Result<()> {
-        let (hooks, context, scenario, params) =
-            (self.set_up().await?, self.context.clone(), self.scenario, &self.trial.params);
+        let hooks = self.set_up().await?;
+        let context = self.context.clone();
+        let scenario = self.scenario;
+        let params = &self.trial.params;
         let TrialContext { deployment, log, user, database, .. } = &*context;
         let stage = Stage::new(
             Subject::Scenario,
@@ -184,7 +189,9 @@ impl Run<'_> {
             Distance::start(self.trial.round_trips, deployment, ways.first().map(|(proxy, _)| &proxy.addresses[0]));
         let mut engine = Engine::new(Actors::new(scenario, params, &context, hooks, &stage, ways).await?, stage, user);
         let answers = if scenario.description.is_serializable { Answers::AsData } else { Answers::Unjudged };
-        let (began, findings, summary) = (log.start_clock(), &mut Findings::default(), &mut self.figures.summary);
+        let began = log.start_clock();
+        let findings = &mut Findings::default();
+        let summary = &mut self.figures.summary;
         let examined = async {
             let serials = Examination::learn(&mut engine, answers, options).await.map_err(|problem| Problem {
                 message: problem.message.replace(&format!("{database}."), ""),
@@ -284,7 +291,8 @@ impl Run<'_> {
         around: Circumstances,
         oplog: Result<Oplog, String>,
     ) -> Result<()> {
-        let (context, log) = (&self.context, &self.context.log);
+        let context = &self.context;
+        let log = &self.context.log;
         load_figures::judge(&measured, plan, &around, self.figures, context).await?;
         if plan.strategy.uses_transactions() {
             load_figures::audit(&mut measured, &around, oplog, &mut self.figures.summary, log).await?;

@@ -55,7 +55,8 @@ impl Scenario {
                 },
                 Ended::Threw(error, _) => {
                     // The server's own message has names and numbers that differ from one run to the next.
-                    let (message, kind) = (error.brief(), error.kind.to_string());
+                    let message = error.brief();
+                    let kind = error.kind.to_string();
                     let fields = doc! { "message": &message, "kind": kind, "code": error.code, "codeName": &error.code_name, "errorLabels": &error.labels };
                     failure(format!("fails with {message}"), fields)
                 }

@@ -70,7 +70,8 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
     let call = match verb {
         Verb::Print => return Ok(Call::Print(all.rest().iter().map(printed).collect::<Vec<_>>().join(" "))),
         Verb::Check => {
-            let (name, actual) = (label(args)?, args.required("actual")?);
+            let name = label(args)?;
+            let actual = args.required("actual")?;
             let expected = if given > 2 { args.required("expected")? } else { Bson::Boolean(true) };
             if expected == Bson::Undefined {
                 let help = "leave it out to expect true, or pass null";
@@ -81,11 +82,13 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
         // One that fails throws, and is a violation only if nothing catches that.
         Verb::Assert => Call::Check(ASSERT_CHECK.into(), Judgement::of_value(&true.into(), &true.into())),
         Verb::ExpectError => {
-            let (name, expected) = (label(args)?, args.fields("expected", &["code", "label", "kind"])?);
+            let name = label(args)?;
+            let expected = args.fields("expected", &["code", "label", "kind"])?;
             Call::Check(name, Judgement::of_error(expected, failure(args)?)?)
         }
         Verb::Observe => {
-            let (name, value) = (label(args)?, args.required("value")?);
+            let name = label(args)?;
+            let value = args.required("value")?;
             Call::Observe(name, render(&value, Style::Json, LONGEST_VALUE), number(&value).filter(|it| it.is_finite()))
         }
         Verb::Skip => Call::Anywhere(Anywhere::Skip(reason(args)?)),
@@ -112,7 +115,8 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
         Verb::AbortTransaction => Call::Send(Some(session(args)?), SessionCall::Abort),
         Verb::WithTransaction => Call::Session(SessionVerb::WithTransaction(session(args)?, options(args)?)),
         Verb::BodyEnded => {
-            let (session, threw): (_, bool) = (session(args)?, args.required("threw")?);
+            let session = session(args)?;
+            let threw: bool = args.required("threw")?;
             let error = failure(args)?.cloned().map(Box::new);
             Call::Session(SessionVerb::BodyEnded(session, if threw { Err(error) } else { Ok(()) }))
         }
@@ -174,7 +178,8 @@ fn session_options(args: &mut Args) -> Result<Box<SessionOptions>> {
     let own = ["causalConsistency", "snapshot", "defaultTransactionOptions"];
     let mut fields = args.fields("options", &[&own[..], &TRANSACTION_OPTIONS].concat())?;
     let mut options = Box::<SessionOptions>::default();
-    (options.causal_consistency, options.snapshot) = (fields.take(own[0])?, fields.take(own[1])?);
+    options.causal_consistency = fields.take(own[0])?;
+    options.snapshot = fields.take(own[1])?;
     let mut defaults: bson::Document = fields.take(own[2])?.unwrap_or_default();
     defaults.extend(fields.rest());
     options.default_transaction_options =

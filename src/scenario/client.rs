@@ -45,7 +45,8 @@ impl Recipe for ClientRecipe {
     type Workload = ScriptedClient;
 
     fn prepare(self, plan: &Plan) -> impl Fn() -> Result<ScriptedClient> {
-        let (sources, mix) = (Rc::new(Sources::from(self.files)), Rc::<[_]>::from(plan.mix.clone()));
+        let sources = Rc::new(Sources::from(self.files));
+        let mix = Rc::<[_]>::from(plan.mix.clone());
         let memory = ByteSize(MEMORY_OF_ALL.0 / u64::from(plan.clients)).clamp(LEAST_MEMORY, MOST_MEMORY);
         move || {
             let mut engine = super::start(&sources, Part::Client { memory }, plan.seed)?;
@@ -87,7 +88,8 @@ impl Workload for ScriptedClient {
     }
 
     async fn transaction(&mut self, request: &RawBson, attempt: &mut Attempt<'_>) -> Result<Ending> {
-        let (waits, timeout) = (Waits::new(self.timeout), self.timeout);
+        let waits = Waits::new(self.timeout);
+        let timeout = self.timeout;
         let mut host = AttemptHost { attempt, waits, timeout, calls: 0, failed: None, rejection: None };
         Ok(match self.engine.run(Hook::Transaction, request.clone(), &mut host).await? {
             Ended::Returned(_) => Ending::Returned,

@@ -118,7 +118,8 @@ impl Description {
 fn needs(cluster: Option<Document>) -> Result<Needs> {
     let mut fields = Fields::new("cluster", cluster.unwrap_or_default(), &["shards", "members", "links"])?;
     let mut count = |name| fields.take::<u64>(name).map(|count| count.map(|count| count as usize));
-    let (shards, members) = (count("shards")?.unwrap_or(0), count("members")?);
+    let shards = count("shards")?.unwrap_or(0);
+    let members = count("members")?;
     if shards > MOST_SHARDS || members.is_some_and(|members| !SET_SIZES.contains(&members)) {
         return Err(Problem::mistake(format!(
             "a cluster has at most {MOST_SHARDS} shards, and 1, 3 or 5 members in each"

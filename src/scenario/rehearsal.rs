@@ -70,7 +70,8 @@ struct Rehearsal {
 
 impl Rehearsal {
     fn new(scenario: &Scenario, engine: &Engine) -> Self {
-        let (uses_proxy, computation_limit) = (scenario.description.uses_proxy, engine.computation_limit());
+        let uses_proxy = scenario.description.uses_proxy;
+        let computation_limit = engine.computation_limit();
         Self {
             uses_proxy,
             needs: scenario.description.needs,
@@ -94,7 +95,8 @@ impl Rehearsal {
     }
 
     fn play(&mut self, engine: &mut Engine, hook: Hook, argument: RawBson) -> Result<()> {
-        (self.hook, self.calls) = (hook, 0);
+        self.hook = hook;
+        self.calls = 0;
         if hook == Hook::Verify {
             self.go_blind();
         }

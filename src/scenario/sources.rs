@@ -48,7 +48,8 @@ impl Sources {
 
     /// The path of a file of documents, which must be in the scenario's folder or below.
     pub fn data_file(&self, name: &str) -> Result<PathBuf> {
-        let (doing, folder) = (format!("cannot load {}", self.shown(name)), self.folder.clone().unwrap_or_default());
+        let doing = format!("cannot load {}", self.shown(name));
+        let folder = self.folder.clone().unwrap_or_default();
         let path = folder.join(name);
         let real = path.canonicalize().or_mistake(&doing)?;
         let about = real.metadata().or_mistake(&doing)?;
@@ -147,7 +148,8 @@ impl Sources {
     }
 
     fn find_in(&self, name: &str, pattern: &str) -> Option<Place> {
-        let (pattern, text) = (Regex::new(pattern).ok()?, self.read(name).ok()?);
+        let pattern = Regex::new(pattern).ok()?;
+        let text = self.read(name).ok()?;
         let index = text.lines().position(|line| pattern.is_match(line) && !line.trim_start().starts_with("//"))?;
         Some(Place::new(name, index + 1))
     }

@@ -65,7 +65,8 @@ impl<'a> ScriptHost<'a> {
     /// For `script` and `meanwhile`.
     pub fn with_lab(hook: Hook, context: Rc<TrialContext>, resources: ScriptResources) -> Self {
         let timeline = Rc::new(Timeline::new(context.log.clone()));
-        let (outside, for_sessions) = (resources.outside.clone(), resources.for_sessions.clone());
+        let outside = resources.outside.clone();
+        let for_sessions = resources.for_sessions.clone();
         Self {
             sessions: Sessions::new(context.clone(), outside.clone(), for_sessions, Some(timeline.clone())),
             lab: Some(LabCalls::new(resources, context.clone(), timeline)),
@@ -84,7 +85,8 @@ impl<'a> ScriptHost<'a> {
 
     fn check_limits(&mut self, call: &Call) -> Result<()> {
         self.calls += 1;
-        let (hook, limit) = (self.hook, self.context.timeout * TIMEOUTS_FOR_A_FUNCTION);
+        let hook = self.hook;
+        let limit = self.context.timeout * TIMEOUTS_FOR_A_FUNCTION;
         let limit = limit.max(Duration::from_secs(60));
         let sleep = if let Call::Anywhere(Anywhere::Sleep(time)) = call { *time } else { Duration::ZERO };
         // `meanwhile` ends with the load.
@@ -121,7 +123,8 @@ impl Host for ScriptHost<'_> {
         // Calls that are answered at once would keep the thread to themselves.
         tokio::task::consume_budget().await;
         self.check_limits(&call)?;
-        let (context, limit) = (self.context.clone(), self.waits.call_limit());
+        let context = self.context.clone();
+        let limit = self.waits.call_limit();
         match call {
             Call::Print(text) => context.user.say(text),
             Call::Check(name, it) => context.log.check(&name, it.held, it.expected, it.actual, place)?,

@@ -45,7 +45,8 @@ impl LabCalls {
     pub fn close(self) {
         for background in self.backgrounds.iter().filter(|background| !background.is_joined.get()) {
             if let Some(Err(failure)) = background.reply_now().as_deref() {
-                let (name, at) = (&background.name, Place::cell(background.place.as_ref()));
+                let name = &background.name;
+                let at = Place::cell(background.place.as_ref());
                 self.context
                     .log
                     .doubt(format!("`{name}` at {at} failed with {}, and nothing joined it", failure.brief()));
@@ -67,7 +68,8 @@ impl LabCalls {
                 crate::machine::version_numbers(&deployment.version).into_iter().map(i64::from).collect::<Vec<_>>(),
             ),
             Lab::Background(name, id, call) => {
-                let (what, call) = (call.describe(), call.admitted(&self.context).await?);
+                let what = call.describe();
+                let call = call.admitted(&self.context).await?;
                 sessions.work.made_a_call |= !limit.is_polling;
                 let (session, what) = match id {
                     Some(id) => (sessions.get(id)?, format!("{what} in the background: {name}")),
@@ -92,9 +94,10 @@ impl LabCalls {
                     .into()
             }
             Lab::Oplog(id) => {
-                let (oplog, session) =
-                    (self.resources.oplog.clone().map_err(Problem::inconclusive)?, sessions.get(id)?);
-                let (id, since) = (session.session_id.clone(), sessions.may_share_ids().then_some(session.opened));
+                let oplog = self.resources.oplog.clone().map_err(Problem::inconclusive)?;
+                let session = sessions.get(id)?;
+                let id = session.session_id.clone();
+                let since = sessions.may_share_ids().then_some(session.opened);
                 let read = tokio::task::spawn_local(async move { oplog.of_session(&id).await });
                 let entries = limit.wait("reading the oplog", read).await?.map_err(|error| error.to_string()).flatten();
                 let is_its_own = |entry: &Document| entry.get_datetime("wall").ok().copied() >= since;

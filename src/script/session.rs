@@ -80,7 +80,9 @@ impl SessionHandle {
     ) -> Result<Self> {
         let session = database.client().start_session().with_options(options).await;
         let mut session = session.map_err(Failure::from).or_trouble("cannot start a session")?;
-        let ((orders, inbox), watch, in_transaction) = (mpsc::unbounded_channel(), Watch::default(), Rc::default());
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let watch = Watch::default();
+        let in_transaction = Rc::default();
         let (end, ended) = oneshot::channel();
         let handle = Self {
             ended,
@@ -158,7 +160,8 @@ impl SessionTask {
     }
 
     async fn send(&self, session: &mut ClientSession, command: SessionCall, step: Option<OpenStep>) -> Reply {
-        let (method, retries) = (command.method(), self.watch.commit_retries());
+        let method = command.method();
+        let retries = self.watch.commit_retries();
         let nothing = |result: mongodb::error::Result<()>| Ok(result.map(|()| Output::Value(Bson::Undefined))?);
         let is_repeat = self.watch.has_sent_commit();
         let in_transaction = self.in_transaction.get();
@@ -198,7 +201,9 @@ impl SessionTask {
         place: Option<Place>,
         reply: oneshot::Sender<Turn>,
     ) {
-        let (mut reply, mut attempts, mut threw) = (Some(reply), 0, false);
+        let mut reply = Some(reply);
+        let mut attempts = 0;
+        let mut threw = false;
         let result = session.start_transaction().with_options(options).and_run2(async |session| {
             self.record_commits(attempts > 0, place.as_ref());
             attempts += 1;
@@ -211,7 +216,8 @@ impl SessionTask {
             );
             reply.take().map(|reply| reply.send(Turn::RunBody));
             let (result, next) = self.serve(session).await.ok_or_else(|| Error::custom(()))?;
-            (reply, threw) = (Some(next), result.is_err());
+            reply = Some(next);
+            threw = result.is_err();
             self.in_transaction.set(false);
             result.map_err(|failure| failure.map_or_else(|| Error::custom(()), |failure| failure.into_driver_error()))
         });

@@ -87,7 +87,8 @@ impl Sessions {
         place: Option<&Place>,
         limit: &CallLimit,
     ) -> Result<Answer> {
-        let (what, call) = (call.describe(), call.admitted(&self.context).await?);
+        let what = call.describe();
+        let call = call.admitted(&self.context).await?;
         self.work.made_a_call |= !limit.is_polling;
         let is_sharding = matches!(&call, SessionCall::Operate(operation) if operation.method.name == "shard");
         let session = match (session, &self.implicit) {

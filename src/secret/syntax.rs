@@ -26,7 +26,8 @@ pub fn hide(text: &str) -> Cow<'_, str> {
     }
     let mut found: Vec<_> = in_urls(text).chain(named(text)).chain(after_curl(text)).chain(by_form(text)).collect();
     found.sort_by_key(|range| range.start);
-    let (mut hidden, mut copied) = (String::new(), 0);
+    let mut hidden = String::new();
+    let mut copied = 0;
     for range in found {
         if range.start >= copied && !range.is_empty() && !text[range.start..].starts_with(MARK) {
             hidden += &text[copied..range.start];
@@ -104,8 +105,11 @@ pub fn ends_in_a_path(before: &str) -> bool {
 fn named(text: &str) -> impl Iterator<Item = Range<usize>> {
     let names = pattern!(format!(r#"(?i-u)([\w.\[\]-]*(?:{STEMS})[\w.\[\]-]*)(=|\\?["']?: *| +)"#));
     names.captures_iter(text).filter_map(|found| {
-        let (name, mark, whole) = (&found[1], found[2].trim_end(), found.get_match().range());
-        let (before, rest) = (&text[..whole.start], &text[whole.end..]);
+        let name = &found[1];
+        let mark = found[2].trim_end();
+        let whole = found.get_match().range();
+        let before = &text[..whole.start];
+        let rest = &text[whole.end..];
         // Without a space after its colon, it is a host with its port.
         let is_spaced = found[2].ends_with(' ');
         let is_header = || {

@@ -49,7 +49,8 @@ impl Access {
             // If it fails, the transaction lets go of everything.
             locks.extend(written.iter().cloned());
         }
-        let (reads_all, publishes) = (context == Context::Starting, context == Context::Alone);
+        let reads_all = context == Context::Starting;
+        let publishes = context == Context::Alone;
         Self::Known(Footprint { reads_all, reads: Names::new(), locks, publishes })
     }
 
@@ -83,9 +84,10 @@ mod tests {
     #[test]
     fn only_steps_that_cannot_meet_commute() {
         let names = |name: &str| Names::from([name.to_owned()]);
-        let (read, write) =
-            (|name, context| Access::read(Some(name), context), |name, context| Access::write(names(name), context));
-        let (none, a) = (Names::new(), names("a"));
+        let read = |name, context| Access::read(Some(name), context);
+        let write = |name, context| Access::write(names(name), context);
+        let none = Names::new();
+        let a = names("a");
         let commuting = [
             (read("a", Alone), read("a", Starting)),
             (read("a", Alone), write("b", Alone)),

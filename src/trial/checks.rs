@@ -78,7 +78,9 @@ impl Checks {
         }
         if let Some(caveat) = self.caveat {
             for row in self.rows.iter_mut().filter(|row| row.status == Status::Held) {
-                (row.status, row.expected, row.actual) = (Status::Observed, String::new(), caveat.to_owned());
+                row.status = Status::Observed;
+                row.expected = String::new();
+                row.actual = caveat.to_owned();
             }
         }
         (self.rows, reasons)

@@ -146,7 +146,8 @@ impl TrialLog {
 
     /// Makes the trial inconclusive, unless it turns out worse.
     pub fn doubt(&self, reason: impl Into<String>) {
-        let (mut doubts, reason) = (self.doubts.borrow_mut(), reason.into());
+        let mut doubts = self.doubts.borrow_mut();
+        let reason = reason.into();
         if !doubts.contains(&reason) {
             doubts.push(reason);
         }

@@ -98,7 +98,8 @@ impl Spread {
     }
 
     fn json(&self) -> String {
-        let (count, (least, most)) = (self.counts.values().sum::<u64>(), self.range.unwrap_or_default());
+        let count = self.counts.values().sum::<u64>();
+        let (least, most) = self.range.unwrap_or_default();
         let sorted = self
             .counts
             .iter()

@@ -120,7 +120,8 @@ impl Recording {
             self.meta.reasons.extend(Some(reason).filter(|_| problem.kind != Kind::Interrupted));
         }
         problem.take_if(|problem| problem.kind == Kind::Inconclusive);
-        (self.meta.verdict, self.meta.finished) = (self.verdict, Some(jiff::Timestamp::now()));
+        self.meta.verdict = self.verdict;
+        self.meta.finished = Some(jiff::Timestamp::now());
         self.writer.hide_late_secrets();
         let problem = problem.or(self.save().err());
         Ended { folder: self.writer.folder().to_owned(), verdict: self.verdict, problem }

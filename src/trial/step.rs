@@ -123,7 +123,8 @@ impl Step {
     /// For tests: one that changed something.
     #[cfg(test)]
     pub fn written(actor: usize, request: Request) -> Self {
-        let (reply, now) = (Some(Reply { has_written: true, ..Reply::default() }.into()), Instant::now());
+        let reply = Some(Reply { has_written: true, ..Reply::default() }.into());
+        let now = Instant::now();
         let (point, waited_for, is_background) = Default::default();
         Self {
             actor,

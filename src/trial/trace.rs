@@ -161,7 +161,8 @@ impl Trace {
 
     /// For each step, the one at which others could first see what it wrote: itself, or its commit.
     pub fn publications(&self) -> Vec<Option<usize>> {
-        let (mut commits, mut all) = (BTreeMap::new(), vec![None; self.steps.len()]);
+        let mut commits = BTreeMap::new();
+        let mut all = vec![None; self.steps.len()];
         for (at, step) in self.steps.iter().enumerate().rev() {
             match step.transaction() {
                 Some(transaction) if step.has_committed() => drop(commits.insert(transaction, at)),
@@ -176,7 +177,8 @@ impl Trace {
 
 /// Which actor made each value: the first that wrote it, unless anybody had read it before.
 pub fn makers(steps: &[Step], names: &[String]) -> HashMap<u64, Rc<str>> {
-    let (mut makers, mut met) = (HashMap::new(), HashSet::new());
+    let mut makers = HashMap::new();
+    let mut met = HashSet::new();
     for step in steps {
         let name: Rc<str> = names[step.actor].as_str().into();
         let written = step.request.statements.iter().filter_map(|it| it.edit.document());

@@ -77,7 +77,8 @@ impl Reader {
         let failure = refused.map(|it| it.status().map_or(Refusal::Error, Refusal::Status));
         let failure = failure.or(heard.exit.filter(|exit| *exit != 0).map(Refusal::Exit));
 
-        let (mut parts, mut text) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut text = Vec::new();
         if let Some(shown) = refused.or(last.last()).filter(|_| self.heed != Heed::ExitCode) {
             let body = shown.response.as_ref().map(|it| brief(&body(&it.body, &it.headers, &heard.ports)));
             let status = shown.status().map_or("no answer".to_owned(), |status| status.to_string());

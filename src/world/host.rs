@@ -49,12 +49,14 @@ impl<'a> Host<'a> {
         if stage.lanes.len() > 1 {
             site.set_parameter(TRANSACTION_LIFETIME.0, TRANSACTION_LIFETIME.1).await?;
         }
-        let (output, mut seats) = (site.output("setup")?, Vec::new());
+        let output = site.output("setup")?;
+        let mut seats = Vec::new();
         site.set_up(&output).await?;
         for lane in &stage.lanes {
             seats.push(Seat::new(&site, lane, (stage.lanes.len() > 1).then_some(lane.actor + 1)).await?);
         }
-        let (after_setup, began) = (site.mark().await?, bson::DateTime::now());
+        let after_setup = site.mark().await?;
+        let began = bson::DateTime::now();
         Ok(Self { site, stage, seats, output, after_setup, ready: None, starts_silently: false, began, effects: None })
     }
 
@@ -114,7 +116,9 @@ impl<'a> Host<'a> {
             seat.lane.mode.set(Mode::Idle);
             seat.start_service(&self.site).await?;
         }
-        let (wire, timeout, quiet) = (&self.stage.wire, self.stage.timeout, self.stage.settle.unwrap_or(BOOT));
+        let wire = &self.stage.wire;
+        let timeout = self.stage.timeout;
+        let quiet = self.stage.settle.unwrap_or(BOOT);
         if !self.starts_silently {
             let saw_late_work = wire.saw_late_work.get();
             self.starts_silently = !wire.listen(quiet..quiet, timeout).await;
@@ -143,8 +147,9 @@ impl<'a> Host<'a> {
         if self.site.options.verify.is_some() {
             let failure = self.site.verify(&self.output).await?;
             let status = if failure.is_some() { Status::Violated } else { Status::Held };
-            let (name, expected, actual) =
-                ("--verify".to_owned(), "exit code 0".to_owned(), failure.unwrap_or_default());
+            let name = "--verify".to_owned();
+            let expected = "exit code 0".to_owned();
+            let actual = failure.unwrap_or_default();
             checks.record(Check { trial: 1, name, status, expected, actual, location: String::new() })?;
         }
         Ok(checks)

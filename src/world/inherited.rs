@@ -93,7 +93,8 @@ fn in_file(text: &str) -> Variables {
 
 fn as_written(line: &str) -> Option<(String, String)> {
     let (name, value) = line.trim().trim_start_matches("export ").split_once(['=', ':'])?;
-    let (name, value) = (name.trim(), value.trim());
+    let name = name.trim();
+    let value = value.trim();
     let is_name = !name.is_empty() && name.chars().all(|each| each.is_alphanumeric() || "_.-".contains(each));
     let value = match value.chars().next() {
         Some(quote @ ('"' | '\'' | '`')) => value[1..].rsplit_once(quote).map_or(&value[1..], |(quoted, _)| quoted),

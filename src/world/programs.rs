@@ -71,7 +71,8 @@ impl<'a> Programs<'a> {
 
 impl World for Programs<'_> {
     async fn reset(&mut self, _: usize, name: &str, start: Start) -> Result<()> {
-        let (is_alone, host) = (self.callers.len() == 1, &mut self.host);
+        let is_alone = self.callers.len() == 1;
+        let host = &mut self.host;
         if is_alone {
             host.output = host.site.output(name)?;
         }
@@ -86,7 +87,8 @@ impl World for Programs<'_> {
 
     fn call(&mut self, actor: usize) -> Result<Call> {
         const DOING: &str = "cannot keep a program's output";
-        let (seat, caller) = (&self.host.seats[actor], &self.callers[actor]);
+        let seat = &self.host.seats[actor];
+        let caller = &self.callers[actor];
         let reader = caller.reader.clone();
         let running = seat.running.clone();
         let ports = seat.ports();
@@ -96,8 +98,8 @@ impl World for Programs<'_> {
         let with_port = |word: &String| {
             if exchanges.is_some() { word.replace("{port}", &ports[1].to_string()) } else { word.clone() }
         };
-        let (words, inlet) =
-            (caller.words.iter().map(with_port).collect_vec(), self.output(actor).inlet.try_clone().or_trouble(DOING)?);
+        let words = caller.words.iter().map(with_port).collect_vec();
+        let inlet = self.output(actor).inlet.try_clone().or_trouble(DOING)?;
         let printed = self
             .compares_output
             .then(|| tempfile::tempfile_in(self.host.site.folder()))
@@ -117,7 +119,8 @@ impl World for Programs<'_> {
     }
 
     async fn recover(&mut self, actor: usize, end: &End) -> Result<bool> {
-        let (seat, site) = (&self.host.seats[actor], &self.host.site);
+        let seat = &self.host.seats[actor];
+        let site = &self.host.site;
         if !seat.entrance.has_had_a_client() {
             return Err(site.options.never_connected(&self.hint(actor)));
         }

@@ -45,7 +45,8 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
         "race POST /products/{id}/restock + POST /products/{id}/restock",
     ];
     assert_eq!(findings(&lab), expected);
-    let (rows, xml) = (lab.table("findings.csv"), std::fs::read_to_string(lab.path("lab.xml")).unwrap());
+    let rows = lab.table("findings.csv");
+    let xml = std::fs::read_to_string(lab.path("lab.xml")).unwrap();
     assert_eq!(
         (column(&rows, "cause"), rows.iter().any(|it| it["remedy"].is_empty())),
         (vec!["1", "2", "3", "4", "5"], false)
@@ -121,7 +122,8 @@ fn a_limit_is_raced_though_its_requests_are_about_different_objects() {
 
 #[test]
 fn requests_in_parallel_and_a_long_poll_do_not_stop_the_recording() {
-    let (lab, node) = (need!(Lab::for_programs(), A_SERVER), need!(which::which("node").ok(), "Node"));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let node = need!(which::which("node").ok(), "Node");
     let script = "const ask = (path, method) => fetch(process.env.BASE_URL + path, { method }).then((it) => it.text());
         const poll = ask('/wait', 'GET');
         await new Promise((go) => setTimeout(go, 500));

@@ -36,7 +36,8 @@ programs! {
 
 #[test]
 fn a_finding_comes_with_its_commands_its_remedy_and_the_flag_that_repeats_it() {
-    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
+    let lab = need!(Lab::alone(), A_SERVER);
+    let program = need!(on_pymongo("docs/examples/charge.py"), PYMONGO);
     let done = judge(&lab, &format!("--members 3 -- {program} 'a $b'"), 1, "safe safe duplicated duplicated safe");
     let done = done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("the commit had landed");
     assert!(std::fs::read_to_string(lab.latest("output/trial-3.log")).unwrap().contains("trying again"));
@@ -46,7 +47,8 @@ fn a_finding_comes_with_its_commands_its_remedy_and_the_flag_that_repeats_it() {
 
 #[test]
 fn a_write_that_reports_failure_and_stays_is_unsafe_to_repeat() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(charge(""), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(charge(""), PYMONGO);
     let setup = shell_words::quote(&format!("{program} seed")).into_owned();
     judge(&lab, &format!("--setup {setup} --env SHOP_DB -- {program} bare-write"), 1, "unsafe-to-repeat gave-up")
         .says("2 updates, not 1");
@@ -54,21 +56,24 @@ fn a_write_that_reports_failure_and_stays_is_unsafe_to_repeat() {
 
 #[test]
 fn a_log_of_tries_differs_unless_it_is_ignored() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(charge("log-tries"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(charge("log-tries"), PYMONGO);
     judge(&lab, &format!("--trial 1 -- {program}"), 4, "differs").says("--ignore");
     judge(&lab, &format!("--trial 1 --ignore tries -- {program}"), 0, "safe");
 }
 
 #[test]
 fn a_failure_that_leaves_nothing_gave_up_and_a_point_that_is_not_reached_did_not_fire() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(charge(""), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(charge(""), PYMONGO);
     judge(&lab, &format!("--trial 1 -- {program} no-retry"), 0, "gave-up");
     judge(&lab, &format!("--trial 1 -- {program} only-twice"), 4, "not-fired");
 }
 
 #[test]
 fn of_a_long_output_the_start_and_the_end_are_saved() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(charge("noisy"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(charge("noisy"), PYMONGO);
     judge(&lab, &format!("--trial 1 -- {program}"), 0, "safe");
     let saved = std::fs::read_to_string(lab.latest("output/trial-1.log")).unwrap();
     assert!(saved.starts_with("first") && saved.ends_with("last\n") && saved.contains("left out"));
@@ -77,13 +82,15 @@ fn of_a_long_output_the_start_and_the_end_are_saved() {
 
 #[test]
 fn a_program_that_hangs_is_ended() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(charge("hang"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(charge("hang"), PYMONGO);
     judge(&lab, &format!("--trial 1 --timeout 6s -- {program}"), 1, "hung");
 }
 
 #[test]
 fn a_program_that_gives_no_baseline_is_inconclusive_with_the_reason() {
-    let (lab, erratic) = (need!(Lab::for_programs(), A_SERVER), need!(charge("erratic"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let erratic = need!(charge("erratic"), PYMONGO);
     judge(&lab, &format!("-- {erratic}"), 4, "").says("two runs with no fault differ");
     judge(&lab, "-- true", 4, "").says("never connected");
     lab.run("app -- no-such-program").exits(2).never_says("starting");
@@ -91,7 +98,8 @@ fn a_program_that_gives_no_baseline_is_inconclusive_with_the_reason() {
 
 #[test]
 fn the_proxy_carries_every_corner_of_the_protocol_and_a_failover() {
-    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("tests/programs/wire.py"), PYMONGO));
+    let lab = need!(Lab::alone(), A_SERVER);
+    let program = need!(on_pymongo("tests/programs/wire.py"), PYMONGO);
     judge(&lab, &format!("--members 3 -- {program}"), 4, "").says("exited with 9").says("every corner works");
 }
 

@@ -40,15 +40,16 @@ cases! {
 
 #[test]
 fn a_ttl_index_deletes_nothing_and_a_user_from_the_setup_does_not_survive() {
-    let (setup, program) =
-        (need!(case_command("expiring_setup"), PYMONGO), on_pymongo("tests/programs/cases.py").unwrap());
+    let setup = need!(case_command("expiring_setup"), PYMONGO);
+    let program = on_pymongo("tests/programs/cases.py").unwrap();
     let line = format!("--setup {setup} --faults write-conflict -- {program} outlives_a_ttl_pass");
     judge(&need!(Lab::alone(), A_SERVER), &line, 0, "safe").never_says("tokens");
 }
 
 #[test]
 fn verify_judges_each_trial_and_the_clean_runs() {
-    let (lab, verify) = (need!(Lab::for_programs(), A_SERVER), need!(case_command("balance_is_900"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let verify = need!(case_command("balance_is_900"), PYMONGO);
     let line = |name| case(name, &format!("--verify {verify} --verify-only")).unwrap();
     judge(&lab, &line("swallowed_failure"), 1, "safe wrong-data").says("--verify failed: ann has 1000");
     judge(&lab, &line("taxed_again"), 1, "").says("--verify fails with no fault: ann has 880");
@@ -62,8 +63,8 @@ fn effects_that_a_clean_run_does_not_add_to_are_inconclusive() {
 
 #[test]
 fn a_suite_is_judged_by_its_exit_code_whatever_its_fixtures_do() {
-    let (lab, python) =
-        (need!(Lab::for_programs(), A_SERVER), need!(python("pymongo, pytest"), "Python with pymongo and pytest"));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let python = need!(python("pymongo, pytest"), "Python with pymongo and pytest");
     std::fs::copy(repository("tests/programs/suite.py"), lab.path("suite.py")).unwrap();
     let line = format!("--tests --faults write-conflict,lost-write -- {python} -m pytest -q suite.py");
     judge(&lab, &line, 1, "test-passed test-failed");

@@ -60,14 +60,16 @@ fn paused_containers_go_after_ctrl_c_and_after_kill_9() {
 fn auto_uses_processes_when_the_members_cannot_start_in_docker() {
     let (lab, _engine) = need!(alone_in_docker(), DOCKER);
     let folder = need!(mongod(), A_MONGOD).parent().unwrap().display();
-    let (before, broken) = (inventory(), format!("{}-broken", image::name().unwrap()));
+    let before = inventory();
+    let broken = format!("{}-broken", image::name().unwrap());
     lab.write(
         "image/Dockerfile",
         format!("FROM {}\nENTRYPOINT [\"sh\", \"-c\", \"echo no good; exit 7\"]", image::name().unwrap()),
     );
     output_of(lab.program("docker").args(["build", "--quiet", "--tag", &broken, "image"]));
     let lab = lab.with("LAB_IMAGE", &broken).with("PATH", folder.to_string());
-    let (forced, auto) = (lab.run("run compensation"), lab.run("run compensation --backend auto"));
+    let forced = lab.run("run compensation");
+    let auto = lab.run("run compensation --backend auto");
     docker(&format!("rmi {broken}"));
     forced.exits(3).says("exit code 7");
     auto.exits(0).says("not using Docker: the member").says("no good").says("as local processes");

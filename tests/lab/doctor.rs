@@ -68,9 +68,11 @@ fn a_mongod_that_meets_an_illegal_instruction_means_no_avx() {
 
 #[test]
 fn a_member_whose_port_is_taken_says_so() {
-    let (mongod, taken) = (need!(mongod(), A_MONGOD), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mongod = need!(mongod(), A_MONGOD);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     // The real server, sent to a port that somebody else got first.
-    let (mongod, port) = (shell_words::quote(mongod.to_str().unwrap()), taken.local_addr().unwrap().port());
+    let mongod = shell_words::quote(mongod.to_str().unwrap());
+    let port = taken.local_addr().unwrap().port();
     let lab = with_mongod(&format!(
         r#"for word; do shift; [ "$last" = --port ] && word={port}; last=$word; set -- "$@" "$word"; done
         exec {mongod} "$@""#

@@ -80,7 +80,8 @@ fn peak_when_refusing(lab: &Lab, python: &str, line: &str) -> u64 {
 
 #[test]
 fn a_huge_value_is_refused_near_the_stated_limit() {
-    let (lab, python) = (need!(with_cases(), A_SERVER), need!(python("resource"), "Python"));
+    let lab = need!(with_cases(), A_SERVER);
+    let python = need!(python("resource"), "Python");
     assert!(peak_when_refusing(&lab, python, "run huge-result.js") < 750);
     lab.write("s.js", crate::support::script("check('a', Array(4000).fill('x'.repeat(5e5)), 1);"));
     assert!(peak_when_refusing(&lab, python, "check s.js") < 750);

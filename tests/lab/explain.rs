@@ -26,8 +26,10 @@ fn a_code_a_name_and_a_message_get_one_answer() {
 
 #[test]
 fn a_real_error_is_known_from_pymongos_text_and_from_the_servers_message_alone() {
-    let (program, lab) = (need!(on_pymongo("tests/programs/errors.py"), PYMONGO), need!(Lab::on_cluster(), A_SERVER));
-    let (mut codes, mut own) = (Vec::new(), ["network", "session", "timeout", "pool"].into_iter());
+    let program = need!(on_pymongo("tests/programs/errors.py"), PYMONGO);
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let mut codes = Vec::new();
+    let mut own = ["network", "session", "timeout", "pool"].into_iter();
     for line in lab.shell(&format!("{program} '{}'", lab.uri())).exits(0).out.lines() {
         let (code, printed, message): (Option<i32>, String, String) = serde_json::from_str(line).unwrap();
         let title = code.map_or_else(|| format!("A {} error", own.next().unwrap()), |code| format!("({code})"));
@@ -82,8 +84,8 @@ fn the_log_of_each_scenario_names_its_cause_and_no_other() {
 
 #[test]
 fn a_log_that_is_cut_prefixed_or_mixed_with_other_lines_gives_the_same_causes() {
-    let (lab, log) =
-        (Lab::offline(), fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap());
+    let lab = Lab::offline();
+    let log = fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap();
     let findings = |text: String| {
         let done = lab.write("a.log", text).run("explain a.log").exits(0);
         done.out[done.out.find('✗').unwrap()..].to_owned()
@@ -97,8 +99,8 @@ fn a_log_that_is_cut_prefixed_or_mixed_with_other_lines_gives_the_same_causes() 
 
 #[test]
 fn a_log_is_found_inside_whatever_wraps_it() {
-    let (lab, log) =
-        (Lab::offline(), fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap());
+    let lab = Lab::offline();
+    let log = fs::read_to_string(repository("tests/fixtures/logs/lifetime-expiry.log")).unwrap();
     let plain = lab.write("plain.log", &log).run("explain plain.log").exits(0).out;
     let (lines, records): (Vec<&str>, Vec<Value>) =
         log.lines().map(|line| (line, serde_json::from_str::<Value>(line).unwrap())).unzip();

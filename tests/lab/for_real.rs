@@ -6,8 +6,8 @@ use crate::support::programs::{PYMONGO, kind, on_pymongo};
 use crate::support::servers::A_MONGOD;
 
 fn is_alike(name: &str, fault: &str, found: &str, really: &str) {
-    let (lab, program) =
-        (need!(Lab::with_processes(), A_MONGOD), need!(on_pymongo("tests/programs/for_real.py"), PYMONGO));
+    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let program = need!(on_pymongo("tests/programs/for_real.py"), PYMONGO);
     lab.run(&kind(name, &format!("app --faults {fault}")).unwrap()).exits(1).says(found);
     lab.shell(&format!("MONGODB_URI=$(\"$LAB\" up) {program} {name}")).exits(0).says(really);
 }

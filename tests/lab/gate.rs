@@ -33,7 +33,8 @@ fn configure(lab: &Lab, tests: &[&str]) {
 #[test]
 fn a_teams_month() {
     let lab = need!(with_the_shop(), SHOP);
-    let (delivery, wallet) = ("delivery_raises_the_stock", "wallet_can_be_topped_up");
+    let delivery = "delivery_raises_the_stock";
+    let wallet = "wallet_can_be_topped_up";
     configure(&lab, &[delivery, wallet]);
     lab.run("api --label first").exits(1).says("read lab.toml").says("2 findings");
     let old = ids(&lab);

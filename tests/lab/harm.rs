@@ -116,7 +116,8 @@ fn a_secret_that_an_earlier_release_saved_is_not_shown() {
 /// `--verify` makes seeded changes of every kind, and `--effects` fails unless all is then as after `--setup`.
 #[test]
 fn whatever_has_been_changed_is_put_back() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/vandal.py"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(on_pymongo("tests/programs/vandal.py"), PYMONGO);
     let [setup, change, compare] =
         ["setup", "change", "compare"].map(|name| quote(&format!("{program} {name}")).into_owned());
     lab.run(&format!("race --members 1 --setup {setup} --verify {change} --effects {compare} -- {program} act"))
@@ -126,7 +127,8 @@ fn whatever_has_been_changed_is_put_back() {
 
 #[test]
 fn verify_and_effects_can_ask_the_service() {
-    let (lab, serve) = (need!(Lab::for_programs(), A_SERVER), need!(serve("docs/examples/store/shop.py", ""), FLASK));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let serve = need!(serve("docs/examples/store/shop.py", ""), FLASK);
     let asks = "--verify 'curl -sS 127.0.0.1:$PORT' --effects 'curl -sS -o /dev/null 127.0.0.1:$PORT && cat calls'";
     let caller = "sh -c 'echo paid >> calls; curl -fsS --json {\\\"owner\\\":1} 127.0.0.1:$PORT/carts'";
     lab.run(&format!("race --members 1 {serve} {asks} -- {caller}")).exits(0).says("✓ --verify");

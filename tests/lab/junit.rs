@@ -25,8 +25,8 @@ fn each_check_is_a_case_and_what_shows_nothing_is_an_error() {
 
 #[test]
 fn each_fault_and_each_race_of_a_program_is_a_case() {
-    let (lab, line) =
-        (need!(Lab::alone(), A_SERVER), need!(case("swallowed_failure", "--junit out/junit.xml"), PYMONGO));
+    let lab = need!(Lab::alone(), A_SERVER);
+    let line = need!(case("swallowed_failure", "--junit out/junit.xml"), PYMONGO);
     judge(&lab, &line, 1, "safe lost");
     assert_eq!(
         cases(&lab).unwrap(),

@@ -12,7 +12,8 @@ macro_rules! kinds {
     ($($test:ident $(= $name:ident)?: $line:literal, $exit:literal, $outcomes:literal $(, $said:literal)*;)*) => {$(
         #[test]
         fn $test() {
-            let (lab, name) = (need!(Lab::for_programs(), A_SERVER), [$(stringify!($name),)? stringify!($test)][0]);
+            let lab = need!(Lab::for_programs(), A_SERVER);
+            let name = [$(stringify!($name),)? stringify!($test)][0];
             let done = lab.run(&need!(kind(name, $line), PYMONGO)).exits($exit)$(.says($said))*;
             let findings = lab.table("findings.csv");
             let mut outcomes = column(&findings, "outcome");
@@ -85,14 +86,16 @@ kinds! {
 
 #[test]
 fn an_index_keeps_its_own_collation() {
-    let (lab, program) = (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/kinds.py"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(on_pymongo("tests/programs/kinds.py"), PYMONGO);
     lab.run(&format!("race --members 1 --setup {} -- {program} collated", quote(&format!("{program} collated_setup"))))
         .exits(0);
 }
 
 #[test]
 fn an_answer_may_tell_what_its_actor_read() {
-    let (lab, line) = (need!(Lab::for_programs(), A_SERVER), need!(kind("stale_view", "race SERVED"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let line = need!(kind("stale_view", "race SERVED"), PYMONGO);
     let actor = |path| format!("--actor 'curl -fsS -X POST 127.0.0.1:{{port}}/{path}'");
     lab.run(&format!("{} {} {}", line.split_once(" -- ").unwrap().0, actor("a"), actor("b")))
         .exits(0)

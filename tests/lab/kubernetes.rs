@@ -129,7 +129,8 @@ fn what_keeps_workers_from_running_is_named(lab: &Lab, image: &str) {
 
 #[test]
 fn what_workers_cannot_do_is_refused_at_once() {
-    let (lab, workers) = (Lab::offline(), "--workers 2 --worker-image any");
+    let lab = Lab::offline();
+    let workers = "--workers 2 --worker-image any";
     lab.run(&format!("run hot-wallets {workers}")).exits(2).says("needs --uri");
     let lab = lab.with("LAB_URI", "mongodb://127.0.0.1:1");
     lab.run(&format!("run hot-wallets --strategy queue {workers}")).exits(2).says("queue:instances=2");

@@ -74,7 +74,8 @@ fn links_need_processes_and_a_scenario_must_ask_for_them() {
 fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_was() {
     let lab = need!(Lab::with_room(), A_MONGOD);
     let uri = lab.run("up --members 1").exits(0).out.trim().to_owned();
-    let (before, kept) = (condition(&uri), lab.servers());
+    let before = condition(&uri);
+    let kept = lab.servers();
     lab.write("s.js", linked("lab.partition('primary'); print('cut'); sleep(1e5);"));
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
         lab.start("run s.js").until_it_says("cut\n").signal(signal);
@@ -85,7 +86,8 @@ fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_w
 
 #[test]
 fn a_program_gets_its_round_trip_too() {
-    let (lab, program) = (need!(Lab::alone(), A_SERVER), need!(on_pymongo("docs/examples/charge.py"), PYMONGO));
+    let lab = need!(Lab::alone(), A_SERVER);
+    let program = need!(on_pymongo("docs/examples/charge.py"), PYMONGO);
     judge(&lab, &format!("--rtt 40ms --trial 3 -- {program}"), 1, "duplicated").says("a round trip of 40 ms");
     assert!(number(&lab.table("summary.csv")[0], "measured_rtt_ms") > 35.0);
 }

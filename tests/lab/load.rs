@@ -12,7 +12,8 @@ fn the_files_of_a_run_agree_with_each_other() {
     lab.run("run hot-wallets --strategy core,cb,plain --requests 40 --label 'a label' --seed 7")
         .exits(0)
         .says("too few samples");
-    let (attempts, errors) = (lab.table("attempts.csv"), lab.table("errors.csv"));
+    let attempts = lab.table("attempts.csv");
+    let errors = lab.table("errors.csv");
     for trial in lab.table("summary.csv") {
         let ours = || attempts.iter().filter(|row| row["trial"] == trial["trial"]);
         let counted = |file: &[crate::support::Row]| {
@@ -41,7 +42,8 @@ fn the_files_of_a_run_agree_with_each_other() {
 
 #[test]
 fn another_hdr_histogram_gets_the_same_percentiles() {
-    let (lab, python) = (need!(Lab::on_cluster(), A_SERVER), need!(python("hdrh"), "Python with hdrhistogram"));
+    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let python = need!(python("hdrh"), "Python with hdrhistogram");
     // The first trial has no interval at time zero, and the second has one.
     hot_wallets_with(&lab, "export const params = { ...wallets.params, late: [1100, 0] }; let calls = 0;
         export function transaction(db, request, { late }) { if (!calls++) sleep(late); wallets.transaction(db, request); }");

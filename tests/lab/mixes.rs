@@ -12,7 +12,8 @@ fn each_type_has_its_row_its_threshold_and_the_same_requests_under_every_strateg
         .exits(1)
         .says("✓ browse.attempts_per_request==1")
         .says("✗ pay.p50_ms<0.001");
-    let (types, attempts) = (lab.table("types.csv"), lab.table("attempts.csv"));
+    let types = lab.table("types.csv");
+    let attempts = lab.table("attempts.csv");
     assert_eq!(column(&types, "type"), ["browse", "buy", "pay"].repeat(2));
     assert_eq!(column(&types[..3], "requests"), column(&types[3..], "requests"));
     assert_eq!(types[..3].iter().map(|row| number(row, "requests")).sum::<f64>(), 100.0);

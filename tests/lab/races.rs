@@ -244,7 +244,8 @@ fn a_call_that_begins_like_background_work_is_inconclusive() {
 
 #[test]
 fn a_transaction_that_was_left_open_does_not_hold_up_the_next_run() {
-    let (lab, python) = (need!(Lab::for_programs(), A_SERVER), need!(python("pymongo"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let python = need!(python("pymongo"), PYMONGO);
     let leaves_one = "import os, sys, pymongo
 client = pymongo.MongoClient(sys.argv[1])
 client.admin.command('setParameter', transactionLifetimeLimitSeconds=86_400)

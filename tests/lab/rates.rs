@@ -31,8 +31,10 @@ fn the_search_brackets_the_limit_confirms_it_and_names_it() {
     let done = lab
         .run("run s.js --strategy cb --clients 16 --set wallets=10000 --find-rate --rate 160 --duration 2s --seed 1");
     let done = done.exits(0).says("the clients fell behind").says("to confirm it");
-    let (found, trials) = (&lab.table("rates.csv")[0], lab.table("summary.csv"));
-    let (passed, failed) = (number(found, "passed_rate"), number(found, "failed_rate"));
+    let found = &lab.table("rates.csv")[0];
+    let trials = lab.table("summary.csv");
+    let passed = number(found, "passed_rate");
+    let failed = number(found, "failed_rate");
     assert!(passed < 55.0 && passed < failed && failed <= 1.1 * passed, "{done}");
     let last = trials.last().unwrap();
     assert_eq!((number(last, "rate"), &last["repeat"][..]), (passed, "2"));

@@ -29,7 +29,8 @@ fn each_command_of_the_readme_runs() {
     let lab = need!(python("pymongo, flask, pytest, requests, gunicorn").and(Lab::alone()), SHOP);
     output_of(Command::new("cp").arg("-R").arg(repository("docs")).arg(lab.path("")));
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
-    let (mut ran, mut printed) = (Vec::new(), String::new());
+    let mut ran = Vec::new();
+    let mut printed = String::new();
     for block in readme.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
         let mut folder = "true";
         for line in block.lines().filter(|line| !ELSEWHERE.iter().any(|it| line.starts_with(it))) {

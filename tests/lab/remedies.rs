@@ -9,8 +9,8 @@ use crate::support::{Lab, column};
 
 /// `line` is the command with its flags.
 fn follows(cause: &str, line: &str, evidence: &str) {
-    let (lab, program) =
-        (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/remedies.py"), PYMONGO));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(on_pymongo("tests/programs/remedies.py"), PYMONGO);
     let run = |way: &str| {
         let (command, flags) = line.split_once(' ').unwrap_or((line, ""));
         let [setup, serve] = ["setup".to_owned(), format!("serve {cause}")]

@@ -49,7 +49,8 @@ const PAGES: [(&str, &[&str]); 7] = [
 
 #[test]
 fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
-    let (chromium, lab) = (need!(chromium(), "Chromium"), with_fixtures());
+    let chromium = need!(chromium(), "Chromium");
+    let lab = with_fixtures();
     for (runs, parts) in PAGES {
         lab.run(&format!("report {runs} -o page.html")).exits(0);
         let page = fs::read_to_string(lab.path("page.html")).unwrap();
@@ -65,7 +66,8 @@ fn every_kind_of_run_is_drawn_within_its_frame_in_light_and_dark() {
 
 #[test]
 fn a_cell_of_the_grid_leads_to_its_finding() {
-    let (chromium, lab) = (need!(chromium(), "Chromium"), with_fixtures());
+    let chromium = need!(chromium(), "Chromium");
+    let lab = with_fixtures();
     lab.run("report api -o page.html").exits(0);
     let clicker = "<script>
         const led = [...document.querySelectorAll('.routes a[href]')].map((cell) => {

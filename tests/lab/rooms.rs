@@ -9,8 +9,8 @@ use crate::support::{entries, files, repository};
 
 #[test]
 fn imports_point_down_the_table_and_reports_run_nothing() {
-    let (page, name) =
-        (read_to_string(repository("docs/architecture.md")).unwrap(), Regex::new(r"`(\w+)(/|\.rs)`").unwrap());
+    let page = read_to_string(repository("docs/architecture.md")).unwrap();
+    let name = Regex::new(r"`(\w+)(/|\.rs)`").unwrap();
     let rows = page
         .lines()
         .skip_while(|line| !line.starts_with("| In `src/`"))
@@ -19,8 +19,8 @@ fn imports_point_down_the_table_and_reports_run_nothing() {
     let rooms = |(row, line): (usize, &str)| {
         name.captures_iter(line.split('|').nth(1).unwrap()).map(|it| (it[1].to_owned(), row)).collect::<Vec<_>>()
     };
-    let (rows, import): (HashMap<String, usize>, _) =
-        (rows.enumerate().flat_map(rooms).collect(), Regex::new(r"crate::(\w+)::").unwrap());
+    let rows: HashMap<String, usize> = rows.enumerate().flat_map(rooms).collect();
+    let import = Regex::new(r"crate::(\w+)::").unwrap();
     assert_eq!(rows.len(), entries(repository("src")).count());
     for room in entries(repository("src")) {
         let own = room.file_stem().unwrap().to_str().unwrap().to_owned();

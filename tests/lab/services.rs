@@ -11,7 +11,8 @@ fn checkout(flaw: &str, flags: &str) -> Option<String> {
 
 #[test]
 fn a_correct_service_holds_under_every_fault_and_its_relay_gets_faults_too() {
-    let (lab, line) = (need!(Lab::for_programs(), A_SERVER), need!(checkout("", "--faults all"), FLASK));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let line = need!(checkout("", "--faults all"), FLASK);
     lab.run(&format!("app --members 1 {line}")).exits(0).never_says("warning");
     let trials = lab.table("app.csv");
     assert!(column(&trials, "outcome").iter().all(|outcome| *outcome == "safe"));
@@ -62,8 +63,8 @@ fn a_service_that_never_gets_ready_is_inconclusive_with_its_last_words() {
 
 #[test]
 fn every_corner_of_http_passes_and_a_body_is_compared_decoded() {
-    let (lab, program) =
-        (need!(Lab::for_programs(), A_SERVER), need!(on_pymongo("tests/programs/http_corners.py"), FLASK));
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let program = need!(on_pymongo("tests/programs/http_corners.py"), FLASK);
     let line = format!(
         "--serve {} --faults commit-timeout,aborted-commit -- {program} call",
         shell_words::quote(&format!("{program} serve"))

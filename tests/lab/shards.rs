@@ -74,7 +74,8 @@ fn a_race_across_shards_tries_the_orders_that_a_replica_set_leaves_out() {
 
 #[test]
 fn programs_are_judged_and_raced_through_a_router() {
-    let (lab, line) = (need!(Lab::alone(), A_SERVER), need!(case("taxed_again", "--shards 2"), PYMONGO));
+    let lab = need!(Lab::alone(), A_SERVER);
+    let line = need!(case("taxed_again", "--shards 2"), PYMONGO);
     judge(&lab, &line, 1, "wrong-data safe safe safe wrong-data").says("balance is 860, not 880");
     lab.run(&format!("race {}", case("read_then_write", "--shards 2").unwrap()))
         .exits(1)

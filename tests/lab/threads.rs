@@ -33,7 +33,8 @@ fn one_and_two_threads_make_the_same_requests_with_the_same_checks() {
         let amounts = lab.table("checks.csv").into_iter().rfind(|row| row["name"] == "amount").unwrap();
         (lab.observed("requests"), amounts["actual"].clone())
     };
-    let (one, two) = (run(1), run(2));
+    let one = run(1);
+    let two = run(2);
     assert!(one.1.starts_with(r#"{"count":40,"least":"#), "{one:?}");
     assert_eq!(one, two);
 }

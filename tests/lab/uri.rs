@@ -40,7 +40,8 @@ fn initiate(address: &str, name: &str, options: &str) {
 #[test]
 fn nothing_reaches_beyond_labs_own_databases_without_leave() {
     let kept = need!(Lab::on_cluster(), A_SERVER);
-    let (lab, before) = (Lab::offline().with("LAB_URI", kept.uri()), condition(kept.uri()));
+    let lab = Lab::offline().with("LAB_URI", kept.uri());
+    let before = condition(kept.uri());
     lab.run(SMALL).exits(0).says("✓ exactly once").says("a replica set of 3");
     for body in [
         "lab.setParameter('ttlMonitorSleepSecs', 1)",

@@ -26,7 +26,8 @@ pub async fn find_compose(engine: &Engine) -> Result<Option<(String, Cluster)>> 
         engine.api.list_containers(Some(options)).await.or_trouble("cannot list Docker's containers")
     };
     let Some(holder) = list("holder", false).await?.pop() else { return Ok(None) };
-    let (holder, image) = (holder.id.unwrap_or_default(), holder.image.unwrap_or_default());
+    let image = holder.image.unwrap_or_default();
+    let holder = holder.id.unwrap_or_default();
     let mut members = vec![String::new(); COMPOSE_PORTS.len()];
     for (index, member) in members.iter_mut().enumerate() {
         let containers = list(&format!("member-{index}"), true).await?.into_iter();

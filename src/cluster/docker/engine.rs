@@ -63,7 +63,8 @@ impl Engine {
             api.version().await.map(|about| (api, about))
         });
         let (api, about) = greeting.await.map_err(|e| silent(e.to_string()))?.map_err(|e| silent(e.to_string()))?;
-        let (version, kernel) = (about.version.unwrap_or_default(), about.kernel_version.unwrap_or_default());
+        let version = about.version.unwrap_or_default();
+        let kernel = about.kernel_version.unwrap_or_default();
         Ok(Self { api, endpoint: endpoint.to_owned(), version, kernel })
     }
 }

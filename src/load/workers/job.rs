@@ -55,8 +55,11 @@ fn manifest(name: &str, options: &WorkerOptions) -> Value {
             (_, value) => pod[key] = value,
         }
     }
-    (own["name"], own["image"], own["command"]) = (json!(COMMAND), json!(options.image), json!(["lab", COMMAND, name]));
-    (pod["containers"], pod["restartPolicy"]) = ([own].into_iter().chain(others).collect(), json!("Never"));
+    own["name"] = json!(COMMAND);
+    own["image"] = json!(options.image);
+    own["command"] = json!(["lab", COMMAND, name]);
+    pod["containers"] = [own].into_iter().chain(others).collect();
+    pod["restartPolicy"] = json!("Never");
     let labels = json!({ "app.kubernetes.io/name": "contention-lab" });
     json!({
         "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": name, "labels": labels },
@@ -71,8 +74,8 @@ fn manifest(name: &str, options: &WorkerOptions) -> Value {
 impl Job {
     /// Returns when every pod runs.
     pub async fn start(options: &WorkerOptions, user: &User) -> Result<Self> {
-        let (kubectl, name) =
-            (Kubectl::find(options.namespace.as_deref()).await?, format!("lab-{:08x}", rand::random::<u32>()));
+        let kubectl = Kubectl::find(options.namespace.as_deref()).await?;
+        let name = format!("lab-{:08x}", rand::random::<u32>());
         user.say(format!("starting {} as the Job {name}", counted(options.count.into(), "worker")));
         let delete =
             kubectl.words(&["delete", "job", &name, "--ignore-not-found", "--wait=false", "--request-timeout=15s"]);

@@ -56,7 +56,8 @@ impl Link {
 
     async fn talk<R: Recipe>(&mut self, task: Task<R>, orders: Orders, reports: &mpsc::Sender<Report>) -> Result<()> {
         let (input, output) = self.kubectl.stdin.take().zip(self.kubectl.stdout.take()).expect("both are pipes");
-        let (mut output, mut greeting) = (BufReader::new(output), String::new());
+        let mut output = BufReader::new(output);
+        let mut greeting = String::new();
         let _ = tokio::time::timeout(LONGEST_SILENCE, output.read_line(&mut greeting)).await;
         if greeting.is_empty() {
             let said = self.last_words().await;
@@ -76,7 +77,8 @@ impl Link {
             ));
             return Err(problem.help("give --worker-image an image with this version"));
         }
-        let ((answers, answered), threads) = (mpsc::unbounded_channel(), task.shares.len());
+        let (answers, answered) = mpsc::unbounded_channel();
+        let threads = task.shares.len();
         let talked = tokio::select! {
             biased;
             heard = listen(output, threads, reports, answers, &self.name) => heard,
@@ -143,7 +145,8 @@ async fn listen(
                 Report::Stopped(meter)
             }
             FromWorker::Admit(number, reach) => {
-                let ((answer, answered), answers) = (oneshot::channel(), answers.clone());
+                let (answer, answered) = oneshot::channel();
+                let answers = answers.clone();
                 tokio::task::spawn_local(
                     async move { answers.send(ToWorker::Admitted(number, answered.await.ok()?)).ok() },
                 );

@@ -57,8 +57,8 @@ impl<'a> Fleet<'a> {
         shares.into_iter().for_each(|share| hands[(share.thread % self.options.count) as usize].push(share));
         for (worker, shares) in hands.into_iter().enumerate().filter(|(_, shares)| !shares.is_empty()) {
             let link = link::Link::open(&job, worker)?;
-            let (task, has_lost_one) =
-                (messages::Task { uri: self.options.uri.clone(), shares }, self.has_lost_one.clone());
+            let task = messages::Task { uri: self.options.uri.clone(), shares };
+            let has_lost_one = self.has_lost_one.clone();
             tokio::task::spawn_local(link.run(task, orders.clone(), reports.clone(), has_lost_one));
         }
         self.job.replace(Some(job));

@@ -36,7 +36,8 @@ fn socket(job: &str) -> PathBuf {
 
 /// The pod's first process. It ends, and with it the Job, when a trial breaks off or none comes.
 pub async fn hold(job: &str) -> io::Result<()> {
-    let (trials, mut terminate) = (UnixListener::bind(socket(job))?, signal(SignalKind::terminate())?);
+    let trials = UnixListener::bind(socket(job))?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let held = async {
         while let Ok(trial) = tokio::time::timeout(LONGEST_IDLE, trials.accept()).await {
             if trial?.0.read(&mut [0]).await? == 0 {
@@ -52,13 +53,16 @@ pub async fn hold(job: &str) -> io::Result<()> {
 pub async fn work<R: Recipe>(job: &str, user: &User) -> Result<()> {
     let worked = async {
         let pod = crate::wait::until(FIRST_CONTACT, async || UnixStream::connect(socket(job)).await.ok()).await;
-        let (mut pod, mut input, mut output) =
-            (pod.ok_or(io::ErrorKind::NotConnected)?, BufReader::new(tokio::io::stdin()), tokio::io::stdout());
+        let mut pod = pod.ok_or(io::ErrorKind::NotConnected)?;
+        let mut input = BufReader::new(tokio::io::stdin());
+        let mut output = tokio::io::stdout();
         output.write_all(GREETING.as_bytes()).await?;
         output.flush().await?;
         let task: Task<R> = receive(&mut input, LONGEST_SILENCE).await?;
-        let (orders, (reports, inbox), answers, threads) =
-            (watch::Sender::new(None), mpsc::channel(16), Answers::default(), task.shares.len());
+        let orders = watch::Sender::new(None);
+        let (reports, inbox) = mpsc::channel(16);
+        let answers = Answers::default();
+        let threads = task.shares.len();
         let started = async {
             if let Err(problem) = start(task, &orders, &reports, user).await {
                 let _ = reports.send(Report::Ended(Err(problem))).await;
@@ -81,7 +85,8 @@ async fn start<R: Recipe>(
     reports: &mpsc::Sender<Report>,
     user: &User,
 ) -> Result<()> {
-    let (options, queues) = (cluster::parse_uri(&task.uri, user).await?, Queues::default());
+    let options = cluster::parse_uri(&task.uri, user).await?;
+    let queues = Queues::default();
     let mut impatient = options.clone();
     impatient.server_selection_timeout = Some(FIRST_CONTACT);
     crate::mongo::Hello::ask(&cluster::connect(impatient)?, 2 * FIRST_CONTACT).await.map_err(|failure| {

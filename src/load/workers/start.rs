@@ -47,7 +47,8 @@ pub async fn running_pods(kubectl: &Kubectl, job: &str, count: usize) -> Result<
 }
 
 fn failure(pod: &Value) -> Option<Problem> {
-    let (waiting, ended) = (&state(pod)["waiting"], &state(pod)["terminated"]);
+    let waiting = &state(pod)["waiting"];
+    let ended = &state(pod)["terminated"];
     let said = |it: &Value| shortened(&text(&it["message"]).split_whitespace().join(" "), 400);
     let needs = "--worker-image must have this version of lab on its PATH";
     Some(match text(&waiting["reason"]) {

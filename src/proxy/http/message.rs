@@ -64,7 +64,8 @@ impl Content {
     /// Without its `Content-Encoding`. One that cannot be read stays as it is.
     pub fn decoded(&self, headers: &HeaderMap) -> Self {
         let decode = || {
-            let (bytes, encoding) = (self.bytes()?, headers.get(CONTENT_ENCODING)?.to_str().ok()?);
+            let bytes = self.bytes()?;
+            let encoding = headers.get(CONTENT_ENCODING)?.to_str().ok()?;
             let reader: Box<dyn Read> = match encoding.to_lowercase().as_str() {
                 "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
                 "deflate" => Box::new(flate2::read::ZlibDecoder::new(bytes)),
@@ -72,7 +73,8 @@ impl Content {
                 "zstd" => Box::new(zstd::Decoder::new(bytes).ok()?),
                 _ => return None,
             };
-            let (mut plain, mut content) = (Vec::new(), Self::default());
+            let mut plain = Vec::new();
+            let mut content = Self::default();
             reader.take(64 * LARGEST_BODY.0).read_to_end(&mut plain).ok()?;
             content.add(&plain);
             Some(content)
@@ -96,8 +98,10 @@ impl Exchange {
     /// For tests. `line` is a method and a path.
     #[cfg(test)]
     pub fn made(line: &str, body: &str, status: u16, answer: &str) -> Self {
-        let ((method, target), now) = (line.split_once(' ').unwrap(), Instant::now());
-        let (headers, content) = (HeaderMap::new, |text: &str| Content::Whole(text.into()));
+        let (method, target) = line.split_once(' ').unwrap();
+        let now = Instant::now();
+        let headers = HeaderMap::new;
+        let content = |text: &str| Content::Whole(text.into());
         let request =
             Message { method: method.parse().unwrap(), target: target.into(), headers: headers(), body: content(body) };
         let response = Some(Response { status: status.try_into().unwrap(), headers: headers(), body: content(answer) });

@@ -76,7 +76,9 @@ pub async fn connect(port: u16) -> io::Result<TcpStream> {
 async fn serve(mut caller: TcpStream, link: Rc<Link>) -> io::Result<()> {
     static REQUEST_LINE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)^[A-Z-]+ (/\S*$|\S+ HTTP/1\.[01]\r?\n)").expect("a valid pattern"));
-    let (mut service, mut start, mut first) = (connect(link.service_port.get()).await?, [0; 4096], [0]);
+    let mut service = connect(link.service_port.get()).await?;
+    let mut start = [0; 4096];
+    let mut first = [0];
     caller.set_nodelay(true)?;
     // In some protocols the server speaks first.
     let length = tokio::select! {
@@ -106,14 +108,18 @@ async fn forward(
     tap: Rc<dyn HttpTap>,
     sender: Rc<Mutex<SendRequest<Copied>>>,
 ) -> hyper::Result<hyper::Response<Copied>> {
-    let (method, target, headers) = (request.method().clone(), request.uri().to_string(), request.headers().clone());
+    let method = request.method().clone();
+    let target = request.uri().to_string();
+    let headers = request.headers().clone();
     let message = Message { method, target, headers, body: Content::default() };
-    let (done, now) = (Some(tap.admit(&message).await), Instant::now());
+    let done = Some(tap.admit(&message).await);
+    let now = Instant::now();
     let passing = Rc::new(RefCell::new(Passing {
         exchange: Exchange { request: message, response: None, time: now..now },
         done,
     }));
-    let (upgrade, may_go_on) = (hyper::upgrade::on(&mut request), Arc::new(Notify::new()));
+    let upgrade = hyper::upgrade::on(&mut request);
+    let may_go_on = Arc::new(Notify::new());
     let go_ahead = request.headers().contains_key(EXPECT).then(|| {
         let told = may_go_on.clone();
         hyper::ext::on_informational(&mut request, move |_| told.notify_one());
@@ -127,7 +133,8 @@ async fn forward(
     let mut sender = sender.lock().await;
     sender.ready().await?;
     let mut response = sender.send_request(request.map(|body| Copied { body, keep, go_ahead })).await?;
-    let (status, headers) = (response.status(), response.headers().clone());
+    let status = response.status();
+    let headers = response.headers().clone();
     passing.borrow_mut().exchange.response = Some(Response { status, headers, body: Content::default() });
     if status == StatusCode::SWITCHING_PROTOCOLS {
         let upgraded = futures_util::future::try_join(upgrade, hyper::upgrade::on(&mut response));
@@ -144,7 +151,8 @@ pub async fn send(port: u16, message: &Message) -> Exchange {
     let began = Instant::now();
     let sent = async {
         let mut request = Request::new(Full::new(bytes::Bytes::copy_from_slice(message.body.bytes()?)));
-        (*request.method_mut(), *request.uri_mut()) = (message.method.clone(), message.target.parse().ok()?);
+        *request.method_mut() = message.method.clone();
+        *request.uri_mut() = message.target.parse().ok()?;
         *request.headers_mut() = message.headers.clone();
         // The body goes at once, and with its length as it is now.
         for name in

@@ -37,7 +37,9 @@ impl Realm {
         values: impl Iterator<Item = rquickjs::Result<Value<'js>>>,
         purpose: Purpose,
     ) -> rquickjs::Result<Vec<RawBson>> {
-        let (bytes, ancestors, plain) = (Vec::new(), Vec::new(), self.plain(ctx)?);
+        let bytes = Vec::new();
+        let ancestors = Vec::new();
+        let plain = self.plain(ctx)?;
         let mut encoder = Encoder { realm: self, ctx, purpose, plain, bytes, ancestors, overhead: 0 };
         values.map(|value| encoder.whole(&value?)).collect()
     }

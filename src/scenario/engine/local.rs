@@ -44,7 +44,8 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
         Local::Uuid => random::uuid(generator),
         Local::Bsonsize => (args.required::<Document>("doc")?.to_vec().or_mistake("bsonsize")?.len() as i64).into(),
         Local::Canonical => {
-            let (kind, text): (_, Option<String>) = (args.word("type")?, args.optional("text")?);
+            let kind = args.word("type")?;
+            let text: Option<String> = args.optional("text")?;
             wrapped::describe(wrapped::parse(kind, text.as_deref())?).1.into()
         }
         Local::Show => match args.required("value")? {
@@ -53,7 +54,8 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
         },
         Local::Equal => equal(&args.required("a")?, &args.required("b")?).into(),
         Local::ToEjson => {
-            let (value, is_relaxed): (Bson, bool) = (args.required("value")?, args.required("relaxed")?);
+            let value: Bson = args.required("value")?;
+            let is_relaxed: bool = args.required("relaxed")?;
             if is_relaxed { value.into_relaxed_extjson() } else { value.into_canonical_extjson() }.to_string().into()
         }
         Local::FromEjson => {
@@ -87,8 +89,9 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
 }
 
 fn unknown(mut args: Args) -> Result<Bson> {
-    let (owner, what, name): (String, String, String) =
-        (args.required("owner")?, args.required("what")?, args.required("name")?);
+    let owner: String = args.required("owner")?;
+    let what: String = args.required("what")?;
+    let name: String = args.required("name")?;
     let known: Vec<String> = args.required("known")?;
     let known: Vec<&str> = known.iter().map(String::as_str).collect();
     // Shared code may ask for a parameter that only some scenarios have, and give it a default.

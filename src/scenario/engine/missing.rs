@@ -69,7 +69,8 @@ pub fn member(name: &str) -> Option<&'static str> {
 pub fn function(source: &str, methods_of_db: &[&str]) -> Option<Problem> {
     static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\bdb)?\s*\.(\w+)\(").expect("a valid pattern"));
     CALL.captures_iter(source).find_map(|call| {
-        let (name, is_on_db) = (call.get(2)?.as_str(), call.get(1).is_some());
+        let name = call.get(2)?.as_str();
+        let is_on_db = call.get(1).is_some();
         let problem = match member(name) {
             _ if is_on_db && !methods_of_db.contains(&name) => {
                 Problem::unknown("a database", "method", name, methods_of_db)

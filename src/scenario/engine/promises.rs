@@ -39,8 +39,11 @@ pub fn with_promises(source: &str) -> String {
     }
     let is_among = |words: &str, word: &str| words.split(' ').any(|each| each == word);
     // For each open bracket, whether it is a template's, and the chain that goes on after it.
-    let (mut open, mut insertions) = (Vec::<(bool, Option<Chain>)>::new(), Vec::new());
-    let (mut at, mut chain, mut last) = (0, None::<Chain>, "");
+    let mut open = Vec::<(bool, Option<Chain>)>::new();
+    let mut insertions = Vec::new();
+    let mut at = 0;
+    let mut chain = None::<Chain>;
+    let mut last = "";
     while let rest = &source[at..]
         && !rest.is_empty()
     {
@@ -49,7 +52,8 @@ pub fn with_promises(source: &str) -> String {
         let is_regex = chain.is_none() && !rest.starts_with("/*");
         let special = if is_text { TEXT.find(rest) } else { REGEX.find(rest).filter(|_| is_regex) };
         let token = special.or(TOKEN.find(rest)).map_or(rest, |found| found.as_str());
-        let (new, first) = (Some(Chain { start: at, is_wrapped: false }), token.chars().next().unwrap_or(' '));
+        let new = Some(Chain { start: at, is_wrapped: false });
+        let first = token.chars().next().unwrap_or(' ');
         at += token.len();
         if first.is_whitespace() || token.starts_with("//") || token.starts_with("/*") {
             continue;

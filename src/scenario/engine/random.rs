@@ -15,7 +15,8 @@ const MOST_DISTINCT: u64 = 1_000_000;
 const MOST_REDRAWS: usize = 200;
 
 pub fn int(random: &mut Generator, mut args: Args) -> Result<Bson> {
-    let (min, max): (i64, i64) = (args.required("min")?, args.required("max")?);
+    let min: i64 = args.required("min")?;
+    let max: i64 = args.required("max")?;
     args.end()?;
     if min > max {
         return Err(Problem::mistake(format!("random.int: there is no number from {min} to {max}")));
@@ -26,12 +27,14 @@ pub fn int(random: &mut Generator, mut args: Args) -> Result<Bson> {
 pub fn uuid(random: &mut Generator) -> Bson {
     let mut bytes: [u8; 16] = random.random();
     // The version and the variant of a random UUID.
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    bytes[6] = bytes[6] & 0x0f | 0x40;
+    bytes[8] = bytes[8] & 0x3f | 0x80;
     bson::Uuid::from_bytes(bytes).to_string().into()
 }
 
 pub fn distinct(random: &mut Generator, mut args: Args) -> Result<Bson> {
-    let (count, bound): (u64, u64) = (args.required("count")?, args.required("bound")?);
+    let count: u64 = args.required("count")?;
+    let bound: u64 = args.required("bound")?;
     let skew: f64 = args.optional("skew")?.unwrap_or(0.0);
     args.end()?;
     if count > bound.min(MOST_DISTINCT) {
@@ -44,7 +47,8 @@ pub fn distinct(random: &mut Generator, mut args: Args) -> Result<Bson> {
             .collect());
     }
     let zipf = Zipf::new(bound as f64, skew).or_mistake("random.distinct: the skew must not be negative")?;
-    let (mut taken, mut lowest) = (HashSet::new(), 0..);
+    let mut taken = HashSet::new();
+    let mut lowest = 0..;
     let mut draw = || {
         let draws = (0..MOST_REDRAWS).map(|_| random.sample(zipf) as i64 - 1);
         draws.chain(&mut lowest).find(|number| taken.insert(*number))

@@ -94,7 +94,8 @@ impl Realm {
         runtime.set_loader(Imports(self.state.clone()), Imports(self.state.clone()));
         let realm = self.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || {
-            let (now, state) = (thread_cpu_time(), &realm.state);
+            let now = thread_cpu_time();
+            let state = &realm.state;
             let since = state.computing_since.get().unwrap_or(now);
             state.computing_since.set(Some(since));
             realm.is_too_slow.set(now - since > state.computation_limit.get());
@@ -102,7 +103,8 @@ impl Realm {
         })));
         let realm = self.clone();
         runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, reason, is_handled| {
-            let (promise, mut unhandled) = (Persistent::save(&ctx, promise), realm.unhandled.borrow_mut());
+            let promise = Persistent::save(&ctx, promise);
+            let mut unhandled = realm.unhandled.borrow_mut();
             match unhandled.iter().rposition(|(each, _)| *each == promise) {
                 Some(index) if is_handled => drop(unhandled.remove(index)),
                 None if !is_handled => unhandled.push((promise, Persistent::save(&ctx, reason))),

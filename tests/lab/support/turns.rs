@@ -30,11 +30,13 @@ impl Drop for Turn {
 pub fn take(weight: Weight) {
     thread_local!(static TURN: OnceCell<Turn> = const { OnceCell::new() });
     let wait = || {
-        let (mut state, weight) = (STATE.lock().unwrap(), weight as usize);
+        let mut state = STATE.lock().unwrap();
+        let weight = weight as usize;
         let ticket = state[1];
         state[1] += 1;
         let mut state = CHANGED.wait_while(state, |[used, _, next]| *next != ticket || *used + weight > ROOM).unwrap();
-        (state[0], state[2]) = (state[0] + weight, ticket + 1);
+        state[0] = state[0] + weight;
+        state[2] = ticket + 1;
         CHANGED.notify_all();
         Turn(weight)
     };
