@@ -18,6 +18,7 @@ mod mongo;
 mod notice;
 mod oracle;
 mod problem;
+mod processes;
 mod proxy;
 mod report;
 mod results;
@@ -29,7 +30,6 @@ mod seed;
 mod text;
 mod trial;
 mod wait;
-mod world;
 
 #[cfg(target_os = "linux")]
 #[global_allocator]

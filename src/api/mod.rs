@@ -20,8 +20,8 @@ pub use pattern::Pattern;
 pub use work::Part;
 
 use crate::engine::RaceOptions;
+use crate::processes::ProgramOptions;
 use crate::results::AppFault;
-use crate::world::ProgramOptions;
 
 pub struct ApiOptions {
     pub program: ProgramOptions,

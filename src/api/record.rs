@@ -13,10 +13,10 @@ use super::routes::{Recorded, Refused, Routes};
 use crate::data::Moment;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
+use crate::processes::{Host, Output, Process, how_it_ended, learn_secrets};
 use crate::proxy::Mode;
 use crate::proxy::http::{Done, Exchange, HttpTap, Message, route};
 use crate::text::{counted, thousands};
-use crate::world::{Host, Output, Process, how_it_ended, learn_secrets};
 
 pub const MOST_REQUESTS: usize = 50_000;
 /// A request that has written nothing, and keeps others waiting for this long, is taken for a long poll.

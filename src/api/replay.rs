@@ -9,10 +9,10 @@ use crate::data::{Mark, Moment};
 use crate::engine::{Start, World};
 use crate::explore::Call;
 use crate::problem::Result;
+use crate::processes::{Heard, Host, Reader};
 use crate::proxy::http::{Message, send};
 use crate::trial::Checks;
 use crate::trial::trace::{End, Observed, Trace};
-use crate::world::{Heard, Host, Reader};
 
 pub struct Replay<'a> {
     pub host: Host<'a>,

@@ -75,7 +75,7 @@ pub fn is_key(name: &str) -> bool {
 
 fn told(response: &Response) -> Vec<(String, String)> {
     let mut all = Vec::new();
-    leaves("", &crate::world::body(&response.body, &response.headers, &[]), &mut all);
+    leaves("", &crate::processes::body(&response.body, &response.headers, &[]), &mut all);
     all.retain(|(name, value)| is_key(name) || looks_generated(value) && !value.contains([' ', ':']));
     for (name, value) in response.headers.iter().filter_map(|(name, value)| Some((name, value.to_str().ok()?))) {
         let (name, value) = match *name {

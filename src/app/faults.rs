@@ -13,13 +13,13 @@ use crate::engine::{
 use crate::notice::User;
 use crate::oracle::{Standard, describe};
 use crate::problem::{Problem, Result};
+use crate::processes::{Heed, Host, Network, ProgramOptions, Programs};
 use crate::results::{
     APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
 };
 use crate::text::listed;
 use crate::trial::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
 use crate::trial::{Ended, Recording, TrialLog};
-use crate::world::{Heed, Host, Network, ProgramOptions, Programs};
 
 pub struct AppOptions {
     pub program: ProgramOptions,

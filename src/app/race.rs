@@ -8,9 +8,9 @@ use crate::cluster::{Deployment, Distance};
 use crate::engine::{Engine, Examination, Findings, RaceOptions, World};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
+use crate::processes::{Host, Network, ProgramOptions, Programs, command_line};
 use crate::results::{AND, APP_DATABASE, Figure, NotTried, RunKind, Summary, Verdict};
 use crate::trial::{Ended, Recording, TrialLog};
-use crate::world::{Host, Network, ProgramOptions, Programs, command_line};
 
 pub struct RacingOptions {
     pub program: ProgramOptions,

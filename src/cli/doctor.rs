@@ -51,7 +51,7 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
     findings.add(Mark::Doubt, machine::require_files(FILES).map(|limit| format!("{limit} file descriptors")));
     if cfg!(target_os = "linux") {
         let can_see = "lab can decide where your processes connect, for lab api, lab app and lab race";
-        findings.add(Mark::Doubt, crate::world::network::require_filter().map(|()| can_see.to_owned()));
+        findings.add(Mark::Doubt, crate::processes::network::require_filter().map(|()| can_see.to_owned()));
     }
     for spec in &specs {
         can_run &= match spec.uri {

@@ -43,8 +43,8 @@ use crate::cluster::Home;
 use crate::engine::Accepted;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
+use crate::processes::keeper;
 use crate::run::recovery;
-use crate::world::keeper;
 
 /// Runs MongoDB transactions against a real cluster, under contention and faults
 #[derive(Parser)]

@@ -5,9 +5,9 @@ use super::{Exit, Invocation};
 use crate::app::{self, RacingOptions};
 use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Result};
+use crate::processes::shell;
 use crate::trial::MOST_ACTORS;
 use crate::trial::faults::Offer;
-use crate::world::shell;
 
 /// Runs copies of your own program at once, in every order of their database commands
 #[derive(clap::Args)]

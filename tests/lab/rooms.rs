@@ -30,7 +30,7 @@ fn imports_point_down_the_table_and_reports_run_nothing() {
                 .map(|it| it[1].to_owned())
                 .filter(|other| *other != own)
             {
-                let runs_one = ["api", "app", "run", "world", "engine"].contains(&other.as_str());
+                let runs_one = ["api", "app", "run", "processes", "engine"].contains(&other.as_str());
                 let is_a_report = ["report", "compare", "explain"].contains(&own.as_str());
                 assert!(rows[&other] > rows[&own] && !(is_a_report && runs_one), "{} imports {other}", file.display());
             }

@@ -6,7 +6,7 @@ use super::allowed::{Allowed, Host, canonical};
 use super::decision::{Destination, Owner};
 use super::first_message::FirstMessage;
 use super::{Network, names};
-use crate::world::connection_string::{DEFAULT_PORT, Server};
+use crate::processes::connection_string::{DEFAULT_PORT, Server};
 
 /// The one spelling of an address with its port.
 pub fn key(address: SocketAddr) -> SocketAddr {

@@ -19,7 +19,7 @@ use super::decision::{AtConnect, Destination, Owner, Route, is_mongodb_socket};
 use super::destination::key;
 use super::first_message::FirstMessage;
 use super::log::{Obstacle, Refusal};
-use crate::world::Entrance;
+use crate::processes::Entrance;
 
 /// The caller waits this long for a server that it may reach, so that it gets that server's own refusal.
 const QUICK_REFUSAL: Duration = Duration::from_millis(200);

@@ -11,7 +11,7 @@ use super::call::Call;
 use super::carry;
 use super::seccomp::Listener;
 use crate::problem::{Problem, Result};
-use crate::world::Entrance;
+use crate::processes::Entrance;
 
 /// A filter cannot be taken off, so it is put on a thread that only starts the process. No other process ever has the
 /// listener: when `lab` goes, however it goes, every `connect` under the filter fails.

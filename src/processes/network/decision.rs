@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::first_message::FirstMessage;
-use crate::world::connection_string::{ConnectionString, Server};
+use crate::processes::connection_string::{ConnectionString, Server};
 
 const MONGODB_PORTS: RangeInclusive<u16> = 27_000..=27_099;
 const NAME_LOOKUPS: u16 = 53;

@@ -11,7 +11,7 @@ use procfs::process::{FDTarget, Process};
 
 use super::allowed::canonical;
 use super::decision::Owner;
-use crate::world::keeper::processes_by_parent;
+use crate::processes::keeper::processes_by_parent;
 
 #[derive(Default)]
 pub struct Owners {
