@@ -7,7 +7,7 @@ use mongodb::Database;
 
 use super::Scenario;
 use super::call::ASSERT_CHECK;
-use super::engine::{Ended, Entry, Part};
+use super::js::{Ended, Entry, Part};
 use crate::mongo::value::{Style, parsed, render};
 use crate::problem::{Problem, Result};
 use crate::script::{Hook, ScriptHost, TrialContext};

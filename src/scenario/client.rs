@@ -7,7 +7,7 @@ use bson::{Bson, Document, RawBson};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use super::engine::{Ended, Engine, Entry, MOST_MEMORY, Part};
+use super::js::{Ended, Engine, Entry, MOST_MEMORY, Part};
 use super::sources::{Files, Sources};
 use super::{Param, Scenario};
 use crate::load::{Attempt, Ending, FailedCall, Plan, Recipe, RequestType, Workload};

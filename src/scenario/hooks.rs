@@ -8,7 +8,7 @@ use mongodb::options::{DatabaseOptions, WriteConcern};
 
 use super::Scenario;
 use super::call::ASSERT_CHECK;
-use super::engine::{Ended, Engine};
+use super::js::{Ended, Engine};
 use crate::load::Ledger;
 use crate::mongo::FailureKind;
 use crate::problem::{Place, Problem, Result};

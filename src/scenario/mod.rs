@@ -5,8 +5,8 @@ mod call;
 pub mod catalog;
 mod client;
 mod description;
-mod engine;
 mod hooks;
+mod js;
 mod mix;
 mod rehearsal;
 pub mod scaffold;
@@ -21,7 +21,7 @@ pub use client::ClientRecipe;
 pub use description::{Description, LoadDefaults, Param};
 pub use hooks::HookRunner;
 
-use self::engine::{Engine, Entry, Part};
+use self::js::{Engine, Entry, Part};
 use self::sources::Sources;
 use crate::mongo::value::parsed;
 use crate::problem::{Problem, Result};

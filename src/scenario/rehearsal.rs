@@ -10,7 +10,7 @@ use std::time::Duration;
 use bson::{Bson, Document, RawBson, bson};
 use futures_util::FutureExt;
 
-use super::engine::{Ended, Engine, Entry, Part};
+use super::js::{Ended, Engine, Entry, Part};
 use super::{Scenario, client};
 use crate::cluster::Needs;
 use crate::fault::Requires;
