@@ -23,12 +23,13 @@ mod proxy;
 mod report;
 mod results;
 mod run;
+mod saving;
 mod scenario;
 mod script;
 mod secret;
 mod seed;
 mod text;
-mod trial;
+mod trace;
 mod wait;
 
 #[cfg(target_os = "linux")]

@@ -22,9 +22,9 @@ use crate::oracle::Standard;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Network};
 use crate::results::{AppFault, Figure, NOISE, RunKind, Variant, short_name};
+use crate::saving::{Ended, Recording};
 use crate::text::{counted, listed};
-use crate::trial::faults::{self, Offer};
-use crate::trial::{Ended, Recording};
+use crate::trace::faults::{self, Offer};
 
 /// Their first serial runs come together, so that a second has passed before each is repeated.
 const PAIRS_AT_ONCE: usize = 8;

@@ -14,7 +14,7 @@ use crate::explore::Gathering;
 use crate::problem::{Kind, Result};
 use crate::proxy::http::Message;
 use crate::results::{Figure, PairRow, Variant, Verdict};
-use crate::trial::Recording;
+use crate::saving::Recording;
 
 pub const CUT_SHORT: &str = "some orders of a pair (--max-schedules)";
 

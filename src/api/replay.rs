@@ -11,8 +11,7 @@ use crate::explore::Call;
 use crate::problem::Result;
 use crate::processes::{Heard, Host, Reader};
 use crate::proxy::http::{Message, send};
-use crate::trial::Checks;
-use crate::trial::trace::{End, Observed, Trace};
+use crate::trace::{Checks, End, Observed, Trace};
 
 pub struct Replay<'a> {
     pub host: Host<'a>,

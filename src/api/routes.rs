@@ -13,7 +13,7 @@ use super::values::Values;
 use crate::data::{Counts, Moment, hash};
 use crate::proxy::http::{Exchange, LARGEST_BODY, Message, route};
 use crate::results::StepKind;
-use crate::trial::step::Step;
+use crate::trace::step::Step;
 
 pub const MOST_CASES: usize = 6;
 const MOST_OF_A_CASE: usize = 2;

@@ -7,7 +7,7 @@ use super::slots::{Slot, unquoted};
 use crate::data::looks_generated;
 use crate::mongo::value::integer;
 use crate::proxy::http::Response;
-use crate::trial::step::{Edit, Step};
+use crate::trace::step::{Edit, Step};
 
 const MOST: usize = 100;
 const LONGEST: usize = 4096;

@@ -17,9 +17,9 @@ use crate::processes::{Heed, Host, Network, ProgramOptions, Programs};
 use crate::results::{
     APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
 };
+use crate::saving::{Ended, Recording, TrialLog};
 use crate::text::listed;
-use crate::trial::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
-use crate::trial::{Ended, Recording, TrialLog};
+use crate::trace::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
 
 pub struct AppOptions {
     pub program: ProgramOptions,

@@ -9,7 +9,7 @@ pub use self::faults::{AppOptions, examine};
 pub use self::race::{RacingOptions, race};
 use crate::engine::{Policy, could_give};
 use crate::problem::{Problem, Result};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
 
 /// Refuses an id for `--only` that these routes cannot have, given their clean runs.
 fn check_only<'a>(

@@ -10,7 +10,7 @@ use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Network, ProgramOptions, Programs, command_line};
 use crate::results::{AND, APP_DATABASE, Figure, NotTried, RunKind, Summary, Verdict};
-use crate::trial::{Ended, Recording, TrialLog};
+use crate::saving::{Ended, Recording, TrialLog};
 
 pub struct RacingOptions {
     pub program: ProgramOptions,

@@ -9,7 +9,7 @@ use super::{Exit, Invocation};
 use crate::api::{self, ApiOptions, Part, Pattern};
 use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Problem, Result};
-use crate::trial::faults::OF_ONE_CALL;
+use crate::trace::faults::OF_ONE_CALL;
 
 /// Takes the requests from your HTTP tests, and tries every fault on each and every order of each two
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use super::{Exit, Invocation};
 use crate::app::{self, AppOptions};
 use crate::oracle::Standard;
 use crate::problem::{Context, Result};
-use crate::trial::faults::{OF_ONE_CALL, Offer};
+use crate::trace::faults::{OF_ONE_CALL, Offer};
 
 /// Runs your own program once for each fault, and says what each fault did to its data
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Exit, Invocation, show};
 use crate::problem::Result;
 use crate::results::{SavedRun, merge, runs_below};
-use crate::trial::Ended;
+use crate::saving::Ended;
 
 /// Makes one run of the parts of `lab api --part`, with the findings and the exit code of the whole
 #[derive(clap::Args)]

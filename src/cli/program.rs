@@ -16,9 +16,9 @@ use crate::link::RoundTrips;
 use crate::problem::{Problem, Result};
 use crate::processes::{Allowed, Inherited, Login, Network, ProgramOptions};
 use crate::results::{AppFault, RunWriter, TrialOutcome};
+use crate::saving::Ended;
 use crate::text::span;
-use crate::trial::Ended;
-use crate::trial::faults::{FAULTS, Offer};
+use crate::trace::faults::{FAULTS, Offer};
 
 /// For the project's own tests, in a debug build.
 const SHARES_A_CLUSTER: &str = "LAB_EMPTY_THE_RUNNING_CLUSTER";

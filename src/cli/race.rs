@@ -6,8 +6,8 @@ use crate::app::{self, RacingOptions};
 use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Result};
 use crate::processes::shell;
-use crate::trial::MOST_ACTORS;
-use crate::trial::faults::Offer;
+use crate::trace::MOST_ACTORS;
+use crate::trace::faults::Offer;
 
 /// Runs copies of your own program at once, in every order of their database commands
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use super::{Exit, Invocation, console};
 use crate::problem::Result;
 use crate::report;
 use crate::results::SavedRun;
-use crate::trial::Ended;
+use crate::saving::Ended;
 
 /// Prints a saved run again
 #[derive(clap::Args)]

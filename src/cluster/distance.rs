@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Deployment;
 use crate::link::{Probe, RoundTrips};
 use crate::results::{Figure, Summary, Variant, millis};
-use crate::trial::TrialLog;
+use crate::saving::TrialLog;
 
 /// The links between members are as they were once this is dropped.
 pub struct Distance<'a> {

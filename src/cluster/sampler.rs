@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::{Deployment, Node, Part, QUICK};
 use crate::mongo::status::{self, Status};
 use crate::results::{Figure, Sample};
-use crate::trial::TrialLog;
+use crate::saving::TrialLog;
 
 const TOTALS: [(&str, Figure); 5] = [
     (status::STARTED, Figure::ServerStarted),

@@ -11,9 +11,9 @@ use crate::explore::{Habits, Order};
 use crate::oracle::{FaultOracle, Reference, Standard};
 use crate::problem::{Problem, Result};
 use crate::results::{StepKind, TrialOutcome};
-use crate::trial::faults::At;
-use crate::trial::step::{Concern, Step};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::faults::At;
+use crate::trace::step::{Concern, Step};
 
 pub const VERIFY_CHECK: &str = "--verify passes with no fault";
 

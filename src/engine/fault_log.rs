@@ -6,9 +6,9 @@ use std::time::Instant;
 use super::findings::Sighting;
 use super::{Attempt, Findings, Tried};
 use crate::results::{self, AppTrial, CALLER_LANE, FAULT_LANE, RunWriter, StepOutcome, Verdict};
-use crate::trial::faults;
-use crate::trial::step::{Fate, Step};
-use crate::trial::trace::{Trace, When};
+use crate::trace::faults;
+use crate::trace::step::{Fate, Step};
+use crate::trace::{Trace, When};
 
 /// On each side of the fault.
 const MOST_STEPS: usize = 150;

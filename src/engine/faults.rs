@@ -17,7 +17,7 @@ use crate::explore::{Habits, Order, Plan};
 use crate::oracle::{FaultOracle, Judgement, has_reached_the_program};
 use crate::problem::{Kind, Result};
 use crate::results::{AppFault, Step, TrialOutcome, Verdict};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
 
 #[derive(Clone)]
 pub struct Attempt {
@@ -178,7 +178,7 @@ impl Batch {
     fn keep(&mut self, attempt: Attempt, trace: &Trace, judgement: Judgement, time: Range<Instant>) {
         let counts = &self.cleans[attempt.case].counts;
         let first = trace.first_end();
-        let is_new = |step: &&crate::trial::step::Step| {
+        let is_new = |step: &&crate::trace::step::Step| {
             step.point.as_ref().is_some_and(|(it, _)| !counts.contains_key(&(it.at, it.shape)))
         };
         let tried = Tried {

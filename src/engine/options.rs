@@ -3,7 +3,7 @@
 use crate::explore::written;
 use crate::problem::{Problem, Result};
 use crate::results::AppFault;
-use crate::trial::MOST_ACTORS;
+use crate::trace::MOST_ACTORS;
 
 /// Longer than any schedule, so that holding a command cannot end its transaction.
 pub const TRANSACTION_LIFETIME: (&str, i32) = ("transactionLifetimeLimitSeconds", 86_400);

@@ -12,8 +12,8 @@ use crate::explore::{Course, Covered, Gathering, Habits, Order, Plan, Search, Th
 use crate::oracle::Judgement;
 use crate::problem::Result;
 use crate::results::{AppFault, TrialOutcome, Verdict};
-use crate::trial::faults::At;
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::faults::At;
 
 const DEFAULT_MOST: u32 = 2000;
 const DEFAULT_SWITCHES: u32 = 2;

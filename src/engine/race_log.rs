@@ -15,10 +15,10 @@ use crate::results::TrialOutcome::{self, *};
 use crate::results::{
     Figure, NotTried, RaceRow, RaceStep, RunWriter, SERIALIZABLE, StepKind, Summary, VARYING_FIELDS, Verdict,
 };
+use crate::saving::TrialLog;
 use crate::text::counted;
-use crate::trial::step::{Fate, Step};
-use crate::trial::trace::When;
-use crate::trial::{TrialLog, faults};
+use crate::trace::step::{Fate, Step};
+use crate::trace::{When, faults};
 
 /// A search that is cut short holds only if it has come this far.
 const ENOUGH: Covered = Covered::Switches(2);

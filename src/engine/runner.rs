@@ -14,8 +14,8 @@ use crate::oracle::{Sequel, has_reached_the_program};
 use crate::problem::Result;
 use crate::proxy::Mode;
 use crate::results::AppFault;
-use crate::trial::step::Fate;
-use crate::trial::trace::{End, Observed, Repeat, Trace, When, makers};
+use crate::trace::step::Fate;
+use crate::trace::{End, Observed, Repeat, Trace, When, makers};
 
 /// How long work after a reply, or in the background, may pause, unless the clean runs show longer pauses.
 const SETTLE: Duration = Duration::from_millis(500);

@@ -12,9 +12,9 @@ use crate::oracle::{Answers, RaceOracle, Reference, named, who_waits};
 use crate::problem::{Problem, Result};
 use crate::results::{AppFault, EFFECTS};
 use crate::text::listed;
-use crate::trial::access::Access;
-use crate::trial::faults::{At, Point, Strike};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::access::Access;
+use crate::trace::faults::{At, Point, Strike};
 
 pub struct Serials {
     pub scene: usize,

@@ -8,8 +8,7 @@ use crate::data::Mark;
 use crate::explore::Call;
 use crate::problem::Result;
 use crate::proxy::{Ground, Lane, Wire};
-use crate::trial::Checks;
-use crate::trial::trace::{End, Observed, Trace};
+use crate::trace::{Checks, End, Observed, Trace};
 
 /// The actors with their data: a scenario's functions, the user's programs, or recorded requests.
 pub trait World {

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::problem::Result;
-use crate::trial::step::{Reply, Request};
-use crate::trial::trace::Answer;
+use crate::trace::Answer;
+use crate::trace::step::{Reply, Request};
 
 pub trait Actor {
     /// Starts it if need be, and waits until it has stopped before a command, has ended or is blocked. It is silent if it

@@ -8,8 +8,8 @@ use super::actor::{Actor, Status};
 use super::turns::{Effect, State, Turns};
 use super::waits::{Progress, Waits};
 use crate::problem::{Problem, Result};
-use crate::trial::access::Access;
-use crate::trial::trace::End;
+use crate::trace::End;
+use crate::trace::access::Access;
 
 const MOST_STEPS: usize = 10_000;
 /// When all the actors have waited for this many steps, only time can help them, so they are slowed down.

@@ -12,8 +12,8 @@ use super::actor::{Actor, Status};
 use crate::cluster::{Deployment, Waiting};
 use crate::problem::{Context, Result};
 use crate::proxy::{Lane, Mode};
-use crate::trial::step::{Reply, Request};
-use crate::trial::trace::{Answer, End};
+use crate::trace::step::{Reply, Request};
+use crate::trace::{Answer, End};
 
 /// Between two questions to the server about a command that has not been answered.
 const GLANCE: Duration = Duration::from_millis(5);

@@ -17,7 +17,7 @@ pub use live::{Call, Gathering, Live, Pace};
 pub use search::{Covered, Search, estimate};
 pub use waits::LEAST_ROUNDS;
 
-use crate::trial::faults::Strike;
+use crate::trace::faults::Strike;
 
 /// Who moves when, and what fails.
 #[derive(Clone, PartialEq, Eq, Hash)]

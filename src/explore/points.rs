@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::results::{AppFault, StepKind};
-use crate::trial::faults::{Action, At, FAULTS, Point, Row, Strike};
-use crate::trial::step::{Concern, Fate, Step};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::faults::{Action, At, FAULTS, Point, Row, Strike};
+use crate::trace::step::{Concern, Fate, Step};
 
 pub const MOST_OF_A_FAULT: usize = 200;
 
@@ -161,7 +161,7 @@ fn thin_out(targets: &mut [Target]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trial::step::Request;
+    use crate::trace::step::Request;
 
     /// Writes outside a transaction, each with its shape and its concern.
     fn tried(writes: &[(u64, Concern)]) -> Vec<Strike> {

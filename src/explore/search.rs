@@ -11,8 +11,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::turns::{Effect, Standing, State, Turns};
-use crate::trial::MOST_ACTORS;
-use crate::trial::access::Access;
+use crate::trace::MOST_ACTORS;
+use crate::trace::access::Access;
 
 /// Bounds the memory of a search among long actors whose steps commute.
 const MOST_POSITIONS: usize = 1_000_000;

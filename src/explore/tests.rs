@@ -14,9 +14,9 @@ use super::{Course, Covered, Habits, Search, Then, follow};
 use crate::data::hash;
 use crate::problem::Result;
 use crate::results::StepKind;
-use crate::trial::access::{Access, Context, Names};
-use crate::trial::step::{Reply, Request, ServerError};
-use crate::trial::trace::Answer;
+use crate::trace::Answer;
+use crate::trace::access::{Access, Context, Names};
+use crate::trace::step::{Reply, Request, ServerError};
 
 const LOCK: usize = 2;
 

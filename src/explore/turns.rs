@@ -3,8 +3,8 @@
 //! The rules are fair. An actor that waits gives way after a whole round in which nothing changed that it can see. It
 //! may go on again once another actor has made a step that it could notice.
 
-use crate::trial::MOST_ACTORS;
-use crate::trial::access::Access;
+use crate::trace::MOST_ACTORS;
+use crate::trace::access::Access;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {

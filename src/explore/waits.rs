@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use crate::data::hash;
 use crate::results::StepKind;
-use crate::trial::step::{Reply, Request};
+use crate::trace::step::{Reply, Request};
 
 /// These are enough if the server refuses it, if it takes its time, or if the same commands are a wait elsewhere.
 pub const LEAST_ROUNDS: usize = 12;

@@ -9,7 +9,7 @@ use super::{Fault, Journal, ReplyLosses, Undo};
 use crate::cluster::{Deployment, Down, Sampler};
 use crate::mongo::{Failure, FailureKind};
 use crate::problem::{Problem, Result};
-use crate::trial::TrialLog;
+use crate::saving::TrialLog;
 
 pub struct FaultContext {
     pub deployment: Rc<Deployment>,

@@ -9,7 +9,7 @@ use crate::mongo::value::{Style, render_document};
 use crate::mongo::{Change, Connection, Failure, FailureKind, Operation, Output, Reach, WRITE_CONFLICT};
 use crate::problem::{Place, Problem};
 use crate::results::REJECT_OPERATION;
-use crate::trial::Notebook;
+use crate::saving::Notebook;
 
 pub struct Attempt<'a> {
     pub(super) account: &'a Account,

@@ -17,7 +17,7 @@ use super::{Ledger, Plan, Recipe, Streamed};
 use crate::mongo::Reach;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
-use crate::trial::TrialLog;
+use crate::saving::TrialLog;
 
 const REPORTS_UNDER_WAY: usize = 16;
 

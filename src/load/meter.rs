@@ -9,7 +9,7 @@ use super::Errors;
 use super::conflicts::Conflicts;
 use crate::mongo::TransactionCounts;
 use crate::results::Outcome;
-use crate::trial::Notebook;
+use crate::saving::Notebook;
 
 const MOST_COLLECTIONS: usize = 20;
 

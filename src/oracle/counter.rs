@@ -8,8 +8,8 @@ use super::evidence::{at_path, fields_in};
 use crate::data::without_indexes;
 use crate::mongo::value::integer;
 use crate::results::{Difference, RESULTS};
-use crate::trial::step::{Edit, Step};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::step::{Edit, Step};
 
 /// A field that a clean run raises by one, reads, and stores in another document.
 pub struct Counter {

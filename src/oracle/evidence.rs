@@ -7,9 +7,9 @@ use bson::{Bson, Document};
 use crate::data::{overlaps, without_indexes};
 use crate::mongo::value::equal;
 use crate::results::{StepKind, short_name};
-use crate::trial::faults::{self, Action};
-use crate::trial::step::{Edit, Fate, Statement, Step};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::faults::{self, Action};
+use crate::trace::step::{Edit, Fate, Statement, Step};
 
 pub const DUPLICATE_KEY: i32 = 11000;
 

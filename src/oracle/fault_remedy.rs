@@ -11,8 +11,8 @@ use crate::results::Cause::{self, *};
 use crate::results::TrialOutcome::*;
 use crate::results::{EFFECTS, RESULTS};
 use crate::text::listed;
-use crate::trial::step::{Edit, Fate, Step};
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
+use crate::trace::step::{Edit, Fate, Step};
 
 pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy> {
     let evidence = Evidence::new(trace, clean, judgement);

@@ -12,8 +12,8 @@ use crate::results::AppFault::{Crash, Resend, StaleRead};
 use crate::results::EFFECTS;
 use crate::results::TrialOutcome::*;
 use crate::text::counted;
-use crate::trial::faults::Strike;
-use crate::trial::trace::{Observed, Refusal, Trace, When};
+use crate::trace::faults::Strike;
+use crate::trace::{Observed, Refusal, Trace, When};
 
 /// What a call is held to.
 #[derive(Clone, Copy, PartialEq)]
@@ -156,7 +156,7 @@ impl FaultOracle<'_> {
         if let Some(why) = self.clean.unsure_number(&trace.left.counts, |_, _| trace.has_met(StaleRead)) {
             return Judgement::new(Differs, format!("{so_far}{why}"));
         }
-        let names = vec!["the call".to_owned(); crate::trial::MOST_ACTORS];
+        let names = vec!["the call".to_owned(); crate::trace::MOST_ACTORS];
         let misstatements = if trace.repeats.is_empty() { self.clean.misstatements(trace, &names) } else { Vec::new() };
         match trace.first_end().failure() {
             Some(refusal @ Refusal::Status(status)) if refusal.denies_the_work() && trace.repeats.is_empty() => {
@@ -244,8 +244,8 @@ mod tests {
     use super::*;
     use crate::results::AppFault::{self, LostWriteReply};
     use crate::results::TrialOutcome;
-    use crate::trial::faults::{At, Point};
-    use crate::trial::trace::{Answer, End, Repeat};
+    use crate::trace::faults::{At, Point};
+    use crate::trace::{Answer, End, Repeat};
 
     /// How a call ends, Ann's balance, which was 1000, and the updates so far.
     type Call = (Option<Refusal>, i32, u64);

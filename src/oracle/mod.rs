@@ -20,7 +20,7 @@ pub use reference::Reference;
 
 use crate::results::{APP_DATABASE, Cause, Difference, TrialOutcome};
 use crate::text::counted;
-use crate::trial::trace::When;
+use crate::trace::When;
 
 const MOST_SAVED_DIFFERENCES: usize = 100;
 
@@ -109,7 +109,7 @@ mod tests {
 
     use super::*;
     use crate::data::Snapshot;
-    use crate::trial::trace::{Observed, Trace};
+    use crate::trace::{Observed, Trace};
 
     #[test]
     fn differences_that_were_not_all_counted_are_a_lower_bound() {

@@ -7,7 +7,7 @@ use super::{Judgement, Reference, Sequel, evidence, race_remedy, stale_answer};
 use crate::results::TrialOutcome::{self, *};
 use crate::results::{AppFault, Difference, StepKind};
 use crate::text::listed;
-use crate::trial::trace::{End, Refusal, Trace, When};
+use crate::trace::{End, Refusal, Trace, When};
 
 /// How answers are held against those of an order.
 #[derive(Clone, Copy, PartialEq)]
@@ -216,8 +216,8 @@ mod tests {
 
     use super::*;
     use crate::data::Snapshot;
-    use crate::trial::step::{Reply, Request, Step};
-    use crate::trial::trace::{Answer, Observed};
+    use crate::trace::step::{Reply, Request, Step};
+    use crate::trace::{Answer, Observed};
 
     /// An actor fails with a status, or tells a balance.
     type Told = Result<i32, u16>;

@@ -10,8 +10,8 @@ use crate::data::{overlaps, without_indexes};
 use crate::mongo::value::equal;
 use crate::results::Cause::{self, *};
 use crate::results::{AppFault, Difference, StepKind, TrialOutcome};
-use crate::trial::step::{Edit, Statement, Step};
-use crate::trial::trace::{End, Trace};
+use crate::trace::step::{Edit, Statement, Step};
+use crate::trace::{End, Trace};
 
 pub fn of(trace: &Trace, judgement: &Judgement) -> Option<Remedy> {
     let rules = Rules { trace, differences: &judgement.differences, landed: trace.landed().collect() };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::data::{self, Counts, Expected, Snapshot};
 use crate::results::{Difference, RESULTS};
-use crate::trial::trace::{Observed, Trace};
+use crate::trace::{Observed, Trace};
 
 pub struct Reference {
     pub order: Vec<usize>,

@@ -8,7 +8,7 @@ use super::evidence::at_path;
 use super::reference::Misstatement;
 use crate::data::{is_id, plain_name, value_key};
 use crate::mongo::value::integer;
-use crate::trial::trace::Trace;
+use crate::trace::Trace;
 
 /// A document, as the names of its fields with their values. Of an array, that is its length.
 type Fields = HashSet<(String, u64)>;

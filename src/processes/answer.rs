@@ -14,7 +14,7 @@ use crate::data::Ignored;
 use crate::mongo::value::{Style, render};
 use crate::proxy::http::{Content, Exchange, Message, Response, route};
 use crate::secret;
-use crate::trial::trace::{Answer, HttpRequest, Refusal};
+use crate::trace::{Answer, HttpRequest, Refusal};
 
 const LONGEST_TEXT: usize = 70;
 

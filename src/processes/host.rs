@@ -10,8 +10,7 @@ use crate::engine::{Stage, Start, Subject, TRANSACTION_LIFETIME};
 use crate::problem::Result;
 use crate::proxy::{Ground, Mode};
 use crate::results::{Check, RunWriter, Status};
-use crate::trial::Checks;
-use crate::trial::trace::Observed;
+use crate::trace::{Checks, Observed};
 
 /// How long a service must send nothing new before it is taken to have started.
 const BOOT: Duration = Duration::from_millis(500);

@@ -13,8 +13,7 @@ use crate::data::Mark;
 use crate::engine::{Start, World};
 use crate::explore::Call;
 use crate::problem::{Context, Problem, Result};
-use crate::trial::Checks;
-use crate::trial::trace::{End, Observed, Trace};
+use crate::trace::{Checks, End, Observed, Trace};
 
 const LONGEST_OUTPUT: u64 = 1 << 20;
 

@@ -11,7 +11,7 @@ use super::{Entrance, Output, Process, Site};
 use crate::problem::Result;
 use crate::proxy::http::{Done, Exchange, HttpProxy, HttpTap, Message};
 use crate::proxy::{Lane, Mode};
-use crate::trial::trace::End;
+use crate::trace::End;
 
 /// A caller may end a moment before the proxy has seen the end of its last answer.
 const LAST_ANSWER: Duration = Duration::from_millis(200);

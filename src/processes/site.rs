@@ -16,7 +16,7 @@ use crate::mongo::oplog::WriteKind;
 use crate::problem::{Context, Problem, Result};
 use crate::proxy::{Lane, Mode, Unwatched};
 use crate::results::{EFFECTS, RunWriter};
-use crate::trial::trace::Observed;
+use crate::trace::Observed;
 
 const LARGEST_EFFECTS: ByteSize = ByteSize::mib(64);
 

@@ -14,8 +14,8 @@ use super::tracker::Tracker;
 use super::{Command, OnReply, OnRequest, Tap, Wire, shape};
 use crate::mongo::value::raw_field;
 use crate::results::StepKind;
-use crate::trial::faults::Strike;
-use crate::trial::step::{Fate, Reply, Request, Step};
+use crate::trace::faults::Strike;
+use crate::trace::step::{Fate, Reply, Request, Step};
 
 /// Later steps are kept without their documents, so that a long test suite needs little memory.
 const MOST_DETAILED: usize = 2000;

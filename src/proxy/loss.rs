@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Command;
 use crate::mongo::value::raw_integer;
 use crate::results::AppFault;
-use crate::trial::step::Request;
+use crate::trace::step::Request;
 
 /// A driver's `maxTimeMS` is what is left of its timeout less a round trip, so it may send once more after that.
 const MARGIN: Duration = Duration::from_millis(250);

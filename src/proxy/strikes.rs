@@ -8,8 +8,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::loss::Loss;
 use super::{Command, Lane, OnReply, OnRequest};
 use crate::mongo::value::raw_field;
-use crate::trial::faults::{self, Action, At, Point, Strike};
-use crate::trial::step::{Fate, Reply, Request};
+use crate::trace::faults::{self, Action, At, Point, Strike};
+use crate::trace::step::{Fate, Reply, Request};
 
 #[derive(Default)]
 pub struct Strikes {

@@ -12,9 +12,9 @@ use super::{Command, reading, shape, wording};
 use crate::data::{Ignored, hash, is_id};
 use crate::results::StepKind;
 use crate::text::counted;
-use crate::trial::access::{Access, Context, Names};
-use crate::trial::faults::{At, Point};
-use crate::trial::step::{Edit, Reply, Request, Statement};
+use crate::trace::access::{Access, Context, Names};
+use crate::trace::faults::{At, Point};
+use crate::trace::step::{Edit, Reply, Request, Statement};
 
 const LONGEST_NAME: usize = 64;
 

@@ -10,8 +10,8 @@ use bson::Timestamp;
 use super::background::Background;
 use super::tracker::Ground;
 use crate::results::{AppFault, StepKind};
-use crate::trial::access::Names;
-use crate::trial::step::{Request, Step};
+use crate::trace::access::Names;
+use crate::trace::step::{Request, Step};
 
 pub struct Wire {
     /// Straight to the cluster.

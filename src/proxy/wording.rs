@@ -7,7 +7,7 @@ use super::Command;
 use crate::mongo::Failure;
 use crate::mongo::value::{Style, raw_field, raw_integer, render, render_document};
 use crate::text::{counted, shortened};
-use crate::trial::step::{Edit, Statement};
+use crate::trace::step::{Edit, Statement};
 
 const WIDEST: usize = 70;
 

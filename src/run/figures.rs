@@ -3,7 +3,7 @@
 use super::limit::Strain;
 use crate::problem::Result;
 use crate::results::Summary;
-use crate::trial::{Recording, TrialLog};
+use crate::saving::{Recording, TrialLog};
 
 pub struct Figures {
     pub summary: Summary,

@@ -14,9 +14,9 @@ use crate::load::{Plan, Rate, Streamed};
 use crate::problem::Result;
 use crate::results::Requirement;
 use crate::results::{RATE_LIMIT, RateRow, SOME_RATE, Series};
+use crate::saving::Recording;
 use crate::seed::Seed;
 use crate::text::listed;
-use crate::trial::Recording;
 
 pub const FIRST_RATE: f64 = 50.0;
 pub const DURATION: Duration = Duration::from_secs(5);

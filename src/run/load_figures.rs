@@ -11,9 +11,9 @@ use crate::mongo;
 use crate::mongo::oplog::Oplog;
 use crate::problem::{Kind, Problem, Result};
 use crate::results::{Figure, Histogram, Outcome, REJECT_OPERATION, Series, Summary, millis, percentile_ms};
+use crate::saving::TrialLog;
 use crate::script::TrialContext;
 use crate::text::{counted, listed};
-use crate::trial::TrialLog;
 
 const PERCENTILES: [Figure; 4] = [Figure::P50, Figure::P95, Figure::P99, Figure::Max];
 

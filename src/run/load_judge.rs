@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use crate::load::Audit;
 use crate::mongo::TransactionCounts;
+use crate::saving::Finding;
 use crate::text::{counted, thousands};
-use crate::trial::Finding;
 
 const COUNT_CHECK: &str = "attempts match the server's count";
 const AUDIT_CHECK: &str = "exactly once";

@@ -30,7 +30,7 @@ use crate::load::{Rate, Strategy};
 use crate::notice::User;
 use crate::problem::Result;
 use crate::results::Requirement;
-use crate::trial::{Ended, Recording, TrialLog};
+use crate::saving::{Ended, Recording, TrialLog};
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
 pub struct RunOptions {

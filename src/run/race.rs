@@ -13,8 +13,7 @@ use crate::problem::{Problem, Result};
 use crate::proxy::{Proxy, Wire};
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, TrialContext};
-use crate::trial::Checks;
-use crate::trial::trace::{End, Observed, Trace};
+use crate::trace::{Checks, End, Observed, Trace};
 
 /// An actor waits for as long as the others take. The race itself ends one that hangs.
 const ACTOR_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(86_400);

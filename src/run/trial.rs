@@ -25,10 +25,10 @@ use crate::oracle::Answers;
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::Ground;
 use crate::results::{Figure, Outcome, RunKind, millis};
+use crate::saving::TrialLog;
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
 use crate::seed::Seed;
-use crate::trial::TrialLog;
 
 pub(super) async fn run(runner: &Runner<'_>, trial: &Trial, log: &Rc<TrialLog>, figures: &mut Figures) -> Result<()> {
     let &Runner { plan, options, deployment, user, ref fleet } = runner;

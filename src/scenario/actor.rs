@@ -12,7 +12,7 @@ use crate::mongo::value::{Style, parsed, render};
 use crate::problem::{Problem, Result};
 use crate::script::{Hook, ScriptHost, TrialContext};
 use crate::seed::{Purpose, Seed};
-use crate::trial::trace::{Answer, Refusal};
+use crate::trace::{Answer, Refusal};
 
 impl Scenario {
     pub fn actor_names(&self, params: &Document) -> Result<Vec<String>> {

@@ -10,7 +10,7 @@ use crate::mongo::{Args, Failure, Fields, TRANSACTION_OPTIONS, transaction_optio
 use crate::problem::{Problem, Result};
 use crate::script::{Anywhere, Call, DEFAULT_WAIT, Lab, SessionCall, SessionVerb};
 use crate::text::{quoted, shortened};
-use crate::trial::{Judgement, LONGEST_VALUE};
+use crate::trace::{Judgement, LONGEST_VALUE};
 
 const LONGEST_NAME: usize = 1000;
 const LONGEST_PRINT: usize = 100_000;

@@ -10,7 +10,7 @@ use crate::fault::{FaultSpec, NodeRole};
 use crate::mongo::{Failure, Operation, Output};
 use crate::problem::{Place, Problem, Result};
 use crate::results::Outcome;
-use crate::trial::Judgement;
+use crate::trace::Judgement;
 
 /// The functions that a scenario can export.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]

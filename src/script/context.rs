@@ -12,8 +12,8 @@ use crate::fault::{Journal, Undo};
 use crate::mongo::{self, Reach};
 use crate::notice::User;
 use crate::problem::{Context, Result};
+use crate::saving::TrialLog;
 use crate::seed::Seed;
-use crate::trial::TrialLog;
 
 #[derive(Clone)]
 pub struct TrialContext {

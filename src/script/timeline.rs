@@ -10,7 +10,7 @@ use crate::load::Errors;
 use crate::mongo::Failure;
 use crate::problem::Place;
 use crate::results::{Step, StepOutcome};
-use crate::trial::TrialLog;
+use crate::saving::TrialLog;
 
 pub struct Timeline {
     log: Rc<TrialLog>,

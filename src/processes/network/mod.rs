@@ -38,8 +38,8 @@ use super::{Entrance, Inherited, ProgramOptions};
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::results::Verdict;
+use crate::saving::Recording;
 use crate::text::listed;
-use crate::trial::Recording;
 
 const CONTAINERS: &str = "lab does not see the connections of a container, so one can reach any database or server";
 

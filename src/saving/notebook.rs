@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::Judgement;
-use super::checks::{Checks, MOST_NAMES, too_many_names};
 use crate::problem::{Place, Result};
 use crate::results::{Check, Status};
+use crate::trace::Judgement;
+use crate::trace::checks::{Checks, MOST_NAMES, too_many_names};
 
 /// With more different values than this, a median is to three significant digits.
 const MOST_EXACT: usize = 4096;

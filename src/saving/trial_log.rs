@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::Notebook;
-use super::checks::Checks;
 use crate::problem::{Place, Result};
 use crate::results::{Check, Requirement, RunWriter, Status, Step, Summary, Verdict, millis};
+use crate::trace::checks::Checks;
 
 pub struct TrialLog {
     pub trial: u32,
