@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::pairs::{self, contained};
+use super::pairs::{self, inconclusive_as_reason};
 use super::replay::Replay;
 use super::routes::{Routes, Sample};
 use super::tally::Tally;
@@ -15,14 +15,14 @@ use super::work::{self, Meeting, Work};
 use super::{ApiOptions, record};
 use crate::cluster::{Deployment, Distance};
 use crate::engine::{
-    Attempt, Batch, Clean, Engine, Event, Policy, Progress, Subject, World, left_out_of_faults, save_fault,
+    Attempt, Batch, Clean, Event, Policy, Progress, Subject, TrialEngine, World, left_out_of_faults, save_fault,
 };
 use crate::notice::User;
 use crate::oracle::Standard;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Network};
 use crate::results::{AppFault, Figure, NOISE, RunKind, Variant, short_name};
-use crate::saving::{Ended, Recording};
+use crate::saving::{Ended, RunLog};
 use crate::text::{counted, listed};
 use crate::trace::faults::{self, Offer};
 
@@ -33,7 +33,7 @@ const OUT_OF_TIME: &str = "what --budget had no time for";
 
 struct Examination<'a> {
     options: &'a ApiOptions,
-    engine: Engine<'a, Replay<'a>>,
+    engine: TrialEngine<'a, Replay<'a>>,
     recorded: Routes,
     work: Option<Work>,
     tally: Tally<'a>,
@@ -58,7 +58,7 @@ pub async fn examine(
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.part.map(|part| ("part".into(), json!(format!("{}/{}", part.number, part.count)))));
-    let mut recording = Recording::start(&program.results, meta, &[])?;
+    let mut recording = RunLog::start(&program.results, meta, &[])?;
     let stopped = run(options, deployment, network, &mut recording, user).await;
     let stopped = network.explain(stopped, &mut recording);
     Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
@@ -68,7 +68,7 @@ async fn run(
     options: &ApiOptions,
     deployment: &Deployment,
     network: &Rc<Network>,
-    recording: &mut Recording,
+    recording: &mut RunLog,
     user: &User,
 ) -> Result<()> {
     let program = &options.program;
@@ -78,7 +78,7 @@ async fn run(
         user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actors)).await?;
     let stage = host.stage.clone();
     let _distance = Distance::start(program.round_trips, deployment, None);
-    let engine = Engine::new(Replay::new(host), stage, user);
+    let engine = TrialEngine::new(Replay::new(host), stage, user);
     let tally = Tally::new(Policy { joins_rollbacks: true, ..program.policy.clone() }, user);
     let (recorded, work, batch, samples, cases, to_do, has_cut_a_search) = Default::default();
     let mut examination =
@@ -93,7 +93,7 @@ async fn run(
 }
 
 impl Examination<'_> {
-    async fn run(&mut self, recording: &mut Recording) -> Result<()> {
+    async fn run(&mut self, recording: &mut RunLog) -> Result<()> {
         let options = self.options;
         let user = self.engine.user;
         let (recorded, warning) = record::record(&mut self.engine.world.host, &options.command, user).await?;
@@ -152,12 +152,12 @@ impl Examination<'_> {
         for sample in &samples {
             let scene = self.engine.world.add_scene(sample, None);
             let standard = self.standard(sample);
-            begun.push(contained(Clean::begin(&mut self.engine, scene, standard).await)?);
+            begun.push(inconclusive_as_reason(Clean::begin(&mut self.engine, scene, standard).await)?);
             progress.advance(&sample.route);
         }
         for (sample, clean) in samples.into_iter().zip(begun) {
             let clean = match clean.and_then(|clean| repeats_the_recording(clean, &sample)) {
-                Ok(mut clean) => contained(clean.repeat(&mut self.engine).await)?.map(|()| clean),
+                Ok(mut clean) => inconclusive_as_reason(clean.repeat(&mut self.engine).await)?.map(|()| clean),
                 refused => refused,
             };
             self.cases.insert(sample.position, clean.is_ok().then_some(self.samples.len()));
@@ -239,7 +239,7 @@ impl Examination<'_> {
         self.to_do.get_mut(route).into_iter().for_each(|left| *left -= 1);
     }
 
-    fn save_faults(&mut self, recording: &mut Recording) -> Result<()> {
+    fn save_faults(&mut self, recording: &mut RunLog) -> Result<()> {
         if !self.batch.tried.is_empty() {
             self.tally.not_tried.extend(left_out_of_faults(&self.batch, &self.engine, &self.options.faults, 1));
         }
@@ -268,7 +268,7 @@ impl Examination<'_> {
         Ok(())
     }
 
-    async fn race(&mut self, meetings: &[Meeting], recording: &mut Recording) -> Result<()> {
+    async fn race(&mut self, meetings: &[Meeting], recording: &mut RunLog) -> Result<()> {
         let mut progress = Progress::new(self.engine.user, "pair", meetings.len());
         for meetings in meetings.chunks(PAIRS_AT_ONCE) {
             let mut aimed = Vec::new();
@@ -296,7 +296,7 @@ impl Examination<'_> {
         Ok(())
     }
 
-    fn save(&mut self, recording: &mut Recording, is_out_of_time: bool) -> Result<()> {
+    fn save(&mut self, recording: &mut RunLog, is_out_of_time: bool) -> Result<()> {
         self.save_faults(recording)?;
         let options = self.options;
         let log = recording.begin_trial(0, 1, Variant::default()).0;

@@ -8,13 +8,13 @@ use super::replay::Replay;
 use super::tally::Tally;
 use super::work::{Meeting, is_same};
 use crate::engine::{
-    Engine, Flow, RaceOptions, Racer, Scheduled, Serials, Subject, Wait, left_out_of_races, save_schedule,
+    Flow, RaceOptions, Racer, Scheduled, Serials, Subject, TrialEngine, Wait, left_out_of_races, save_schedule,
 };
 use crate::explore::Gathering;
 use crate::problem::{Kind, Result};
 use crate::proxy::http::Message;
 use crate::results::{Figure, PairRow, Variant, Verdict};
-use crate::saving::Recording;
+use crate::saving::RunLog;
 
 pub const CUT_SHORT: &str = "some orders of a pair (--max-schedules)";
 
@@ -26,7 +26,7 @@ pub struct Pair {
 }
 
 /// An inconclusive end concerns only the route or the pair, and is given as its reason.
-pub fn contained<T>(result: Result<T>) -> Result<Result<T, String>> {
+pub fn inconclusive_as_reason<T>(result: Result<T>) -> Result<Result<T, String>> {
     match result {
         Err(problem) if problem.kind == Kind::Inconclusive => Ok(Err(problem.message)),
         other => other.map(Ok),
@@ -47,7 +47,7 @@ fn seconds(meeting: &Meeting, history: &History) -> Vec<Message> {
 
 /// Makes the first serial runs of each way to aim the second request. `linger` is how long the two work after a reply.
 pub async fn aim(
-    engine: &mut Engine<'_, Replay<'_>>,
+    engine: &mut TrialEngine<'_, Replay<'_>>,
     meeting: &Meeting,
     history: &History,
     linger: std::time::Duration,
@@ -72,7 +72,7 @@ pub async fn aim(
             }
             serials.add_orders(engine, &[]).await.map(|()| Some(serials))
         };
-        match contained(begun.await)? {
+        match inconclusive_as_reason(begun.await)? {
             Ok(serials) => pairs.extend(serials.map(|serials| Pair { meeting: meeting.clone(), second, serials })),
             Err(reason) => why = Some(format!("a pair: {reason}")),
         }
@@ -87,17 +87,17 @@ pub async fn aim(
 
 /// Says whether the search was whole.
 pub async fn race(
-    engine: &mut Engine<'_, Replay<'_>>,
+    engine: &mut TrialEngine<'_, Replay<'_>>,
     Pair { meeting, second, mut serials }: Pair,
     options: &RaceOptions,
-    recording: &mut Recording,
+    recording: &mut RunLog,
     tally: &mut Tally<'_>,
 ) -> Result<bool> {
     let routes = meeting.routes();
     let names = engine.stage.names.clone();
     let began = Instant::now();
     let gathering = if meeting.is_with_itself() { Gathering::Always } else { Gathering::AsLearnt };
-    if let Err(why) = contained(serials.repeat(engine, gathering, |_| true).await)? {
+    if let Err(why) = inconclusive_as_reason(serials.repeat(engine, gathering, |_| true).await)? {
         tally.leave_out(&routes, &format!("a pair: {why}"));
         return Ok(true);
     }
@@ -124,7 +124,7 @@ pub async fn race(
     unordered.map(&mut take).transpose()?;
     let mut racer = Racer::new(serials, options, Subject::Api);
     racer.is_symmetric = meeting.is_with_itself();
-    let searched = contained(racer.run(engine, take).await)?;
+    let searched = inconclusive_as_reason(racer.run(engine, take).await)?;
     let is_whole = searched.is_ok() && (racer.was_stopped || racer.has_diverged || racer.is_whole());
     match searched {
         Err(why) => tally.leave_out(&routes, &format!("a pair: {why}")),

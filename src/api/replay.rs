@@ -36,7 +36,7 @@ impl<'a> Replay<'a> {
         let request = |(sample, request): (&Sample, &Message)| {
             Rc::new((
                 request.clone(),
-                Reader::new(options.heed(), &options.ignored_answers).expecting(request, sample.status),
+                Reader::new(options.answer_scope(), &options.ignored_answers).expecting(request, sample.status),
             ))
         };
         let requests = [(first, &first.request)].into_iter().chain(second).map(request).collect();

@@ -8,16 +8,16 @@ use serde_json::json;
 use crate::cluster::{Deployment, Distance};
 use crate::data::describe_varying;
 use crate::engine::{
-    Attempt, Batch, Clean, Engine, Event, Findings, Progress, VERIFY_CHECK, World, left_out_of_faults, save_fault,
+    Attempt, Batch, Clean, Event, Findings, Progress, TrialEngine, VERIFY_CHECK, World, left_out_of_faults, save_fault,
 };
 use crate::notice::User;
 use crate::oracle::{Standard, describe};
 use crate::problem::{Problem, Result};
-use crate::processes::{Heed, Host, Network, ProgramOptions, Programs};
+use crate::processes::{AnswerScope, Host, Network, ProgramOptions, Programs};
 use crate::results::{
     APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
 };
-use crate::saving::{Ended, Recording, TrialLog};
+use crate::saving::{Ended, RunLog, TrialLog};
 use crate::text::listed;
 use crate::trace::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
 
@@ -34,7 +34,7 @@ pub struct AppOptions {
 
 struct Examination<'a> {
     options: &'a AppOptions,
-    engine: Engine<'a, Programs<'a>>,
+    engine: TrialEngine<'a, Programs<'a>>,
     batch: Batch,
     routes: String,
 }
@@ -50,40 +50,39 @@ pub async fn examine(
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
-    let mut recording = Recording::start(&program.results, meta, &[])?;
-    let stopped = trials(options, deployment, network, &mut recording, user).await;
-    let stopped = network.explain(stopped, &mut recording);
-    Ok(recording.finish(deployment.check_members_alive().await.and(stopped)))
+    let mut run_log = RunLog::start(&program.results, meta, &[])?;
+    let stopped = trials(options, deployment, network, &mut run_log, user).await;
+    let stopped = network.explain(stopped, &mut run_log);
+    Ok(run_log.finish(deployment.check_members_alive().await.and(stopped)))
 }
 
 async fn trials(
     options: &AppOptions,
     deployment: &Deployment,
     network: &Rc<Network>,
-    recording: &mut Recording,
+    run_log: &mut RunLog,
     user: &User,
 ) -> Result<()> {
     let program = &options.program;
     let actor = (program.subject(), vec!["the call".to_owned()]);
-    let host =
-        user.unless_interrupted(Host::new(program, deployment, network, recording.writer.clone(), actor)).await?;
+    let host = user.unless_interrupted(Host::new(program, deployment, network, run_log.writer.clone(), actor)).await?;
     let stage = host.stage.clone();
     let is_suite = options.standard == Standard::Suite;
-    stage.wire.ground.borrow_mut().has_random_databases = is_suite;
+    stage.wire.facts.borrow_mut().has_random_databases = is_suite;
     let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
-    let heed = if is_suite { Heed::ExitCode } else { program.heed() };
-    let world = Programs::new(host, std::slice::from_ref(&options.command), heed, options.compares_output)?;
+    let answer_scope = if is_suite { AnswerScope::ExitCode } else { program.answer_scope() };
+    let world = Programs::new(host, std::slice::from_ref(&options.command), answer_scope, options.compares_output)?;
     let mut examination = Examination {
         options,
-        engine: Engine::new(world, stage, user),
+        engine: TrialEngine::new(world, stage, user),
         batch: Batch::default(),
         routes: String::new(),
     };
     let stopped = user.unless_interrupted(examination.run()).await;
-    let (log, mut measured) = recording.begin_trial(0, 1, program.round_trips.variant());
+    let (log, mut measured) = run_log.begin_trial(0, 1, program.round_trips.variant());
     distance.finish(&mut measured, &log).await;
-    let saved = examination.save(recording, &log, &measured);
-    recording.end_preparation(&log);
+    let saved = examination.save(run_log, &log, &measured);
+    run_log.end_preparation(&log);
     stopped.and(saved)
 }
 
@@ -197,7 +196,7 @@ impl Examination<'_> {
     }
 
     /// `log` is for what the clean runs show, and `measured` has the round trips of the whole run.
-    fn save(&self, recording: &mut Recording, log: &TrialLog, measured: &Summary) -> Result<()> {
+    fn save(&self, run_log: &mut RunLog, log: &TrialLog, measured: &Summary) -> Result<()> {
         let (options, Some(clean)) = (self.options, self.batch.cleans.first()) else { return Ok(()) };
         if let Some(line) = &clean.failed_verify {
             return log.check(VERIFY_CHECK, false, "exit code 0".to_owned(), line.clone(), None);
@@ -208,7 +207,7 @@ impl Examination<'_> {
         describe_varying(clean.reference.varying_fields(), APP_DATABASE)
             .map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
         let of_trials = self.batch.tried.values().filter_map(|tried| tried.judgement.warning.clone());
-        clean.warnings().into_iter().chain(of_trials).unique().for_each(|warning| recording.warn(warning));
+        clean.warnings().into_iter().chain(of_trials).unique().for_each(|warning| run_log.warn(warning));
 
         let mut findings = Findings::new(options.program.policy.clone());
         let policy = &options.program.policy;
@@ -220,20 +219,20 @@ impl Examination<'_> {
             .values()
             .filter(|tried| policy.only.is_none() || id(tried) == policy.only.clone().filter(|_| is_found))
         {
-            let (log, mut summary) = recording.begin_trial(tried.attempt.number, 1, measured.variant.clone());
+            let (log, mut summary) = run_log.begin_trial(tried.attempt.number, 1, measured.variant.clone());
             summary.figures = measured.figures;
-            summary.verdict = save_fault(tried, &self.routes, &mut findings, &recording.writer);
+            summary.verdict = save_fault(tried, &self.routes, &mut findings, &run_log.writer);
             summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
-            recording.end_trial(&log, summary, Ok(()))?;
+            run_log.end_trial(&log, summary, Ok(()))?;
         }
-        findings.save(&recording.writer);
+        findings.save(&run_log.writer);
         let has_the_defaults = offered(&[Offer::Always]).iter().all(|fault| options.faults.contains(fault));
-        recording.set("is-whole", has_the_defaults && options.only_trial.is_none() && policy.only.is_none());
-        recording.set("accepted", policy.accepted_of(RunKind::App, &self.routes));
+        run_log.set("is-whole", has_the_defaults && options.only_trial.is_none() && policy.only.is_none());
+        run_log.set("accepted", policy.accepted_of(RunKind::App, &self.routes));
         self.left_out()
             .into_iter()
             .filter(|_| !self.batch.tried.is_empty())
-            .for_each(|text| recording.writer.add(&NotTried { text }));
+            .for_each(|text| run_log.writer.add(&NotTried { text }));
         Ok(())
     }
 

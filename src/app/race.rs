@@ -5,12 +5,12 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use crate::cluster::{Deployment, Distance};
-use crate::engine::{Engine, Examination, Findings, RaceOptions, World};
+use crate::engine::{Examination, Findings, RaceOptions, TrialEngine, World};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Network, ProgramOptions, Programs, command_line};
 use crate::results::{AND, APP_DATABASE, Figure, NotTried, RunKind, Summary, Verdict};
-use crate::saving::{Ended, Recording, TrialLog};
+use crate::saving::{Ended, RunLog, TrialLog};
 
 pub struct RacingOptions {
     pub program: ProgramOptions,
@@ -33,24 +33,24 @@ pub async fn race(
     program.describe(&options.command, &mut meta);
     meta.about = options.actors.iter().dedup().map(|words| command_line(words)).join(" against ");
     meta.settings.extend(options.search.given().into_iter().map(|(name, value)| (name.to_owned(), value.into())));
-    let mut recording = Recording::start(&program.results, meta, &[])?;
-    let (log, mut summary) = recording.begin_trial(1, 1, program.round_trips.variant());
+    let mut run_log = RunLog::start(&program.results, meta, &[])?;
+    let (log, mut summary) = run_log.begin_trial(1, 1, program.round_trips.variant());
     let mut findings = Findings::new(program.policy.clone());
     let stopped =
         user.unless_interrupted(search(options, deployment, network, &log, &mut summary, &mut findings, user)).await;
-    let stopped = network.explain(stopped, &mut recording);
+    let stopped = network.explain(stopped, &mut run_log);
     findings.save(&log.writer);
     let routes = stopped.clone().unwrap_or_default();
     let is_unbounded =
         options.search.switches.is_none() && options.search.max_schedules.is_none() && program.policy.only.is_none();
-    recording.set(
+    run_log.set(
         "is-whole",
         is_unbounded && summary[Figure::SwitchesCovered] >= Some(2.0) && findings.verdict() == Verdict::Held,
     );
-    recording.set("accepted", program.policy.accepted_of(RunKind::Race, &routes));
+    run_log.set("accepted", program.policy.accepted_of(RunKind::Race, &routes));
     summary[Figure::Seconds] = Some(log.began().elapsed().as_secs_f64());
-    let stopped = recording.end_trial(&log, summary, deployment.check_members_alive().await.and(stopped.map(drop)));
-    Ok(recording.finish(stopped))
+    let stopped = run_log.end_trial(&log, summary, deployment.check_members_alive().await.and(stopped.map(drop)));
+    Ok(run_log.finish(stopped))
 }
 
 /// Gives what the actors are known by.
@@ -69,8 +69,11 @@ async fn search(
     let host = Host::new(program, deployment, network, log.writer.clone(), (program.subject(), names)).await?;
     let stage = host.stage.clone();
     let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
-    let mut engine =
-        Engine::new(Programs::new(host, &options.actors, program.heed(), options.compares_output)?, stage, user);
+    let mut engine = TrialEngine::new(
+        Programs::new(host, &options.actors, program.answer_scope(), options.compares_output)?,
+        stage,
+        user,
+    );
     user.say("running the actors one after another");
     let serials = Examination::learn(&mut engine, program.answers(), &options.search).await?;
     // An actor may be meant to fail alone, as one that cancels an order which is not there yet.

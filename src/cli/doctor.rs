@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use bytesize::ByteSize;
 
 use super::{Exit, Invocation, console};
-use crate::cluster::docker::{self, COMPOSE_PORTS, Engine};
+use crate::cluster::docker::{self, COMPOSE_PORTS, DockerEngine};
 use crate::cluster::install::{self, Source};
 use crate::cluster::{self, Backend, ClusterSpec, Home, Pull};
 use crate::machine;
@@ -86,7 +86,7 @@ async fn own_cluster(spec: &ClusterSpec, home: &Home, findings: &mut Findings) -
 }
 
 async fn containers(spec: &ClusterSpec, mark: Mark, findings: &mut Findings) -> bool {
-    let engine = match Engine::find().await {
+    let engine = match DockerEngine::find().await {
         Ok(engine) => engine,
         Err(problem) => return findings.add(mark, Err(problem)),
     };

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::bring_up::{attach, bring_up, start_members};
 use super::deployment::destroy;
-use super::docker::{self, Engine};
+use super::docker::{self, DockerEngine};
 use super::record::{Cluster, Host, Lifetime, Record, free_ports};
 use super::{Backend, ClusterSpec, Deployment, Home, external, home, install, kept};
 use crate::notice::User;
@@ -79,7 +79,7 @@ async fn start_in_docker(spec: &ClusterSpec, life: Lifetime, home: &Home, user: 
     let name = new_name();
     let image = spec.image();
     let engine = user.unless_interrupted(async {
-        let engine = Engine::find().await?;
+        let engine = DockerEngine::find().await?;
         docker::require_image(&engine, &image, spec.pull, user).await.map(|()| engine)
     });
     let endpoint = engine.await?.endpoint;

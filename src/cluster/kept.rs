@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 
 use super::bring_up::{self, attach, bring_up, start_members};
 use super::deployment::destroy;
-use super::docker::{self, Engine};
+use super::docker::{self, DockerEngine};
 use super::home::{self, read_record};
 use super::record::{Cluster, Lifetime, Record};
 use super::{Claim, Deployment, Home, Node, Part, State};
@@ -26,7 +26,7 @@ pub async fn find(home: &Home, in_docker: bool) -> Result<Vec<Found>> {
     });
     let mut found: Vec<Found> = kept.collect();
     if in_docker
-        && let Ok(engine) = Engine::find().await
+        && let Ok(engine) = DockerEngine::find().await
         && let Some((name, mut cluster)) = docker::find_compose(&engine).await?
     {
         let nodes = bring_up::nodes(&cluster).await?;

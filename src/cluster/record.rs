@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::docker::{Containers, Engine};
+use super::docker::{Containers, DockerEngine};
 use super::process::Processes;
 use super::{Backend, ClusterSpec, Members, Part, Topology};
 use crate::problem::{Problem, Result};
@@ -64,7 +64,7 @@ impl Cluster {
         Ok(match &self.host {
             Host::Process { mongod } => Box::new(Processes::new(self.clone(), mongod.clone(), folder)),
             Host::Docker { endpoint, image, holder, members } => Box::new(Containers {
-                engine: Engine::at(endpoint).await?,
+                engine: DockerEngine::at(endpoint).await?,
                 cluster: self.clone(),
                 image: image.clone(),
                 holder: holder.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::runner::Trial;
-use super::{Engine, Start, Wait, World};
+use super::{Start, TrialEngine, Wait, World};
 use crate::explore::points::{self, Counts, Target};
 use crate::explore::{Habits, Order};
 use crate::oracle::{FaultOracle, Reference, Standard};
@@ -31,7 +31,7 @@ pub struct Clean {
 }
 
 /// Waits, if need be, until a time in whole seconds cannot be that of `first` again.
-pub(super) async fn leave_a_second(first: &Trace) {
+pub(super) async fn wait_for_next_second(first: &Trace) {
     let snapshot = &first.left.snapshot;
     let left = snapshot.span.end + 1001 - bson::DateTime::now().timestamp_millis();
     let has_answers = first.ends.values().filter_map(|end| end.answer()).any(|answer| !answer.requests.is_empty());
@@ -42,7 +42,7 @@ pub(super) async fn leave_a_second(first: &Trace) {
 
 impl Clean {
     /// Makes the first run.
-    pub async fn begin(engine: &mut Engine<'_, impl World>, scene: usize, standard: Standard) -> Result<Self> {
+    pub async fn begin(engine: &mut TrialEngine<'_, impl World>, scene: usize, standard: Standard) -> Result<Self> {
         let plan = Order::Alone(0).into();
         let trial = Trial { start: Start::Fresh, wait: Wait::Learning, ..Trial::new(scene, "clean-1", &plan) };
         let (mut first, _) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
@@ -62,8 +62,8 @@ impl Clean {
     }
 
     /// Learns what varies from one more run, on a service that has met no fault.
-    pub async fn repeat(&mut self, engine: &mut Engine<'_, impl World>) -> Result<()> {
-        leave_a_second(&self.reference.first).await;
+    pub async fn repeat(&mut self, engine: &mut TrialEngine<'_, impl World>) -> Result<()> {
+        wait_for_next_second(&self.reference.first).await;
         let mut again = self.run(engine, Start::Fresh).await?;
         let remembers = engine.stage.lives_on();
         require_success(
@@ -84,13 +84,13 @@ impl Clean {
         })
     }
 
-    pub(super) async fn run(&mut self, engine: &mut Engine<'_, impl World>, start: Start) -> Result<Trace> {
+    pub(super) async fn run(&mut self, engine: &mut TrialEngine<'_, impl World>, start: Start) -> Result<Trace> {
         self.runs += 1;
         let name = format!("clean-{}", self.runs);
         let plan = Order::Alone(0).into();
         let oracle = self.oracle();
         let trial = Trial { start, ..Trial::new(self.scene, &name, &plan) };
-        Ok(engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.sequel(trace, may_wait)).await?.0)
+        Ok(engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.next_action(trace, may_wait)).await?.0)
     }
 
     pub(super) fn oracle(&self) -> FaultOracle<'_> {
@@ -103,10 +103,10 @@ impl Clean {
     }
 
     /// Every fault at each point, in the order of the points. A heartbeat in an ignored field comes at no fixed point.
-    pub fn targets(&self, engine: &Engine<'_, impl World>) -> Vec<Target> {
+    pub fn targets(&self, engine: &TrialEngine<'_, impl World>) -> Vec<Target> {
         let first = &self.reference.first;
-        let ground = engine.stage.wire.ground.borrow();
-        let is_ignored = |name: &String| ground.ignored.has_any_field(name) && first.left.counts.total(name) == 0;
+        let facts = engine.stage.wire.facts.borrow();
+        let is_ignored = |name: &String| facts.ignored.has_any_field(name) && first.left.counts.total(name) == 0;
         let mut counts = self.counts.clone();
         for step in first.steps.iter().filter(|step| step.has_written() && step.request.transaction.is_none()) {
             if step.request.namespaces.iter().all(is_ignored) {
@@ -150,7 +150,7 @@ fn failed_verify(trace: &Trace) -> Option<String> {
     trace.checks.violated().next().map(|check| check.actual.clone())
 }
 
-fn require_success(engine: &Engine<'_, impl World>, trace: &Trace, advice: &str) -> Result<()> {
+fn require_success(engine: &TrialEngine<'_, impl World>, trace: &Trace, advice: &str) -> Result<()> {
     let what = match trace.first_end().answer() {
         _ if trace.has_lost_a_service => "the service ended".to_owned(),
         Some(answer) if answer.failure.is_none() => return Ok(()),

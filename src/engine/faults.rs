@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::runner::Trial;
-use super::{Clean, Engine, Start, Subject, Wait, World, fault_log};
+use super::{Clean, Start, Subject, TrialEngine, Wait, World, fault_log};
 use crate::explore::points::{self, Target};
 use crate::explore::{Habits, Order, Plan};
 use crate::oracle::{FaultOracle, Judgement, has_reached_the_program};
@@ -100,7 +100,7 @@ impl Batch {
     /// What is done stays in `tried`, also if this is cut short.
     pub async fn run(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         attempts: Vec<Attempt>,
         mut tell: impl FnMut(Event),
     ) -> Result<()> {
@@ -141,7 +141,7 @@ impl Batch {
 
     async fn try_once(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         attempt: Attempt,
         start: Start,
         wait: Wait,
@@ -157,7 +157,7 @@ impl Batch {
         let short_limit = may_hold_a_lease.then(|| (engine.stage.timeout / 6).max(3 * usual).min(engine.stage.timeout));
         let trial = Trial { start, wait, earlier: Some(earlier), short_limit, ..Trial::new(clean.scene, &name, &plan) };
         let (mut trace, _) =
-            engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.sequel(trace, may_wait)).await?;
+            engine.run(trial, &mut Habits::default(), |trace, may_wait| oracle.next_action(trace, may_wait)).await?;
         trace.checks = engine.world.verify(&trace).await?;
         let time = began..Instant::now();
         let mut judgement = oracle.judge(&trace);
@@ -203,7 +203,7 @@ impl Batch {
     }
 
     /// One more call with no fault. If that goes otherwise than before, a fresh service shows whether it varies by itself.
-    async fn check(&mut self, engine: &mut Engine<'_, impl World>, case: usize) -> Result<()> {
+    async fn check(&mut self, engine: &mut TrialEngine<'_, impl World>, case: usize) -> Result<()> {
         let Some(clean) = self.cleans.get_mut(case).filter(|clean| clean.lapsed.is_none()) else { return Ok(()) };
         let used = match engine.stage.lives_on() {
             true => Some(clean.run(engine, Start::AsLeft).await?),
@@ -226,7 +226,11 @@ impl Batch {
         Ok(())
     }
 
-    async fn check_the_service(&mut self, engine: &mut Engine<'_, impl World>, attempts: &[Attempt]) -> Result<()> {
+    async fn check_the_service(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        attempts: &[Attempt],
+    ) -> Result<()> {
         let found = attempts
             .iter()
             .filter(|it| self.cleans[it.case].lapsed.is_none())
@@ -262,7 +266,7 @@ impl Batch {
         }
     }
 
-    async fn try_the_suspects(&mut self, engine: &mut Engine<'_, impl World>) -> Result<()> {
+    async fn try_the_suspects(&mut self, engine: &mut TrialEngine<'_, impl World>) -> Result<()> {
         let suspects = std::mem::take(&mut self.suspects);
         if !suspects.is_empty() {
             let count = crate::text::counted(suspects.len() as u64, "trial");

@@ -22,6 +22,6 @@ pub use options::{RaceOptions, Switches, TRANSACTION_LIFETIME};
 pub use progress::Progress;
 pub use race::{Flow, Racer, Scheduled};
 pub use race_log::{Examination, save_schedule};
-pub use runner::{Engine, Wait};
+pub use runner::{TrialEngine, Wait};
 pub use serial::Serials;
 pub use world::{Stage, Start, Subject, World};

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Batch, Engine, Racer, Subject, World};
+use super::{Batch, Racer, Subject, TrialEngine, World};
 use crate::explore::LEAST_ROUNDS;
 use crate::explore::points::MOST_OF_A_FAULT;
 use crate::oracle::Reference;
@@ -27,7 +27,7 @@ fn erratic_answers<'a>(mut references: impl Iterator<Item = &'a Reference>) -> O
 /// `faults` are those that were asked for, and `depth` how many of them one trial had at most.
 pub fn left_out_of_faults(
     batch: &Batch,
-    engine: &Engine<'_, impl World>,
+    engine: &TrialEngine<'_, impl World>,
     faults: &[AppFault],
     depth: u8,
 ) -> Vec<String> {
@@ -66,7 +66,7 @@ pub fn left_out_of_faults(
     lines.into_iter().flatten().collect()
 }
 
-pub fn left_out_of_races(racer: &Racer, engine: &Engine<'_, impl World>) -> Vec<String> {
+pub fn left_out_of_races(racer: &Racer, engine: &TrialEngine<'_, impl World>) -> Vec<String> {
     let background = some_of(engine.stage.wire.background.borrow().texts().into_iter());
     let is_cut = engine.stage.subject != Subject::Scenario
         && racer.covered.switches().is_some_and(f64::is_finite)

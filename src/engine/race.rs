@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::runner::Trial;
-use super::{Engine, RaceOptions, Serials, Subject, Switches, World};
-use crate::explore::{Course, Covered, Gathering, Habits, Order, Plan, Search, Then, estimate, points};
+use super::{RaceOptions, Serials, Subject, Switches, TrialEngine, World};
+use crate::explore::{Covered, Gathering, Habits, Order, Plan, ScheduleRun, Search, Then, estimate, points};
 use crate::oracle::Judgement;
 use crate::problem::Result;
 use crate::results::{AppFault, TrialOutcome, Verdict};
@@ -122,7 +122,7 @@ impl<'o> Racer<'o> {
     /// Hands each schedule to `take`.
     pub async fn run(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         mut take: impl FnMut(Scheduled) -> Result<Flow>,
     ) -> Result<()> {
         match &self.options.schedule {
@@ -148,7 +148,7 @@ impl<'o> Racer<'o> {
 
     async fn search(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         take: &mut impl FnMut(Scheduled) -> Result<Flow>,
     ) -> Result<()> {
         let mut search = self.new_search();
@@ -159,10 +159,10 @@ impl<'o> Racer<'o> {
             && let Some(first) = search.next()
         {
             let known = self.habits.has_outside_lock;
-            let (mut scheduled, course) =
+            let (mut scheduled, run) =
                 self.try_surely(engine, &Order::Schedule(first, Then::FewestSwitches).into()).await?;
             let has_hung = scheduled.judgement.outcome == TrialOutcome::Hung;
-            let repeats = !has_hung && course.diverged_at.is_none() && search.record(&course.start, &course.effects);
+            let repeats = !has_hung && run.diverged_at.is_none() && search.record(&run.start, &run.effects);
             let has_held =
                 scheduled.compared >= TrialOutcome::Diverged && scheduled.trace.checks.violated().next().is_none();
             if !repeats && has_held && (known != self.habits.has_outside_lock || new_starts < MOST_NEW_STARTS) {
@@ -225,15 +225,19 @@ impl<'o> Racer<'o> {
     }
 
     /// A finding counts only if further serial runs do not explain it, and its schedule gives one again.
-    async fn try_surely(&mut self, engine: &mut Engine<'_, impl World>, plan: &Plan) -> Result<(Scheduled, Course)> {
-        let (first, course) = self.try_once(engine, plan).await?;
+    async fn try_surely(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        plan: &Plan,
+    ) -> Result<(Scheduled, ScheduleRun)> {
+        let (first, run) = self.try_once(engine, plan).await?;
         let is_finding = |it: &Judgement| it.outcome <= TrialOutcome::Differs;
         let found = kind(&first.trace, &first.judgement);
         if !is_finding(&first.judgement)
             || first.judgement.outcome == TrialOutcome::Hung
             || self.confirmed.contains(&found)
         {
-            return Ok((first, course));
+            return Ok((first, run));
         }
         if !first.judgement.differences.is_empty() {
             let could_fit = |order: &[usize]| {
@@ -241,30 +245,34 @@ impl<'o> Racer<'o> {
             };
             self.serials.repeat(engine, Gathering::AsLearnt, could_fit).await?;
         }
-        let Order::Schedule(_, then) = plan.order else { return Ok((first, course)) };
-        let (again, second_course) =
-            self.try_once(engine, &Plan { order: Order::Schedule(course.schedule(), then), ..plan.clone() }).await?;
+        let Order::Schedule(_, then) = plan.order else { return Ok((first, run)) };
+        let (again, second_run) =
+            self.try_once(engine, &Plan { order: Order::Schedule(run.schedule(), then), ..plan.clone() }).await?;
         if is_finding(&again.judgement) {
             self.confirmed.insert(kind(&again.trace, &again.judgement));
         } else if is_finding(&self.serials.oracle(&engine.stage.names).judge(&first.trace)) {
             let detail = format!("it did not end like this a second time: {}", first.judgement.detail);
             let judgement = Judgement::new(TrialOutcome::Diverged, detail);
             let trace = Trace { checks: Default::default(), ..first.trace };
-            return Ok((Scheduled { judgement, compared: TrialOutcome::Diverged, trace, ..first }, course));
+            return Ok((Scheduled { judgement, compared: TrialOutcome::Diverged, trace, ..first }, run));
         }
-        Ok((again, second_course))
+        Ok((again, second_run))
     }
 
-    async fn try_once(&mut self, engine: &mut Engine<'_, impl World>, plan: &Plan) -> Result<(Scheduled, Course)> {
+    async fn try_once(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        plan: &Plan,
+    ) -> Result<(Scheduled, ScheduleRun)> {
         let names = engine.stage.names.clone();
         let earlier = Some(&self.serials.alone(0).left.snapshot);
         let oracle = self.serials.oracle(&names);
         let mut lessons = 0;
         let trial = Trial { gathering: self.gathering, earlier, ..Trial::new(self.serials.scene, "a schedule", plan) };
-        let (mut trace, course) = loop {
-            let (trace, course) = engine.run(trial, &mut self.habits, |trace, _| oracle.sequel(trace)).await?;
-            if !course.has_taught || trace.has_hung() || lessons == 2 * MOST_LESSONS {
-                break (trace, course);
+        let (mut trace, run) = loop {
+            let (trace, run) = engine.run(trial, &mut self.habits, |trace, _| oracle.next_action(trace)).await?;
+            if !run.has_taught || trace.has_hung() || lessons == 2 * MOST_LESSONS {
+                break (trace, run);
             }
             lessons += 1;
             self.habits.waits.ignores_values |= lessons >= MOST_LESSONS;
@@ -276,21 +284,14 @@ impl<'o> Racer<'o> {
             judgement = oracle.judge(&trace);
         }
         if let (Some(step), Order::Schedule(first, _)) =
-            (course.diverged_at.filter(|_| judgement.outcome > TrialOutcome::Differs), &plan.order)
+            (run.diverged_at.filter(|_| judgement.outcome > TrialOutcome::Differs), &plan.order)
         {
             let name = first.get(step - 1).map_or("an actor", |actor| &names[*actor]);
             judgement = Judgement::new(TrialOutcome::Diverged, format!("{name} had no command to send at step {step}"));
         }
         Ok((
-            Scheduled {
-                schedule: course.schedule(),
-                switches: course.switches,
-                fault: None,
-                trace,
-                judgement,
-                compared,
-            },
-            course,
+            Scheduled { schedule: run.schedule(), switches: run.switches, fault: None, trace, judgement, compared },
+            run,
         ))
     }
 }

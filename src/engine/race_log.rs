@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::findings::Sighting;
 use super::{
-    Engine, Findings, Flow, Progress, RaceOptions, Racer, Scheduled, Serials, Subject, Wait, World, left_out_of_races,
+    Findings, Flow, Progress, RaceOptions, Racer, Scheduled, Serials, Subject, TrialEngine, Wait, World,
+    left_out_of_races,
 };
 use crate::data::describe_varying;
 use crate::explore::{Covered, Gathering, written};
@@ -40,7 +41,7 @@ pub struct Examination<'a> {
 
 impl Examination<'_> {
     pub async fn learn(
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         answers: Answers,
         options: &RaceOptions,
     ) -> Result<Serials> {
@@ -52,7 +53,7 @@ impl Examination<'_> {
         serials.repeat(engine, gathering, |_| true).await.map(|()| serials)
     }
 
-    pub async fn search(mut self, engine: &mut Engine<'_, impl World>, serials: Serials) -> Result<()> {
+    pub async fn search(mut self, engine: &mut TrialEngine<'_, impl World>, serials: Serials) -> Result<()> {
         let log = self.log;
         let user = engine.user;
         let names = engine.stage.names.clone();

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::{Stage, Start, Subject, World};
 use crate::data::Snapshot;
-use crate::explore::{Course, Gathering, Habits, Live, Order, Pace, Plan, Then, follow, points};
+use crate::explore::{Gathering, Habits, Live, Order, Pace, Plan, ScheduleRun, Then, follow, points};
 use crate::notice::User;
-use crate::oracle::{Sequel, has_reached_the_program};
+use crate::oracle::{NextAction, has_reached_the_program};
 use crate::problem::Result;
 use crate::proxy::Mode;
 use crate::results::AppFault;
@@ -23,7 +23,7 @@ const SETTLE: Duration = Duration::from_millis(500);
 const LONG: u32 = 6;
 const LEAST_FIRST_WAIT: Duration = Duration::from_millis(1050);
 
-pub struct Engine<'a, W> {
+pub struct TrialEngine<'a, W> {
     pub world: W,
     pub stage: Stage<'a>,
     pub user: &'a User,
@@ -66,7 +66,7 @@ impl<'t> Trial<'t> {
     }
 }
 
-impl<'a, W: World> Engine<'a, W> {
+impl<'a, W: World> TrialEngine<'a, W> {
     pub fn new(world: W, stage: Stage<'a>, user: &'a User) -> Self {
         let (lingers, together, has_met_a_fault) = Default::default();
         Self { world, stage, user, lingers, together, has_met_a_fault }
@@ -77,39 +77,39 @@ impl<'a, W: World> Engine<'a, W> {
         self.stage.settle.unwrap_or(SETTLE).max(SETTLE) * LONG
     }
 
-    /// `sequel` is asked what must still happen, and is told whether background work may come.
+    /// `next_action` is asked what must still happen, and is told whether background work may come.
     pub(super) async fn run(
         &mut self,
         trial: Trial<'_>,
         habits: &mut Habits,
-        sequel: impl Fn(&Trace, bool) -> Option<Sequel>,
-    ) -> Result<(Trace, Course)> {
+        next_action: impl Fn(&Trace, bool) -> Option<NextAction>,
+    ) -> Result<(Trace, ScheduleRun)> {
         let start = if self.has_met_a_fault { trial.start } else { Start::AsLeft };
         self.world.reset(trial.scene, trial.name, start).await?;
         // Moving the stored times does nothing to a service.
         let is_struck = trial.plan.strikes.iter().any(|strike| strike.fault != AppFault::Stall);
         self.has_met_a_fault = self.has_met_a_fault && start == Start::AsLeft || is_struck;
         let wire = self.stage.wire.clone();
-        wire.ground.borrow_mut().collections = self.world.mark().plain_collections().collect();
+        wire.facts.borrow_mut().collections = self.world.mark().plain_collections().collect();
         wire.begin_trial(self.world.mark().time());
         self.stage.lanes.iter().for_each(|lane| lane.begin_trial(&trial.plan.strikes));
 
         let mut trace = Trace::default();
-        let course = self.first_calls(trial, habits, &mut trace).await?;
+        let run = self.first_calls(trial, habits, &mut trace).await?;
         self.roll_back().await?;
         self.look(trial, &mut trace).await?;
-        self.go_on(trial, &mut trace, sequel).await?;
+        self.go_on(trial, &mut trace, next_action).await?;
         let mode = if self.stage.is_served() { Mode::Idle } else { Mode::Open };
         for lane in &self.stage.lanes {
             lane.end_faults();
             lane.mode.set(mode);
         }
         trace.has_lost_a_service &= !trace.has_met(AppFault::Crash);
-        Ok((trace, course))
+        Ok((trace, run))
     }
 
-    async fn first_calls(&mut self, trial: Trial<'_>, habits: &mut Habits, trace: &mut Trace) -> Result<Course> {
-        let mut course = Course::default();
+    async fn first_calls(&mut self, trial: Trial<'_>, habits: &mut Habits, trace: &mut Trace) -> Result<ScheduleRun> {
+        let mut run = ScheduleRun::default();
         match &trial.plan.order {
             Order::Alone(actor) => {
                 let end = self.call_unheld(trial, *actor, self.stage.timeout, trace).await?;
@@ -128,15 +128,15 @@ impl<'a, W: World> Engine<'a, W> {
                     }
                     let own =
                         self.call_held(trial, &[actor], (&[], Then::ByNumber), &mut Habits::default(), trace).await?;
-                    course.longest_rest = course.longest_rest.max(own.longest_rest);
+                    run.longest_rest = run.longest_rest.max(own.longest_rest);
                 }
             }
             Order::Schedule(first, then) => {
                 let all = (0..self.stage.lanes.len()).collect_vec();
-                course = self.call_held(trial, &all, (first, *then), habits, trace).await?;
+                run = self.call_held(trial, &all, (first, *then), habits, trace).await?;
             }
         }
-        Ok(course)
+        Ok(run)
     }
 
     async fn call_held(
@@ -146,7 +146,7 @@ impl<'a, W: World> Engine<'a, W> {
         order: (&[usize], Then),
         habits: &mut Habits,
         trace: &mut Trace,
-    ) -> Result<Course> {
+    ) -> Result<ScheduleRun> {
         let stage = &self.stage;
         let linger = self.linger(trial.scene);
         let pace = Pace { linger, gathering: trial.gathering, together: &self.together };
@@ -165,13 +165,13 @@ impl<'a, W: World> Engine<'a, W> {
             stage.wire.fired.borrow_mut().push((stall.actor, stall.fault));
             mark.age(trial.earlier.unwrap_or(&none)).await
         };
-        let course = follow(&mut live, order, habits, stage.timeout, before_a_step).await?;
+        let run = follow(&mut live, order, habits, stage.timeout, before_a_step).await?;
         drop(live);
-        for (&actor, end) in actors.iter().zip(&course.ends) {
+        for (&actor, end) in actors.iter().zip(&run.ends) {
             trace.has_lost_a_service |= self.world.recover(actor, end).await?;
             trace.ends.insert(actor, end.clone());
         }
-        self.settle().await.map(|()| course)
+        self.settle().await.map(|()| run)
     }
 
     async fn call_unheld(&mut self, trial: Trial<'_>, actor: usize, limit: Duration, trace: &mut Trace) -> Result<End> {
@@ -267,7 +267,7 @@ impl<'a, W: World> Engine<'a, W> {
         &mut self,
         trial: Trial<'_>,
         trace: &mut Trace,
-        sequel: impl Fn(&Trace, bool) -> Option<Sequel>,
+        next_action: impl Fn(&Trace, bool) -> Option<NextAction>,
     ) -> Result<()> {
         let wire = self.stage.wire.clone();
         let timeout = self.stage.timeout;
@@ -275,9 +275,9 @@ impl<'a, W: World> Engine<'a, W> {
         let longest_wait = if self.stage.subject == Subject::Api { wire.longest_loss } else { timeout };
         let mut since = Instant::now();
         while let Some(next) =
-            sequel(trace, works_late && !trace.has_met(AppFault::Rollback) && since.elapsed() < longest_wait)
+            next_action(trace, works_late && !trace.has_met(AppFault::Rollback) && since.elapsed() < longest_wait)
         {
-            let Sequel::CallAgain(when) = next else {
+            let NextAction::CallAgain(when) = next else {
                 tokio::time::sleep(SETTLE / 5).await;
                 self.settle().await?;
                 self.look(trial, trace).await?;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::clean::leave_a_second;
+use super::clean::wait_for_next_second;
 use super::runner::Trial;
-use super::{Engine, Start, Subject, Wait, World};
+use super::{Start, Subject, TrialEngine, Wait, World};
 use crate::explore::{Gathering, Habits, Order, Plan};
 use crate::oracle::{Answers, RaceOracle, Reference, named, who_waits};
 use crate::problem::{Problem, Result};
@@ -29,7 +29,7 @@ pub struct Serials {
 impl Serials {
     /// Runs each actor alone. `wait` says whether a service's work after its reply is still to be learnt.
     pub async fn begin(
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         scene: usize,
         answers: Answers,
         wait: Wait,
@@ -49,13 +49,13 @@ impl Serials {
     }
 
     /// Runs every order of two actors or more. With `stall`, the later ones also come a day later.
-    pub async fn add_orders(&mut self, engine: &mut Engine<'_, impl World>, faults: &[AppFault]) -> Result<()> {
+    pub async fn add_orders(&mut self, engine: &mut TrialEngine<'_, impl World>, faults: &[AppFault]) -> Result<()> {
         let count = engine.stage.names.len();
         let sizes = if self.answers == Answers::Unjudged { count..=count } else { 2..=count };
         for order in sizes.flat_map(|size| (0..count).permutations(size)) {
             self.add(engine, order.clone(), Vec::new(), Wait::AsLearnt).await?;
             for done in (1..order.len()).filter(|_| faults.contains(&AppFault::Stall)) {
-                leave_a_second(self.alone(order[0])).await;
+                wait_for_next_second(self.alone(order[0])).await;
                 let point = Point { at: At::Switch, shape: 0, occurrence: done as u32 };
                 self.add(
                     engine,
@@ -71,7 +71,7 @@ impl Serials {
 
     async fn add(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         order: Vec<usize>,
         strikes: Vec<Strike>,
         wait: Wait,
@@ -85,7 +85,7 @@ impl Serials {
 
     async fn run(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         plan: &Plan,
         wait: Wait,
         gathering: Gathering,
@@ -98,8 +98,8 @@ impl Serials {
             earlier,
             ..Trial::new(self.scene, "one after another", plan)
         };
-        let (trace, course) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
-        self.longest_rest = self.longest_rest.max(course.longest_rest);
+        let (trace, run) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
+        self.longest_rest = self.longest_rest.max(run.longest_rest);
         let what = match () {
             _ if trace.has_hung() => format!("{}, past --timeout", who_waits(&trace, &engine.stage.names)),
             _ if trace.has_lost_a_service => "a service ended".to_owned(),
@@ -111,7 +111,7 @@ impl Serials {
     /// Learns what varies, from a repeat of each order that `is_wanted`. Across orders, the contested field varies too.
     pub async fn repeat(
         &mut self,
-        engine: &mut Engine<'_, impl World>,
+        engine: &mut TrialEngine<'_, impl World>,
         gathering: Gathering,
         is_wanted: impl Fn(&[usize]) -> bool,
     ) -> Result<()> {
@@ -120,7 +120,7 @@ impl Serials {
             if self.answers == Answers::Unjudged || !is_wanted(&order) {
                 continue;
             }
-            leave_a_second(&self.all[at].first).await;
+            wait_for_next_second(&self.all[at].first).await;
             let gathering = if order.len() == 1 { gathering } else { Gathering::AsLearnt };
             let again = self.run(engine, &self.plans[at].clone(), Wait::AsLearnt, gathering).await?;
             self.all[at].learn(&again).map_err(|how| {
@@ -132,7 +132,7 @@ impl Serials {
     }
 
     /// Refuses actors among which no order of steps could matter.
-    pub fn require_a_contest(&self, engine: &Engine<'_, impl World>) -> Result<()> {
+    pub fn require_a_contest(&self, engine: &TrialEngine<'_, impl World>) -> Result<()> {
         let names = &engine.stage.names;
         let traces = || self.all.iter().map(|serial| &serial.first);
         let own = || {
@@ -182,6 +182,6 @@ impl Serials {
     }
 }
 
-fn with_hint(engine: &Engine<'_, impl World>, problem: Problem) -> Problem {
+fn with_hint(engine: &TrialEngine<'_, impl World>, problem: Problem) -> Problem {
     if engine.stage.subject == Subject::Scenario { problem } else { problem.help(engine.world.hint(0)) }
 }

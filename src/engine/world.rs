@@ -7,7 +7,7 @@ use crate::cluster::Deployment;
 use crate::data::Mark;
 use crate::explore::Call;
 use crate::problem::Result;
-use crate::proxy::{Ground, Lane, Wire};
+use crate::proxy::{ClusterFacts, Lane, Wire};
 use crate::trace::{Checks, End, Observed, Trace};
 
 /// The actors with their data: a scenario's functions, the user's programs, or recorded requests.
@@ -64,11 +64,14 @@ impl<'a> Stage<'a> {
         subject: Subject,
         deployment: &'a Deployment,
         names: Vec<String>,
-        ground: Ground,
+        facts: ClusterFacts,
         timeout: Duration,
     ) -> Self {
-        let wire =
-            Rc::new(Wire::new(&deployment.client, Ground { is_sharded: deployment.is_sharded, ..ground }, timeout));
+        let wire = Rc::new(Wire::new(
+            &deployment.client,
+            ClusterFacts { is_sharded: deployment.is_sharded, ..facts },
+            timeout,
+        ));
         let lanes = (0..names.len()).map(|actor| Lane::new(actor, &wire)).collect();
         Self { subject, deployment, wire, lanes, names, timeout, settle: None, always_restarts: false }
     }

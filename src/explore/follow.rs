@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::actor::{Actor, Status};
 use super::turns::{Effect, State, Turns};
-use super::waits::{Progress, Waits};
+use super::waits::{KnownWaits, Progress};
 use crate::problem::{Problem, Result};
 use crate::trace::End;
 use crate::trace::access::Access;
@@ -28,7 +28,7 @@ pub enum Then {
 /// What earlier schedules have shown about the actors.
 #[derive(Clone)]
 pub struct Habits {
-    pub waits: Waits,
+    pub waits: KnownWaits,
     /// An actor that sends nothing for this long is taken to be blocked.
     pub patience: Duration,
     /// One of them has been, by something outside MongoDB. Which gets that first must not be left to chance, so
@@ -38,7 +38,7 @@ pub struct Habits {
 
 /// How a schedule went.
 #[derive(Default)]
-pub struct Course {
+pub struct ScheduleRun {
     pub start: Vec<State>,
     pub effects: Vec<(usize, Effect)>,
     pub switches: u32,
@@ -53,11 +53,11 @@ pub struct Course {
 
 impl Default for Habits {
     fn default() -> Self {
-        Self { waits: Waits::default(), patience: Duration::MAX, has_outside_lock: false }
+        Self { waits: KnownWaits::default(), patience: Duration::MAX, has_outside_lock: false }
     }
 }
 
-impl Course {
+impl ScheduleRun {
     pub fn schedule(&self) -> Vec<usize> {
         self.effects.iter().map(|(actor, _)| *actor).collect()
     }
@@ -77,7 +77,7 @@ struct Follower<'a, A> {
     habits: &'a mut Habits,
     /// One that the server neither answered nor held up in time has none.
     statuses: Vec<Option<Status>>,
-    course: Course,
+    run: ScheduleRun,
     timeout: Duration,
 }
 
@@ -88,26 +88,26 @@ pub async fn follow(
     habits: &mut Habits,
     timeout: Duration,
     mut before_a_step: impl AsyncFnMut() -> Result<()>,
-) -> Result<Course> {
+) -> Result<ScheduleRun> {
     let count = actors.len();
     let known = (habits.waits.count(), habits.has_outside_lock);
     let statuses = vec![Some(Status::NotStarted); count];
-    let mut follower = Follower { actors, habits, statuses, course: Course::default(), timeout };
+    let mut follower = Follower { actors, habits, statuses, run: ScheduleRun::default(), timeout };
     if !follower.habits.has_outside_lock {
         follower.actors.iter_mut().for_each(Actor::start);
         follower.look_at(0..count).await?;
     }
-    follower.course.start = follower.statuses.iter().map(state).collect();
-    let mut turns = Turns::new(follower.course.start.clone());
+    follower.run.start = follower.statuses.iter().map(state).collect();
+    let mut turns = Turns::new(follower.run.start.clone());
     let mut progress = (0..count).map(Progress::new).collect_vec();
     // The steps since anybody last got on.
     let mut in_vain = 0;
     let mut deadline = Instant::now() + timeout;
     let mut named = first.iter().copied().peekable();
     while follower.statuses.iter().all(Option::is_some) && turns.states.iter().any(|state| *state != State::Ended) {
-        let steps = follower.course.effects.len();
+        let steps = follower.run.effects.len();
         if Instant::now() >= deadline {
-            follower.course.effects.truncate(steps - in_vain + in_vain.min(count));
+            follower.run.effects.truncate(steps - in_vain + in_vain.min(count));
             break;
         }
         if steps - in_vain >= MOST_STEPS {
@@ -127,25 +127,25 @@ pub async fn follow(
             continue;
         };
         while named.next_if(|&actor| !turns.is_ready(actor) && then == Then::AfterAFault).is_some() {}
-        let actor = match named.next().filter(|_| follower.course.diverged_at.is_none()) {
+        let actor = match named.next().filter(|_| follower.run.diverged_at.is_none()) {
             Some(actor) if turns.is_ready(actor) => actor,
             Some(_) => {
-                follower.course.diverged_at = Some(steps + 1);
+                follower.run.diverged_at = Some(steps + 1);
                 usual
             }
             None => usual,
         };
         before_a_step().await?;
-        follower.course.switches += u32::from(turns.is_switch(actor));
+        follower.run.switches += u32::from(turns.is_switch(actor));
         let effect = follower.step(actor, &turns, &mut progress[actor]).await?;
         turns.apply(actor, &effect);
         (in_vain, deadline) =
             if effect.round.is_some() { (in_vain + 1, deadline) } else { (0, Instant::now() + timeout) };
-        follower.course.effects.push((actor, effect));
+        follower.run.effects.push((actor, effect));
     }
-    let Follower { mut course, statuses, habits, .. } = follower;
+    let Follower { mut run, statuses, habits, .. } = follower;
     if named.next().is_some() && then != Then::AfterAFault {
-        course.diverged_at.get_or_insert(course.effects.len() + 1);
+        run.diverged_at.get_or_insert(run.effects.len() + 1);
     }
     let end = |status| match status {
         Some(Status::Ended(answer)) => End::Answered(answer),
@@ -154,7 +154,7 @@ pub async fn follow(
         _ => End::Silent,
     };
     let has_taught = known != (habits.waits.count(), habits.has_outside_lock);
-    Ok(Course { ends: statuses.into_iter().map(end).collect(), has_taught, ..course })
+    Ok(ScheduleRun { ends: statuses.into_iter().map(end).collect(), has_taught, ..run })
 }
 
 fn blocked(turns: &Turns) -> Vec<usize> {
@@ -189,7 +189,7 @@ impl<A: Actor> Follower<'_, A> {
                 if self.statuses.iter().enumerate().any(is_other) { self.habits.patience } else { Duration::MAX };
             let began = Instant::now();
             self.statuses[actor] = self.actors[actor].status(patience.min(self.timeout), began + self.timeout).await?;
-            self.course.longest_rest = self.course.longest_rest.max(began.elapsed());
+            self.run.longest_rest = self.run.longest_rest.max(began.elapsed());
             self.habits.has_outside_lock |=
                 matches!(self.statuses[actor], Some(Status::Silent)) && patience < self.timeout;
             states.push((actor, state(&self.statuses[actor])));

@@ -12,7 +12,7 @@ mod waits;
 
 use itertools::Itertools;
 
-pub use follow::{Course, Habits, Then, follow};
+pub use follow::{Habits, ScheduleRun, Then, follow};
 pub use live::{Call, Gathering, Live, Pace};
 pub use search::{Covered, Search, estimate};
 pub use waits::LEAST_ROUNDS;

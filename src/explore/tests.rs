@@ -10,7 +10,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::actor::{Actor, Status};
-use super::{Course, Covered, Habits, Search, Then, follow};
+use super::{Covered, Habits, ScheduleRun, Search, Then, follow};
 use crate::data::hash;
 use crate::problem::Result;
 use crate::results::StepKind;
@@ -236,14 +236,14 @@ impl Actor for Model<'_> {
     }
 }
 
-async fn run(programs: &[Program], first: &[usize], habits: &mut Habits) -> (Course, u64) {
+async fn run(programs: &[Program], first: &[usize], habits: &mut Habits) -> (ScheduleRun, u64) {
     let machine = Rc::new(RefCell::new(Machine::new(programs)));
     let model =
         |(number, program)| Model { number, program, machine: machine.clone(), is_released: false, reply: None };
     let mut actors: Vec<Model> = programs.iter().enumerate().map(model).collect();
-    let course =
+    let run =
         follow(&mut actors, (first, Then::FewestSwitches), habits, Duration::from_secs(60), async || Ok(())).await;
-    (course.unwrap(), machine.borrow().result())
+    (run.unwrap(), machine.borrow().result())
 }
 
 fn with_pruning(programs: &[Program], bound: Option<u32>) -> (BTreeMap<u64, u32>, usize, Covered) {
@@ -254,9 +254,9 @@ fn with_pruning(programs: &[Program], bound: Option<u32>) -> (BTreeMap<u64, u32>
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     while let Some(first) = search.next() {
         let attempts = std::iter::repeat_with(|| runtime.block_on(run(programs, &first, &mut habits)));
-        let (course, result) = attempts.take(20).find(|(course, _)| !course.has_taught).unwrap();
-        assert!(course.diverged_at.is_none() && search.record(&course.start, &course.effects), "{first:?}");
-        results.entry(result).or_insert(course.switches);
+        let (run, result) = attempts.take(20).find(|(run, _)| !run.has_taught).unwrap();
+        assert!(run.diverged_at.is_none() && search.record(&run.start, &run.effects), "{first:?}");
+        results.entry(result).or_insert(run.switches);
         schedules += 1;
     }
     (results, schedules, search.covered())

@@ -22,7 +22,7 @@ const LONGEST_ROUND: usize = 16;
 
 /// The waits that have been found.
 #[derive(Clone, Default)]
-pub struct Waits {
+pub struct KnownWaits {
     /// The steps of a round, by the actor's history up to the end of the first.
     rounds: HashMap<u64, Rc<[u64]>>,
     shapes: HashSet<Vec<u64>>,
@@ -49,7 +49,7 @@ struct Idle {
     time: Instant,
 }
 
-impl Waits {
+impl KnownWaits {
     pub fn count(&self) -> usize {
         self.rounds.len()
     }
@@ -63,7 +63,7 @@ impl Progress {
     /// If the step is part of a wait, gives the number of steps in a round. `next` is the actor's next command.
     pub fn step(
         &mut self,
-        waits: &mut Waits,
+        waits: &mut KnownWaits,
         request: &Request,
         reply: &Reply,
         next: Option<&Request>,
@@ -108,7 +108,7 @@ impl Progress {
         std::mem::replace(&mut self.last_write, write) != write || reply.documents.is_empty()
     }
 
-    fn find_wait(&self, waits: &mut Waits) -> Option<Rc<[u64]>> {
+    fn find_wait(&self, waits: &mut KnownWaits) -> Option<Rc<[u64]>> {
         let idle = &self.idle;
         let count = self.idle.len();
         (1..=LONGEST_ROUND.min(count / LEAST_ROUNDS)).find_map(|length| {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::counter::{Counter, counters};
-use super::{Judgement, Reference, Sequel, fault_remedy};
+use super::{Judgement, NextAction, Reference, fault_remedy};
 use crate::data::Counts;
 use crate::mongo::oplog::WriteKind;
 use crate::results::AppFault::{Crash, Resend, StaleRead};
@@ -42,7 +42,7 @@ impl Standard {
 
 impl FaultOracle<'_> {
     /// `may_wait` says that background work may still come.
-    pub fn sequel(&self, trace: &Trace, may_wait: bool) -> Option<Sequel> {
+    pub fn next_action(&self, trace: &Trace, may_wait: bool) -> Option<NextAction> {
         let end = trace.last_end();
         let is_resend = self.strikes.last().is_some_and(|it| it.fault == Resend);
         let is_right = || self.clean.differences(&trace.left).is_empty();
@@ -50,24 +50,24 @@ impl FaultOracle<'_> {
         let Some(repeat) = trace.repeats.last() else {
             let has_fired = trace.faults.len() + usize::from(is_resend) == self.strikes.len();
             return match end.answer()?.failure {
-                None if may_wait && (!has_fired || is_late()) => Some(Sequel::Wait),
+                None if may_wait && (!has_fired || is_late()) => Some(NextAction::Wait),
                 _ if !has_fired || self.strikes.is_empty() || self.standard == Standard::Suite => None,
                 Some(_) if self.spent_number(trace).is_some() => None,
-                _ if is_resend || trace.has_met(Crash) => Some(Sequel::CallAgain(When::AtOnce)),
+                _ if is_resend || trace.has_met(Crash) => Some(NextAction::CallAgain(When::AtOnce)),
                 None => None,
                 Some(_) if trace.left.snapshot.is_empty() => None,
                 Some(refusal) if refusal.denies_the_work() && self.standard.compares_data() && is_right() => None,
                 Some(_) if self.standard == Standard::SingleCall => {
-                    (!is_right()).then_some(Sequel::CallAgain(When::ADayLater))
+                    (!is_right()).then_some(NextAction::CallAgain(When::ADayLater))
                 }
-                Some(_) => Some(Sequel::CallAgain(When::AtOnce)),
+                Some(_) => Some(NextAction::CallAgain(When::AtOnce)),
             };
         };
         let may_hold_a_lease = repeat.when == When::AtOnce && !is_resend && self.standard.compares_data();
         match end.has_succeeded() {
-            true => (may_wait && is_late()).then_some(Sequel::Wait),
+            true => (may_wait && is_late()).then_some(NextAction::Wait),
             false if may_hold_a_lease && (end.answer().is_none() || !is_right()) => {
-                Some(Sequel::CallAgain(When::ADayLater))
+                Some(NextAction::CallAgain(When::ADayLater))
             }
             false => None,
         }
@@ -274,12 +274,14 @@ mod tests {
         let mut trace = trace(calls[0]);
         trace.faults.extend((fault != Resend).then_some((0, fault)));
         for &call in &calls[1..] {
-            let Some(Sequel::CallAgain(when)) = oracle.sequel(&trace, false) else { panic!("it wants no more calls") };
+            let Some(NextAction::CallAgain(when)) = oracle.next_action(&trace, false) else {
+                panic!("it wants no more calls")
+            };
             let before = std::mem::replace(&mut trace.left, left(call));
             trace.repeats.push(Repeat { when, before, steps_before: 0, end: end(call) });
             trace.faults = vec![(0, fault)];
         }
-        assert_eq!(oracle.sequel(&trace, false), None);
+        assert_eq!(oracle.next_action(&trace, false), None);
         oracle.judge(&trace).outcome
     }
 

@@ -45,7 +45,7 @@ pub struct Remedy {
 
 /// What must still happen in a trial before it can be judged.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sequel {
+pub enum NextAction {
     /// Background work may yet do what is missing.
     Wait,
     CallAgain(When),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::counter::{Counter, counters};
-use super::{Judgement, Reference, Sequel, evidence, race_remedy, stale_answer};
+use super::{Judgement, NextAction, Reference, evidence, race_remedy, stale_answer};
 use crate::results::TrialOutcome::{self, *};
 use crate::results::{AppFault, Difference, StepKind};
 use crate::text::listed;
@@ -43,12 +43,12 @@ fn severity(outcome: TrialOutcome) -> usize {
 
 impl<'a> RaceOracle<'a> {
     /// A call that a fault has left half-way is made again, as its caller would.
-    pub fn sequel(&self, trace: &Trace) -> Option<Sequel> {
+    pub fn next_action(&self, trace: &Trace) -> Option<NextAction> {
         let has_failed =
             trace.faults.iter().any(|(_, fault)| *fault != AppFault::Stall) && trace.last_end().failure().is_some();
         let when = *[When::AtOnce, When::ADayLater].get(trace.repeats.len())?;
         let is_wrong = || self.answers != Answers::Unjudged && self.nearest(trace).outcome == Race;
-        (has_failed && !trace.has_hung() && is_wrong()).then_some(Sequel::CallAgain(when))
+        (has_failed && !trace.has_hung() && is_wrong()).then_some(NextAction::CallAgain(when))
     }
 
     pub fn judge(&self, trace: &Trace) -> Judgement {

@@ -20,7 +20,7 @@ const LONGEST_TEXT: usize = 70;
 
 /// How much of an answer counts.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Heed {
+pub enum AnswerScope {
     #[default]
     Everything,
     /// Whether the call failed.
@@ -31,7 +31,7 @@ pub enum Heed {
 /// Reads the answers of one actor.
 #[derive(Default)]
 pub struct Reader {
-    pub heed: Heed,
+    pub answer_scope: AnswerScope,
     /// `--ignore-answer`: fields of bodies, and paths of requests.
     pub ignored: Vec<String>,
     /// The routes and error statuses that its first call met on the way to a success.
@@ -49,8 +49,8 @@ pub struct Heard<'a> {
 }
 
 impl Reader {
-    pub fn new(heed: Heed, ignored: &[String]) -> Self {
-        Self { heed, ignored: ignored.to_vec(), ..Self::default() }
+    pub fn new(answer_scope: AnswerScope, ignored: &[String]) -> Self {
+        Self { answer_scope, ignored: ignored.to_vec(), ..Self::default() }
     }
 
     /// For one request, whose recorded status is no failure, whatever it is.
@@ -73,13 +73,13 @@ impl Reader {
         });
         let is_refused =
             |it: &&&Exchange| it.status().is_none() || error(it).is_some_and(|error| !usual.contains(&error));
-        let refused = last.iter().find(is_refused).filter(|_| self.heed != Heed::ExitCode);
+        let refused = last.iter().find(is_refused).filter(|_| self.answer_scope != AnswerScope::ExitCode);
         let failure = refused.map(|it| it.status().map_or(Refusal::Error, Refusal::Status));
         let failure = failure.or(heard.exit.filter(|exit| *exit != 0).map(Refusal::Exit));
 
         let mut parts = Vec::new();
         let mut text = Vec::new();
-        if let Some(shown) = refused.or(last.last()).filter(|_| self.heed != Heed::ExitCode) {
+        if let Some(shown) = refused.or(last.last()).filter(|_| self.answer_scope != AnswerScope::ExitCode) {
             let body = shown.response.as_ref().map(|it| brief(&body(&it.body, &it.headers, &heard.ports)));
             let status = shown.status().map_or("no answer".to_owned(), |status| status.to_string());
             text.push(format!("got {status} {}", body.unwrap_or_default()).trim_end().to_owned());
@@ -101,7 +101,7 @@ impl Reader {
                 parts.push((name, self.without_ignored("body", part(response, &heard.ports))));
             }
         }
-        parts.retain(|_| failure.is_none() && self.heed == Heed::Everything);
+        parts.retain(|_| failure.is_none() && self.answer_scope == AnswerScope::Everything);
         parts.sort_by(|a, b| a.0.cmp(&b.0));
         let request = |it: &Exchange| HttpRequest {
             route: route_of(it),
@@ -213,7 +213,7 @@ mod tests {
 
     #[test]
     fn successes_are_alike_and_what_is_ignored_is_left_out() {
-        let reader = Reader::new(Heed::Everything, &["took".to_owned(), "/health".to_owned()]);
+        let reader = Reader::new(AnswerScope::Everything, &["took".to_owned(), "/health".to_owned()]);
         let one = read(&reader, &[("GET /health", 200, "1"), ("POST /a", 200, r#"{"at": "127.0.0.1:81", "took": 1}"#)]);
         let other = read(&reader, &[("POST /a", 201, r#"{"took": 2, "at": "127.0.0.1:82"}"#)]);
         assert_eq!(one.parts, [("POST /a".to_owned(), doc! { "body": { "at": "127.0.0.1" } })]);

@@ -8,7 +8,7 @@ use crate::cluster::Deployment;
 use crate::data::{Keep, Mark, Moment};
 use crate::engine::{Stage, Start, Subject, TRANSACTION_LIFETIME};
 use crate::problem::Result;
-use crate::proxy::{Ground, Mode};
+use crate::proxy::{ClusterFacts, Mode};
 use crate::results::{Check, RunWriter, Status};
 use crate::trace::{Checks, Observed};
 
@@ -41,8 +41,8 @@ impl<'a> Host<'a> {
         writer: Rc<RunWriter>,
         (subject, names): (Subject, Vec<String>),
     ) -> Result<Self> {
-        let ground = Ground { ignored: options.ignored.clone(), ..Ground::default() };
-        let stage = Stage::new(subject, deployment, names, ground, options.timeout);
+        let facts = ClusterFacts { ignored: options.ignored.clone(), ..ClusterFacts::default() };
+        let stage = Stage::new(subject, deployment, names, facts, options.timeout);
         let stage = Stage { settle: options.settle, always_restarts: options.restart, ..stage };
         let site = Site::new(options, deployment, network, writer, stage.lanes.clone()).await?;
         if stage.lanes.len() > 1 {

@@ -24,7 +24,7 @@ mod site;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use answer::{Heard, Heed, Reader, body};
+pub use answer::{AnswerScope, Heard, Reader, body};
 use connection_string::ConnectionString;
 use entrance::Entrance;
 pub use host::Host;
@@ -80,8 +80,8 @@ impl ProgramOptions {
         if self.serve.is_some() { Subject::Service } else { Subject::Program }
     }
 
-    pub fn heed(&self) -> Heed {
-        if self.verify_only { Heed::Statuses } else { Heed::Everything }
+    pub fn answer_scope(&self) -> AnswerScope {
+        if self.verify_only { AnswerScope::Statuses } else { AnswerScope::Everything }
     }
 
     pub fn answers(&self) -> Answers {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use itertools::Itertools;
 
-use super::answer::{Heard, Heed, Reader};
+use super::answer::{AnswerScope, Heard, Reader};
 use super::{Host, Output, command_line};
 use crate::data::Mark;
 use crate::engine::{Start, World};
@@ -31,12 +31,17 @@ struct Caller {
 }
 
 impl<'a> Programs<'a> {
-    pub fn new(host: Host<'a>, actors: &[Vec<String>], heed: Heed, compares_output: bool) -> Result<Self> {
+    pub fn new(
+        host: Host<'a>,
+        actors: &[Vec<String>],
+        answer_scope: AnswerScope,
+        compares_output: bool,
+    ) -> Result<Self> {
         let caller = |(number, words): (usize, &Vec<String>)| {
             let output = (actors.len() > 1).then(|| host.site.output(&format!("actor-{number}"))).transpose()?;
             Ok(Caller {
                 words: words.clone(),
-                reader: Reader::new(heed, &host.site.options.ignored_answers).into(),
+                reader: Reader::new(answer_scope, &host.site.options.ignored_answers).into(),
                 output,
             })
         };
@@ -54,8 +59,9 @@ impl<'a> Programs<'a> {
 
     /// For Not tried.
     pub fn left_out(&self) -> Vec<String> {
-        let could_compare =
-            !self.compares_output && !self.host.stage.is_served() && self.callers[0].reader.heed == Heed::Everything;
+        let could_compare = !self.compares_output
+            && !self.host.stage.is_served()
+            && self.callers[0].reader.answer_scope == AnswerScope::Everything;
         self.host
             .left_out()
             .into_iter()

@@ -225,11 +225,11 @@ impl Tap for Lane {
             return OnRequest::Send;
         }
         let (role, mut request) = {
-            let ground = self.wire.ground.borrow();
-            let target = ground.target(command);
+            let facts = self.wire.facts.borrow();
+            let target = facts.target(command);
             let shape = shape::shape(command, &target);
             let role = self.role(command, shape);
-            (role, self.tracker.borrow_mut().request(command, target, shape, &ground, role == Role::Background))
+            (role, self.tracker.borrow_mut().request(command, target, shape, &facts, role == Role::Background))
         };
         request.statements.retain(|_| self.wire.steps.borrow().len() < MOST_DETAILED);
         let request = Rc::new(request);
@@ -269,7 +269,7 @@ impl Tap for Lane {
             None if command.expects_reply => return OnReply::Pass,
             None => Reply { text: "no reply".to_owned(), has_written: command.is_write(), ..Reply::default() },
         };
-        let is_ignored = request.namespaces.iter().all(|name| wire.ground.borrow().ignored.has_any_part(name));
+        let is_ignored = request.namespaces.iter().all(|name| wire.facts.borrow().ignored.has_any_part(name));
         let is_a_calls = wire.own.borrow().contains(&request.shape) && !command.ends_transaction();
         wire.saw_late_work
             .update(|saw| saw || sent.role == Role::Unexplained && (reply.has_written && !is_ignored || is_a_calls));

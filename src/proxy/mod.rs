@@ -33,7 +33,7 @@ use connection::abort;
 pub use disguise::Disguise;
 pub use frame::begins_with_a_request;
 pub use lane::{Lane, Mode};
-pub use tracker::Ground;
+pub use tracker::ClusterFacts;
 pub use wire::Wire;
 
 use crate::link::{Callers, Relay};

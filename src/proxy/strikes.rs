@@ -47,7 +47,7 @@ impl Strikes {
 
 impl Lane {
     fn point(&self, command: &Command, request: &Request) -> Named {
-        self.tracker.borrow().point(command, request, &self.wire.ground.borrow())
+        self.tracker.borrow().point(command, request, &self.wire.facts.borrow())
     }
 
     /// For the faults that meet a command on its way. The point is given only if one fires there.

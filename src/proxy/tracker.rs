@@ -20,7 +20,7 @@ const LONGEST_NAME: usize = 64;
 
 /// What is known of the cluster and of the subject.
 #[derive(Default)]
-pub struct Ground {
+pub struct ClusterFacts {
     /// The collections that are known to be no views.
     pub collections: Names,
     /// Across shards, a transaction's later reads see others' commits.
@@ -97,7 +97,7 @@ impl Tracker {
         command: &Command,
         target: String,
         shape: u64,
-        ground: &Ground,
+        facts: &ClusterFacts,
         is_background: bool,
     ) -> Request {
         let kind = reading::kind(command);
@@ -113,9 +113,9 @@ impl Tracker {
         let statements = reading::statements(command);
         let next = self.sessions.len() + 1;
         let access =
-            match !command.is_in_transaction() && command.expects_reply && ground.only_counts_or_logs(&statements) {
+            match !command.is_in_transaction() && command.expects_reply && facts.only_counts_or_logs(&statements) {
                 true => Access::Known(Default::default()),
-                false => self.access(command, kind, ground),
+                false => self.access(command, kind, facts),
             };
         if let Some(open) = self.transaction_mut(command) {
             open.add(command, kind, shape, &target);
@@ -140,7 +140,7 @@ impl Tracker {
         }
     }
 
-    fn access(&self, command: &Command, kind: StepKind, ground: &Ground) -> Access {
+    fn access(&self, command: &Command, kind: StepKind, facts: &ClusterFacts) -> Access {
         let open = self.transaction(command);
         let names = Names::from_iter(command.namespaces());
         let context = match open {
@@ -149,7 +149,7 @@ impl Tracker {
             None => Context::Alone,
         };
         let is_plain = matches!(command.name, "find" | "count" | "distinct") || command.is_count();
-        let is_known = |name: &&String| is_plain && ground.collections.contains(*name);
+        let is_known = |name: &&String| is_plain && facts.collections.contains(*name);
         let access = match kind {
             // Nothing says when it has landed.
             _ if !command.expects_reply => Access::Unknown,
@@ -160,11 +160,11 @@ impl Tracker {
                 return Access::end(open.map(|it| it.locked.clone()).unwrap_or_default(), kind == StepKind::Commit);
             }
         };
-        if ground.is_sharded && open.is_some() { access.across_shards() } else { access }
+        if facts.is_sharded && open.is_some() { access.across_shards() } else { access }
     }
 
     /// The point that a command is, with its name, provided that it is no write that matches nothing.
-    pub fn point(&self, command: &Command, request: &Request, ground: &Ground) -> Option<(Point, Rc<str>)> {
+    pub fn point(&self, command: &Command, request: &Request, facts: &ClusterFacts) -> Option<(Point, Rc<str>)> {
         let is_resend =
             command.transaction().is_some_and(|(session, number)| self.written.get(&session) == Some(&number));
         let (at, shape, name) = match self.transaction(command) {
@@ -182,7 +182,7 @@ impl Tracker {
             }
             Some(open) if command.is_write() => (At::Statement, open.shape, request.target.clone()),
             Some(_) => return None,
-            None if is_resend || request.namespaces.iter().all(|name| ground.ignored.has_collection(name)) => {
+            None if is_resend || request.namespaces.iter().all(|name| facts.ignored.has_collection(name)) => {
                 return None;
             }
             None if command.is_write() => (At::Write, request.shape, request.target.clone()),
@@ -216,7 +216,7 @@ impl Tracker {
     }
 }
 
-impl Ground {
+impl ClusterFacts {
     /// Whether it only adds to a count or a log that is ignored. Then its order with other steps does not matter.
     fn only_counts_or_logs(&self, statements: &[Statement]) -> bool {
         let only_adds = |it: &Statement| match &it.edit {

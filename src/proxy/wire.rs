@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bson::Timestamp;
 
 use super::background::Background;
-use super::tracker::Ground;
+use super::tracker::ClusterFacts;
 use crate::results::{AppFault, StepKind};
 use crate::trace::access::Names;
 use crate::trace::step::{Request, Step};
@@ -18,7 +18,7 @@ pub struct Wire {
     pub(super) client: mongodb::Client,
     /// How long a command is lost at most, and how long a transaction stays open whose commit was lost.
     pub longest_loss: Duration,
-    pub ground: RefCell<Ground>,
+    pub facts: RefCell<ClusterFacts>,
     pub background: RefCell<Background>,
     pub steps: RefCell<Vec<Step>>,
     pub fired: RefCell<Vec<(usize, AppFault)>>,
@@ -37,13 +37,13 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(client: &mongodb::Client, ground: Ground, timeout: Duration) -> Self {
+    pub fn new(client: &mongodb::Client, facts: ClusterFacts, timeout: Duration) -> Self {
         let (background, steps, fired, start, own, carried, written_databases) = Default::default();
         let (saw_late_work, saw_other_command, saw_change_stream) = Default::default();
         Self {
             client: client.clone(),
             longest_loss: timeout / 12,
-            ground: ground.into(),
+            facts: facts.into(),
             background,
             steps,
             fired,

@@ -3,7 +3,7 @@
 use super::limit::Strain;
 use crate::problem::Result;
 use crate::results::Summary;
-use crate::saving::{Recording, TrialLog};
+use crate::saving::{RunLog, TrialLog};
 
 pub struct Figures {
     pub summary: Summary,
@@ -22,9 +22,9 @@ impl From<Summary> for Figures {
 
 impl Figures {
     /// Ends the trial.
-    pub fn save(self, recording: &mut Recording, log: &TrialLog, stopped: Result<()>) -> Result<()> {
-        self.types.iter().for_each(|row| recording.writer.add_type(row));
-        recording.end_trial(log, self.summary, stopped)
+    pub fn save(self, run_log: &mut RunLog, log: &TrialLog, stopped: Result<()>) -> Result<()> {
+        self.types.iter().for_each(|row| run_log.writer.add_type(row));
+        run_log.end_trial(log, self.summary, stopped)
     }
 
     pub fn rows(&self) -> Vec<Summary> {

@@ -14,7 +14,7 @@ use crate::load::{Plan, Rate, Streamed};
 use crate::problem::Result;
 use crate::results::Requirement;
 use crate::results::{RATE_LIMIT, RateRow, SOME_RATE, Series};
-use crate::saving::Recording;
+use crate::saving::RunLog;
 use crate::seed::Seed;
 use crate::text::listed;
 
@@ -77,7 +77,7 @@ fn misses(requirements: &[Requirement], figures: &Figures) -> Vec<String> {
 
 impl Runner<'_> {
     /// `trials` counts those of the whole run.
-    pub(super) async fn find_rate(&self, variant: &Trial, recording: &mut Recording, trials: &mut u32) -> Result<()> {
+    pub(super) async fn find_rate(&self, variant: &Trial, run_log: &mut RunLog, trials: &mut u32) -> Result<()> {
         let Some(plan) = &variant.load else { return Ok(()) };
         let requirements: Rc<[Requirement]> = with_failures(&self.options.requirements, plan).into();
         let first = if let Some(Rate::Steady(rate)) = plan.rate { rate } else { FIRST_RATE };
@@ -98,11 +98,11 @@ impl Runner<'_> {
                 ..variant.clone()
             };
             trial.variant.rate = Some(rate);
-            let (log, figures, mut stopped) = self.trial(&trial, recording).await;
+            let (log, figures, mut stopped) = self.trial(&trial, run_log).await;
             // A trial that broke an invariant, or showed nothing, says nothing about the rate.
             let Some(strain) = figures.strain.filter(|_| stopped.is_ok() && log.has_held_so_far()) else {
                 search = RateSearch::new(first, lowest, 0);
-                figures.save(recording, &log, stopped)?;
+                figures.save(run_log, &log, stopped)?;
                 break;
             };
             let misses = misses(&requirements, &figures);
@@ -130,10 +130,10 @@ impl Runner<'_> {
                 };
                 stopped = found.and(log.observe(RATE_LIMIT, why, None));
             }
-            figures.save(recording, &log, stopped)?;
+            figures.save(run_log, &log, stopped)?;
         }
         let name = variant.variant.name(&self.plan.varying);
-        recording.writer.add(&RateRow { variant: name, passed_rate: search.confirmed(), failed_rate: search.failed });
+        run_log.writer.add(&RateRow { variant: name, passed_rate: search.confirmed(), failed_rate: search.failed });
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ use crate::load::{Rate, Strategy};
 use crate::notice::User;
 use crate::problem::Result;
 use crate::results::Requirement;
-use crate::saving::{Ended, Recording, TrialLog};
+use crate::saving::{Ended, RunLog, TrialLog};
 
 /// The flags of `lab run`. An empty list leaves the choice to the scenario.
 pub struct RunOptions {
@@ -101,8 +101,8 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    async fn trial(&self, trial: &Trial, recording: &Recording) -> (Rc<TrialLog>, Figures, Result<()>) {
-        let (log, summary) = recording.begin_trial(trial.number, trial.repeat, trial.variant.clone());
+    async fn trial(&self, trial: &Trial, run_log: &RunLog) -> (Rc<TrialLog>, Figures, Result<()>) {
+        let (log, summary) = run_log.begin_trial(trial.number, trial.repeat, trial.variant.clone());
         let mut figures = summary.into();
         let stopped = trial::run(self, trial, &log, &mut figures).await;
         (log, figures, stopped)
@@ -121,23 +121,23 @@ pub async fn run(plan: &RunPlan, options: &RunOptions, deployment: &Rc<Deploymen
     meta.label = options.label.clone();
     meta.seed = options.seed;
     meta.settings.extend(settings::of(plan, options));
-    let mut recording = Recording::start(&options.results, meta, &params)?;
+    let mut run_log = RunLog::start(&options.results, meta, &params)?;
     let runner = Runner { plan, options, deployment, user, fleet: options.workers.as_ref().map(Fleet::new) };
     let trials = async {
-        files.iter().try_for_each(|(path, text)| recording.writer.save_source(path, text))?;
+        files.iter().try_for_each(|(path, text)| run_log.writer.save_source(path, text))?;
         let mut count = 0;
         for each in &plan.trials {
             if options.finds_rate && each.load.is_some() {
-                runner.find_rate(each, &mut recording, &mut count).await?;
+                runner.find_rate(each, &mut run_log, &mut count).await?;
                 continue;
             }
-            let (log, figures, stopped) = runner.trial(each, &recording).await;
+            let (log, figures, stopped) = runner.trial(each, &run_log).await;
             let require = |()| options.requirements.iter().try_for_each(|it| log.require(it, &figures.rows()));
             let stopped = stopped.and_then(require);
-            figures.save(&mut recording, &log, stopped)?;
+            figures.save(&mut run_log, &log, stopped)?;
         }
         Ok(())
     };
     let stopped = trials.await.map_err(|problem| scenario.annotate(problem));
-    Ok(recording.finish(stopped))
+    Ok(run_log.finish(stopped))
 }

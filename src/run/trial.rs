@@ -15,7 +15,7 @@ use super::plan::Trial;
 use super::race::Actors;
 use super::supervisor::supervise;
 use crate::cluster::{Distance, Sampler};
-use crate::engine::{Engine, Examination, Findings, RaceOptions, Stage, Subject};
+use crate::engine::{Examination, Findings, RaceOptions, Stage, Subject, TrialEngine};
 use crate::fault::{FaultContext, Faults, Journal, Undo};
 use crate::load::workers::Fleet;
 use crate::load::{Clients, Home, Measured, Plan};
@@ -23,7 +23,7 @@ use crate::machine::cpu_time;
 use crate::mongo::oplog::Oplog;
 use crate::oracle::Answers;
 use crate::problem::{Kind, Problem, Result};
-use crate::proxy::Ground;
+use crate::proxy::ClusterFacts;
 use crate::results::{Figure, Outcome, RunKind, millis};
 use crate::saving::TrialLog;
 use crate::scenario::{HookRunner, Scenario};
@@ -177,7 +177,7 @@ impl Run<'_> {
             Subject::Scenario,
             deployment,
             scenario.actor_names(params)?,
-            Ground::default(),
+            ClusterFacts::default(),
             context.timeout,
         );
         let mut ways = Vec::new();
@@ -187,7 +187,8 @@ impl Run<'_> {
         }
         let distance =
             Distance::start(self.trial.round_trips, deployment, ways.first().map(|(proxy, _)| &proxy.addresses[0]));
-        let mut engine = Engine::new(Actors::new(scenario, params, &context, hooks, &stage, ways).await?, stage, user);
+        let mut engine =
+            TrialEngine::new(Actors::new(scenario, params, &context, hooks, &stage, ways).await?, stage, user);
         let answers = if scenario.description.is_serializable { Answers::AsData } else { Answers::Unjudged };
         let began = log.start_clock();
         let findings = &mut Findings::default();

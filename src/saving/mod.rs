@@ -6,5 +6,5 @@ mod trial_log;
 pub mod verdict;
 
 pub use notebook::Notebook;
-pub use run_log::{Ended, Recording};
+pub use run_log::{Ended, RunLog};
 pub use trial_log::{Finding, TrialLog, Warning};

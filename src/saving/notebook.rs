@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::problem::{Place, Result};
 use crate::results::{Check, Status};
-use crate::trace::Judgement;
+use crate::trace::Assertion;
 use crate::trace::checks::{Checks, MOST_NAMES, too_many_names};
 
 /// With more different values than this, a median is to three significant digits.
@@ -35,7 +35,7 @@ impl Notebook {
     pub fn check(
         &mut self,
         name: String,
-        Judgement { held, expected, actual }: Judgement,
+        Assertion { held, expected, actual }: Assertion,
         place: Option<&Place>,
     ) -> Result<()> {
         let status = if held { Status::Held } else { Status::Violated };

@@ -8,7 +8,7 @@ use crate::problem::{Kind, Problem, Result};
 use crate::results::{Meta, Reason, RunWriter, Summary, Variant, Verdict};
 use crate::text::counted;
 
-pub struct Recording {
+pub struct RunLog {
     pub writer: Rc<RunWriter>,
     meta: Meta,
     verdict: Verdict,
@@ -23,7 +23,7 @@ pub struct Ended {
     pub problem: Option<Problem>,
 }
 
-impl Recording {
+impl RunLog {
     pub fn start(results: &Path, mut meta: Meta, params: &[String]) -> Result<Self> {
         let writer = Rc::new(RunWriter::create(results, &mut meta, params)?);
         Ok(Self { writer, meta, verdict: Verdict::Held, warnings: Vec::new() })

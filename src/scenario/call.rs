@@ -10,7 +10,7 @@ use crate::mongo::{Args, Failure, Fields, TRANSACTION_OPTIONS, transaction_optio
 use crate::problem::{Problem, Result};
 use crate::script::{Anywhere, Call, DEFAULT_WAIT, Lab, SessionCall, SessionVerb};
 use crate::text::{quoted, shortened};
-use crate::trace::{Judgement, LONGEST_VALUE};
+use crate::trace::{Assertion, LONGEST_VALUE};
 
 const LONGEST_NAME: usize = 1000;
 const LONGEST_PRINT: usize = 100_000;
@@ -77,14 +77,14 @@ pub fn parse(verb: Verb, values: Vec<Bson>, failures: &[Failure]) -> Result<Call
                 let help = "leave it out to expect true, or pass null";
                 return Err(Problem::mistake("check: `expected` is undefined").help(help));
             }
-            Call::Check(name, Judgement::of_value(&actual, &expected))
+            Call::Check(name, Assertion::of_value(&actual, &expected))
         }
         // One that fails throws, and is a violation only if nothing catches that.
-        Verb::Assert => Call::Check(ASSERT_CHECK.into(), Judgement::of_value(&true.into(), &true.into())),
+        Verb::Assert => Call::Check(ASSERT_CHECK.into(), Assertion::of_value(&true.into(), &true.into())),
         Verb::ExpectError => {
             let name = label(args)?;
             let expected = args.fields("expected", &["code", "label", "kind"])?;
-            Call::Check(name, Judgement::of_error(expected, failure(args)?)?)
+            Call::Check(name, Assertion::of_error(expected, failure(args)?)?)
         }
         Verb::Observe => {
             let name = label(args)?;

@@ -7,7 +7,7 @@ use bson::{Bson, Document, RawBson};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use super::js::{Ended, Engine, Entry, MOST_MEMORY, Part};
+use super::js::{Ended, Entry, JsEngine, MOST_MEMORY, Part};
 use super::sources::{Files, Sources};
 use super::{Param, Scenario};
 use crate::load::{Attempt, Ending, FailedCall, Plan, Recipe, RequestType, Workload};
@@ -22,7 +22,7 @@ const MEMORY_OF_ALL: ByteSize = ByteSize::gib(4);
 const LEAST_MEMORY: ByteSize = ByteSize::mib(16);
 
 pub struct ScriptedClient {
-    engine: Engine,
+    engine: JsEngine,
     sources: Rc<Sources>,
     mix: Rc<[RequestType]>,
     timeout: Duration,
@@ -64,7 +64,7 @@ pub(super) fn type_name(mix: &[RequestType], kind: usize) -> RawBson {
     mix.get(kind).map_or(RawBson::Undefined, |each| each.name.as_str().into())
 }
 
-pub(super) fn keys(engine: &mut Engine, sources: &Sources, request: &RawBson) -> Result<Vec<String>> {
+pub(super) fn keys(engine: &mut JsEngine, sources: &Sources, request: &RawBson) -> Result<Vec<String>> {
     let keys = parsed(engine.compute(Entry::Hook(Hook::Keys), request.clone())?.as_raw_bson_ref());
     let is_key = |key: &Bson| key.as_str().is_some() || number(key).is_some();
     let keys = keys.as_array().filter(|keys| keys.iter().all(is_key)).ok_or_else(|| {

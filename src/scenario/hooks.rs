@@ -8,7 +8,7 @@ use mongodb::options::{DatabaseOptions, WriteConcern};
 
 use super::Scenario;
 use super::call::ASSERT_CHECK;
-use super::js::{Ended, Engine};
+use super::js::{Ended, JsEngine};
 use crate::load::Ledger;
 use crate::mongo::FailureKind;
 use crate::problem::{Place, Problem, Result};
@@ -16,7 +16,7 @@ use crate::script::{Hook, ScriptHost, ScriptResources, TrialContext, Work};
 
 /// They share one copy of the module's variables.
 pub struct HookRunner {
-    engine: Engine,
+    engine: JsEngine,
     context: Rc<TrialContext>,
     /// For `setup` and `verify`: no proxy, and majority writes.
     direct: Database,

@@ -21,7 +21,7 @@ pub use client::ClientRecipe;
 pub use description::{Description, LoadDefaults, Param};
 pub use hooks::HookRunner;
 
-use self::js::{Engine, Entry, Part};
+use self::js::{Entry, JsEngine, Part};
 use self::sources::Sources;
 use crate::mongo::value::parsed;
 use crate::problem::{Problem, Result};
@@ -90,18 +90,18 @@ impl Scenario {
             .map_err(|problem| self.blame("load", problem))
     }
 
-    fn engine_for(&self, trial: &TrialContext, params: &Document) -> Result<Engine> {
+    fn engine_for(&self, trial: &TrialContext, params: &Document) -> Result<JsEngine> {
         self.engine(Part::Whole, params, trial.seed).inspect(|engine| engine.set_database(&trial.database))
     }
 
-    fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<Engine> {
+    fn engine(&self, part: Part, params: &Document, seed: Seed) -> Result<JsEngine> {
         let mut engine = start(&self.sources, part, seed)?;
         engine.set_params(params).map(|()| engine)
     }
 }
 
-fn start(sources: &Rc<Sources>, part: Part, seed: Seed) -> Result<Engine> {
+fn start(sources: &Rc<Sources>, part: Part, seed: Seed) -> Result<JsEngine> {
     // Every engine evaluates the top level, and what it prints there should be shown once.
     sources.take_printed();
-    Engine::start(sources, part, seed.generator(Purpose::Script, &[]))
+    JsEngine::start(sources, part, seed.generator(Purpose::Script, &[]))
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bson::{Bson, Document, RawBson, bson};
 use futures_util::FutureExt;
 
-use super::js::{Ended, Engine, Entry, Part};
+use super::js::{Ended, Entry, JsEngine, Part};
 use super::{Scenario, client};
 use crate::cluster::Needs;
 use crate::fault::Requires;
@@ -69,7 +69,7 @@ struct Rehearsal {
 }
 
 impl Rehearsal {
-    fn new(scenario: &Scenario, engine: &Engine) -> Self {
+    fn new(scenario: &Scenario, engine: &JsEngine) -> Self {
         let uses_proxy = scenario.description.uses_proxy;
         let computation_limit = engine.computation_limit();
         Self {
@@ -94,7 +94,7 @@ impl Rehearsal {
         self.computation_limit.set(BLIND_COMPUTATION);
     }
 
-    fn play(&mut self, engine: &mut Engine, hook: Hook, argument: RawBson) -> Result<()> {
+    fn play(&mut self, engine: &mut JsEngine, hook: Hook, argument: RawBson) -> Result<()> {
         self.hook = hook;
         self.calls = 0;
         if hook == Hook::Verify {

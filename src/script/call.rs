@@ -10,7 +10,7 @@ use crate::fault::{FaultSpec, NodeRole};
 use crate::mongo::{Failure, Operation, Output};
 use crate::problem::{Place, Problem, Result};
 use crate::results::Outcome;
-use crate::trace::Judgement;
+use crate::trace::Assertion;
 
 /// The functions that a scenario can export.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::IntoStaticStr, strum::VariantNames)]
@@ -33,7 +33,7 @@ pub enum Call {
     /// On a session, or else on the function's own `db`.
     Send(Option<SessionId>, SessionCall),
     Print(String),
-    Check(String, Judgement),
+    Check(String, Assertion),
     /// With the value as JSON, and as a number if it is one.
     Observe(String, String, Option<f64>),
     Anywhere(Anywhere),

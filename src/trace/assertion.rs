@@ -9,13 +9,13 @@ use crate::problem::{Problem, Result};
 /// The most characters of a value that are saved.
 pub const LONGEST_VALUE: usize = 2000;
 
-pub struct Judgement {
+pub struct Assertion {
     pub held: bool,
     pub expected: String,
     pub actual: String,
 }
 
-impl Judgement {
+impl Assertion {
     pub fn of_value(actual: &Bson, expected: &Bson) -> Self {
         let held = equal(actual, expected);
         let text = |value| render(value, Style::Json, LONGEST_VALUE);
@@ -83,7 +83,7 @@ mod tests {
     fn every_part_of_an_expected_error_must_match() {
         let conflict = Failure::in_reply(&doc! { "ok": 0, "code": 112, "errorLabels": [TRANSIENT] });
         let held = |expected: Document, actual: Option<&Failure>| {
-            Judgement::of_error(Fields::new("", expected, &["code", "label", "kind"]).unwrap(), actual)
+            Assertion::of_error(Fields::new("", expected, &["code", "label", "kind"]).unwrap(), actual)
                 .map(|it| it.held)
                 .ok()
         };
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn long_values_are_shown_where_they_differ() {
         let numbers = |last: i32| Bson::Array((0..2000).chain([last]).map(Bson::from).collect());
-        let judgement = Judgement::of_value(&numbers(1), &numbers(2));
+        let judgement = Assertion::of_value(&numbers(1), &numbers(2));
         assert_eq!((judgement.actual.as_str(), judgement.expected.as_str()), ("at 2000: 1", "at 2000: 2"));
     }
 }

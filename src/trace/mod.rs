@@ -7,7 +7,7 @@ pub mod faults;
 pub mod step;
 mod whole;
 
-pub use assertion::{Judgement, LONGEST_VALUE};
+pub use assertion::{Assertion, LONGEST_VALUE};
 pub use checks::Checks;
 pub use whole::*;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bollard::query_parameters::ListContainersOptions;
 
-use super::{CLUSTER_LABEL, Engine};
+use super::{CLUSTER_LABEL, DockerEngine};
 use crate::cluster::record::{Cluster, Host, Lifetime};
 use crate::cluster::{ClusterSpec, Topology};
 use crate::problem::{Context, Problem, Result};
@@ -15,7 +15,7 @@ const SET_NAME: &str = "lab";
 const ROLE_LABEL: &str = "contention-lab.role";
 
 /// The cluster whose holder is running, and a name that is new whenever its containers are.
-pub async fn find_compose(engine: &Engine) -> Result<Option<(String, Cluster)>> {
+pub async fn find_compose(engine: &DockerEngine) -> Result<Option<(String, Cluster)>> {
     let list = async |role: &str, all| {
         let labels = vec![format!("{CLUSTER_LABEL}={SET_NAME}"), format!("{ROLE_LABEL}={role}")];
         let options = ListContainersOptions {

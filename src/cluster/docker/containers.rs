@@ -9,14 +9,14 @@ use bollard::query_parameters::{CreateContainerOptions, LogsOptions, RemoveConta
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 
-use super::{CLUSTER_LABEL, Engine, is_not_found};
+use super::{CLUSTER_LABEL, DockerEngine, is_not_found};
 use crate::cluster::record::Cluster;
 use crate::cluster::{Members, PATIENCE, Part, State, diagnosis};
 use crate::machine;
 use crate::problem::{Context, Problem, Result};
 
 pub struct Containers {
-    pub engine: Engine,
+    pub engine: DockerEngine,
     pub cluster: Cluster,
     pub image: String,
     pub holder: String,

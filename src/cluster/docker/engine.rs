@@ -13,14 +13,14 @@ use crate::problem::{Context, Problem, Result};
 const DEFAULT_ENDPOINT: &str = "unix:///var/run/docker.sock";
 const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 
-pub struct Engine {
+pub struct DockerEngine {
     pub api: Docker,
     pub endpoint: String,
     pub version: String,
     pub kernel: String,
 }
 
-impl Engine {
+impl DockerEngine {
     pub async fn find() -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         if let Some(endpoint) = variable("DOCKER_HOST") {

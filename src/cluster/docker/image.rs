@@ -5,19 +5,19 @@ use std::collections::HashMap;
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::TryStreamExt;
 
-use super::{Engine, is_not_found};
+use super::{DockerEngine, is_not_found};
 use crate::cluster::Pull;
 use crate::notice::User;
 use crate::problem::{Context, Problem, Result};
 
-pub async fn has_image(engine: &Engine, image: &str) -> Result<bool> {
+pub async fn has_image(engine: &DockerEngine, image: &str) -> Result<bool> {
     match engine.api.inspect_image(image).await {
         Err(error) if is_not_found(&error) => Ok(false),
         found => found.map(|_| true).or_trouble(format!("cannot look for the image {image}")),
     }
 }
 
-pub async fn require_image(engine: &Engine, image: &str, pull: Pull, user: &User) -> Result<()> {
+pub async fn require_image(engine: &DockerEngine, image: &str, pull: Pull, user: &User) -> Result<()> {
     if has_image(engine, image).await? {
         return Ok(());
     }
@@ -37,7 +37,7 @@ pub fn not_pulled(image: &str) -> Problem {
         .help(format!("get it with `docker pull {image}`, name another with --image, or use --backend process"))
 }
 
-async fn fetch(engine: &Engine, image: &str, user: &User) -> Result<(), String> {
+async fn fetch(engine: &DockerEngine, image: &str, user: &User) -> Result<(), String> {
     // Without a tag the engine would pull every tag of the repository.
     let has_tag = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
     let tag = (!has_tag).then(|| "latest".to_owned());

@@ -7,7 +7,7 @@ mod image;
 
 pub use compose::{COMPOSE_PORTS, find_compose};
 pub use containers::Containers;
-pub use engine::Engine;
+pub use engine::DockerEngine;
 pub use image::{has_image, not_pulled, require_image};
 
 /// On everything that belongs to a cluster; its value is the replica set's name.

@@ -38,7 +38,7 @@ use super::{Entrance, Inherited, ProgramOptions};
 use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::results::Verdict;
-use crate::saving::Recording;
+use crate::saving::RunLog;
 use crate::text::listed;
 
 const CONTAINERS: &str = "lab does not see the connections of a container, so one can reach any database or server";
@@ -159,21 +159,21 @@ impl Network {
     }
 
     /// Tells of what was refused: as a likely cause if the run has shown nothing, and otherwise as a warning.
-    pub fn explain<T>(&self, stopped: Result<T>, recording: &mut Recording) -> Result<T> {
+    pub fn explain<T>(&self, stopped: Result<T>, run_log: &mut RunLog) -> Result<T> {
         let log = self.log.borrow();
         let obstacles = log.obstacles(&self.variable);
         let is_inconclusive = match &stopped {
-            Ok(_) => recording.verdict() == Verdict::Inconclusive,
+            Ok(_) => run_log.verdict() == Verdict::Inconclusive,
             Err(problem) => problem.kind == Kind::Inconclusive,
         };
         if is_inconclusive && log.has_hidden_process() {
             return Err(Problem::trouble(obstacles.join("; ")));
         }
         for obstacle in obstacles {
-            if is_inconclusive { recording.doubt(obstacle) } else { recording.warn(obstacle) }
+            if is_inconclusive { run_log.doubt(obstacle) } else { run_log.warn(obstacle) }
         }
-        if recording.verdict() == Verdict::Violated && self.has_refused() {
-            recording.warn("a finding may come from how your code takes that refusal".to_owned());
+        if run_log.verdict() == Verdict::Violated && self.has_refused() {
+            run_log.warn("a finding may come from how your code takes that refusal".to_owned());
         }
         stopped
     }

@@ -99,13 +99,13 @@ struct State {
     computation_limit: Rc<Cell<Duration>>,
 }
 
-pub struct Engine {
+pub struct JsEngine {
     coroutine: Coroutine<Input, Step, ()>,
     state: Rc<State>,
     is_in_call: bool,
 }
 
-impl Engine {
+impl JsEngine {
     /// Evaluates the scenario's modules.
     pub fn start(sources: &Rc<Sources>, part: Part, random: Generator) -> Result<Self> {
         let state = Rc::new(State {
@@ -209,7 +209,7 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for JsEngine {
     /// Lets the coroutine run to its end: dropping it suspended would unwind through QuickJS's C frames.
     fn drop(&mut self) {
         self.halt();
