@@ -177,7 +177,9 @@ mod tests {
         let mut all = Vec::new();
         for (line, headers, body, answer, wallets) in rows {
             let Exchange { mut request, response, .. } = Exchange::made(line, body, 200, answer);
-            headers.iter().for_each(|(name, value)| drop(request.headers.insert(*name, value.parse().unwrap())));
+            for (name, value) in headers.iter() {
+                request.headers.insert(*name, value.parse().unwrap());
+            }
             let found = |id: &&str| {
                 (Stored { namespace: "app.wallets".into(), field: "_id".into(), value: (*id).into() }, true)
             };

@@ -80,9 +80,18 @@ async fn run(
     let _distance = Distance::start(program.round_trips, deployment, None);
     let engine = TrialEngine::new(Replay::new(host), stage, user);
     let tally = Tally::new(Policy { joins_rollbacks: true, ..program.policy.clone() }, user);
-    let (recorded, work, batch, samples, cases, to_do, has_cut_a_search) = Default::default();
-    let mut examination =
-        Examination { options, engine, recorded, work, tally, batch, samples, cases, to_do, has_cut_a_search };
+    let mut examination = Examination {
+        options,
+        engine,
+        recorded: Default::default(),
+        work: Default::default(),
+        tally,
+        batch: Default::default(),
+        samples: Default::default(),
+        cases: Default::default(),
+        to_do: Default::default(),
+        has_cut_a_search: Default::default(),
+    };
     let left = options.budget.map_or(Duration::MAX, |budget| budget.saturating_sub(began.elapsed()));
     let stopped = user
         .unless_interrupted(async { tokio::time::timeout(left, examination.run(recording)).await.ok().transpose() })
@@ -98,7 +107,9 @@ impl Examination<'_> {
         let user = self.engine.user;
         let (recorded, warning) = record::record(&mut self.engine.world.host, &options.command, user).await?;
         self.recorded = recorded;
-        warning.into_iter().for_each(|warning| recording.warn(warning));
+        if let Some(warning) = warning {
+            recording.warn(warning);
+        }
         // What it remembers of the suite would make it answer otherwise than on the data alone.
         self.engine.world.host.stop_services().await?;
         let writing = self.recorded.all.values().filter(|route| route.writes).count() as u64;
@@ -185,10 +196,12 @@ impl Examination<'_> {
     }
 
     fn standard(&self, sample: &Sample) -> Standard {
-        match () {
-            _ if self.options.program.verify_only => Standard::Verify,
-            _ if self.may_be_sent_again(sample) => Standard::RepeatedCall,
-            _ => Standard::SingleCall,
+        if self.options.program.verify_only {
+            Standard::Verify
+        } else if self.may_be_sent_again(sample) {
+            Standard::RepeatedCall
+        } else {
+            Standard::SingleCall
         }
     }
 
@@ -231,12 +244,16 @@ impl Examination<'_> {
             progress.advance(route);
         };
         self.batch.run(&mut self.engine, attempts.into_iter().map(|(_, attempt)| attempt).collect(), tell).await?;
-        samples.iter().for_each(|sample| self.is_done(&sample.route));
+        for sample in samples.iter() {
+            self.is_done(&sample.route);
+        }
         Ok(())
     }
 
     fn is_done(&mut self, route: &str) {
-        self.to_do.get_mut(route).into_iter().for_each(|left| *left -= 1);
+        if let Some(left) = self.to_do.get_mut(route) {
+            *left -= 1;
+        }
     }
 
     fn save_faults(&mut self, recording: &mut RunLog) -> Result<()> {
@@ -244,7 +261,9 @@ impl Examination<'_> {
             self.tally.not_tried.extend(left_out_of_faults(&self.batch, &self.engine, &self.options.faults, 1));
         }
         for (clean, sample) in self.batch.cleans.iter().zip(&self.samples) {
-            clean.lapsed.iter().for_each(|why| self.tally.leave_out(&sample.route, &does_not_repeat(why)));
+            if let Some(why) = &clean.lapsed {
+                self.tally.leave_out(&sample.route, &does_not_repeat(why));
+            }
         }
         for (number, tried) in std::mem::take(&mut self.batch.tried) {
             let route = &self.samples[tried.attempt.case].route;
@@ -262,7 +281,9 @@ impl Examination<'_> {
                 tried.findings.extend(id.clone());
             });
             self.tally.announce(id, route, &tried.judgement);
-            tried.judgement.warning.into_iter().for_each(|warning| log.warn("spent", warning));
+            if let Some(warning) = tried.judgement.warning {
+                log.warn("spent", warning);
+            }
             recording.end_trial(&log, summary, Ok(()))?;
         }
         Ok(())
@@ -289,7 +310,9 @@ impl Examination<'_> {
                     self.has_cut_a_search |=
                         !pairs::race(&mut self.engine, pair, &self.options.search, recording, &mut self.tally).await?;
                 }
-                [&meeting.first.route, &meeting.second.route].into_iter().for_each(|route| self.is_done(route));
+                for route in [&meeting.first.route, &meeting.second.route] {
+                    self.is_done(route);
+                }
                 progress.advance(&meeting.routes());
             }
         }
@@ -336,7 +359,9 @@ impl Examination<'_> {
             self.has_cut_a_search.then(|| "the search of a pair did not finish; Not tried says why".to_owned()),
         ];
         let is_whole = self.work.is_some() && unfinished.is_empty() && doubts.iter().all(Option::is_none);
-        doubts.into_iter().flatten().for_each(|doubt| log.doubt(doubt));
+        for doubt in doubts.into_iter().flatten() {
+            log.doubt(doubt);
+        }
         let off = faults::left_off(faults::OF_ONE_CALL, &options.faults);
         recording.set(
             "is-whole",

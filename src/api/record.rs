@@ -165,9 +165,9 @@ impl Recorder<'_, '_> {
     }
 
     fn pass_the_turn(&mut self) {
-        self.turn
-            .take()
-            .inspect(|turn| self.routes.add_passed(&turn.request, "a long poll, or a request that was as slow"));
+        if let Some(turn) = self.turn.take() {
+            self.routes.add_passed(&turn.request, "a long poll, or a request that was as slow");
+        }
     }
 
     async fn end(&mut self, turn: Turn, exchange: Exchange) -> Result<()> {

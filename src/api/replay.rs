@@ -49,12 +49,9 @@ impl World for Replay<'_> {
     async fn reset(&mut self, scene: usize, name: &str, start: Start) -> Result<()> {
         let Scene { before, requests } = &self.scenes[scene];
         self.current = scene;
-        self.host
-            .seats
-            .iter()
-            .take(requests.len())
-            .flat_map(|seat| &seat.served)
-            .for_each(|served| served.output.note(name));
+        for served in self.host.seats.iter().take(requests.len()).flat_map(|seat| &seat.served) {
+            served.output.note(name);
+        }
         self.host.travel(before, start, requests.len()).await
     }
 

@@ -145,7 +145,9 @@ impl Routes {
                 format!("its cases after the first {MOST_CASES}")
             }
             Some(status) => {
-                route.cases.extend(known.is_none().then(|| (case, Vec::new())));
+                if known.is_none() {
+                    route.cases.push((case, Vec::new()));
+                }
                 let at = known.unwrap_or(route.cases.len() - 1);
                 let sample =
                     Rc::new(Sample { position, route: name, request, status, before, values, written, touched });

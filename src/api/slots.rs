@@ -65,7 +65,9 @@ pub fn changed(request: &Message, route: &str, change: Change) -> Message {
             }
             _ => change(Place::Header(name.to_string()), unquoted(text)).map(|new| text.replace(unquoted(text), &new)),
         };
-        new.and_then(|new| HeaderValue::try_from(new).ok()).into_iter().for_each(|new| *value = new);
+        if let Some(new) = new.and_then(|new| HeaderValue::try_from(new).ok()) {
+            *value = new;
+        }
     }
     let kind = request.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     if let Some(new) = request.body.bytes().and_then(|bytes| body(bytes, kind, change)) {
@@ -121,10 +123,16 @@ fn json(name: &str, value: &mut Value, change: Change) {
     match value {
         Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| json(name, value, change)),
         Value::Array(values) => values.iter_mut().for_each(|value| json(name, value, change)),
-        Value::String(text) => change(Place::Field(name.to_owned()), text).into_iter().for_each(|new| *text = new),
+        Value::String(text) => {
+            if let Some(new) = change(Place::Field(name.to_owned()), text) {
+                *text = new;
+            }
+        }
         Value::Number(number) => {
             let new = change(Place::Field(name.to_owned()), &number.to_string());
-            new.and_then(|new| new.parse().ok()).into_iter().for_each(|new| *number = new);
+            if let Some(new) = new.and_then(|new| new.parse().ok()) {
+                *number = new;
+            }
         }
         _ => {}
     }
@@ -137,7 +145,9 @@ mod tests {
 
     fn replaced(headers: &[(&'static str, &str)], body: &str) -> (Message, String) {
         let mut request = Exchange::made("PUT /old/old?q=old&r=a%20b", body, 200, "").request;
-        headers.iter().for_each(|(name, value)| drop(request.headers.insert(*name, value.parse().unwrap())));
+        for (name, value) in headers.iter() {
+            request.headers.insert(*name, value.parse().unwrap());
+        }
         let new = changed(&request, "PUT /old/{id}", &mut |_, value| (value == "old").then(|| "n/w".to_owned()));
         let body = String::from_utf8(new.body.bytes().unwrap().to_vec()).unwrap();
         (new, body)

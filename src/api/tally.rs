@@ -36,8 +36,15 @@ pub struct Tried {
 
 impl<'a> Tally<'a> {
     pub fn new(policy: Policy, user: &'a User) -> Self {
-        let (routes, number, not_tried, unaimed, seen) = Default::default();
-        Self { user, findings: Findings::new(policy), routes, number, not_tried, unaimed, seen }
+        Self {
+            user,
+            findings: Findings::new(policy),
+            routes: Default::default(),
+            number: Default::default(),
+            not_tried: Default::default(),
+            unaimed: Default::default(),
+            seen: Default::default(),
+        }
     }
 
     pub fn next_number(&mut self) -> u32 {
@@ -47,7 +54,9 @@ impl<'a> Tally<'a> {
 
     /// `routes` are one, or a pair.
     pub fn count(&mut self, routes: &str, add: impl Fn(&mut Tried)) {
-        routes.split(AND).dedup().for_each(|route| add(self.routes.entry(route.to_owned()).or_default()));
+        for route in routes.split(AND).dedup() {
+            add(self.routes.entry(route.to_owned()).or_default());
+        }
     }
 
     pub fn leave_out(&mut self, routes: &str, why: &str) {
@@ -94,7 +103,9 @@ impl<'a> Tally<'a> {
         for (name, route) in &recorded.all {
             let tried = self.routes.get(name).unwrap_or(&none);
             let reasons = route.not_tried.union(&tried.not_tried).collect_vec();
-            reasons.iter().for_each(|why| left_out.entry(why).or_default().push(name));
+            for why in reasons.iter() {
+                left_out.entry(why).or_default().push(name);
+            }
             let unaimed = self.unaimed.iter().filter(|routes| routes.split(AND).contains(name.as_str())).count() as u64;
             writer.add(&RouteRow {
                 route: name.clone(),
@@ -118,11 +129,8 @@ impl<'a> Tally<'a> {
             ..=3 => format!("{}: {why}", routes.join(", ")),
             count => format!("{count} routes: {why}"),
         };
-        left_out
-            .into_iter()
-            .map(line)
-            .chain(unaimed)
-            .chain(self.not_tried.iter().cloned())
-            .for_each(|text| writer.add(&NotTried { text }));
+        for text in left_out.into_iter().map(line).chain(unaimed).chain(self.not_tried.iter().cloned()) {
+            writer.add(&NotTried { text });
+        }
     }
 }

@@ -207,7 +207,9 @@ impl Examination<'_> {
         describe_varying(clean.reference.varying_fields(), APP_DATABASE)
             .map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
         let of_trials = self.batch.tried.values().filter_map(|tried| tried.judgement.warning.clone());
-        clean.warnings().into_iter().chain(of_trials).unique().for_each(|warning| run_log.warn(warning));
+        for warning in clean.warnings().into_iter().chain(of_trials).unique() {
+            run_log.warn(warning);
+        }
 
         let mut findings = Findings::new(options.program.policy.clone());
         let policy = &options.program.policy;
@@ -229,10 +231,9 @@ impl Examination<'_> {
         let has_the_defaults = offered(&[Offer::Always]).iter().all(|fault| options.faults.contains(fault));
         run_log.set("is-whole", has_the_defaults && options.only_trial.is_none() && policy.only.is_none());
         run_log.set("accepted", policy.accepted_of(RunKind::App, &self.routes));
-        self.left_out()
-            .into_iter()
-            .filter(|_| !self.batch.tried.is_empty())
-            .for_each(|text| run_log.writer.add(&NotTried { text }));
+        for text in self.left_out().into_iter().filter(|_| !self.batch.tried.is_empty()) {
+            run_log.writer.add(&NotTried { text });
+        }
         Ok(())
     }
 

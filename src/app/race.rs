@@ -105,6 +105,8 @@ async fn search(
     let searched = examination.search(&mut engine, serials).await;
     distance.finish(summary, log).await;
     let faults = options.search.faults.is_empty().then(|| "faults during the race (--faults all)".to_owned());
-    faults.into_iter().chain(engine.world.left_out()).for_each(|text| log.writer.add(&NotTried { text }));
+    for text in faults.into_iter().chain(engine.world.left_out()) {
+        log.writer.add(&NotTried { text });
+    }
     searched.map(|()| routes)
 }

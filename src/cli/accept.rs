@@ -91,8 +91,17 @@ mod tests {
             let finding = id.to_owned();
             let outcome = TrialOutcome::Race;
             let routes = "POST /a".to_owned();
-            let (fault, detail, remedy) = Default::default();
-            Finding { finding, cause: 1, outcome, routes, fault, trials: 1, detail, remedy, accepted: true }
+            Finding {
+                finding,
+                cause: 1,
+                outcome,
+                routes,
+                fault: Default::default(),
+                trials: 1,
+                detail: Default::default(),
+                remedy: Default::default(),
+                accepted: true,
+            }
         };
         let kept = "\u{feff}# ours\n[[accept]] # known\nwhy   = 'rare'\nfinding = 'race-1'\n";
         let stale = "\n[[accept]]\nfinding = 'race-2'\n";

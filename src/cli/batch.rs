@@ -25,8 +25,15 @@ type Job<'p> = (&'p RunPlan, ClusterSpec);
 
 impl<'a> Batch<'a> {
     pub fn new(invocation: &'a Invocation, options: RunOptions, may_skip: bool) -> Result<Self> {
-        let (runs, skipped) = Default::default();
-        Ok(Self { runs, skipped, exit: Exit::Held, invocation, home: Home::find()?, options, may_skip })
+        Ok(Self {
+            runs: Default::default(),
+            skipped: Default::default(),
+            exit: Exit::Held,
+            invocation,
+            home: Home::find()?,
+            options,
+            may_skip,
+        })
     }
 
     /// The plans that `spec` can host, each with the cluster that it asks for.

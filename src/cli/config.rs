@@ -168,11 +168,14 @@ fn words(arg: &Arg, item: &Item) -> Result<Vec<String>, String> {
         _ if arg.is_positional() => None,
         value => value.and_then(text).map(|text| vec![text]),
     };
-    let values = values.ok_or(match () {
-        _ if arg.is_positional() => r#"must be a list of words, as in ["pytest", "tests"]"#,
-        _ if takes_many => "must be text in quotes, or a list of such",
-        _ if is_a_number => "must be a whole number",
-        _ => "must be text in quotes",
+    let values = values.ok_or(if arg.is_positional() {
+        r#"must be a list of words, as in ["pytest", "tests"]"#
+    } else if takes_many {
+        "must be text in quotes, or a list of such"
+    } else if is_a_number {
+        "must be a whole number"
+    } else {
+        "must be text in quotes"
     })?;
     if arg.is_positional() {
         return Ok(values);

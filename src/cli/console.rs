@@ -115,6 +115,8 @@ impl Notices for Console {
 
     fn progress_ended(&self) {
         self.last_line.take();
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
     }
 }

@@ -35,7 +35,9 @@ impl Findings {
     fn note_kernel(&mut self, whose: &str, kernel: &str) {
         let (variable, value) = machine::KERNEL_REMEDY;
         let text = format!("on {whose} Linux {kernel}, MongoDB 8 needs {variable}={value}, which lab sets");
-        self.0.extend(machine::kernel_crashes_mongod(kernel).then(|| Mark::Note.on(text)));
+        if machine::kernel_crashes_mongod(kernel) {
+            self.0.push(Mark::Note.on(text));
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
     };
     let mut lines: Vec<String> =
         cluster::remove_kept(&Home::find()?, in_docker, &invocation.user).await?.into_iter().map(line).collect();
-    lines.extend(lines.is_empty().then(|| "No cluster is up.".to_owned()));
+    if lines.is_empty() {
+        lines.push("No cluster is up.".to_owned());
+    }
     console::blocks(&[Block::Text(lines)]).map(|()| Exit::Held)
 }

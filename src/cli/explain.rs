@@ -34,10 +34,12 @@ pub fn run(args: &Args) -> Result<Exit> {
             bytes: Box::new(File::open(name).or_mistake(format!("cannot read {name}"))?),
         }),
     };
-    let explanation = match () {
-        _ if is_file(&text) => explain::explain(vec![open(&text)?]),
-        _ if is_file(&args.words[0]) => explain::explain(args.words.iter().map(open).collect::<Result<_>>()?),
-        _ => explain::explain_text(&text),
+    let explanation = if is_file(&text) {
+        explain::explain(vec![open(&text)?])
+    } else if is_file(&args.words[0]) {
+        explain::explain(args.words.iter().map(open).collect::<Result<_>>()?)
+    } else {
+        explain::explain_text(&text)
     };
     let blocks = match explanation? {
         Explanation::Error(error) => report::explained_error(&error),

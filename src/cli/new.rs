@@ -18,10 +18,9 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<Exit> {
     let from = args.from.as_deref().map(catalog::open).transpose()?;
     let scaffold = scaffold::write(&args.name, from.as_ref())?;
-    scaffold
-        .kept
-        .iter()
-        .for_each(|path| console::warning(&format!("kept your {}, which differs from the original's", path.display())));
+    for path in &scaffold.kept {
+        console::warning(&format!("kept your {}, which differs from the original's", path.display()));
+    }
     let written = scaffold.written.iter().map(|path| format!("wrote {}", path.display()));
     let next = format!("run it with: lab run {}", shell_words::quote(args.name.trim_end_matches(".js")));
     console::blocks(&[Block::Text(written.chain([next]).collect())]).map(|()| Exit::Held)

@@ -236,9 +236,10 @@ pub async fn on_throwaway(
     }
     invocation.catch_signals()?;
     let _reaper = Reaper::start()?;
-    let deployment = match cfg!(debug_assertions) && std::env::var_os(SHARES_A_CLUSTER).is_some() {
-        true => cluster::acquire(&spec, &home, &invocation.user).await?,
-        false => cluster::throwaway(&spec, &home, &invocation.user).await?,
+    let deployment = if cfg!(debug_assertions) && std::env::var_os(SHARES_A_CLUSTER).is_some() {
+        cluster::acquire(&spec, &home, &invocation.user).await?
+    } else {
+        cluster::throwaway(&spec, &home, &invocation.user).await?
     };
     let exit = examine(&deployment, &network).await.and_then(|ended| {
         let (run, exit) = show::ended(&ended, invocation);

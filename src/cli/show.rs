@@ -25,7 +25,9 @@ pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
 }
 
 fn print(run: &SavedRun) -> Result<()> {
-    run.meta.warnings.iter().for_each(|warning| console::warning(warning));
+    for warning in &run.meta.warnings {
+        console::warning(warning);
+    }
     console::blocks(&report::run(run)?)
 }
 

@@ -16,9 +16,12 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
         };
         blocks.push(Block::Text(vec![format!("MongoDB {}, {}", cluster.version, cluster.words), cluster.uri]));
         blocks.push(Block::Table(Table::new(["member", "of", "state"], cluster.members.into_iter().map(row)).tidy()));
-        blocks
-            .extend((!is_healthy).then(|| Block::line("Unless a run's fault is at work, `lab up` makes it healthy.")));
+        if !is_healthy {
+            blocks.push(Block::line("Unless a run's fault is at work, `lab up` makes it healthy."));
+        }
     }
-    blocks.extend(blocks.is_empty().then(|| Block::line("No cluster is up. `lab up` starts one.")));
+    if blocks.is_empty() {
+        blocks.push(Block::line("No cluster is up. `lab up` starts one."));
+    }
     console::blocks(&blocks).map(|()| Exit::Held)
 }

@@ -45,9 +45,10 @@ impl FleetArgs {
 }
 
 pub async fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
-    match args.work {
-        true => workers::work::<ClientRecipe>(&args.job, &invocation.user).await?,
-        false => workers::hold(&args.job).await.or_trouble("the worker cannot wait for its trials")?,
+    if args.work {
+        workers::work::<ClientRecipe>(&args.job, &invocation.user).await?
+    } else {
+        workers::hold(&args.job).await.or_trouble("the worker cannot wait for its trials")?
     }
     Ok(Exit::Held)
 }

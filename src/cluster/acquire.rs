@@ -54,9 +54,9 @@ async fn start(spec: &ClusterSpec, life: Lifetime, home: &Home, user: &User) -> 
     if spec.allows_docker() {
         match start_in_docker(spec, life, home, user).await {
             Err(problem) if spec.backend == Backend::Auto && problem.kind == Kind::Trouble => {
-                problem.message.lines().enumerate().for_each(|(index, line)| {
-                    user.say(if index == 0 { format!("not using Docker: {line}") } else { line.to_owned() })
-                });
+                for (index, line) in problem.message.lines().enumerate() {
+                    user.say(if index == 0 { format!("not using Docker: {line}") } else { line.to_owned() });
+                }
                 no_docker = Some(problem);
             }
             started => return started,

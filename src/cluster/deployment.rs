@@ -244,7 +244,9 @@ impl Deployment {
     /// Starts or resumes every member, and waits for a healthy set.
     pub async fn revive(&self) -> Result<()> {
         super::bring_up::start_members(self.members("start")?).await?;
-        self.nodes.iter().for_each(|node| node.down.set(None));
+        for node in &self.nodes {
+            node.down.set(None);
+        }
         self.settle().await
     }
 

@@ -33,9 +33,10 @@ fn fatal(line: &str) -> Option<String> {
 pub fn death(address: &str, exit: Option<i64>, log: &str, kernel: &str) -> Problem {
     let fatal: Vec<String> = log.lines().filter_map(fatal).take(SHOWN).collect();
     let how = exit.map(|code| format!(" with exit code {code}")).unwrap_or_default();
-    let lines = match fatal.is_empty() {
-        true => format!("Its log has no fatal line, and ends:\n{}", last_lines(log)),
-        false => format!("The fatal lines of its log:\n{}", indented(&fatal)),
+    let lines = if fatal.is_empty() {
+        format!("Its log has no fatal line, and ends:\n{}", last_lines(log))
+    } else {
+        format!("The fatal lines of its log:\n{}", indented(&fatal))
     };
     let says = |text: &str| fatal.iter().any(|line| line.contains(text));
     let (variable, value) = machine::KERNEL_REMEDY;

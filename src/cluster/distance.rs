@@ -53,7 +53,9 @@ impl<'a> Distance<'a> {
 
 impl Drop for Distance<'_> {
     fn drop(&mut self) {
-        self.deployment.links.iter().for_each(|links| links.set_round_trip(Duration::ZERO));
+        if let Some(links) = &self.deployment.links {
+            links.set_round_trip(Duration::ZERO);
+        }
     }
 }
 

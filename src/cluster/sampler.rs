@@ -123,7 +123,9 @@ impl Sampler {
             save(&node.advertised, status::PRIMARY, status.is_primary.into());
             if status.is_primary && node.part != Part::Router {
                 let lags = status::lags(&node.client, QUICK).await.unwrap_or_default();
-                lags.iter().for_each(|(member, lag)| save(member, status::LAG, *lag));
+                for (member, lag) in lags.iter() {
+                    save(member, status::LAG, *lag);
+                }
             }
             track.add(status);
         };

@@ -51,9 +51,10 @@ pub async fn parse(uri: &str, user: &User) -> Result<ClientOptions> {
         if let Some((_, password)) = login.split_once(':').filter(|(_, password)| !password.is_empty()) {
             message = message.replace(password, &crate::secret::stand_in(password));
         }
-        match is_dns {
-            true => Problem::trouble(format!("cannot look up the hosts of --uri: {message}")),
-            false => Problem::mistake(format!("--uri is not a valid connection string: {message}")),
+        if is_dns {
+            Problem::trouble(format!("cannot look up the hosts of --uri: {message}"))
+        } else {
+            Problem::mistake(format!("--uri is not a valid connection string: {message}"))
         }
     })?;
     options.app_name.get_or_insert_with(|| "lab".to_owned());

@@ -74,14 +74,13 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
 }
 
 fn as_observed(trial: &Summary, figure: Figure) -> Check {
-    let (expected, location) = Default::default();
     Check {
         trial: trial.trial,
         name: figure.name().to_owned(),
         status: Status::Observed,
-        expected,
+        expected: Default::default(),
         actual: trial.cell(figure),
-        location,
+        location: Default::default(),
     }
 }
 

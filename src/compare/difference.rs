@@ -71,7 +71,9 @@ impl Comparison {
                 let other = find(&baseline.name);
                 pairs.extend(other.map(|other| Pair { side, baseline: baseline.clone(), other: other.clone() }));
             }
-            unmatched.extend((pairs.len() == before).then(|| (0, baseline.name.clone())));
+            if pairs.len() == before {
+                unmatched.push((0, baseline.name.clone()));
+            }
         }
         for (side, others) in groups.iter().enumerate().skip(1) {
             let lone = others.iter().filter(|other| finders[0](&other.name).is_none());
@@ -210,10 +212,17 @@ mod tests {
         for (repeat, strategy) in
             (1..=repeats).flat_map(|repeat| ["loop", "cb", "queue"].map(|strategy| (repeat, strategy)))
         {
-            let (run, scenario, server_version, figures) = Default::default();
             let variant = Variant { strategy: strategy.into(), ..Variant::default() };
-            let mut trial =
-                Summary { run, scenario, trial: 0, repeat, variant, server_version, verdict: Verdict::Held, figures };
+            let mut trial = Summary {
+                run: Default::default(),
+                scenario: Default::default(),
+                trial: 0,
+                repeat,
+                variant,
+                server_version: Default::default(),
+                verdict: Verdict::Held,
+                figures: Default::default(),
+            };
             trial[Figure::Requests] = Some(1000.0);
             trial[Figure::Committed] = Some(committed);
             for (figure, usual) in
@@ -267,7 +276,9 @@ mod tests {
     fn a_percentile_of_too_few_samples_is_never_better() {
         let mut random = Seed(7, 1).generator(Purpose::Order, &[]);
         let mut sides = [side(10, 1.0, 1000.0, &mut random), side(10, 0.2, 1000.0, &mut random)];
-        sides[1].trials.iter_mut().for_each(|trial| trial[Figure::Samples] = Some(298.0));
+        for trial in sides[1].trials.iter_mut() {
+            trial[Figure::Samples] = Some(298.0);
+        }
         let comparison = Comparison::between(&sides);
         let p99 = comparison.differences.iter().find(|it| it.metric == Metric::P99).unwrap();
         assert_eq!((p99.finding, p99.is_thin), (Finding::CannotTell, true));

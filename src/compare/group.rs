@@ -20,7 +20,9 @@ impl<'a> Group<'a> {
     /// Groups by strategy and by the `settings` named, in the order of the trials.
     pub fn by(trials: impl IntoIterator<Item = &'a Summary>, settings: &[String]) -> Vec<Self> {
         let mut groups: IndexMap<String, Vec<&Summary>> = IndexMap::new();
-        trials.into_iter().for_each(|trial| groups.entry(trial.variant.name(settings)).or_default().push(trial));
+        for trial in trials {
+            groups.entry(trial.variant.name(settings)).or_default().push(trial);
+        }
         groups.into_iter().map(|(name, trials)| Self { name, trials }).collect()
     }
 

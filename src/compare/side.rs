@@ -86,7 +86,9 @@ impl Side {
                 ("driver", &meta.versions.driver),
             ];
             settings.extend(others.map(|(name, value)| (name.to_owned(), value.clone())));
-            settings.extend(self.is_load().then(|| ("seed".to_owned(), meta.seed.to_string())));
+            if self.is_load() {
+                settings.push(("seed".to_owned(), meta.seed.to_string()));
+            }
         }
         settings
     }

@@ -57,7 +57,9 @@ pub fn rank_test(a: &[f64], b: &[f64]) -> f64 {
     for rank in all.iter().map(rank) {
         for taken in (0..a.len()).rev() {
             let (fewer, more) = ways.split_at_mut(taken + 1);
-            more[0][rank..].iter_mut().zip(&fewer[taken]).for_each(|(to, from)| *to += from);
+            for (to, from) in more[0][rank..].iter_mut().zip(&fewer[taken]) {
+                *to += from;
+            }
         }
     }
     let distance = |sum: usize| sum.abs_diff(a.len() * (all.len() + 1));

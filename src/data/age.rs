@@ -41,7 +41,9 @@ impl Mark {
         let counts = self.counts().clone();
         let mut fixed = HashSet::new();
         let mut expired = Vec::new();
-        earlier_run.changes().flat_map(|(_, change)| &change.after).for_each(|it| note_times(it, &mut fixed));
+        for it in earlier_run.changes().flat_map(|(_, change)| &change.after) {
+            note_times(it, &mut fixed);
+        }
         let now = self.catalog(DOING).await?;
         for (name, touched) in &self.writes.touched {
             let Some(definition) = now.get(name).filter(|it| !it.is_view() && !it.is_time_series()) else { continue };
@@ -54,7 +56,9 @@ impl Mark {
             for filter in definition.indexes.values().filter_map(expiry) {
                 let ours = doc! { "_id": { "$in": moved.iter().filter_map(id_of).collect_vec() } };
                 let deleted = trouble(collection.delete_many(doc! { "$and": [ours, filter] }).await, DOING)?;
-                expired.extend((deleted.deleted_count > 0).then(|| name.clone()));
+                if deleted.deleted_count > 0 {
+                    expired.push(name.clone());
+                }
             }
         }
         self.poll().await?;
@@ -84,13 +88,23 @@ fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet
         match value {
             Bson::Document(fields) => fields.iter_mut().for_each(|(_, value)| age(value, stays)),
             Bson::Array(values) => values.iter_mut().for_each(|value| age(value, stays)),
-            _ => time::a_day_earlier(value).filter(|_| !stays(value)).into_iter().for_each(|moved| *value = moved),
+            _ => {
+                if let Some(moved) = time::a_day_earlier(value)
+                    && !stays(value)
+                {
+                    *value = moved;
+                }
+            }
         }
     }
     let mut old = HashSet::new();
     let mut document = parsed(after);
-    before.into_iter().for_each(|before| note_times(before, &mut old));
+    if let Some(before) = before {
+        note_times(before, &mut old);
+    }
     let stays = |value: &Bson| [&old, fixed].iter().any(|values| values.contains(&fingerprint(value)));
-    document.iter_mut().filter(|(key, _)| *key != "_id").for_each(|(_, value)| age(value, &stays));
+    for (_, value) in document.iter_mut().filter(|(key, _)| *key != "_id") {
+        age(value, &stays);
+    }
     RawDocumentBuf::try_from(&document).ok().filter(|moved| moved != after)
 }

@@ -29,8 +29,12 @@ pub struct Expected {
 
 impl Expected {
     pub fn new(first: &Snapshot) -> Self {
-        let (variations, rows) = Default::default();
-        let mut expected = Self { first: first.clone(), variations, rows, longest: first.span.end - first.span.start };
+        let mut expected = Self {
+            first: first.clone(),
+            variations: Default::default(),
+            rows: Default::default(),
+            longest: first.span.end - first.span.start,
+        };
         expected.read_again();
         expected
     }
@@ -126,7 +130,10 @@ fn learn_keys(variations: &mut Variations, runs: [&[Change]; 2]) -> bool {
         for document in documents(changes) {
             flatten(parsed(document), |object, key| {
                 let is_generated = variations.keys.get(object).is_some_and(|stable| !stable.contains(key));
-                keys.entry(object.to_owned()).or_default().extend((!is_generated).then(|| key.to_owned()));
+                let own = keys.entry(object.to_owned()).or_default();
+                if !is_generated {
+                    own.insert(key.to_owned());
+                }
                 is_generated
             });
         }

@@ -43,7 +43,9 @@ impl Ignored {
     fn strip_below(&self, namespace: &str, above: &str, document: &mut Document) {
         let fields = std::mem::take(document).into_iter();
         *document = fields.filter(|(key, _)| !self.has_field(namespace, &below(above, key))).collect();
-        document.iter_mut().for_each(|(key, value)| self.strip_value(namespace, &below(above, key), value));
+        for (key, value) in document.iter_mut() {
+            self.strip_value(namespace, &below(above, key), value);
+        }
     }
 
     fn strip_value(&self, namespace: &str, path: &str, value: &mut Bson) {

@@ -150,7 +150,9 @@ fn components(rows: &[Row], colours: &[u64]) -> Vec<Vec<usize>> {
                 waiting.extend(rows[at].names.iter().filter_map(|name| by_name.remove(name)).flatten());
             }
         }
-        all.extend((!component.is_empty()).then_some(component));
+        if !component.is_empty() {
+            all.push(component);
+        }
     }
     all
 }
@@ -177,7 +179,9 @@ fn colours(rows: &[Row], gaps: &[i64]) -> Vec<u64> {
     }
     for component in components(rows, &colours) {
         let sum = component.iter().fold(0_u64, |sum, &at| sum.wrapping_add(colours[at]));
-        component.into_iter().for_each(|at| colours[at] = hash((colours[at], sum)));
+        for at in component {
+            colours[at] = hash((colours[at], sum));
+        }
     }
     colours
 }

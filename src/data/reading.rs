@@ -58,7 +58,9 @@ impl<'a> Reading<'a> {
         let starting = variations.starting_values(change);
         let read = |(place, leaf): (String, Leaf)| {
             let mut term = variations.term(&leaf, &starting, self.run);
-            term.names.extend(matches!(leaf.value, Value::Keyed(_)).then(|| hash((at, &leaf.path))));
+            if matches!(leaf.value, Value::Keyed(_)) {
+                term.names.push(hash((at, &leaf.path)));
+            }
             (place, (leaf, term))
         };
         let parts = change.after.iter().chain(&change.before).take(1).flat_map(|document| variations.parts(document));

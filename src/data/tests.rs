@@ -18,7 +18,9 @@ const NOW: i64 = 1_800_000_000_000;
 
 fn inserted(began: i64, documents: impl IntoIterator<Item = Document>) -> Snapshot {
     let mut run = Snapshot { span: began..began + 500, ..Snapshot::default() };
-    documents.into_iter().for_each(|document| run.add_result("app.c", &document));
+    for document in documents {
+        run.add_result("app.c", &document);
+    }
     run
 }
 

@@ -87,7 +87,9 @@ impl Variations {
                     pattern.push(0);
                 }
                 _ => {
-                    term.names.extend((variation.are_names && !variation.is_opaque).then_some(atom.name));
+                    if variation.are_names && !variation.is_opaque {
+                        term.names.push(atom.name);
+                    }
                     pattern.push(1);
                     has_other = true;
                 }

@@ -56,8 +56,12 @@ fn with_note(step: &Step) -> String {
 pub fn save_fault(tried: &Tried, route: &str, findings: &mut Findings, writer: &RunWriter) -> Verdict {
     let Tried { attempt, judgement, .. } = tried;
     let Sighting { id, verdict, culprit } = findings.add(route, Some(attempt.fault()), judgement);
-    tried.timeline.iter().for_each(|step| writer.add(step));
-    judgement.saved_differences(attempt.number, &id).for_each(|difference| writer.add(&difference));
+    for step in &tried.timeline {
+        writer.add(step);
+    }
+    for difference in judgement.saved_differences(attempt.number, &id) {
+        writer.add(&difference);
+    }
     writer.add(&AppTrial {
         trial: attempt.number,
         fault: attempt.fault(),

@@ -125,10 +125,9 @@ impl Batch {
                 if self.has_failed_verify() {
                     return Ok(());
                 }
-                self.tried
-                    .get(&number)
-                    .filter(|it| self.cleans[it.attempt.case].lapsed.is_none())
-                    .inspect(|it| tell(Event::Ended(it)));
+                if let Some(it) = self.tried.get(&number).filter(|it| self.cleans[it.attempt.case].lapsed.is_none()) {
+                    tell(Event::Ended(it));
+                }
             }
             if is_checked && !attempts.is_empty() {
                 self.check_the_service(engine, &attempts).await?;
@@ -205,10 +204,7 @@ impl Batch {
     /// One more call with no fault. If that goes otherwise than before, a fresh service shows whether it varies by itself.
     async fn check(&mut self, engine: &mut TrialEngine<'_, impl World>, case: usize) -> Result<()> {
         let Some(clean) = self.cleans.get_mut(case).filter(|clean| clean.lapsed.is_none()) else { return Ok(()) };
-        let used = match engine.stage.lives_on() {
-            true => Some(clean.run(engine, Start::AsLeft).await?),
-            false => None,
-        };
+        let used = if engine.stage.lives_on() { Some(clean.run(engine, Start::AsLeft).await?) } else { None };
         if used.as_ref().is_some_and(|used| clean.is_like(used)) {
             return Ok(());
         }

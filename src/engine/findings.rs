@@ -167,7 +167,9 @@ impl Findings {
     }
 
     pub fn save(&self, writer: &RunWriter) {
-        results::by_cause(self.all.values().cloned().collect()).iter().for_each(|finding| writer.add(finding));
+        for finding in results::by_cause(self.all.values().cloned().collect()).iter() {
+            writer.add(finding);
+        }
     }
 }
 

@@ -80,22 +80,21 @@ impl<'o> Racer<'o> {
             Some(Switches::All) => None,
             None => (!is_scenario).then_some(DEFAULT_SWITCHES),
         };
-        let (count, has_diverged, was_stopped, with_faults, confirmed) = Default::default();
         let covered = Covered::Nothing;
         let gathering = Gathering::AsLearnt;
         Self {
             serials,
             habits,
             covered,
-            count,
-            has_diverged,
-            was_stopped,
-            with_faults,
+            count: Default::default(),
+            has_diverged: Default::default(),
+            was_stopped: Default::default(),
+            with_faults: Default::default(),
             bound,
             is_symmetric: false,
             options,
             gathering,
-            confirmed,
+            confirmed: Default::default(),
         }
     }
 

@@ -85,7 +85,9 @@ impl Examination<'_> {
         let fields = racer.serials.all.iter().flat_map(|serial| serial.varying_fields()).collect();
         describe_varying(fields, self.database).map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
         searched?;
-        left_out_of_races(&racer, engine).into_iter().for_each(|text| log.writer.add(&NotTried { text }));
+        for text in left_out_of_races(&racer, engine) {
+            log.writer.add(&NotTried { text });
+        }
         if engine.stage.wire.saw_late_work.get() {
             log.doubt("a service did some of a call's work when the call was taken to be over; raise --settle");
         }
@@ -123,7 +125,9 @@ impl Examination<'_> {
         let Sighting { id, verdict, .. } =
             save_schedule(&scheduled, log.trial, names, &self.routes, self.findings, shown, &log.writer);
         let Scheduled { trace, judgement, compared, .. } = scheduled;
-        judgement.warning.into_iter().for_each(|warning| log.warn("spent", warning));
+        if let Some(warning) = judgement.warning {
+            log.warn("spent", warning);
+        }
         if verdict == Verdict::Held && !id.is_empty() {
             return log.writer.flush().map(|()| Flow::GoOn);
         }
@@ -183,8 +187,12 @@ pub fn save_schedule(
         row.finding.clone(),
         trace.checks.violated().map(|check| check.name.clone()).collect(),
     )) {
-        steps(scheduled, &row, names).iter().for_each(|step| writer.add(step));
-        judgement.saved_differences(trial, &row.finding).for_each(|difference| writer.add(&difference));
+        for step in steps(scheduled, &row, names).iter() {
+            writer.add(step);
+        }
+        for difference in judgement.saved_differences(trial, &row.finding) {
+            writer.add(&difference);
+        }
     }
     writer.add(&row);
     sighting

@@ -68,8 +68,14 @@ impl<'t> Trial<'t> {
 
 impl<'a, W: World> TrialEngine<'a, W> {
     pub fn new(world: W, stage: Stage<'a>, user: &'a User) -> Self {
-        let (lingers, together, has_met_a_fault) = Default::default();
-        Self { world, stage, user, lingers, together, has_met_a_fault }
+        Self {
+            world,
+            stage,
+            user,
+            lingers: Default::default(),
+            together: Default::default(),
+            has_met_a_fault: Default::default(),
+        }
     }
 
     /// For how long late writes are watched for.
@@ -92,7 +98,9 @@ impl<'a, W: World> TrialEngine<'a, W> {
         let wire = self.stage.wire.clone();
         wire.facts.borrow_mut().collections = self.world.mark().plain_collections().collect();
         wire.begin_trial(self.world.mark().time());
-        self.stage.lanes.iter().for_each(|lane| lane.begin_trial(&trial.plan.strikes));
+        for lane in &self.stage.lanes {
+            lane.begin_trial(&trial.plan.strikes);
+        }
 
         let mut trace = Trace::default();
         let run = self.first_calls(trial, habits, &mut trace).await?;
@@ -284,7 +292,9 @@ impl<'a, W: World> TrialEngine<'a, W> {
                 continue;
             };
             let Some(strike) = trial.plan.strikes.last() else { break };
-            self.stage.lanes.iter().for_each(|lane| lane.end_faults());
+            for lane in &self.stage.lanes {
+                lane.end_faults();
+            }
             if strike.fault == AppFault::Resend {
                 wire.fired.borrow_mut().push((strike.actor, strike.fault));
             }

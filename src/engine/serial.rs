@@ -100,10 +100,12 @@ impl Serials {
         };
         let (trace, run) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
         self.longest_rest = self.longest_rest.max(run.longest_rest);
-        let what = match () {
-            _ if trace.has_hung() => format!("{}, past --timeout", who_waits(&trace, &engine.stage.names)),
-            _ if trace.has_lost_a_service => "a service ended".to_owned(),
-            _ => return Ok(trace),
+        let what = if trace.has_hung() {
+            format!("{}, past --timeout", who_waits(&trace, &engine.stage.names))
+        } else if trace.has_lost_a_service {
+            "a service ended".to_owned()
+        } else {
+            return Ok(trace);
         };
         Err(with_hint(engine, Problem::inconclusive(format!("even with no other actor running, {what}"))))
     }

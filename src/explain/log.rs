@@ -151,7 +151,9 @@ impl Log {
             operation;
         let error =
             error.or(self.statement_errors.remove(&connection).filter(|_| matches!(kind, Kind::InTransaction(_))));
-        session.iter().for_each(|session| insert_bounded(&mut self.applications, session.clone(), application.clone()));
+        if let Some(session) = &session {
+            insert_bounded(&mut self.applications, session.clone(), application.clone());
+        }
         match (kind, session) {
             (Kind::InTransaction(number), Some(session)) => {
                 let transaction = self.transaction((session, number), time);
@@ -171,9 +173,9 @@ impl Log {
                 self.findings.group(Cause::WaitingWrite, application, namespace).add_incident(took_ms);
             }
             (Kind::Statement { .. }, _) => {
-                error
-                    .into_iter()
-                    .for_each(|error| insert_bounded(&mut self.statement_errors, connection.clone(), error));
+                if let Some(error) = error {
+                    insert_bounded(&mut self.statement_errors, connection.clone(), error);
+                }
             }
             _ => {}
         }

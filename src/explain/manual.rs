@@ -89,7 +89,9 @@ mod tests {
     fn every_error_has_a_cause_and_the_page_and_the_scenarios_know_of_each_other() {
         for error in ERRORS.iter() {
             assert!(!error.names.is_empty() && !error.causes.is_empty(), "{:?}", error.code);
-            error.causes.iter().flat_map(|it| &it.scenarios).for_each(|name| drop(catalog::open(name).unwrap()));
+            for name in error.causes.iter().flat_map(|it| &it.scenarios) {
+                catalog::open(name).unwrap();
+            }
         }
         for scenario in catalog::all().into_iter().map(Result::unwrap) {
             assert!(scenario.description.codes.iter().all(|code| with_code(*code).is_some()), "{}", scenario.name);

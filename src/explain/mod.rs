@@ -108,7 +108,9 @@ fn read(Input { name, bytes }: Input, log: &mut Log) -> Result<Option<String>> {
         });
         let has_words = text.contains(char::is_alphanumeric);
         log.findings.unread_lines += u64::from(has_words && !was_inside && log.findings.entries == known);
-        start.extend((start.len() < LONGEST_MESSAGE).then_some(&*text));
+        if start.len() < LONGEST_MESSAGE {
+            start.push_str(&text);
+        }
     }
 }
 

@@ -69,7 +69,9 @@ impl Finder {
         let is_a_line = std::mem::replace(&mut self.follows_log, string == br#""log""#);
         let has_record = string.windows(4).any(|it| it == br"ctx\");
         self.string = None;
-        self.open.last_mut().into_iter().for_each(|(_, has_key)| *has_key |= string == br#""ctx""#);
+        if let Some((_, has_key)) = self.open.last_mut() {
+            *has_key |= string == br#""ctx""#;
+        }
         if (is_a_line || has_record)
             && self.depth < DEEPEST
             && let Ok(text) = serde_json::from_slice::<String>(string)
@@ -87,7 +89,9 @@ impl Finder {
         let least = self.text.len().saturating_sub(LONGEST_RECORD);
         self.open.drain(..self.open.len().saturating_sub(MOST_OPEN / 2));
         self.open.retain(|(start, _)| *start >= least);
-        self.open.iter_mut().for_each(|(start, _)| *start -= least);
+        for (start, _) in &mut self.open {
+            *start -= least;
+        }
         self.string = self.string.map(|start| start.saturating_sub(least));
         self.text.drain(..least);
     }

@@ -80,7 +80,9 @@ impl<'a> Live<'a> {
     fn time_to_gather(&self, held: &[Rc<Request>]) -> Duration {
         let mut together = self.pace.together.borrow_mut();
         if held.len() > 1 {
-            held.iter().for_each(|request| _ = together.entry(request.shape).or_insert(held.len()));
+            for request in held.iter() {
+                together.entry(request.shape).or_insert(held.len());
+            }
         }
         match held.iter().filter_map(|request| together.get(&request.shape)).max() {
             Some(&count) if held.len() < count => 4 * GATHERING,

@@ -85,7 +85,9 @@ fn targets(steps: &[Step], actor: usize, known: &Counts, all: &Counts, from: usi
         };
         let shape = (point.at, point.shape);
         let alike = shapes.entry(name).or_default();
-        alike.extend((!alike.contains(&shape)).then_some(shape));
+        if !alike.contains(&shape) {
+            alike.push(shape);
+        }
         let mut name = name.to_string();
         if let Some(number @ 1..) = alike.iter().position(|other| *other == shape) {
             name += &format!(", shape {}", number + 1);
@@ -154,7 +156,9 @@ fn thin_out(targets: &mut [Target]) {
         let sampled = targets.iter().positions(|it| it.is_sampled && it.strike.fault == row.fault);
         let by_weight = sampled.sorted_by_key(|&at| targets[at].strike.point.occurrence > 1);
         let dropped: HashSet<usize> = by_weight.skip(MOST_OF_A_FAULT).collect();
-        dropped.into_iter().for_each(|at| targets[at].is_sampled = false);
+        for at in dropped {
+            targets[at].is_sampled = false;
+        }
     }
 }
 

@@ -114,8 +114,17 @@ impl Drop for Step {
 
 impl Search {
     pub fn new(most_switches: Option<u32>) -> Self {
-        let (start, events, ends, queue, reached, is_running, has_left_out) = Default::default();
-        Self { most_switches, is_symmetric: false, start, events, ends, queue, reached, is_running, has_left_out }
+        Self {
+            most_switches,
+            is_symmetric: false,
+            start: Default::default(),
+            events: Default::default(),
+            ends: Default::default(),
+            queue: Default::default(),
+            reached: Default::default(),
+            is_running: Default::default(),
+            has_left_out: Default::default(),
+        }
     }
 
     /// How the next schedule begins. It must go on without a switch. `None` when the search can go no further.
@@ -160,13 +169,14 @@ impl Search {
         }
         let (switches, others): (Vec<_>, Vec<_>) =
             choices.into_iter().partition(|&actor| position.turns.is_switch(actor));
-        others.into_iter().rev().for_each(|actor| self.queue.push_front((position.clone(), Some(actor))));
+        for actor in others.into_iter().rev() {
+            self.queue.push_front((position.clone(), Some(actor)));
+        }
         for actor in switches {
-            match self.most_switches.is_some_and(|most| position.switches >= most) {
-                true => self.has_left_out = true,
-                false => self
-                    .queue
-                    .push_back((Position { switches: position.switches + 1, ..position.clone() }, Some(actor))),
+            if self.most_switches.is_some_and(|most| position.switches >= most) {
+                self.has_left_out = true
+            } else {
+                self.queue.push_back((Position { switches: position.switches + 1, ..position.clone() }, Some(actor)))
             }
         }
     }

@@ -109,7 +109,9 @@ impl Machine {
             }
             Op::Write(cell) if !program.is_transaction() => cells[cell] = value,
             Op::Write(cell) if is_held(cell) || cells[cell] != view[cell] => {
-                own.written.keys().for_each(|&cell| holders[cell] = None);
+                for &cell in own.written.keys() {
+                    holders[cell] = None;
+                }
                 *own = Local::default();
                 if program.guard == Guard::Transaction {
                     own.at = program.ops.len();
@@ -168,9 +170,10 @@ fn brute_force(programs: &[Program]) -> BTreeMap<u64, u32> {
             results.entry(machine.result()).or_insert(switches);
         }
         for &actor in &movers {
-            match last.is_some_and(|last| last != actor && movers.contains(&last) && !machine.waits(last, programs)) {
-                true => queue.push_back((machine.after(actor, programs), Some(actor), switches + 1)),
-                false => queue.push_front((machine.after(actor, programs), Some(actor), switches)),
+            if last.is_some_and(|last| last != actor && movers.contains(&last) && !machine.waits(last, programs)) {
+                queue.push_back((machine.after(actor, programs), Some(actor), switches + 1))
+            } else {
+                queue.push_front((machine.after(actor, programs), Some(actor), switches))
             }
         }
     }

@@ -76,7 +76,9 @@ impl Turns {
 
     pub fn apply(&mut self, actor: usize, effect: &Effect) {
         let access = self.access(actor);
-        effect.states.iter().for_each(|(actor, state)| self.states[*actor] = state.clone());
+        for (actor, state) in &effect.states {
+            self.states[*actor] = state.clone();
+        }
         self.last = Some(actor);
         if let Some(round) = effect.round {
             self.in_vain[actor].push(access);
@@ -87,7 +89,8 @@ impl Turns {
         let has_ended = self.states[actor] == State::Ended;
         for other in 0..self.states.len() {
             if other == actor || has_ended || self.in_vain[other].iter().any(|step| !step.commutes_with(&access)) {
-                (self.in_vain[other], self.gives_way[other]) = Default::default();
+                self.in_vain[other] = Default::default();
+                self.gives_way[other] = Default::default();
             }
         }
     }

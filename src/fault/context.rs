@@ -35,7 +35,6 @@ impl FaultContext {
         app_name: String,
         reply_losses: Option<Rc<ReplyLosses>>,
     ) -> Self {
-        let (active, settings, deferred) = Default::default();
         Self {
             deployment: journal.deployment.clone(),
             log,
@@ -43,9 +42,9 @@ impl FaultContext {
             journal,
             app_name,
             reply_losses,
-            active,
-            settings,
-            deferred,
+            active: Default::default(),
+            settings: Default::default(),
+            deferred: Default::default(),
         }
     }
 
@@ -80,7 +79,9 @@ impl FaultContext {
         }
         // Last, to leave the least time in which the counters can still move.
         self.sampler.sample().await;
-        members.iter().for_each(|&member| self.deployment.nodes[member].down.set(Some(down)));
+        for &member in members.iter() {
+            self.deployment.nodes[member].down.set(Some(down));
+        }
         Ok(())
     }
 

@@ -91,8 +91,13 @@ impl Faults {
     async fn inject(self: &Rc<Self>, fault: Rc<dyn Fault>, place: Option<Place>) -> Result<usize> {
         let faults = self.clone();
         self.surely(async move {
-            let (is_applied, is_undone) = Default::default();
-            let made = Rc::new(Injected { fault, began: Instant::now().into(), place, is_applied, is_undone });
+            let made = Rc::new(Injected {
+                fault,
+                began: Instant::now().into(),
+                place,
+                is_applied: Default::default(),
+                is_undone: Default::default(),
+            });
             let number = faults.made.borrow().len();
             faults.made.borrow_mut().push(made.clone());
             faults.context.active.borrow_mut().push(made.fault.clone());

@@ -87,7 +87,9 @@ impl Account {
     }
 
     pub fn note_deadline(&self) {
-        self.open.borrow_mut().iter_mut().for_each(|request| request.is_past_deadline = true);
+        if let Some(request) = &mut *self.open.borrow_mut() {
+            request.is_past_deadline = true;
+        }
     }
 
     /// The call whose reply the client is waiting for.
@@ -118,7 +120,9 @@ impl Account {
 
         // A commit that found no server to go to left no trace on the wire.
         let unsent = at_commit.filter(|_| returned && seen.commits.is_empty());
-        seen.commit_failures().chain(unsent).for_each(|failure| meter.errors.add(COMMIT, None, failure));
+        for failure in seen.commit_failures().chain(unsent) {
+            meter.errors.add(COMMIT, None, failure);
+        }
         let cause = seen.commit_failures().chain(unsent).last().or(attempt.failure.as_ref());
         let cause = cause.filter(|_| outcome != Outcome::Committed);
 
@@ -172,7 +176,9 @@ impl Account {
         meter.last_due = meter.last_due.max(due - shared.began);
         meter.never_started += u64::from(attempts == 0);
         batch.requests += 1;
-        batch.commits.extend(is_committed.then(|| now - shared.began));
+        if is_committed {
+            batch.commits.push(now - shared.began);
+        }
         if shared.is_warm(due) {
             let of_type = (!shared.plan.mix.is_empty()).then_some(kind);
             batch.latencies.extend(Series::of_request(outcome, of_type).map(|series| (series, now - due)));
@@ -184,7 +190,9 @@ impl Account {
             }
             _ => None,
         };
-        reason.into_iter().for_each(|reason| meter.errors.add_reason(REQUEST_OPERATION, None, reason));
+        if let Some(reason) = reason {
+            meter.errors.add_reason(REQUEST_OPERATION, None, reason);
+        }
         let request = Rc::unwrap_or_clone(data);
         Entry { client: self.client, number, kind, outcome, transactions, change, request }.write(&mut batch.ledger);
     }

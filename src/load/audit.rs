@@ -54,7 +54,9 @@ pub async fn audit(oplog: &Oplog, sessions: &[Vec<u8>], ledger: &mut Ledger) -> 
     let clients: HashMap<&Vec<u8>, usize> = sessions.iter().zip(0..).collect();
     let mut committed = vec![Numbers::default(); sessions.len()];
     let note = |session: &Bson, number| {
-        clients.get(&id_bytes(session)).into_iter().for_each(|&at| committed[at].insert(number))
+        if let Some(&at) = clients.get(&id_bytes(session)) {
+            committed[at].insert(number);
+        }
     };
     oplog.commits(note).await.map_err(Problem::inconclusive)?;
 
@@ -127,7 +129,9 @@ mod tests {
     #[test]
     fn numbers_are_counted_across_words() {
         let mut numbers = Numbers::default();
-        [1, 63, 64, 200].into_iter().for_each(|number| numbers.insert(number));
+        for number in [1, 63, 64, 200] {
+            numbers.insert(number);
+        }
         assert_eq!([(2, 62), (63, 64), (1, 999)].map(|range| numbers.count_within(range)), [0, 2, 4]);
     }
 }

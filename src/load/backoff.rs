@@ -86,9 +86,9 @@ mod tests {
     /// The least and the greatest of many sleeps, in whole milliseconds.
     fn range(jitter: &str, failed: u32, previous: u64) -> (u128, u128) {
         let mut backoff = Backoff::HELPER;
-        [("base", "10"), ("factor", "2"), ("cap", "1s"), ("jitter", jitter)]
-            .iter()
-            .for_each(|(k, v)| backoff.set(k, v).unwrap());
+        for (k, v) in [("base", "10"), ("factor", "2"), ("cap", "1s"), ("jitter", jitter)].iter() {
+            backoff.set(k, v).unwrap();
+        }
         let mut random = Seed(1, 1).generator(Purpose::Jitter, &[]);
         let sleeps = (0..5000).map(|_| backoff.sleep(failed, Duration::from_millis(previous), &mut random).as_millis());
         sleeps.fold((u128::MAX, 0), |(least, most), sleep| (least.min(sleep), most.max(sleep)))

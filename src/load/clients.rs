@@ -121,7 +121,9 @@ impl Clients {
     }
 
     fn take(&self, thread: usize, batch: &Batch) -> Result<()> {
-        batch.printed.iter().for_each(|text| self.user.say(text));
+        for text in &batch.printed {
+            self.user.say(text);
+        }
         self.streamed.borrow_mut().add(thread, batch, &self.log.writer)
     }
 

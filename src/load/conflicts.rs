@@ -27,7 +27,9 @@ impl Conflicts {
     }
 
     pub(super) fn merge(&mut self, other: Self) {
-        other.counts.into_iter().for_each(|(key, count)| *self.counts.entry(key).or_default() += count);
+        for (key, count) in other.counts {
+            *self.counts.entry(key).or_default() += count;
+        }
         self.shortfall += other.shortfall;
     }
 

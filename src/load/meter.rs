@@ -97,7 +97,9 @@ impl Meter {
     }
 
     pub(super) fn merge(&mut self, other: Self) {
-        self.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| *own = own.plus(other));
+        for (own, other) in self.tallies.iter_mut().zip(&other.tallies) {
+            *own = own.plus(other);
+        }
         self.times.in_line += other.times.in_line;
         self.times.in_queues += other.times.in_queues;
         self.times.in_attempts += other.times.in_attempts;

@@ -68,7 +68,9 @@ impl Shared {
         let (answer, answered) = oneshot::channel();
         let _ = self.reports.send(Report::Admit(reach.clone(), answer)).await;
         answered.await.unwrap_or_else(|_| Err(Problem::interrupted()))?;
-        self.admitted.borrow_mut().extend(reach.command.is_none().then_some(reach));
+        if reach.command.is_none() {
+            self.admitted.borrow_mut().push(reach);
+        }
         Ok(())
     }
 }

@@ -64,8 +64,12 @@ impl Streamed {
     pub(super) fn add(&mut self, thread: usize, batch: &Batch, writer: &RunWriter) -> Result<()> {
         self.requests += batch.requests;
         self.longest_in_line = self.longest_in_line.max(batch.longest_in_line);
-        batch.attempts.iter().for_each(|row| writer.add(row));
-        batch.latencies.iter().for_each(|&(series, latency)| self.latencies.record(series, latency));
+        for row in &batch.attempts {
+            writer.add(row);
+        }
+        for &(series, latency) in &batch.latencies {
+            self.latencies.record(series, latency);
+        }
         self.gaps.add(thread, batch.until, &batch.commits);
         self.ledger.append(&batch.ledger)
     }

@@ -176,7 +176,9 @@ async fn run<W: Workload + 'static>(
 
     shared.phase.set(Phase::Stopped);
     let busy = (busy_time() - busy_before).div_duration_f64(shared.began.elapsed());
-    accounts.iter().for_each(|account| account.end_request(Closing::Abandoned, None));
+    for account in accounts.iter() {
+        account.end_request(Closing::Abandoned, None);
+    }
     // Clients that are still waiting for a reply get a meter that nobody reads.
     let meter = shared.meter.replace(Meter::new(shared.plan.mix.len()));
     let transactions = accounts.iter().map(|account| account.watch.counts()).sum();

@@ -64,12 +64,12 @@ impl FaultOracle<'_> {
             };
         };
         let may_hold_a_lease = repeat.when == When::AtOnce && !is_resend && self.standard.compares_data();
-        match end.has_succeeded() {
-            true => (may_wait && is_late()).then_some(NextAction::Wait),
-            false if may_hold_a_lease && (end.answer().is_none() || !is_right()) => {
-                Some(NextAction::CallAgain(When::ADayLater))
-            }
-            false => None,
+        if end.has_succeeded() {
+            (may_wait && is_late()).then_some(NextAction::Wait)
+        } else if may_hold_a_lease && (end.answer().is_none() || !is_right()) {
+            Some(NextAction::CallAgain(When::ADayLater))
+        } else {
+            None
         }
     }
 
@@ -91,9 +91,10 @@ impl FaultOracle<'_> {
         };
         if let Some(check) = trace.checks.violated().next() {
             let failure = format!("{} failed: {}", check.name, check.actual);
-            match judgement.outcome <= TestFailed {
-                true => judgement.detail += &format!("; {failure}"),
-                false => (judgement.outcome, judgement.detail) = (WrongData, failure),
+            if judgement.outcome <= TestFailed {
+                judgement.detail += &format!("; {failure}")
+            } else {
+                (judgement.outcome, judgement.detail) = (WrongData, failure)
             }
         }
         Judgement { remedy: fault_remedy::of(trace, &self.clean.first, &judgement), ..judgement }
@@ -195,13 +196,14 @@ impl FaultOracle<'_> {
         let difference = |key: &(String, WriteKind)| {
             let [expected, actual] = [clean, &run.writes].map(|writes| writes.get(key).copied().unwrap_or(0));
             let usual = self.clean.counts[0].total(&key.0);
-            match () {
-                _ if expected == actual => None,
+            if expected == actual {
+                None
+            } else if expected == 0 && usual > 0 && run.total(&key.0) == usual + actual {
                 // An upsert that is sent again inserts first, and then updates.
-                _ if expected == 0 && usual > 0 && run.total(&key.0) == usual + actual => {
-                    Some(format!("{} had {}, not {usual}", key.0, counted(usual + actual, "write")))
-                }
-                _ => Some(format!("{} had {}, not {expected}", key.0, writes(actual, key))),
+
+                Some(format!("{} had {}, not {usual}", key.0, counted(usual + actual, "write")))
+            } else {
+                Some(format!("{} had {}, not {expected}", key.0, writes(actual, key)))
             }
         };
         let keys = clean.keys().merge(run.writes.keys()).dedup();
@@ -211,20 +213,24 @@ impl FaultOracle<'_> {
 
 /// A caller who got no answer, and then a success, has not been told of a failure.
 fn has_failed(trace: &Trace) -> bool {
-    match () {
-        _ if trace.has_met(Crash) => !trace.last_end().has_succeeded() || trace.repeats.len() > 1,
-        _ => !trace.first_end().has_succeeded(),
+    if trace.has_met(Crash) {
+        !trace.last_end().has_succeeded() || trace.repeats.len() > 1
+    } else {
+        !trace.first_end().has_succeeded()
     }
 }
 
 /// How a detail begins.
 fn calls(trace: &Trace) -> String {
     let when = if trace.repeats.last().is_some_and(|it| it.when == When::ADayLater) { " a day later" } else { "" };
-    match () {
-        _ if trace.repeats.is_empty() => String::new(),
-        _ if trace.has_met(Resend) => "called twice, ".to_owned(),
-        _ if trace.has_met(Crash) => format!("killed and called again{when}, "),
-        _ => format!("it reported failure but left changes; run again{when}, "),
+    if trace.repeats.is_empty() {
+        String::new()
+    } else if trace.has_met(Resend) {
+        "called twice, ".to_owned()
+    } else if trace.has_met(Crash) {
+        format!("killed and called again{when}, ")
+    } else {
+        format!("it reported failure but left changes; run again{when}, ")
     }
 }
 
@@ -272,7 +278,9 @@ mod tests {
         let strikes = &[Strike { actor: 0, fault, point: Point { at: At::Write, shape: 0, occurrence: 1 } }];
         let oracle = FaultOracle { clean: &reference, standard, strikes };
         let mut trace = trace(calls[0]);
-        trace.faults.extend((fault != Resend).then_some((0, fault)));
+        if fault != Resend {
+            trace.faults.push((0, fault));
+        }
         for &call in &calls[1..] {
             let Some(NextAction::CallAgain(when)) = oracle.next_action(&trace, false) else {
                 panic!("it wants no more calls")

@@ -82,8 +82,12 @@ impl Judgement {
         if database != APP_DATABASE {
             let prefix = format!("{database}.");
             self.detail = self.detail.replace(&prefix, "");
-            self.differences.iter_mut().for_each(|it| it.collection = it.collection.replace(&prefix, ""));
-            self.remedy.iter_mut().for_each(|it| it.culprit.0 = it.culprit.0.replace(&prefix, ""));
+            for it in &mut self.differences {
+                it.collection = it.collection.replace(&prefix, "");
+            }
+            if let Some(it) = &mut self.remedy {
+                it.culprit.0 = it.culprit.0.replace(&prefix, "");
+            }
         }
     }
 

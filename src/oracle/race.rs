@@ -194,7 +194,9 @@ pub fn who_waits(trace: &Trace, names: &[String]) -> String {
         match (end, last) {
             (End::Blocked, Some(last)) => {
                 let mut holders = others(&|other| holds(other, last.namespace()));
-                holders.extend((holders.is_empty() && holds(actor, last.namespace())).then_some("its own transaction"));
+                if holders.is_empty() && holds(actor, last.namespace()) {
+                    holders.push("its own transaction");
+                }
                 Some(format!("{name} waits{} at {}", whom(holders), last.text))
             }
             (End::Waiting, Some(last)) => {

@@ -225,16 +225,14 @@ impl Rules<'_> {
             (None, None) => matches!(it.own.edit, Edit::Replace(_)),
             _ => false,
         };
-        match () {
-            _ if lost.is_empty() => None,
-            _ if lost.iter().all(is_as_read) => Some(Remedy {
-                culprit: (namespace.clone(), BTreeSet::new()),
-                ..remedy(WrittenBackWhole, it.write, lost)
-            }),
-            _ if it.write.request.transaction.is_some() && it.read.request.transaction.is_none() => {
-                Some(remedy(ReadOutsideTransaction, it.read, lost))
-            }
-            _ => Some(remedy(StaleValue, it.write, lost)),
+        if lost.is_empty() {
+            None
+        } else if lost.iter().all(is_as_read) {
+            Some(Remedy { culprit: (namespace.clone(), BTreeSet::new()), ..remedy(WrittenBackWhole, it.write, lost) })
+        } else if it.write.request.transaction.is_some() && it.read.request.transaction.is_none() {
+            Some(remedy(ReadOutsideTransaction, it.read, lost))
+        } else {
+            Some(remedy(StaleValue, it.write, lost))
         }
     }
 
@@ -265,10 +263,12 @@ impl Rules<'_> {
         let last_write =
             self.trace.steps.iter().rfind(|step| step.actor == it.write.actor && step.request.kind.is_write());
         let is_idle = !it.write.has_written() && !last_write.is_some_and(|last| std::ptr::eq(last, it.write));
-        match () {
-            _ if fields.is_empty() || it.write.found_nothing() || is_idle => None,
-            _ if is_read_outside => Some(remedy(ReadOutsideTransaction, it.read, fields)),
-            _ => Some(remedy(ConditionNotInFilter, it.write, fields)),
+        if fields.is_empty() || it.write.found_nothing() || is_idle {
+            None
+        } else if is_read_outside {
+            Some(remedy(ReadOutsideTransaction, it.read, fields))
+        } else {
+            Some(remedy(ConditionNotInFilter, it.write, fields))
         }
     }
 

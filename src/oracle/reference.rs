@@ -33,7 +33,9 @@ fn collection(actor: usize, part: &str) -> String {
 fn with_answers(trace: &Trace, left: &Observed, actors: &[usize]) -> Snapshot {
     let mut all = left.snapshot.clone();
     for (actor, answer) in actors.iter().filter_map(|actor| Some((*actor, trace.ends.get(actor)?.answer()?))) {
-        answer.parts.iter().for_each(|(name, part)| all.add_result(&collection(actor, name), part));
+        for (name, part) in &answer.parts {
+            all.add_result(&collection(actor, name), part);
+        }
     }
     all
 }
@@ -103,11 +105,14 @@ impl Reference {
         self.data.varying_numbers().into_iter().find_map(|(name, path)| {
             let times = counts.updates_of(&name, &path);
             let usual = self.counts.iter().map(|it| it.updates_of(&name, &path));
-            let how = match () {
-                _ if usual.clone().all(|usual| times > usual) => "an extra write changed",
-                _ if usual.clone().all(|usual| times < usual) => "a write too few changed",
-                _ if doubted(&name, &path) => "a write from a stale read changed",
-                _ => return None,
+            let how = if usual.clone().all(|usual| times > usual) {
+                "an extra write changed"
+            } else if usual.clone().all(|usual| times < usual) {
+                "a write too few changed"
+            } else if doubted(&name, &path) {
+                "a write from a stale read changed"
+            } else {
+                return None;
             };
             let name = crate::results::short_name(&name);
             Some(format!("{how} {path} in {name}, a number that varies by itself and cannot be compared"))

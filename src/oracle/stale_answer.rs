@@ -23,7 +23,9 @@ fn fields(document: &Document) -> Fields {
         all.insert((plain_name(name.rsplit('.').next().unwrap_or(name)), value_key(value)));
     }
     let mut all = Fields::new();
-    document.iter().for_each(|(key, value)| add(key, value, &mut all));
+    for (key, value) in document.iter() {
+        add(key, value, &mut all);
+    }
     all
 }
 

@@ -84,7 +84,9 @@ impl Reader {
             let status = shown.status().map_or("no answer".to_owned(), |status| status.to_string());
             text.push(format!("got {status} {}", body.unwrap_or_default()).trim_end().to_owned());
         }
-        text.extend((text.is_empty() || matches!(failure, Some(Refusal::Exit(_)))).then(|| how_it_ended(heard.exit)));
+        if text.is_empty() || matches!(failure, Some(Refusal::Exit(_))) {
+            text.push(how_it_ended(heard.exit));
+        }
         if let Some(printed) = &heard.printed {
             let output = value(printed, &heard.ports);
             text.push(format!(

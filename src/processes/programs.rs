@@ -82,7 +82,9 @@ impl World for Programs<'_> {
             host.output = host.site.output(name)?;
         }
         let outputs = host.seats.iter().flat_map(|seat| &seat.served).map(|served| &served.output);
-        outputs.chain(self.callers.iter().flat_map(|caller| &caller.output)).for_each(|output| output.note(name));
+        for output in outputs.chain(self.callers.iter().flat_map(|caller| &caller.output)) {
+            output.note(name);
+        }
         if is_alone && !host.stage.is_served() { host.set_up_again().await } else { host.reset(start).await }
     }
 
@@ -111,7 +113,9 @@ impl World for Programs<'_> {
             .transpose()
             .or_trouble(DOING)?;
         let call = async move {
-            exchanges.iter().for_each(|exchanges| exchanges.forget());
+            if let Some(exchanges) = &exchanges {
+                exchanges.forget();
+            }
             let process = Rc::new(entrance.start(&words, &variables, printed.as_ref().unwrap_or(&inlet), &inlet)?);
             running.borrow_mut().program = Some(process.clone());
             let exit = process.wait(Duration::MAX).await;

@@ -89,7 +89,9 @@ impl Seat {
         *lane.kill.borrow_mut() = Box::new(move || {
             let Some(victim) = victim.upgrade() else { return };
             let Running { service, program } = &*victim.borrow();
-            service.as_ref().map(|service| &service.process).or(program.as_deref()).into_iter().for_each(Process::kill);
+            if let Some(process) = service.as_ref().map(|service| &service.process).or(program.as_deref()) {
+                process.kill();
+            }
         });
         Ok(Self { lane: lane.clone(), entrance, served, running })
     }
@@ -127,15 +129,15 @@ impl Seat {
 
     /// Ends the caller, and starts a service that has died again, as a supervisor would. Says whether it had died.
     pub async fn recover(&self, site: &Site<'_>, end: &End) -> Result<bool> {
-        self.running.borrow_mut().program.take().inspect(|program| program.kill());
+        if let Some(program) = self.running.borrow_mut().program.take() {
+            program.kill();
+        }
         // Its connections close a moment before it is gone.
         let was_hung_up_on =
             end.answer().is_some_and(|answer| answer.requests.iter().any(|request| request.status.is_none()));
-        let has_died = crate::wait::briskly(LAST_ANSWER * was_hung_up_on.into(), async || {
-            self.has_lost_its_service().then_some(())
-        })
-        .await
-        .is_some();
+        let patience = if was_hung_up_on { LAST_ANSWER } else { Duration::ZERO };
+        let has_died =
+            crate::wait::briskly(patience, async || self.has_lost_its_service().then_some(())).await.is_some();
         // A request that got no answer may still be stuck in there, and would spoil the next trial.
         if self.served.is_some() && (has_died || end.answer().is_none()) {
             self.stop_service();

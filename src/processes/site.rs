@@ -87,7 +87,9 @@ impl<'a> Site<'a> {
         // What it asks of the service is no part of a call.
         let modes = self.lanes.iter().map(|lane| lane.mode.replace(Mode::Open)).collect_vec();
         let exit = process.wait(self.options.timeout).await;
-        self.lanes.iter().zip(modes).for_each(|(lane, mode)| lane.mode.set(mode));
+        for (lane, mode) in self.lanes.iter().zip(modes) {
+            lane.mode.set(mode);
+        }
         Ok(exit)
     }
 

@@ -61,7 +61,9 @@ impl Background {
 
     /// Notes what a poll has found, and says whether work will follow from it.
     pub fn has_found_work(&mut self, shape: u64, is_empty: bool) -> bool {
-        self.fruitless.extend(is_empty.then_some(shape));
+        if is_empty {
+            self.fruitless.insert(shape);
+        }
         !is_empty && self.fruitless.contains(&shape)
     }
 
@@ -97,8 +99,12 @@ mod tests {
         let workers = 2;
         let poll = 3;
         background.hear(boot, "", at(300));
-        [0, 100, 200, 300].into_iter().for_each(|time| background.hear(workers, "", at(time)));
-        (0..9).for_each(|round| background.hear(poll, "", at(round * 100)));
+        for time in [0, 100, 200, 300] {
+            background.hear(workers, "", at(time));
+        }
+        for round in 0..9 {
+            background.hear(poll, "", at(round * 100));
+        }
         assert_eq!(background.last_stray(at(800)), Some(at(300)));
         background.conclude(at(800));
         assert_eq!([boot, workers, poll].map(|shape| background.has(shape)), [false, false, true]);

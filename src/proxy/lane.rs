@@ -75,31 +75,32 @@ enum Role {
 
 impl Lane {
     pub fn new(actor: usize, wire: &Rc<Wire>) -> Rc<Self> {
-        let (mode, is_called, changed, tracker, strikes, held, under_way, released, following_up) = Default::default();
         let wire = wire.clone();
         let steps = 0.into();
         let kill = RefCell::new(Box::new(|| ()) as Box<dyn Fn()>);
         Rc::new(Self {
             actor,
             wire,
-            mode,
-            is_called,
-            changed,
+            mode: Default::default(),
+            is_called: Default::default(),
+            changed: Default::default(),
             steps,
-            tracker,
-            strikes,
+            tracker: Default::default(),
+            strikes: Default::default(),
             kill,
-            held,
-            under_way,
-            released,
-            following_up,
+            held: Default::default(),
+            under_way: Default::default(),
+            released: Default::default(),
+            following_up: Default::default(),
         })
     }
 
     pub fn begin_trial(&self, strikes: &[Strike]) {
         self.tracker.borrow_mut().begin_trial();
         self.strikes.replace(Strikes::new(strikes.iter().filter(|strike| strike.actor == self.actor)));
-        self.under_way.borrow_mut().values_mut().for_each(|sent| sent.step = None);
+        for sent in self.under_way.borrow_mut().values_mut() {
+            sent.step = None;
+        }
     }
 
     /// A second call meets none of the first one's faults.
@@ -184,11 +185,19 @@ impl Lane {
     fn add_step(&self, request: &Rc<Request>, is_background: bool) -> usize {
         let mut steps = self.wire.steps.borrow_mut();
         let now = Instant::now();
-        let (reply, point, waited_for) = Default::default();
         let actor = self.actor;
         let request = request.clone();
         let fate = Fate::Deliver;
-        steps.push(Step { actor, request, reply, point, fate, time: now..now, waited_for, is_background });
+        steps.push(Step {
+            actor,
+            request,
+            reply: Default::default(),
+            point: Default::default(),
+            fate,
+            time: now..now,
+            waited_for: Default::default(),
+            is_background,
+        });
         self.steps.update(|count| count + u64::from(!is_background));
         steps.len() - 1
     }

@@ -84,7 +84,9 @@ impl Lane {
             return (fate, OnReply::Lose, None);
         }
         let point = self.point(command, request).filter(|_| !(command.is_write() && reply.is_empty));
-        point.iter().for_each(|(point, _)| self.tracker.borrow_mut().count(command, *point));
+        if let Some((point, _)) = &point {
+            self.tracker.borrow_mut().count(command, *point);
+        }
         let Some(strike) = self.strikes.borrow().due(&point) else { return (Fate::Deliver, OnReply::Pass, point) };
         let handling = match strike.action() {
             Action::LoseReply => OnReply::Lose,

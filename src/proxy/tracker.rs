@@ -112,11 +112,12 @@ impl Tracker {
         }
         let statements = reading::statements(command);
         let next = self.sessions.len() + 1;
-        let access =
-            match !command.is_in_transaction() && command.expects_reply && facts.only_counts_or_logs(&statements) {
-                true => Access::Known(Default::default()),
-                false => self.access(command, kind, facts),
-            };
+        let access = if !command.is_in_transaction() && command.expects_reply && facts.only_counts_or_logs(&statements)
+        {
+            Access::Known(Default::default())
+        } else {
+            self.access(command, kind, facts)
+        };
         if let Some(open) = self.transaction_mut(command) {
             open.add(command, kind, shape, &target);
         }
@@ -212,7 +213,9 @@ impl Tracker {
 
     /// A fault has aborted the command's transaction.
     pub fn end_transaction(&mut self, command: &Command) {
-        self.transaction_mut(command).into_iter().for_each(|open| open.is_over = true);
+        if let Some(open) = self.transaction_mut(command) {
+            open.is_over = true;
+        }
     }
 }
 

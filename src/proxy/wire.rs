@@ -38,22 +38,20 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(client: &mongodb::Client, facts: ClusterFacts, timeout: Duration) -> Self {
-        let (background, steps, fired, start, own, carried, written_databases) = Default::default();
-        let (saw_late_work, saw_other_command, saw_change_stream) = Default::default();
         Self {
             client: client.clone(),
             longest_loss: timeout / 12,
             facts: facts.into(),
-            background,
-            steps,
-            fired,
-            start,
-            own,
-            carried,
-            saw_late_work,
-            saw_other_command,
-            saw_change_stream,
-            written_databases,
+            background: Default::default(),
+            steps: Default::default(),
+            fired: Default::default(),
+            start: Default::default(),
+            own: Default::default(),
+            carried: Default::default(),
+            saw_late_work: Default::default(),
+            saw_other_command: Default::default(),
+            saw_change_stream: Default::default(),
+            written_databases: Default::default(),
         }
     }
 
@@ -96,7 +94,9 @@ impl Wire {
         let mut background = self.background.borrow_mut();
         let has_heard = !background.has_heard_nothing();
         background.conclude(Instant::now());
-        self.steps.borrow_mut().iter_mut().for_each(|step| step.is_background |= background.has(step.request.shape));
+        for step in self.steps.borrow_mut().iter_mut() {
+            step.is_background |= background.has(step.request.shape);
+        }
         has_heard
     }
 }

@@ -105,7 +105,9 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         Block::Table(Table::new(["finding", "where", "what differs"], causes.iter().map(row))),
         Block::Grid(grid(&routes, &findings, &saved)),
     ];
-    causes.iter().for_each(|cause| blocks.extend(saved.tell(cause)));
+    for cause in causes.iter() {
+        blocks.extend(saved.tell(cause));
+    }
     let figure = |count: u64| if count == 0 { String::new() } else { count.to_string() };
     let row = |it: &RouteRow| {
         let figures = [it.requests, it.faults, it.pairs, it.schedules, it.findings].map(figure);
@@ -147,7 +149,9 @@ impl Saved {
         });
         if let Some(trial) = of_faults().find(|it| it.detail == first.detail).or(of_faults().next()) {
             let routes = of_faults().map(|it| &it.route).unique().collect_vec();
-            headline.details.extend((routes.len() > 1).then(|| format!("on {}", routes.iter().join(", "))));
+            if routes.len() > 1 {
+                headline.details.push(format!("on {}", routes.iter().join(", ")));
+            }
             let remedy = (!first.remedy.is_empty()).then(|| format!("remedy: {}", first.remedy));
             blocks.extend([
                 Block::Marks(vec![headline]),

@@ -74,7 +74,9 @@ fn one_finding(run: &SavedRun, trials: &[&AppTrial], steps: &[Step], differences
     let mut headline = mark.on(format!("trial {}, {}: {}: {}", first.trial, first.fault, first.outcome, first.detail));
     let others = trials[1..].iter().map(|it| format!("{} ({})", it.trial, it.fault)).collect_vec();
     let plural = if others.len() > 1 { "s" } else { "" };
-    headline.details.extend((!others.is_empty()).then(|| format!("the same in trial{plural} {}", listed(&others))));
+    if !others.is_empty() {
+        headline.details.push(format!("the same in trial{plural} {}", listed(&others)));
+    }
 
     let id = (!first.finding.is_empty()).then(|| format!("finding: {}", first.finding));
     let advice =

@@ -106,7 +106,9 @@ impl Table {
             if self.rows.iter().all(|row| row[column].is_empty()) {
                 self.header.remove(column);
                 self.keys -= usize::from(column < self.keys);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                for row in &mut self.rows {
+                    row.remove(column);
+                }
             }
         }
         self

@@ -201,8 +201,12 @@ impl Series {
         let count = all.len() as f64;
         for (series, index) in all.iter_mut().zip(0..) {
             let shift = (f64::from(index) - (count - 1.0) / 2.0) * (0.6 / count).min(0.12);
-            series.points.iter_mut().for_each(|point| point.0 += shift);
-            series.intervals.iter_mut().for_each(|interval| interval[0] += shift);
+            for point in &mut series.points {
+                point.0 += shift;
+            }
+            for interval in &mut series.intervals {
+                interval[0] += shift;
+            }
         }
     }
 }

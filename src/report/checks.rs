@@ -17,7 +17,9 @@ pub fn marks(run: &SavedRun) -> Result<Vec<Marked>> {
     let mut index = HashMap::new();
     let mut last_trials = HashSet::new();
     run.each(|mut check: Check| {
-        last_trials.extend((check.name == RATE_LIMIT).then_some(check.trial));
+        if check.name == RATE_LIMIT {
+            last_trials.insert(check.trial);
+        }
         // The story of a race, or the table of rates, has told these.
         if run.meta.kind == RunKind::Race && check.name == VARYING_FIELDS || check.name == RATE_LIMIT {
             return;

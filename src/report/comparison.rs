@@ -24,15 +24,18 @@ pub fn sentences(comparison: &Comparison, sides: &[Side]) -> Vec<String> {
 pub fn comparison(sides: &[Side], comparison: &Comparison, checks: &[CheckRow]) -> Vec<Block> {
     let mut blocks = vec![Block::Table(runs(sides))];
     if let [only] = sides {
-        blocks.extend(only.is_load().then(|| Block::Table(figures::table(&only.rows(), false))));
+        if only.is_load() {
+            blocks.push(Block::Table(figures::table(&only.rows(), false)));
+        }
     } else {
         let settings = differing_settings(sides);
         let row = |(name, values): (String, Vec<String>)| {
             [name].into_iter().chain(values.iter().map(|it| shortened(it, 60))).collect()
         };
-        blocks.push(match settings.is_empty() {
-            true => Block::line("No setting differs."),
-            false => Block::Table(Table::new(header(["settings that differ"], sides), settings.into_iter().map(row))),
+        blocks.push(if settings.is_empty() {
+            Block::line("No setting differs.")
+        } else {
+            Block::Table(Table::new(header(["settings that differ"], sides), settings.into_iter().map(row)))
         });
     }
     blocks.push(Block::Table(highest_rates(sides)));
@@ -45,9 +48,9 @@ pub fn comparison(sides: &[Side], comparison: &Comparison, checks: &[CheckRow]) 
         lines.extend(
             comparison.unmatched.iter().map(|(side, name)| format!("{name} in {} has no counterpart.", letter(*side))),
         );
-        lines.extend(
-            comparison.differences.is_empty().then(|| "No variants match, so there is nothing to compare.".to_owned()),
-        );
+        if comparison.differences.is_empty() {
+            lines.push("No variants match, so there is nothing to compare.".to_owned());
+        }
     }
     blocks.push(Block::Text(lines));
     // A load's checks are news only where they went differently; its values always do.

@@ -65,7 +65,9 @@ pub fn explained_log(log: &Findings) -> Vec<Block> {
         counted(log.entries, "line")
     )];
     let unread = counted(log.unread_lines, "line");
-    lines.extend((log.unread_lines > 0).then(|| format!("Left out: {unread}, cut short or not from a server's log.")));
+    if log.unread_lines > 0 {
+        lines.push(format!("Left out: {unread}, cut short or not from a server's log."));
+    }
     let mut blocks = vec![Block::Text(lines)];
     for (cause, groups) in &log.groups.iter().chunk_by(|((cause, ..), _)| cause) {
         let groups =
@@ -90,7 +92,9 @@ pub fn explained_log(log: &Findings) -> Vec<Block> {
             Table::new(["application", "collection", "transactions", "waits", "longest ms"], rows).tidy(),
         ));
         let more = named.count().saturating_sub(MOST_ROWS);
-        blocks.extend((more > 0).then(|| Block::line(format!("and {more} smaller groups"))));
+        if more > 0 {
+            blocks.push(Block::line(format!("and {more} smaller groups")));
+        }
     }
     blocks.push(Block::line(LIMITS));
     blocks

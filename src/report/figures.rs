@@ -14,7 +14,9 @@ pub fn table(rows: &[Summary], had_faults: bool) -> Table {
     let has_repeats = groups.iter().any(|group| group.trials.len() > 1);
     let mut columns: Vec<(String, Vec<String>)> = Vec::new();
     let mut column = |title: &str, is_shown: bool, cell: &dyn Fn(&Group) -> String| {
-        columns.extend(is_shown.then(|| (title.to_owned(), groups.iter().map(cell).collect())));
+        if is_shown {
+            columns.push((title.to_owned(), groups.iter().map(cell).collect()));
+        }
     };
     let total = |figure| move |group: &Group| numbers::count(group.total(figure));
     let occurs = |figure| rows.iter().any(|trial| trial[figure].is_some_and(|count: f64| count > 0.0));

@@ -95,7 +95,9 @@ fn draw(mut columns: Vec<Column>, width: usize) -> String {
             .iter_mut()
             .filter(|it| it.width > 1)
             .max_by_key(|it| (it.width > it.least, !it.is_numeric, it.width));
-        widest.into_iter().for_each(|column| column.width -= 1);
+        if let Some(column) = widest {
+            column.width -= 1;
+        }
     }
     let mut text = comfy_table::Table::new();
     let rows =

@@ -87,9 +87,8 @@ pub fn csv(rows: &[Row]) -> String {
         other => printable(&other.to_string()),
     };
     let records = rows.iter().map(|row| serde_json::json!(row)).map(|row| COLUMNS.map(|column| cell(&row[column])));
-    [COLUMNS.map(str::to_owned)]
-        .into_iter()
-        .chain(records)
-        .for_each(|record| table.write_record(record).expect("memory takes any write"));
+    for record in [COLUMNS.map(str::to_owned)].into_iter().chain(records) {
+        table.write_record(record).expect("memory takes any write");
+    }
     String::from_utf8(table.into_inner().expect("memory takes any write")).expect("the cells are text")
 }

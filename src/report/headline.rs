@@ -77,10 +77,12 @@ fn certainty(best: &Group, worst: &Group, speed: Metric, count: usize) -> &'stat
     let has_decided =
         |metric: Metric| if best.failed() == worst.failed() { metric == speed } else { metric.is_share() };
     let mut decisive = comparison.differences.iter().filter(|it| has_decided(it.metric));
-    match decisive.any(|it| it.finding == Finding::Worse && is_sure(it.metric)) {
-        true => "The repeats bear that out.",
-        false if comparison.repeats_needed.is_some() => "With so few repeats, the order may be chance.",
-        false => "The repeats do not rule out chance.",
+    if decisive.any(|it| it.finding == Finding::Worse && is_sure(it.metric)) {
+        "The repeats bear that out."
+    } else if comparison.repeats_needed.is_some() {
+        "With so few repeats, the order may be chance."
+    } else {
+        "The repeats do not rule out chance."
     }
 }
 
@@ -92,10 +94,17 @@ mod tests {
     /// Every figure of a strategy is further from the first strategy's than the repeats are from each other.
     fn headline(strategies: u32, repeats: u32) -> String {
         let trial = |(strategy, repeat): (u32, u32)| {
-            let (run, scenario, server_version, figures) = Default::default();
             let variant = Variant { strategy: format!("s{strategy}"), ..Variant::default() };
-            let mut trial =
-                Summary { run, scenario, trial: 0, repeat, variant, server_version, verdict: Verdict::Held, figures };
+            let mut trial = Summary {
+                run: Default::default(),
+                scenario: Default::default(),
+                trial: 0,
+                repeat,
+                variant,
+                server_version: Default::default(),
+                verdict: Verdict::Held,
+                figures: Default::default(),
+            };
             let cost = f64::from(1000 * strategy + repeat);
             trial[Figure::Requests] = Some(1000.0);
             trial[Figure::Committed] = Some(1000.0);

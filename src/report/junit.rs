@@ -70,12 +70,9 @@ pub fn junit(runs: &[SavedRun], problems: &[Problem], skipped: &[String]) -> Res
     let mut suites = runs.iter().map(suite).collect::<Result<Vec<_>>>()?;
     let errors = problems.iter().map(|it| Case::new(&it.message, Some(Ending::Error), &it.to_string()));
     let cases: Vec<Case> = errors.chain(skipped.iter().map(|why| Case::new(why, Some(Ending::Skipped), why))).collect();
-    suites.extend((!cases.is_empty()).then(|| Suite {
-        name: "lab".to_owned(),
-        seconds: 0.0,
-        cases,
-        output: String::new(),
-    }));
+    if !cases.is_empty() {
+        suites.push(Suite { name: "lab".to_owned(), seconds: 0.0, cases, output: String::new() });
+    }
     Report { suites }.render().or_trouble("cannot write the JUnit report")
 }
 
@@ -137,11 +134,9 @@ fn suite(run: &SavedRun) -> Result<Suite> {
             &format!("{}: {}", run.meta.verdict, reasons.join("; ")),
         ));
     }
-    cases.extend(
-        cases
-            .is_empty()
-            .then(|| Case::new("nothing was checked", Some(Ending::Skipped), "these are only measurements")),
-    );
+    if cases.is_empty() {
+        cases.push(Case::new("nothing was checked", Some(Ending::Skipped), "these are only measurements"));
+    }
     let output = anstream::adapter::strip_str(&super::terminal(&super::run(run)?, 120)).to_string();
     Ok(Suite {
         name: allowed(&format!(

@@ -92,6 +92,8 @@ fn describe(faults: &[Step]) -> Option<String> {
     let describe =
         |it: &&Step| format!("{} from {:.1} to {:.1} s", it.step, it.start_ms / 1000.0, it.end_ms() / 1000.0);
     let mut named = first.iter().take(HOTTEST).map(describe).collect_vec();
-    named.extend((first.len() > HOTTEST).then(|| format!("{} more", first.len() - HOTTEST)));
+    if first.len() > HOTTEST {
+        named.push(format!("{} more", first.len() - HOTTEST));
+    }
     first.first().map(|fault| format!("Faults in trial {}: {}.", fault.trial, listed(&named)))
 }

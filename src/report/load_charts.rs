@@ -84,12 +84,13 @@ pub fn blocks(loads: &[Shown], looks: &Looks) -> Result<Vec<Block>> {
             let variant = Variant { request_type: String::new(), ..group.variant().clone() };
             let of_type = group.variant().request_type.clone();
             let look = |index| looks.of(&variant.strategy, index);
-            let (panel, name) = match total > MOST_IN_ONE_CHART {
-                true => (
+            let (panel, name) = if total > MOST_IN_ONE_CHART {
+                (
                     Variant { strategy: String::new(), ..variant.clone() }.name(&settings),
                     format!("{prefix}{}", variant.strategy),
-                ),
-                false => (String::new(), format!("{prefix}{}", variant.name(&settings))),
+                )
+            } else {
+                (String::new(), format!("{prefix}{}", variant.name(&settings)))
             };
 
             let points = histograms.get(&index).map(by_percentile).unwrap_or_default();

@@ -13,7 +13,9 @@ pub type Ranking = Vec<(String, u64)>;
 /// Adds up the counts of each name.
 pub fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Ranking {
     let mut totals = BTreeMap::new();
-    counts.for_each(|(name, count)| *totals.entry(name).or_default() += count);
+    for (name, count) in counts {
+        *totals.entry(name).or_default() += count;
+    }
     let mut totals = Vec::from_iter(totals);
     totals.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     totals

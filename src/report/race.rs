@@ -32,7 +32,9 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         let Some(rows) = rows.get(&trial.trial) else { continue };
         let checks = checks.get(&trial.trial).map_or(&[][..], Vec::as_slice);
         let fields = checks.iter().find(|check| check.name == VARYING_FIELDS).map(|check| varying(&check.actual));
-        blocks.extend((!group.name.is_empty()).then(|| Block::Heading(group.name.clone())));
+        if !group.name.is_empty() {
+            blocks.push(Block::Heading(group.name.clone()));
+        }
         blocks.push(Block::Text([coverage(run, trial, rows)].into_iter().chain(fields).collect()));
         let is_expected = checks.iter().all(|check| check.status != Status::Violated);
         let new = || rows.iter().filter(|row| !accepted.contains(&row.finding));

@@ -88,7 +88,9 @@ pub(super) fn trial_names(run: &SavedRun) -> impl Fn(&[u32]) -> Option<String> {
 
 pub(super) fn reasons(run: &SavedRun) -> Vec<String> {
     let mut grouped: IndexMap<&str, Vec<u32>> = IndexMap::new();
-    run.meta.reasons.iter().for_each(|reason| grouped.entry(&reason.text).or_default().extend(reason.trial));
+    for reason in &run.meta.reasons {
+        grouped.entry(&reason.text).or_default().extend(reason.trial);
+    }
     let names = trial_names(run);
     let line = |(text, trials): (&str, Vec<u32>)| {
         let text = text.lines().map(str::trim).collect::<Vec<_>>().join(" ");

@@ -27,14 +27,15 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     let mut blocks = vec![Block::line(&run.meta.about)];
     for steps in trials.iter().take(MOST_TRIALS) {
         let name = summary(steps).map(|trial| trial.variant.name(&Group::varying(&run.trials))).unwrap_or_default();
-        blocks.extend(
-            (run.trials.len() > 1)
-                .then(|| Block::Heading(format!("trial {} {name}", steps[0].trial).trim_end().to_owned())),
-        );
+        if run.trials.len() > 1 {
+            blocks.push(Block::Heading(format!("trial {} {name}", steps[0].trial).trim_end().to_owned()));
+        }
         blocks.push(Block::Chart(lanes(steps).into()));
         blocks.push(Block::Timeline(table(steps, &run.meta.file, &errors)));
     }
-    blocks.extend((trials.len() > MOST_TRIALS).then(|| Block::line("The other trials are in steps.csv.")));
+    if trials.len() > MOST_TRIALS {
+        blocks.push(Block::line("The other trials are in steps.csv."));
+    }
     Ok(blocks)
 }
 

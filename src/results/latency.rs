@@ -64,7 +64,9 @@ pub struct Latencies {
 impl Latencies {
     pub fn record(&mut self, series: Series, latency: Duration) {
         let both = self.series.entry(series).or_insert_with(|| [empty_histogram(), empty_histogram()]);
-        both.iter_mut().for_each(|histogram| histogram.saturating_record(latency.as_nanos() as u64));
+        for histogram in both.iter_mut() {
+            histogram.saturating_record(latency.as_nanos() as u64);
+        }
     }
 
     pub fn of(&self, series: Series) -> Option<&Histogram> {

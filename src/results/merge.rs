@@ -104,9 +104,9 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
             last = last.max(trial);
             trial + offset
         };
-        part.trials
-            .iter()
-            .for_each(|it| writer.add_summary(&Summary { trial: moved(it.trial), run: meta.id.clone(), ..it.clone() }));
+        for it in &part.trials {
+            writer.add_summary(&Summary { trial: moved(it.trial), run: meta.id.clone(), ..it.clone() });
+        }
         part.each(|it: AppTrial| writer.add(&AppTrial { trial: moved(it.trial), ..it }))?;
         part.each(|it: Step| writer.add(&Step { trial: moved(it.trial), ..it }))?;
         part.each(|it: PairRow| writer.add(&PairRow { trial: moved(it.trial), ..it }))?;
@@ -124,8 +124,12 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
                 .append(&std::fs::read(&path).or_mistake(format!("cannot read {}", path.display()))?);
         }
     }
-    findings(&parts)?.iter().for_each(|finding| writer.add(finding));
-    routes(&parts)?.iter().for_each(|route| writer.add(route));
+    for finding in findings(&parts)?.iter() {
+        writer.add(finding);
+    }
+    for route in routes(&parts)?.iter() {
+        writer.add(route);
+    }
     writer.save_meta(&meta).map(|()| (writer.folder().to_owned(), meta.verdict))
 }
 

@@ -143,9 +143,10 @@ impl Variant {
         let flags = self.flags().into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string())));
         // A parameter may have the name of a flag.
         let params = self.params.iter().map(|(name, value)| {
-            match self.flags().iter().any(|flag| flag.0.eq_ignore_ascii_case(name)) {
-                true => (format!("{PARAM_PREFIX}{name}"), value.clone()),
-                false => (name.clone(), value.clone()),
+            if self.flags().iter().any(|flag| flag.0.eq_ignore_ascii_case(name)) {
+                (format!("{PARAM_PREFIX}{name}"), value.clone())
+            } else {
+                (name.clone(), value.clone())
             }
         });
         flags.chain(params).collect()

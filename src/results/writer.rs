@@ -77,8 +77,13 @@ impl RunWriter {
             writeln!(&latencies, "#[{mark}: {}.000 (seconds since epoch)]", meta.started.as_second())?;
         }
         writeln!(&latencies, r#""StartTimestamp","Interval_Length","Interval_Max","Interval_Compressed_Histogram""#)?;
-        let (tables, failure, outputs) = Default::default();
-        let writer = Self { folder, tables, latencies, failure, outputs };
+        let writer = Self {
+            folder,
+            tables: Default::default(),
+            latencies,
+            failure: Default::default(),
+            outputs: Default::default(),
+        };
         writer.open(summary::FILE, &Summary::header(params))?;
         writer.open(AttemptRow::FILE, AttemptRow::COLUMNS)?;
         writer.open(ErrorCount::FILE, ErrorCount::COLUMNS)?;

@@ -23,7 +23,9 @@ impl From<Summary> for Figures {
 impl Figures {
     /// Ends the trial.
     pub fn save(self, run_log: &mut RunLog, log: &TrialLog, stopped: Result<()>) -> Result<()> {
-        self.types.iter().for_each(|row| run_log.writer.add_type(row));
+        for row in &self.types {
+            run_log.writer.add_type(row);
+        }
         run_log.end_trial(log, self.summary, stopped)
     }
 

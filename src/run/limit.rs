@@ -41,15 +41,20 @@ impl Strain {
         let requests_for_a_conflict = if has_slowed(4.0) { 2 } else { 20 };
         let has_conflicts = self.conflicts * requests_for_a_conflict >= self.requests.max(1);
         let lacks_clients = !self.is_rate_reached || self.in_line > self.in_attempts / 2;
-        match () {
-            () if has_conflicts || self.in_queues > self.in_attempts / 2 => Limit::Conflicts,
-            () if self.busy > BUSY => Limit::Cpu,
+        if has_conflicts || self.in_queues > self.in_attempts / 2 {
+            Limit::Conflicts
+        } else if self.busy > BUSY {
+            Limit::Cpu
+        } else if has_slowed(2.0) {
             // More clients would only wait for the server too.
-            () if has_slowed(2.0) => Limit::Server,
-            () if lacks_clients => Limit::Clients,
+            Limit::Server
+        } else if lacks_clients {
+            Limit::Clients
+        } else if self.conflicts * 100 >= self.requests.max(1) {
             // One request in a hundred is enough to set a p99.
-            () if self.conflicts * 100 >= self.requests.max(1) => Limit::Conflicts,
-            () => Limit::Server,
+            Limit::Conflicts
+        } else {
+            Limit::Server
         }
     }
 

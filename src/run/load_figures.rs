@@ -33,8 +33,12 @@ pub fn save(measured: &mut Measured, plan: &Plan, Figures { summary, types, .. }
         summary[figure] = latencies(Series::Rejected).and_then(|rejected| percentile_ms(rejected, percent));
     }
     summary[Figure::LongestGap] = Some(millis(streamed.longest_gap(Duration::from_secs_f64(seconds))));
-    meter.errors.rows(log.trial).iter().for_each(|row| log.writer.add(row));
-    meter.conflicts.rows(log.trial).iter().for_each(|row| log.writer.add(row));
+    for row in meter.errors.rows(log.trial).iter() {
+        log.writer.add(row);
+    }
+    for row in meter.conflicts.rows(log.trial).iter() {
+        log.writer.add(row);
+    }
 }
 
 fn fill(row: &mut Summary, tally: &Tally, latencies: Option<&Histogram>, plan: &Plan, seconds: f64) {

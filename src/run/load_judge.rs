@@ -82,7 +82,9 @@ pub fn exactly_once(audit: Result<&Audit, String>, unknown: u64, around: &Circum
              that they changed anything",
             counted(audit.unproven, "acknowledged request")
         );
-        findings.extend(around.had_faults.then(|| Finding::Doubt(format!("`{AUDIT_CHECK}` is not proven: {text}"))));
+        if around.had_faults {
+            findings.push(Finding::Doubt(format!("`{AUDIT_CHECK}` is not proven: {text}")));
+        }
         findings.push(Finding::Observation(AUDIT_CHECK, text));
     } else if audit.is_clean() && audit.found == 0 {
         findings.push(Finding::Observation(AUDIT_CHECK, "not checked, because no request changed any data".to_owned()));
@@ -96,8 +98,11 @@ pub fn exactly_once(audit: Result<&Audit, String>, unknown: u64, around: &Circum
         }
         findings.push(Finding::Check { name: AUDIT_CHECK, held: audit.is_clean(), expected: counts(0, 0), actual });
     }
-    let really = || Finding::Observation("unknown requests that really committed", audit.unknown_committed.to_string());
-    findings.extend((unknown > 0).then(really));
+
+    if unknown > 0 {
+        findings
+            .push(Finding::Observation("unknown requests that really committed", audit.unknown_committed.to_string()));
+    }
     findings
 }
 

@@ -60,8 +60,6 @@ pub struct RunOptions {
 
 impl Default for RunOptions {
     fn default() -> Self {
-        let (set, strategies, clients, rates, requirements, results) = Default::default();
-        let (requests, duration, deadline, warmup, label) = Default::default();
         let timeout = Duration::from_secs(180);
         let repeat = 1;
         let seed = 1;
@@ -73,20 +71,20 @@ impl Default for RunOptions {
             workers: None,
             round_trips: Vec::new(),
             member_round_trips: Vec::new(),
-            set,
-            strategies,
-            clients,
-            rates,
-            requests,
-            duration,
-            deadline,
-            warmup,
+            set: Default::default(),
+            strategies: Default::default(),
+            clients: Default::default(),
+            rates: Default::default(),
+            requests: Default::default(),
+            duration: Default::default(),
+            deadline: Default::default(),
+            warmup: Default::default(),
             timeout,
             repeat,
             seed,
-            requirements,
-            label,
-            results,
+            requirements: Default::default(),
+            label: Default::default(),
+            results: Default::default(),
         }
     }
 }

@@ -133,7 +133,9 @@ impl RunPlan {
             for mut trial in variants.iter().cloned() {
                 trial.number = trials.len() as u32 + 1;
                 trial.repeat = repeat;
-                trial.load.iter_mut().for_each(|load| load.seed = Seed(options.seed, repeat));
+                if let Some(load) = &mut trial.load {
+                    load.seed = Seed(options.seed, repeat);
+                }
                 trials.push(trial);
             }
             variants.shuffle(&mut random);

@@ -35,7 +35,9 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
             add("find-rate", json!(options.finds_rate.then_some(true)));
             add("threads", json!(options.threads));
             add("workers", json!(options.workers.as_ref().map(|workers| workers.count)));
-            load.mix.iter().for_each(|each| add("mix", json!(format!("{}={}", each.name, each.weight))));
+            for each in &load.mix {
+                add("mix", json!(format!("{}={}", each.name, each.weight)));
+            }
             let concerns = load.transaction_options().unwrap_or_default();
             add("requests", json!(load.requests));
             add("duration", json!(load.duration.map(span)));
@@ -45,18 +47,21 @@ pub fn of(plan: &RunPlan, options: &RunOptions) -> Settings {
             add("writeConcern", json!(concerns.write_concern));
             add("maxCommitTime", json!(concerns.max_commit_time.map(span)));
         }
-        trial
-            .params
-            .iter()
-            .for_each(|(name, value)| add(&format!("{PARAM_PREFIX}{name}"), value.clone().into_relaxed_extjson()));
+        for (name, value) in &trial.params {
+            add(&format!("{PARAM_PREFIX}{name}"), value.clone().into_relaxed_extjson());
+        }
     }
     if plan.scenario.kind() == RunKind::Race {
         add("flags", json!([&[plan.scenario.argument()], &options.server_flags[..]].concat()));
-        options.race.given().into_iter().for_each(|(name, value)| add(name, json!(value)));
+        for (name, value) in options.race.given() {
+            add(name, json!(value));
+        }
     }
     add("timeout", json!(span(options.timeout)));
     add("repeat", json!(options.repeat));
-    options.requirements.iter().for_each(|requirement| add("require", json!(requirement.to_string())));
+    for requirement in &options.requirements {
+        add("require", json!(requirement.to_string()));
+    }
     values
         .into_iter()
         .map(|(name, seen)| (name, if seen.len() == 1 { seen[0].clone() } else { seen.into_iter().collect() }))

@@ -28,12 +28,16 @@ pub async fn supervise(
         Ok(())
     });
     let saving = every(SAMPLE, async || {
-        clients.inspect(|clients| clients.save_latencies(context.log.began().elapsed()));
+        if let Some(clients) = clients {
+            clients.save_latencies(context.log.began().elapsed());
+        }
         context.log.writer.flush()
     });
     let glancing = every(GLANCE, async || {
-        clients.inspect(|clients| context.user.notices.progress(title, clients.progress()));
-        clients.into_iter().for_each(&glance);
+        if let Some(clients) = clients {
+            context.user.notices.progress(title, clients.progress());
+            glance(clients);
+        }
         Ok(())
     });
     let Err(problem) = context.user.unless_interrupted(async { tokio::try_join!(sampling, saving, glancing) }).await;

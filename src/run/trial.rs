@@ -151,7 +151,9 @@ impl Run<'_> {
         let worked = worse(worked, measured.as_ref().map(drop).map_err(Problem::clone));
         let restored = self.restore(&faults, &worked).await;
         let totals = sampler.finish().await;
-        totals.figures.iter().for_each(|&(figure, value)| self.figures.summary[figure] = Some(value as f64));
+        for &(figure, value) in &totals.figures {
+            self.figures.summary[figure] = Some(value as f64);
+        }
         worse(worse(worked, deployment.check_members_alive().await), restored)?;
 
         let (Some(measured), Some(plan)) = (measured?, &self.trial.load) else {

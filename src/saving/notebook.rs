@@ -86,15 +86,19 @@ impl Spread {
         let value = if self.is_rounded { format!("{value:.2e}").parse().unwrap_or(value) } else { value };
         *self.counts.entry(value.to_bits()).or_default() += count;
         if self.counts.len() > MOST_EXACT && !std::mem::replace(&mut self.is_rounded, true) {
-            std::mem::take(&mut self.counts)
-                .into_iter()
-                .for_each(|(bits, count)| self.count(f64::from_bits(bits), count));
+            for (bits, count) in std::mem::take(&mut self.counts) {
+                self.count(f64::from_bits(bits), count);
+            }
         }
     }
 
     fn merge(&mut self, other: Self) {
-        other.range.into_iter().for_each(|range| self.widen(range));
-        other.counts.into_iter().for_each(|(bits, count)| self.count(f64::from_bits(bits), count));
+        if let Some(range) = other.range {
+            self.widen(range);
+        }
+        for (bits, count) in other.counts {
+            self.count(f64::from_bits(bits), count);
+        }
     }
 
     fn json(&self) -> String {
@@ -121,7 +125,9 @@ mod tests {
         let mut all = Notebook::default();
         for values in threads {
             let mut own = Notebook::default();
-            values.iter().for_each(|value| own.observe("n".into(), String::new(), Some(*value), None).unwrap());
+            for value in values.iter() {
+                own.observe("n".into(), String::new(), Some(*value), None).unwrap();
+            }
             all.merge(own);
         }
         all.rows().next().unwrap().actual

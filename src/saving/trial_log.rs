@@ -50,8 +50,15 @@ pub struct Closed {
 
 impl TrialLog {
     pub fn new(trial: u32, writer: Rc<RunWriter>) -> Self {
-        let (checks, judged, doubts, warnings) = Default::default();
-        Self { trial, writer, began: Cell::new(Instant::now()), checks, judged, doubts, warnings }
+        Self {
+            trial,
+            writer,
+            began: Cell::new(Instant::now()),
+            checks: Default::default(),
+            judged: Default::default(),
+            doubts: Default::default(),
+            warnings: Default::default(),
+        }
     }
 
     /// Sets time zero: setup is over, and the work begins.
@@ -170,7 +177,9 @@ impl TrialLog {
     /// Saves the checks, and judges them.
     pub fn close(&self) -> Closed {
         let (checks, missed) = self.checks.take().close();
-        checks.iter().for_each(|check| self.writer.add(check));
+        for check in checks.iter() {
+            self.writer.add(check);
+        }
         let reasons = [self.doubts.take(), missed].concat();
         Closed { verdict: super::verdict::of_checks(&checks, &reasons), reasons, warnings: self.warnings.take() }
     }

@@ -5,10 +5,12 @@ use crate::results::{Check, Status, Verdict};
 
 /// `doubts` are the reasons why the trial may have shown nothing.
 pub fn of_checks(checks: &[Check], doubts: &[String]) -> Verdict {
-    match checks.iter().any(|check| check.status == Status::Violated) {
-        true => Verdict::Violated,
-        false if doubts.is_empty() => Verdict::Held,
-        false => Verdict::Inconclusive,
+    if checks.iter().any(|check| check.status == Status::Violated) {
+        Verdict::Violated
+    } else if doubts.is_empty() {
+        Verdict::Held
+    } else {
+        Verdict::Inconclusive
     }
 }
 
@@ -26,9 +28,13 @@ mod tests {
 
     #[test]
     fn a_violation_outweighs_a_doubt_and_an_error_outweighs_both() {
-        let check = |status| {
-            let (name, expected, actual, location) = Default::default();
-            Check { trial: 1, name, status, expected, actual, location }
+        let check = |status| Check {
+            trial: 1,
+            name: Default::default(),
+            status,
+            expected: Default::default(),
+            actual: Default::default(),
+            location: Default::default(),
         };
         let doubt = ["skipped".to_owned()];
         assert_eq!(of_checks(&[check(Status::Held), check(Status::Shown)], &[]), Verdict::Held);

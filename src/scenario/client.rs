@@ -147,6 +147,8 @@ impl Host for AttemptHost<'_, '_> {
     }
 
     fn failed_at(&mut self, place: Option<&Place>) {
-        self.failed.take().inspect(|failed| self.attempt.blame(failed, place));
+        if let Some(failed) = self.failed.take() {
+            self.attempt.blame(&failed, place);
+        }
     }
 }

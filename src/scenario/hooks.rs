@@ -32,7 +32,9 @@ impl HookRunner {
         client: &mongodb::Client,
     ) -> Result<Self> {
         let engine = scenario.engine_for(&context, params)?;
-        scenario.sources.take_printed().into_iter().for_each(|text| context.user.say(text));
+        for text in scenario.sources.take_printed() {
+            context.user.say(text);
+        }
         let majority = DatabaseOptions::builder().write_concern(WriteConcern::majority()).build();
         Ok(Self { engine, direct: client.database_with_options(&context.database, majority), context, live: None })
     }

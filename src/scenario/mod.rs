@@ -54,10 +54,12 @@ impl Scenario {
     }
 
     pub fn kind(&self) -> RunKind {
-        match () {
-            _ if self.description.has(Hook::Script) => RunKind::Script,
-            _ if self.description.has(Hook::Actors) => RunKind::Race,
-            _ => RunKind::Load,
+        if self.description.has(Hook::Script) {
+            RunKind::Script
+        } else if self.description.has(Hook::Actors) {
+            RunKind::Race
+        } else {
+            RunKind::Load
         }
     }
 

@@ -53,20 +53,17 @@ impl Sources {
         let path = folder.join(name);
         let real = path.canonicalize().or_mistake(&doing)?;
         let about = real.metadata().or_mistake(&doing)?;
-        let why = match () {
-            () if !real.starts_with(folder.join(".").canonicalize().or_mistake(&doing)?) => {
-                "it is outside the scenario's folder".to_owned()
-            }
-            () if !about.is_file() || about.len() > import::LARGEST_FILE.0 => {
-                format!("it must be an ordinary file of at most {}", import::LARGEST_FILE)
-            }
-            () => return Ok(path),
+        let why = if !real.starts_with(folder.join(".").canonicalize().or_mistake(&doing)?) {
+            "it is outside the scenario's folder".to_owned()
+        } else if !about.is_file() || about.len() > import::LARGEST_FILE.0 {
+            format!("it must be an ordinary file of at most {}", import::LARGEST_FILE)
+        } else {
+            return Ok(path);
         };
         Err(Problem { is_unknown_name: true, ..Problem::mistake(format!("{doing}: {why}")) })
     }
     pub fn new(folder: Option<PathBuf>, entry: String) -> Self {
-        let (files, imports, printed) = Default::default();
-        Self { folder, entry, files, imports, printed }
+        Self { folder, entry, files: Default::default(), imports: Default::default(), printed: Default::default() }
     }
 
     /// Of the entry, unless it is built in.

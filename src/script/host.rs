@@ -79,7 +79,9 @@ impl<'a> ScriptHost<'a> {
     }
 
     pub fn close(self) -> Work {
-        self.lab.into_iter().for_each(LabCalls::close);
+        if let Some(lab) = self.lab {
+            lab.close();
+        }
         self.sessions.close()
     }
 
@@ -113,7 +115,9 @@ impl<'a> ScriptHost<'a> {
             _ => {}
         }
         self.waits.answer(call).await?;
-        step.into_iter().for_each(|step| step.finish(None));
+        if let Some(step) = step {
+            step.finish(None);
+        }
         Ok(())
     }
 }

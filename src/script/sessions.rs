@@ -50,7 +50,9 @@ impl Sessions {
     }
 
     pub fn close(self) -> Work {
-        self.timeline.inspect(|timeline| timeline.close());
+        if let Some(timeline) = self.timeline {
+            timeline.close();
+        }
         let counts = self.open.values().map(|session| session.watch.counts()).chain([self.work.transactions]);
         Work { transactions: counts.sum(), ..self.work }
     }
@@ -142,7 +144,9 @@ impl Sessions {
         let name = &self.get(id)?.name;
         let step = self.timeline.as_ref().map(|it| it.begin(name, format!("the end of {HELPER_STEP}"), place));
         let turn = limit.wait(&format!("the commit of {HELPER_STEP}"), turn).await?;
-        step.into_iter().for_each(|step| step.cancel());
+        if let Some(step) = step {
+            step.cancel();
+        }
         Ok(match turn {
             Turn::RunBody => Answer::value(true),
             Turn::Done(failure) => failure.map_or(Answer::value(false), Answer::Failed),

@@ -35,8 +35,13 @@ pub struct OpenStep {
 
 impl Timeline {
     pub fn new(log: Rc<TrialLog>) -> Self {
-        let (under_way, count, errors, is_closed) = Default::default();
-        Self { log, under_way, count, errors, is_closed }
+        Self {
+            log,
+            under_way: Default::default(),
+            count: Default::default(),
+            errors: Default::default(),
+            is_closed: Default::default(),
+        }
     }
 
     pub fn begin(self: &Rc<Self>, lane: &str, what: String, place: Option<&Place>) -> OpenStep {
@@ -71,7 +76,9 @@ impl Timeline {
             let step = self.log.step(&lane, what, start..Instant::now(), place.as_ref());
             self.log.writer.add(&Step { outcome: StepOutcome::Unfinished, ..step });
         }
-        self.errors.borrow().rows(self.log.trial).iter().for_each(|row| self.log.writer.add(row));
+        for row in self.errors.borrow().rows(self.log.trial).iter() {
+            self.log.writer.add(row);
+        }
     }
 }
 

@@ -45,7 +45,9 @@ impl Checks {
     }
 
     pub fn merge(&mut self, other: Self) -> Result<()> {
-        other.expected_violations.into_iter().for_each(|name| self.expect_violation(name));
+        for name in other.expected_violations {
+            self.expect_violation(name);
+        }
         other.rows.into_iter().try_for_each(|row| self.record(row))
     }
 
@@ -94,9 +96,15 @@ mod tests {
     fn checks(rows: &[(&str, Status, &str)]) -> Checks {
         let mut checks = Checks::default();
         for &(name, status, actual) in rows {
-            let (expected, location) = Default::default();
             checks
-                .record(Check { trial: 1, name: name.into(), status, expected, actual: actual.into(), location })
+                .record(Check {
+                    trial: 1,
+                    name: name.into(),
+                    status,
+                    expected: Default::default(),
+                    actual: actual.into(),
+                    location: Default::default(),
+                })
                 .unwrap();
         }
         checks

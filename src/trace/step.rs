@@ -125,16 +125,15 @@ impl Step {
     pub fn written(actor: usize, request: Request) -> Self {
         let reply = Some(Reply { has_written: true, ..Reply::default() }.into());
         let now = Instant::now();
-        let (point, waited_for, is_background) = Default::default();
         Self {
             actor,
             request: request.into(),
             reply,
-            point,
+            point: Default::default(),
             fate: Fate::Deliver,
             time: now..now,
-            waited_for,
-            is_background,
+            waited_for: Default::default(),
+            is_background: Default::default(),
         }
     }
 

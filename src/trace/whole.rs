@@ -183,7 +183,9 @@ pub fn makers(steps: &[Step], names: &[String]) -> HashMap<u64, Rc<str>> {
         let name: Rc<str> = names[step.actor].as_str().into();
         let written = step.request.statements.iter().filter_map(|it| it.edit.document());
         for print in written.flat_map(leaves).map(fingerprint) {
-            makers.extend(met.insert(print).then(|| (print, name.clone())));
+            if met.insert(print) {
+                makers.insert(print, name.clone());
+            }
         }
         met.extend(step.documents().iter().flat_map(leaves).map(fingerprint));
     }

@@ -44,12 +44,9 @@ fn manifest(name: &str, options: &WorkerOptions) -> Value {
         match (key.as_str(), value) {
             ("resources", value) => own[key] = value,
             ("containers", Value::Array(containers)) => {
-                containers
-                    .first()
-                    .and_then(Value::as_object)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(key, value)| own[key] = value.clone());
+                for (key, value) in containers.first().and_then(Value::as_object).into_iter().flatten() {
+                    own[key] = value.clone();
+                }
                 others.extend(containers.into_iter().skip(1));
             }
             (_, value) => pod[key] = value,

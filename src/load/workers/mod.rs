@@ -54,7 +54,9 @@ impl<'a> Fleet<'a> {
             None => Job::start(self.options, user).await?,
         };
         let mut hands: Vec<Vec<_>> = job.pods.iter().map(|_| Vec::new()).collect();
-        shares.into_iter().for_each(|share| hands[(share.thread % self.options.count) as usize].push(share));
+        for share in shares {
+            hands[(share.thread % self.options.count) as usize].push(share);
+        }
         for (worker, shares) in hands.into_iter().enumerate().filter(|(_, shares)| !shares.is_empty()) {
             let link = link::Link::open(&job, worker)?;
             let task = messages::Task { uri: self.options.uri.clone(), shares };

@@ -21,7 +21,9 @@ pub struct Passing {
 impl Drop for Passing {
     fn drop(&mut self) {
         self.exchange.time.end = std::time::Instant::now();
-        self.done.take().into_iter().for_each(|done| done(self.exchange.clone()));
+        if let Some(done) = self.done.take() {
+            done(self.exchange.clone());
+        }
     }
 }
 
@@ -52,7 +54,9 @@ impl Body for Copied {
             self.go_ahead = None;
         }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        frame.iter().flatten().filter_map(Frame::data_ref).for_each(|bytes| (self.keep)(bytes));
+        for bytes in frame.iter().flatten().filter_map(Frame::data_ref) {
+            (self.keep)(bytes);
+        }
         Poll::Ready(frame)
     }
 

@@ -166,7 +166,9 @@ pub async fn send(port: u16, message: &Message) -> Exchange {
         let (head, mut rest) = sender.send_request(request).await.ok()?.into_parts();
         let mut body = Content::default();
         while let Some(frame) = rest.frame().await {
-            frame.ok()?.data_ref().into_iter().for_each(|bytes| body.add(bytes));
+            if let Some(bytes) = frame.ok()?.data_ref() {
+                body.add(bytes);
+            }
         }
         Some(Response { status: head.status, headers: head.headers, body })
     };

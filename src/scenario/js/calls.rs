@@ -144,9 +144,9 @@ impl Realm {
         let mut fields =
             doc! { "message": &failure.message, "kind": failure.kind.to_string(), "errorLabels": &failure.labels };
         fields.extend(failure.code.map(|code| ("code".to_owned(), code.into())));
-        fields.extend(
-            (!failure.code_name.is_empty()).then(|| ("codeName".to_owned(), failure.code_name.as_str().into())),
-        );
+        if !failure.code_name.is_empty() {
+            fields.insert("codeName", &failure.code_name);
+        }
         fields.extend(failure.details.as_deref().cloned().unwrap_or_default());
         let id = self.state.failures.borrow().len();
         self.state.failures.borrow_mut().push(failure);

@@ -132,9 +132,10 @@ impl<'js> Encoder<'_, 'js> {
 
     fn nested(&mut self, object: &Object<'js>) -> rquickjs::Result<ElementType> {
         if self.ancestors.len() > DEEPEST {
-            return Err(self.mistake(match self.ancestors.contains(object) {
-                true => "this document is cyclic: it contains itself".to_owned(),
-                false => format!("this document is nested more than {DEEPEST} levels deep"),
+            return Err(self.mistake(if self.ancestors.contains(object) {
+                "this document is cyclic: it contains itself".to_owned()
+            } else {
+                format!("this document is nested more than {DEEPEST} levels deep")
             }));
         }
         self.ancestors.push(object.clone());

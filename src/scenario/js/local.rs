@@ -65,9 +65,10 @@ pub(super) fn answer(state: &State, call: Local, values: Vec<Bson>) -> Result<Bs
         Local::FromBase64 => {
             let bytes =
                 base64::prelude::BASE64_STANDARD.decode(args.required::<String>("text")?).or_mistake("BinData")?;
-            match args.required("asHex")? {
-                true => crate::text::hex(&bytes).into(),
-                false => String::from_utf8_lossy(&bytes).as_ref().into(),
+            if args.required("asHex")? {
+                crate::text::hex(&bytes).into()
+            } else {
+                String::from_utf8_lossy(&bytes).as_ref().into()
             }
         }
         Local::DatabaseName => state.database.borrow().as_str().into(),

@@ -61,7 +61,9 @@ pub fn with_promises(source: &str) -> String {
         chain = match token {
             _ if is_text => {
                 let whole = if first == '`' { chain.or(new) } else { open.pop().and_then(|(_, chain)| chain) };
-                open.extend(token.ends_with("${").then_some((true, whole)));
+                if token.ends_with("${") {
+                    open.push((true, whole));
+                }
                 whole.filter(|_| !token.ends_with("${"))
             }
             "." if let Some(Chain { start, is_wrapped: false }) = chain

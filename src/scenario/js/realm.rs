@@ -51,8 +51,15 @@ struct Kept {
 }
 
 pub fn live(state: Rc<State>, yielder: &Yielder<Input, Step>) {
-    let (kept, functions, unhandled, is_too_slow, progress) = Default::default();
-    let realm = Rc::new(Realm { state, yielder, kept, functions, unhandled, is_too_slow, progress });
+    let realm = Rc::new(Realm {
+        state,
+        yielder,
+        kept: Default::default(),
+        functions: Default::default(),
+        unhandled: Default::default(),
+        is_too_slow: Default::default(),
+        progress: Default::default(),
+    });
     // Made here, because QuickJS takes the stack that it is made on for its own.
     let made = Runtime::new().and_then(|runtime| Ok((Context::full(&runtime)?, runtime)));
     let (context, runtime) = match made.or_trouble("cannot start a JavaScript engine") {
@@ -173,9 +180,10 @@ impl Realm {
             ctx.catch();
             return Ok(());
         }
-        Err(match self.is_too_slow.take() {
-            true => self.fail(ctx, exception::too_slow(self)),
-            false => self.fail(ctx, exception::never_settles().at(self.state.sources.find_word("Promise"))),
+        Err(if self.is_too_slow.take() {
+            self.fail(ctx, exception::too_slow(self))
+        } else {
+            self.fail(ctx, exception::never_settles().at(self.state.sources.find_word("Promise")))
         })
     }
 
@@ -207,7 +215,9 @@ impl Realm {
         let sources = &self.state.sources;
         let source = sources.read(&sources.entry).map_err(|problem| self.fail(ctx, problem))?;
         let scenario = module(ctx, &sources.entry, &super::promises::with_promises(&source))?;
-        self.kept.borrow_mut().iter_mut().for_each(|kept| kept.module = Some(Persistent::save(ctx, scenario.clone())));
+        if let Some(kept) = &mut *self.kept.borrow_mut() {
+            kept.module = Some(Persistent::save(ctx, scenario.clone()));
+        }
         Ok(())
     }
 
