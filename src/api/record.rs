@@ -42,6 +42,10 @@ struct Gate {
 
 #[async_trait(?Send)]
 impl HttpTap for Gate {
+    fn may_be_greeted(&self) -> bool {
+        false
+    }
+
     async fn admit(self: Rc<Self>, request: &Message) -> Done {
         let number = self.count.replace(self.count.get() + 1);
         let (go, turn) = oneshot::channel();

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, HeaderValue, ORIGIN, REFERER};
+use hyper::header::{AUTHORIZATION, COOKIE, HOST, HeaderValue, ORIGIN, REFERER};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::bytes::{Captures, Regex};
 use serde_json::Value;
 
-use crate::proxy::http::{Content, Message};
+use crate::proxy::http::{Content, ID, Message, path_of};
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -44,12 +44,15 @@ pub fn slots(request: &Message, route: &str) -> Vec<Slot> {
 /// What is not changed keeps its bytes.
 pub fn changed(request: &Message, route: &str, change: Change) -> Message {
     let mut request = request.clone();
-    let templates = route.split_once(' ').map_or("", |(_, path)| path).split('/').collect_vec();
+    let templates = path_of(route).split('/').collect_vec();
     let segment = |(at, segment): (usize, &str)| {
-        let is_id = templates.get(at) == Some(&"{id}");
-        let new = is_id
-            .then(|| change(Place::Path(templates[..at].join("/")), &percent_decode_str(segment).decode_utf8_lossy()));
-        new.flatten().map_or(segment.to_owned(), |new| utf8_percent_encode(&new, IN_A_PATH).to_string())
+        let text = percent_decode_str(segment).decode_utf8_lossy();
+        let new = templates.get(at).and_then(|template| {
+            let (before, after) = template.split_once(ID)?;
+            let id = text.strip_prefix(before)?.strip_suffix(after)?;
+            Some(format!("{before}{}{after}", change(Place::Path(templates[..at].join("/")), id)?))
+        });
+        new.map_or(segment.to_owned(), |new| utf8_percent_encode(&new, IN_A_PATH).to_string())
     };
     let mut target = request.path().split('/').enumerate().map(segment).join("/");
     if let Some((_, query)) = request.target.split_once('?') {
@@ -69,8 +72,8 @@ pub fn changed(request: &Message, route: &str, change: Change) -> Message {
             *value = new;
         }
     }
-    let kind = request.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    if let Some(new) = request.body.bytes().and_then(|bytes| body(bytes, kind, change)) {
+
+    if let Some(new) = request.body.bytes().and_then(|bytes| body(bytes, request.content_type(), change)) {
         request.body = Content::Whole(new);
     }
     request

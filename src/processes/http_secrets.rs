@@ -1,21 +1,16 @@
 //! Finds the secrets of an HTTP request and its answer, so that they are hidden wherever else they turn up.
 
-use std::convert::Infallible;
-
 use bson::Bson;
-use bytes::Bytes;
-use futures_util::{FutureExt, stream};
+
 use hyper::header::{CONTENT_TYPE, HeaderMap};
 
 use super::body;
-use crate::proxy::http::{Content, Exchange};
+use crate::proxy::http::{Content, Exchange, multipart_fields};
 use crate::secret;
 
 pub fn learn_secrets(Exchange { request, response, .. }: &Exchange) {
     secret::learn(&request.target);
-    if let Some((_, query)) = request.target.split_once('?') {
-        in_form(query.as_bytes());
-    }
+    in_form(request.query().as_bytes());
     in_message(&request.headers, &request.body);
     if let Some(response) = response {
         in_message(&response.headers, &response.body);
@@ -35,7 +30,9 @@ fn in_message(headers: &HeaderMap, content: &Content) {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let bytes = || content.decoded(headers).bytes().unwrap_or_default().to_vec();
     if let Ok(boundary) = multer::parse_boundary(kind) {
-        in_multipart(bytes(), boundary).now_or_never();
+        for (name, text) in multipart_fields(bytes(), boundary) {
+            in_field(&name, &text);
+        }
     } else if kind.to_lowercase().contains("urlencoded") {
         in_form(&bytes());
     }
@@ -45,18 +42,6 @@ fn in_form(bytes: &[u8]) {
     for (name, value) in form_urlencoded::parse(bytes) {
         in_field(&name, &value);
     }
-}
-
-/// It never waits, since the whole body is at hand. Of a damaged one, it reads the fields before the damage.
-async fn in_multipart(bytes: Vec<u8>, boundary: String) -> multer::Result<()> {
-    let mut fields = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(Bytes::from(bytes))]), boundary);
-    while let Some(field) = fields.next_field().await? {
-        let name = field.name().unwrap_or_default().to_owned();
-        if let Ok(text) = std::str::from_utf8(&field.bytes().await?) {
-            in_field(&name, text);
-        }
-    }
-    Ok(())
 }
 
 /// Its value may be JSON, with fields of its own.

@@ -27,7 +27,8 @@ impl Drop for Passing {
     }
 }
 
-type Keep = Box<dyn Fn(&[u8])>;
+/// Gets each piece, and whether it is the last.
+type Keep = Box<dyn Fn(&[u8], bool)>;
 
 pub struct Copied {
     pub body: Incoming,
@@ -38,8 +39,12 @@ pub struct Copied {
 
 impl Copied {
     pub fn of_response(body: Incoming, passing: Rc<RefCell<Passing>>) -> Self {
-        let keep =
-            move |bytes: &[u8]| passing.borrow_mut().exchange.response.iter_mut().for_each(|it| it.body.add(bytes));
+        let keep = move |bytes: &[u8], is_last| {
+            if let Some(response) = &mut passing.borrow_mut().exchange.response {
+                response.body.add(bytes);
+                response.is_whole |= is_last;
+            }
+        };
         Self { body, keep: Box::new(keep), go_ahead: None }
     }
 }
@@ -54,8 +59,13 @@ impl Body for Copied {
             self.go_ahead = None;
         }
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        for bytes in frame.iter().flatten().filter_map(Frame::data_ref) {
-            (self.keep)(bytes);
+        match &frame {
+            Some(Ok(frame)) => {
+                let bytes = frame.data_ref().map_or(&[][..], |bytes| bytes);
+                (self.keep)(bytes, frame.is_trailers() || self.body.is_end_stream());
+            }
+            Some(Err(_)) => {}
+            None => (self.keep)(&[], true),
         }
         Poll::Ready(frame)
     }

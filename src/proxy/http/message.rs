@@ -1,16 +1,24 @@
 //! A request and its answer, as they are kept.
 
+use std::convert::Infallible;
 use std::io::Read;
 use std::ops::Range;
 use std::time::Instant;
 
+use bytes::Bytes;
 use bytesize::ByteSize;
-use hyper::header::{CONTENT_ENCODING, HeaderMap};
+use futures_util::{FutureExt, stream};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HeaderMap};
 use hyper::{Method, StatusCode};
+use itertools::Itertools;
+use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
+
+use super::route::is_random;
 
 /// Of a longer body only a hash is kept.
 pub const LARGEST_BODY: ByteSize = ByteSize::mib(1);
+const SHOWN_OF_A_TOKEN: usize = 6;
 
 #[derive(Clone)]
 pub struct Message {
@@ -26,6 +34,8 @@ pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Content,
+    /// False if its body had not ended when the caller hung up.
+    pub is_whole: bool,
 }
 
 #[derive(Clone)]
@@ -83,14 +93,57 @@ impl Content {
     }
 }
 
+/// The fields that are text, each with its name. Of a damaged body, those before the damage.
+pub fn multipart_fields(body: Vec<u8>, boundary: String) -> Vec<(String, String)> {
+    let mut parts = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(Bytes::from(body))]), boundary);
+    let mut fields = Vec::new();
+    // Nothing waits, since the whole body is at hand.
+    while let Some(Ok(Some(field))) = parts.next_field().now_or_never() {
+        let name = field.name().unwrap_or_default().to_owned();
+        if let Some(Ok(bytes)) = field.bytes().now_or_never()
+            && let Ok(text) = std::str::from_utf8(&bytes)
+        {
+            fields.push((name, text.to_owned()));
+        }
+    }
+    fields
+}
+
 impl Message {
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
     }
 
-    /// "POST /orders/42?now=1"
+    pub fn query(&self) -> &str {
+        self.target.split_once('?').map_or("", |(_, query)| query)
+    }
+
+    pub fn content_type(&self) -> &str {
+        self.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default()
+    }
+
+    /// "POST /orders/42?now=1". A random segment may be a token, so only its start is shown.
     pub fn line(&self) -> String {
-        crate::secret::hide_quoted(&format!("{} {}", self.method, self.target)).into_owned()
+        let shown = |segment: &str| {
+            if is_random(segment) { crate::text::shortened(segment, SHOWN_OF_A_TOKEN) } else { segment.to_owned() }
+        };
+        let path = self.path().split('/').map(shown).join("/");
+        let query = &self.target[self.path().len()..];
+        crate::secret::hide_quoted(&format!("{} {path}{query}", self.method)).into_owned()
+    }
+
+    /// What says who the caller is: the values of its cookies, and of its headers that are secrets.
+    pub fn credentials(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        for (name, value) in self.headers.iter().filter(|(name, _)| crate::secret::is_name(name.as_str())) {
+            let text = value.to_str().unwrap_or_default();
+            if name == COOKIE {
+                all.extend(text.split(';').filter_map(|cookie| cookie.split_once('=')).map(|(_, value)| value));
+            } else {
+                all.extend(text.rsplit(' ').next());
+            }
+        }
+        all.into_iter().map(|value| percent_decode_str(value).decode_utf8_lossy().into_owned()).collect()
     }
 }
 
@@ -104,7 +157,12 @@ impl Exchange {
         let content = |text: &str| Content::Whole(text.into());
         let request =
             Message { method: method.parse().unwrap(), target: target.into(), headers: headers(), body: content(body) };
-        let response = Some(Response { status: status.try_into().unwrap(), headers: headers(), body: content(answer) });
+        let response = Some(Response {
+            status: status.try_into().unwrap(),
+            headers: headers(),
+            body: content(answer),
+            is_whole: true,
+        });
         Self { request, response, time: now..now }
     }
 

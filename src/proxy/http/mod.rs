@@ -2,6 +2,7 @@
 
 mod body;
 mod message;
+mod operation;
 mod route;
 
 use std::cell::{Cell, RefCell};
@@ -14,20 +15,24 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{self as client, SendRequest};
-use hyper::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::http1 as client;
+use hyper::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HeaderMap, TRANSFER_ENCODING, UPGRADE};
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use regex::bytes::Regex;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use self::body::{Copied, Passing};
-pub use self::message::{Content, Exchange, LARGEST_BODY, Message, Response};
-pub use self::route::route;
+pub use self::message::{Content, Exchange, LARGEST_BODY, Message, Response, multipart_fields};
+pub use self::operation::Operation;
+pub use self::route::{ID, path_of, path_template, route};
 use crate::problem::{Context, Result};
+
+/// A caller that has sent nothing for this long may be waiting for a greeting.
+const SILENCE: Duration = Duration::from_millis(200);
 
 /// Gets the exchange when it is over, however it ends.
 pub type Done = Box<dyn FnOnce(Exchange)>;
@@ -36,6 +41,11 @@ pub type Done = Box<dyn FnOnce(Exchange)>;
 pub trait HttpTap {
     /// The request waits for this. It has no body yet.
     async fn admit(self: Rc<Self>, request: &Message) -> Done;
+
+    /// Whether the service may speak a protocol in which it greets its caller first.
+    fn may_be_greeted(&self) -> bool {
+        true
+    }
 }
 
 /// Dropping it closes its port and its connections.
@@ -73,41 +83,55 @@ pub async fn connect(port: u16) -> io::Result<TcpStream> {
     stream.set_nodelay(true).map(|()| stream)
 }
 
+/// The service gets a connection only with a request. One that waited there could block a service with one thread, or
+/// be closed just as its request is let through.
 async fn serve(mut caller: TcpStream, link: Rc<Link>) -> io::Result<()> {
     static REQUEST_LINE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)^[A-Z-]+ (/\S*$|\S+ HTTP/1\.[01]\r?\n)").expect("a valid pattern"));
-    let mut service = connect(link.service_port.get()).await?;
-    let mut start = [0; 4096];
-    let mut first = [0];
     caller.set_nodelay(true)?;
-    // In some protocols the server speaks first.
-    let length = tokio::select! {
-        length = caller.peek(&mut start) => length?,
-        length = service.peek(&mut first) => length.map(|_| 0)?,
+    let may_be_greeted = link.tap.borrow().may_be_greeted();
+    let mut start = [0; 4096];
+    let mut service = tokio::select! {
+        length = caller.peek(&mut start) => match &start[..length?] {
+            [] => return Ok(()),
+            start if REQUEST_LINE.is_match(start) => None,
+            _ => Some(connect(link.service_port.get()).await?),
+        },
+        service = greeting(link.service_port.get()), if may_be_greeted => Some(service?),
     };
-    if !REQUEST_LINE.is_match(&start[..length]) {
-        link.saw_other_protocol.update(|saw| saw || length > 0 || first != [0]);
-        return tokio::io::copy_bidirectional(&mut caller, &mut service).await.map(drop);
+    if let Some(service) = &mut service {
+        link.saw_other_protocol.set(true);
+        return tokio::io::copy_bidirectional(&mut caller, service).await.map(drop);
     }
-    let handshake = client::Builder::new().preserve_header_case(true).handshake(TokioIo::new(service));
-    let (sender, upstream) = handshake.await.map_err(io::Error::other)?;
-    let sender = Rc::new(Mutex::new(sender));
-    let forward = hyper::service::service_fn(|request| forward(request, link.tap.borrow().clone(), sender.clone()));
+    let forward = hyper::service::service_fn(|request| forward(request, link.clone()));
     let mut server = hyper::server::conn::http1::Builder::new();
     server.preserve_header_case(true).auto_date_header(false).half_close(true);
-    let mut downstream = std::pin::pin!(server.serve_connection(TokioIo::new(caller), forward).with_upgrades());
-    tokio::select! {
-        served = &mut downstream => return served.map_err(io::Error::other),
-        _ = upstream.with_upgrades() => downstream.as_mut().graceful_shutdown(),
-    }
-    downstream.await.map_err(io::Error::other)
+    server.serve_connection(TokioIo::new(caller), forward).with_upgrades().await.map_err(io::Error::other)
 }
 
-async fn forward(
-    mut request: Request<Incoming>,
-    tap: Rc<dyn HttpTap>,
-    sender: Rc<Mutex<SendRequest<Copied>>>,
-) -> hyper::Result<hyper::Response<Copied>> {
+/// For a caller that is silent: a connection on which the service has spoken first.
+async fn greeting(port: u16) -> io::Result<TcpStream> {
+    tokio::time::sleep(SILENCE).await;
+    let service = connect(port).await?;
+    if service.peek(&mut [0]).await? == 0 {
+        // It has only tired of waiting, and the caller may still send a request.
+        std::future::pending::<()>().await;
+    }
+    Ok(service)
+}
+
+/// All that follows a switch to HTTP/2 would pass unseen.
+fn remove_offer_of_h2c(headers: &mut HeaderMap) {
+    if headers.get(UPGRADE).is_some_and(|offer| offer.as_bytes().eq_ignore_ascii_case(b"h2c")) {
+        headers.remove(UPGRADE);
+        headers.remove(CONNECTION);
+        headers.remove("http2-settings");
+    }
+}
+
+async fn forward(mut request: Request<Incoming>, link: Rc<Link>) -> io::Result<hyper::Response<Copied>> {
+    remove_offer_of_h2c(request.headers_mut());
+    let tap = link.tap.borrow().clone();
     let method = request.method().clone();
     let target = request.uri().to_string();
     let headers = request.headers().clone();
@@ -127,15 +151,22 @@ async fn forward(
         tokio::time::timeout(Duration::from_secs(1), may_go_on.notified_owned()).map(drop).boxed_local()
     });
     let weak = Rc::downgrade(&passing);
-    let keep = Box::new(move |bytes: &[u8]| {
-        weak.upgrade().iter().for_each(|it| it.borrow_mut().exchange.request.body.add(bytes))
+    let keep = Box::new(move |bytes: &[u8], _| {
+        if let Some(passing) = weak.upgrade() {
+            passing.borrow_mut().exchange.request.body.add(bytes);
+        }
     });
-    let mut sender = sender.lock().await;
-    sender.ready().await?;
-    let mut response = sender.send_request(request.map(|body| Copied { body, keep, go_ahead })).await?;
+    let service = TokioIo::new(connect(link.service_port.get()).await?);
+    let handshake = client::Builder::new().preserve_header_case(true).handshake(service);
+    let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+    // It ends with the answer, or when the caller has hung up.
+    tokio::task::spawn_local(connection.with_upgrades());
+    let request = request.map(|body| Copied { body, keep, go_ahead });
+    let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
     let status = response.status();
     let headers = response.headers().clone();
-    passing.borrow_mut().exchange.response = Some(Response { status, headers, body: Content::default() });
+    let is_whole = response.body().is_end_stream();
+    passing.borrow_mut().exchange.response = Some(Response { status, headers, body: Content::default(), is_whole });
     if status == StatusCode::SWITCHING_PROTOCOLS {
         let upgraded = futures_util::future::try_join(upgrade, hyper::upgrade::on(&mut response));
         tokio::task::spawn_local(async move {
@@ -170,7 +201,7 @@ pub async fn send(port: u16, message: &Message) -> Exchange {
                 body.add(bytes);
             }
         }
-        Some(Response { status: head.status, headers: head.headers, body })
+        Some(Response { status: head.status, headers: head.headers, body, is_whole: true })
     };
     Exchange { response: sent.await, request: message.clone(), time: began..Instant::now() }
 }
