@@ -38,12 +38,16 @@ pub fn of_text(text: &str) -> Option<i64> {
 }
 
 fn of_count(count: f64) -> Option<i64> {
-    units_in_a_second(count).map(|units| (count / units * 1000.0) as i64)
+    let (units, at_1970) = scale(count)?;
+    Some(((count - at_1970) / units * 1000.0) as i64)
 }
 
-/// Seconds, milli-, micro- or nanoseconds: whichever puts it between the years 2001 and 2286.
-fn units_in_a_second(count: f64) -> Option<f64> {
-    [1.0, 1e3, 1e6, 1e9].into_iter().find(|units| (1e9..1e10).contains(&(count / units)))
+/// The units in a second, and the count at the start of 1970. They are those of seconds, milli-, micro- or nanoseconds,
+/// or of the ticks of .NET: whichever puts it between the years 2001 and 2286.
+fn scale(count: f64) -> Option<(f64, f64)> {
+    const TICKS: (f64, f64) = (1e7, 621_355_968e9);
+    let scales = [(1.0, 0.0), (1e3, 0.0), (1e6, 0.0), (1e9, 0.0), TICKS];
+    scales.into_iter().find(|(units, at_1970)| (1e9..1e10).contains(&((count - at_1970) / units)))
 }
 
 /// The value with each time in it one day earlier, if it has any. A number counts only if it is about now, since it may
@@ -52,7 +56,7 @@ pub fn a_day_earlier(value: &Bson) -> Option<Bson> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(IN_TEXT).expect("a valid pattern"));
     let a_day = |count: f64| {
         let ahead = of_count(count)? - Timestamp::now().as_millisecond();
-        Some(units_in_a_second(count)? * 86_400.0).filter(|_| (-DAY..400 * DAY).contains(&ahead))
+        Some(scale(count)?.0 * 86_400.0).filter(|_| (-DAY..400 * DAY).contains(&ahead))
     };
     let in_text = |time: &str| match time[..10].parse::<Date>() {
         Ok(date) => Some(format!("{}{}", date.yesterday().ok()?, &time[10..])),
@@ -83,13 +87,14 @@ mod tests {
     #[test]
     fn a_time_moves_by_a_day_in_its_own_encoding_and_an_amount_stays() {
         let now = Timestamp::now();
-        let times: [Bson; 6] = [
+        let times: [Bson; 7] = [
             bson::DateTime::now().into(),
             now.to_string().into(),
             now.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string().into(),
             (now.as_second() as f64).into(),
             now.as_millisecond().to_string().into(),
             now.as_microsecond().into(),
+            (621_355_968_000_000_000 + now.as_second() * 10_000_000 + 5000).into(),
         ];
         for time in times {
             let moved = a_day_earlier(&time).unwrap();
