@@ -62,6 +62,7 @@ impl Cluster {
         Disguise {
             set_name: set_name::likeliest(&inherited.set_names, port).map(String::from),
             logins: self.logins.databases(&strings.filter_map(|string| string.login.as_ref()).collect::<Vec<_>>()),
+            hides_lag: true,
         }
     }
 }
@@ -75,7 +76,7 @@ impl Entrance {
         round_trip: Option<Duration>,
         actor: Option<usize>,
     ) -> Result<Rc<Self>> {
-        let disguise = Disguise { set_name: None, logins: cluster.logins.databases(&[]) };
+        let disguise = Disguise { set_name: None, logins: cluster.logins.databases(&[]), hides_lag: true };
         let proxy = Rc::new(cluster.start_proxy(tap.clone(), round_trip, disguise.clone()).await?);
         // It has no query, since programs append to the name of the database.
         let uri = format!("mongodb://{}/{APP_DATABASE}", proxy.addresses.join(","));

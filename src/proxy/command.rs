@@ -74,11 +74,29 @@ impl<'a> Command<'a> {
             if first.get_document("$match").is_ok() && between.iter().all(is_range) && is_counter(last))
     }
 
-    /// The collections that it names, each with its database.
+    /// The collection that a shell would call it on.
+    pub fn subject(&self) -> Option<String> {
+        let mut namespaces = self.namespaces().into_iter();
+        if self.name == "aggregate" { namespaces.next_back() } else { namespaces.next() }
+    }
+
+    /// The collection that a pipeline writes, with its database.
+    fn output(&self) -> Option<String> {
+        let last = *self.listed("pipeline").last()?;
+        let stage = last.get("$merge").ok().flatten().or_else(|| last.get("$out").ok().flatten())?;
+        let target = stage.as_document().and_then(|options| options.get("into").ok().flatten()).unwrap_or(stage);
+        let field = |key| target.as_document()?.get_str(key).ok();
+        let database = field("db").or(self.body.get_str("$db").ok())?;
+        Some(format!("{database}.{}", target.as_str().or(field("coll"))?))
+    }
+
+    /// The collections that it names, each with its database. The one that a pipeline writes is the first.
     pub fn namespaces(&self) -> Vec<String> {
         let collection = self.body.get_str(if self.name == "getMore" { "collection" } else { self.name });
         match (self.body.get_str("$db"), collection) {
-            (Ok(database), Ok(collection)) => vec![format!("{database}.{collection}")],
+            (Ok(database), Ok(collection)) => {
+                self.output().into_iter().chain([format!("{database}.{collection}")]).dedup().collect()
+            }
             _ => self.listed("nsInfo").into_iter().filter_map(|it| Some(it.get_str("ns").ok()?.to_owned())).collect(),
         }
     }

@@ -33,6 +33,8 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
     let mut client = stream(client)?;
     let mut server = stream(TcpStream::connect(&route.member).await?)?;
     let mut login = Login::new(&route.disguise);
+    // If the member is a secondary whose lag is hidden, the way for all but `hello` and a login.
+    let mut primary: Option<Stream> = None;
     loop {
         let request = tokio::select! {
             biased;
@@ -48,12 +50,18 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         if command.is_hello() || is_login(command.name) {
             rewritten = request.with_body(&raw(&login.redirect(document(&request)?))?);
             exchange.request = &rewritten;
-            if command.is_hello() {
-                exchange.hello(&route).await?
-            } else {
-                exchange.log_in(&route).await?
+            if !command.is_hello() {
+                exchange.log_in(&route).await?;
+            } else if let Some(address) = exchange.hello(&route).await?
+                && route.disguise.hides_lag
+                && primary.is_none()
+            {
+                primary = Some(stream(TcpStream::connect(address).await?)?);
             }
             continue;
+        }
+        if let Some(primary) = primary.as_mut().filter(|_| !command.is_write()) {
+            exchange.server = primary;
         }
         let treatment = route.tap.request(&command).await;
         match treatment {
@@ -107,14 +115,16 @@ struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    async fn hello(&mut self, route: &Route) -> io::Result<()> {
+    /// Gives the address of the primary, if the member is a secondary.
+    async fn hello(&mut self, route: &Route) -> io::Result<Option<String>> {
         let set_name = route.disguise.set_name.as_deref();
         let rewrite =
             |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases, set_name))?));
-        match self.first_reply(!self.request.more_to_come()).await? {
-            Some(reply) => self.relay(reply, rewrite).await,
-            None => Ok(()),
-        }
+        let Some(reply) = self.first_reply(!self.request.more_to_come()).await? else { return Ok(None) };
+        let is_secondary = reply.body().get_bool("secondary").is_ok_and(|is| is);
+        let primary = reply.body().get_str("primary").ok().filter(|_| is_secondary).map(String::from);
+        self.relay(reply, rewrite).await?;
+        Ok(primary)
     }
 
     async fn log_in(&mut self, route: &Route) -> io::Result<()> {

@@ -11,6 +11,8 @@ pub struct Disguise {
     /// For each name that may log in, the database that has its user. SCRAM's proof does not cover the database, so a
     /// login can be sent to another one than the client names.
     pub logins: BTreeMap<String, String>,
+    /// The primary answers what is sent to a secondary, so that no real lag shows.
+    pub hides_lag: bool,
 }
 
 /// The login of one connection.
@@ -75,7 +77,7 @@ mod tests {
 
     #[test]
     fn each_step_of_a_known_login_goes_to_its_database_and_no_other_does() {
-        let disguise = Disguise { set_name: None, logins: [("a,b".to_owned(), "own".to_owned())].into() };
+        let disguise = Disguise { logins: [("a,b".to_owned(), "own".to_owned())].into(), ..Disguise::default() };
         let mut login = Login::new(&disguise);
         let hello = |database: &str| {
             let first_step = first_step("a=2Cb", "db", database);

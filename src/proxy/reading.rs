@@ -52,6 +52,8 @@ pub fn statements(command: &Command) -> Vec<Statement> {
         let document = |keys: &[&str]| keys.iter().find_map(|key| fields.get_document(key).ok()).cloned();
         let (verb, at) = match fields.iter().next().filter(|_| command.name == "bulkWrite") {
             Some((verb, at)) => (verb.as_str(), integer(at)? as usize),
+            // The filter of a pipeline is about the collection that it reads.
+            None if command.name == "aggregate" => (command.name, namespaces.len().saturating_sub(1)),
             None => (command.name, 0),
         };
         let change = ["u", "updateMods", "update"].iter().find_map(|key| fields.get(key));

@@ -14,8 +14,7 @@ const WIDEST: usize = 70;
 pub fn command(command: &Command, statements: &[Statement]) -> String {
     let body = command.body;
     let batch = command.batch();
-    let collection =
-        command.namespaces().first().and_then(|it| Some(format!("{}.", it.split_once('.')?.1))).unwrap_or_default();
+    let collection = command.subject().and_then(|it| Some(format!("{}.", it.split_once('.')?.1))).unwrap_or_default();
     let is_many = batch
         .first()
         .is_some_and(|it| it.get_bool("multi").unwrap_or(command.name == "delete" && raw_integer(it, "limit") == 0));

@@ -114,6 +114,11 @@ impl Request {
         self.namespaces.first().map_or("", String::as_str)
     }
 
+    /// Of a write, the collections that it may change. A pipeline only reads its others.
+    pub fn written_namespaces(&self) -> &[String] {
+        if self.kind == StepKind::Other { self.namespaces.get(..1).unwrap_or_default() } else { &self.namespaces }
+    }
+
     pub fn collection(&self) -> &str {
         self.namespace().split_once('.').map_or("", |(_, name)| name)
     }
