@@ -6,6 +6,7 @@ mod app;
 mod cli;
 mod cluster;
 mod compare;
+mod coverage;
 mod data;
 mod engine;
 mod explain;

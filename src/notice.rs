@@ -27,7 +27,10 @@ impl User {
     }
 
     /// Runs `work`, and drops it if the user interrupts.
-    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Problem::interrupted()))
+    pub async fn unless_interrupted<T, E: From<Problem>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Problem::interrupted().into()))
     }
 }

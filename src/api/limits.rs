@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::routes::Sample;
+use super::recording::Sample;
 use crate::data::hash;
 use crate::proxy::http::Message;
 
@@ -13,6 +13,8 @@ const MOST_ALIKE: usize = 2;
 #[derive(Default)]
 pub struct Limits {
     pub reached: Vec<Limit>,
+    /// The refusals of a new kind that there was no room for.
+    pub passed_over: u64,
     /// The last request that was let through.
     latest: Option<Rc<Sample>>,
 }
@@ -20,8 +22,7 @@ pub struct Limits {
 /// The last request that was let through, and one after it that looked at the data and was refused.
 pub struct Limit {
     pub last: Rc<Sample>,
-    pub refused: Message,
-    pub status: u16,
+    pub refused: Rc<Message>,
     /// The same for refusals with the same commands and status.
     refusal: u64,
 }
@@ -32,7 +33,7 @@ impl Limits {
     }
 
     /// `shapes` are those of its commands.
-    pub fn refuse(&mut self, request: &Message, status: u16, shapes: &[u64]) {
+    pub fn refuse(&mut self, request: &Rc<Message>, status: u16, shapes: &[u64]) {
         let Some(last) = &self.latest else { return };
         // An unknown user or object is no limit.
         if [401, 404].contains(&status) && last.request.path() != request.path() {
@@ -40,10 +41,14 @@ impl Limits {
         }
         let refusal = hash((shapes, status));
         let alike = || self.reached.iter().filter(|limit| limit.refusal == refusal);
-        let has_room = self.reached.len() < MOST && alike().count() < MOST_ALIKE;
-        let is_known = alike().any(|limit| Rc::ptr_eq(&limit.last, last));
-        if has_room && !is_known {
-            self.reached.push(Limit { last: last.clone(), refused: request.clone(), status, refusal });
+        let is_known = alike().count() == MOST_ALIKE || alike().any(|limit| Rc::ptr_eq(&limit.last, last));
+        if is_known {
+            return;
+        }
+        if self.reached.len() < MOST {
+            self.reached.push(Limit { last: last.clone(), refused: request.clone(), refusal });
+        } else {
+            self.passed_over += 1;
         }
     }
 }

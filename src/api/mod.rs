@@ -1,25 +1,33 @@
-//! `lab api`: from a recording of a test suite's requests to routes, links and pairs, and their trials.
+//! `lab api`: a recording of a test suite's requests, a pure plan made from it, and one loop over that plan.
 
 mod aim;
 mod examine;
 mod limits;
-mod pairs;
+mod logins;
+mod meetings;
+mod noise;
+mod openapi;
 mod pattern;
-mod record;
+mod plan;
+mod recorder;
+mod recording;
 mod replay;
-mod routes;
 mod slots;
-mod tally;
+#[cfg(test)]
+mod tests;
+mod trials;
+mod untried;
 mod values;
-mod work;
 
 use std::time::Duration;
 
 pub use examine::examine;
+pub use openapi::OpenApi;
 pub use pattern::Pattern;
-pub use work::Part;
 
+use self::recording::Sample;
 use crate::engine::RaceOptions;
+use crate::oracle::{Answers, Standard};
 use crate::processes::ProgramOptions;
 use crate::results::AppFault;
 
@@ -27,11 +35,52 @@ pub struct ApiOptions {
     pub program: ProgramOptions,
     /// The suite and its arguments.
     pub command: Vec<String>,
+    pub openapi: Option<OpenApi>,
+    pub choice: Choice,
+}
+
+/// The flags that say what is tried.
+#[derive(Default)]
+pub struct Choice {
     pub routes: Vec<Pattern>,
     pub skipped: Vec<Pattern>,
     pub idempotent: Vec<Pattern>,
     pub faults: Vec<AppFault>,
     pub search: RaceOptions,
+    pub verify_only: bool,
     pub budget: Option<Duration>,
     pub part: Option<Part>,
+}
+
+/// The `number`th of `count` parts, from 1.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub number: usize,
+    pub count: usize,
+}
+
+impl Choice {
+    fn has(&self, route: &str) -> bool {
+        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(route));
+        (self.routes.is_empty() || any(&self.routes)) && !any(&self.skipped)
+    }
+
+    fn may_be_sent_again(&self, sample: &Sample) -> bool {
+        let has_key = sample.request.headers.keys().any(|name| name.as_str().ends_with("idempotency-key"));
+        has_key || self.idempotent.iter().any(|pattern| pattern.matches(&sample.route))
+    }
+
+    fn standard(&self, sample: &Sample) -> Standard {
+        if self.verify_only {
+            Standard::Verify
+        } else if self.may_be_sent_again(sample) {
+            Standard::RepeatedCall
+        } else {
+            Standard::SingleCall
+        }
+    }
+
+    fn answers(&self) -> Answers {
+        if self.verify_only { Answers::Unjudged } else { Answers::AsToldToCallers }
+    }
 }

@@ -44,6 +44,17 @@ pub fn with_ids(path: &str) -> String {
     NAME.replace_all(path, ID).into_owned()
 }
 
+/// Whether `route` is `template` with values in place of some of its ids.
+pub fn fits(template: &str, route: &str) -> bool {
+    let segment_fits = |(template, segment): (&str, &str)| match template.split_once(ID) {
+        Some((before, after)) => {
+            segment.starts_with(before) && segment.ends_with(after.rsplit(ID).next().unwrap_or_default())
+        }
+        None => template == segment,
+    };
+    template.split(['/', ' ']).zip_longest(route.split(['/', ' '])).all(|it| it.both().is_some_and(segment_fits))
+}
+
 impl Pattern {
     pub fn matches(&self, route: &str) -> bool {
         self.regex.is_match(route)

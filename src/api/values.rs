@@ -1,10 +1,12 @@
 //! The values that one request sent, looked up, read and was told.
 
+use std::collections::HashSet;
+
 use bson::{Bson, Document};
 use hyper::header::{ETAG, LOCATION, SET_COOKIE};
 
 use super::slots::{Slot, unquoted};
-use crate::data::looks_generated;
+use crate::data::{fingerprint, looks_generated};
 use crate::mongo::value::integer;
 use crate::proxy::http::Response;
 use crate::trace::step::{Edit, Step};
@@ -73,7 +75,7 @@ pub fn is_key(name: &str) -> bool {
         .any(|end| name.ends_with(end))
 }
 
-fn told(response: &Response) -> Vec<(String, String)> {
+pub fn told(response: &Response) -> Vec<(String, String)> {
     let mut all = Vec::new();
     leaves("", &crate::processes::body(&response.body, &response.headers, &[]), &mut all);
     all.retain(|(name, value)| is_key(name) || looks_generated(value) && !value.contains([' ', ':']));
@@ -88,6 +90,13 @@ fn told(response: &Response) -> Vec<(String, String)> {
         all.push((name.to_owned(), value.to_owned()));
     }
     all
+}
+
+/// The filters that have found something, or else those that have not, each with its collection.
+pub fn lookups(steps: &[Step], has_found: bool) -> HashSet<(String, u64)> {
+    let steps = steps.iter().take(MOST).filter(|step| step.found_nothing() != has_found);
+    let statements = steps.flat_map(|step| &step.request.statements).filter(|it| !it.filter.is_empty());
+    statements.map(|it| (it.namespace.clone(), fingerprint(&it.filter.clone().into()))).collect()
 }
 
 impl Values {

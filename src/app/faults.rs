@@ -6,20 +6,22 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::cluster::{Deployment, Distance};
+use crate::coverage::{Coverage, Scope, State, Ticket};
 use crate::data::describe_varying;
 use crate::engine::{
-    Attempt, Batch, Clean, Event, Findings, Progress, TrialEngine, VERIFY_CHECK, World, left_out_of_faults, save_fault,
+    Attempt, Batch, Clean, Event, Progress, Run, RunRecord, Staged, TrialEngine, Tried, VERIFY_CHECK, Waits, World,
+    left_out_of_faults, why_not_tried,
 };
 use crate::notice::User;
 use crate::oracle::{Standard, describe};
 use crate::problem::{Problem, Result};
-use crate::processes::{AnswerScope, Host, Network, ProgramOptions, Programs};
+use crate::processes::{self, AnswerScope, Host, Network, ProgramOptions, Programs};
+use crate::proxy::ClusterFacts;
 use crate::results::{
-    APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Figure, NotTried, RunKind, Summary, VARYING_FIELDS,
+    APP_DATABASE, AppFault, CLEAN_WRITES, EFFECTS, Routes, RunKind, Summary, VARYING_FIELDS, WorkKind,
 };
-use crate::saving::{Ended, RunLog, TrialLog};
-use crate::text::listed;
-use crate::trace::faults::{At, OF_ONE_CALL, Offer, left_off, offered};
+use crate::saving::{Ended, TrialLog};
+use crate::trace::faults::{At, Offer, left_off, offered};
 
 pub struct AppOptions {
     pub program: ProgramOptions,
@@ -34,9 +36,10 @@ pub struct AppOptions {
 
 struct Examination<'a> {
     options: &'a AppOptions,
-    engine: TrialEngine<'a, Programs<'a>>,
+    engine: TrialEngine<'a, Staged<'a, Programs<'a>>>,
     batch: Batch,
-    routes: String,
+    /// Of the program, until all its trials have run.
+    ticket: Option<Ticket>,
 }
 
 pub async fn examine(
@@ -50,114 +53,111 @@ pub async fn examine(
     program.describe(&options.command, &mut meta);
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
-    let mut run_log = RunLog::start(&program.results, meta, &[])?;
-    let stopped = trials(options, deployment, network, &mut run_log, user).await;
-    let stopped = network.explain(stopped, &mut run_log);
-    Ok(run_log.finish(deployment.check_members_alive().await.and(stopped)))
-}
-
-async fn trials(
-    options: &AppOptions,
-    deployment: &Deployment,
-    network: &Rc<Network>,
-    run_log: &mut RunLog,
-    user: &User,
-) -> Result<()> {
-    let program = &options.program;
-    let actor = (program.subject(), vec!["the call".to_owned()]);
-    let host = user.unless_interrupted(Host::new(program, deployment, network, run_log.writer.clone(), actor)).await?;
-    let stage = host.stage.clone();
-    let is_suite = options.standard == Standard::Suite;
-    stage.wire.facts.borrow_mut().has_random_databases = is_suite;
-    let distance = Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
-    let answer_scope = if is_suite { AnswerScope::ExitCode } else { program.answer_scope() };
-    let world = Programs::new(host, std::slice::from_ref(&options.command), answer_scope, options.compares_output)?;
-    let mut examination = Examination {
-        options,
-        engine: TrialEngine::new(world, stage, user),
-        batch: Batch::default(),
-        routes: String::new(),
-    };
-    let stopped = user.unless_interrupted(examination.run()).await;
-    let (log, mut measured) = run_log.begin_trial(0, 1, program.round_trips.variant());
-    distance.finish(&mut measured, &log).await;
-    let saved = examination.save(run_log, &log, &measured);
-    run_log.end_preparation(&log);
-    stopped.and(saved)
+    processes::examine(program, deployment, network, meta, async |record| {
+        let is_suite = options.standard == Standard::Suite;
+        let facts = ClusterFacts { has_random_databases: is_suite, ..ClusterFacts::default() };
+        let waits = Waits::new(program.timeout, program.settle);
+        let stage = program.stage(deployment, vec!["the call".to_owned()], facts, waits);
+        let host =
+            user.unless_interrupted(Host::new(program, network, record.log.writer.clone(), stage.clone())).await?;
+        let distance =
+            Distance::start(program.round_trips, deployment, Some(&host.seats[0].entrance.proxy.addresses[0]));
+        let answer_scope = if is_suite { AnswerScope::ExitCode } else { program.answer_scope() };
+        let programs =
+            Programs::new(host, std::slice::from_ref(&options.command), answer_scope, options.compares_output)?;
+        let engine = TrialEngine::new(Staged::new(programs, stage), user);
+        let mut examination = Examination { options, engine, batch: Batch::default(), ticket: None };
+        let stopped = user.unless_interrupted(examination.run(record)).await;
+        let (log, mut measured) = record.log.begin_trial(0, 1, program.round_trips.variant());
+        distance.finish(&mut measured, &log).await;
+        if let Some(ticket) = examination.ticket.take().filter(|_| stopped.is_ok()) {
+            record.coverage.settle(ticket, examination.state());
+        }
+        let saved = examination.save(record, &log, &measured);
+        record.log.end_preparation(&log);
+        stopped?;
+        Ok(saved?)
+    })
+    .await
 }
 
 impl Examination<'_> {
-    async fn run(&mut self) -> Result<()> {
+    fn clean(&self) -> &Clean {
+        &self.batch.cases[0].clean
+    }
+
+    async fn run(&mut self, record: &mut RunRecord) -> Run<()> {
         let options = self.options;
-        let engine = &mut self.engine;
-        engine.user.say("running the program twice with no fault");
-        self.batch.cleans.push(Clean::begin(engine, 0, options.standard).await?);
-        self.routes = engine.world.routes(0, &self.batch.cleans[0].reference.first);
+        self.engine.user.say("running the program twice with no fault");
+        let clean = Clean::begin(&mut self.engine, 0, options.standard).await?;
+        let routes = Routes::one(self.engine.world.actors.routes(0, &clean.reference.first));
+        self.batch.add_case(routes.clone(), clean);
+        self.ticket = Some(record.coverage.plan(routes.clone(), WorkKind::Route));
+        record.program = Some(routes.clone());
+        if options.only_trial.is_some() || !left_off(&[Offer::Always], &options.faults).is_empty() {
+            record.coverage.narrow(Scope::SomeTrials);
+        }
         if self.batch.has_failed_verify() {
             return Ok(());
         }
         self.require_work()?;
-        self.batch.cleans[0].repeat(&mut self.engine).await?;
-        let clean = &self.batch.cleans[0];
-        let policy = &options.program.policy;
-        super::check_only(
-            policy,
-            &self.routes,
-            [&clean.reference.first].into_iter(),
-            self.engine.world.mark().plain_collections(),
-        )?;
+        options.program.policy.require_only_of(&routes)?;
+        self.batch.cases[0].clean.repeat(&mut self.engine).await?;
+        if self.batch.has_failed_verify() {
+            return Ok(());
+        }
 
         // A test suite gets faults only in its transactions.
         let has_number = |at: At, fault| {
             options.standard != Standard::Suite || at != At::Write && offered(&[Offer::Always]).contains(&fault)
         };
-        let targets =
-            clean.targets(&self.engine).into_iter().filter(|it| has_number(it.strike.point.at, it.strike.fault));
+        let targets = self.clean().targets(&self.engine.world).into_iter();
+        let targets = targets.filter(|it| has_number(it.strike.point.at, it.strike.fault));
         let all =
             (1..).zip(targets).map(|(number, target)| Attempt { case: 0, number, targets: vec![target] }).collect_vec();
-        // A trial with a second fault has its first one's number, followed by two digits or more.
         let count = all.len();
-        let scale = 10_u32.pow(all.len().max(10).ilog10() + 1);
-        let first = self.chosen(all, options.only_trial.map(|trial| if trial < scale { trial } else { trial / scale }));
         let no_such = |trial| Problem::mistake(format!("there is no trial {trial}: this program has {count}"));
-        if first.is_empty() {
-            return Err(options
-                .only_trial
-                .map_or(Problem::inconclusive("the program has no point for any fault of --faults"), no_such));
+        // A trial with a second fault has its first one's number, followed by two digits or more.
+        let scale = 10_u32.pow(count.max(10).ilog10() + 1);
+        let only_first = options.only_trial.map(|trial| if trial < scale { trial } else { trial / scale });
+        if self.plan(all, only_first, &mut record.coverage) == 0 {
+            let no_point = Problem::inconclusive("the program has no point for any fault of --faults");
+            return Err(options.only_trial.map_or(no_point, no_such).into());
         }
-        self.try_all(first).await?;
+        self.try_all().await?;
         if options.only_trial.map_or(options.depth == 1, |trial| trial < scale) {
             return Ok(());
         }
-        let further = self.batch.tried.values().flat_map(|tried| {
-            let Attempt { number, targets, .. } = &tried.attempt;
-            let further = (1..scale).zip(&tried.further);
-            further.map(move |(own, target)| Attempt {
-                case: 0,
-                number: number * scale + own,
-                targets: vec![targets[0].clone(), target.clone()],
-            })
-        });
-        let second = self.chosen(further.collect(), options.only_trial);
-        if let Some(trial) = options.only_trial {
-            self.batch.tried.clear();
-            second.first().ok_or_else(|| no_such(trial))?;
+        let mut second = Vec::new();
+        for Tried { attempt, further, .. } in self.batch.tried.values() {
+            for (own, target) in (1..scale).zip(further) {
+                let targets = vec![attempt.targets[0].clone(), target.clone()];
+                second.push(Attempt { case: 0, number: attempt.number * scale + own, targets });
+            }
         }
-        self.try_all(second).await
+        if self.plan(second, options.only_trial, &mut record.coverage) == 0
+            && let Some(trial) = options.only_trial
+        {
+            return Err(no_such(trial).into());
+        }
+        self.try_all().await
     }
 
-    fn chosen(&self, mut attempts: Vec<Attempt>, only: Option<u32>) -> Vec<Attempt> {
-        let is_asked_for =
-            |it: &Attempt| it.targets.iter().all(|it| it.is_sampled && self.options.faults.contains(&it.strike.fault));
-        attempts.retain(|attempt| {
-            only.map_or(is_asked_for(attempt), |only| attempt.number == only) && !self.batch.has_failed_verify()
-        });
-        attempts
+    /// Gives the number of those that are to run.
+    fn plan(&mut self, attempts: Vec<Attempt>, only: Option<u32>, coverage: &mut Coverage) -> usize {
+        for attempt in attempts {
+            let why_not = match only {
+                Some(only) => (attempt.number != only).then(|| "in the other trials (leave out --trial)".to_owned()),
+                None => why_not_tried(&attempt, &self.options.faults, ""),
+            };
+            self.batch.plan(attempt, why_not, coverage);
+        }
+        self.batch.planned()
     }
 
-    async fn try_all(&mut self, attempts: Vec<Attempt>) -> Result<()> {
+    async fn try_all(&mut self) -> Run<()> {
         let user = self.engine.user;
-        let count = attempts.len();
+        let count = self.batch.planned();
         let mut progress = Progress::new(user, "trial", count);
         let tell = |event: Event| match event {
             Event::Begins(it) => user.say(format!(
@@ -167,15 +167,24 @@ impl Examination<'_> {
                 it.fault(),
                 it.place()
             )),
-            Event::Ended(_) => progress.advance(""),
+            Event::Ended(..) => progress.advance(""),
         };
-        self.batch.run(&mut self.engine, attempts, tell).await
+        self.batch.run(&mut self.engine, tell).await
+    }
+
+    /// Of the program, when its run has come to its end.
+    fn state(&self) -> State {
+        match &self.batch.cases[0].gap {
+            Some(gap) => State::Gap(gap.clone()),
+            None if self.batch.has_failed_verify() => State::LeftOut("--verify fails with no fault".to_owned()),
+            None => State::Tried,
+        }
     }
 
     /// Refuses a program with which no fault could show anything.
     fn require_work(&self) -> Result<()> {
         let options = self.options;
-        let first = &self.batch.cleans[0].reference.first;
+        let first = &self.clean().reference.first;
         let has_point = |is_wanted: fn(At) -> bool| {
             first.steps.iter().flat_map(|step| &step.point).any(|(point, _)| is_wanted(point.at))
         };
@@ -196,59 +205,44 @@ impl Examination<'_> {
     }
 
     /// `log` is for what the clean runs show, and `measured` has the round trips of the whole run.
-    fn save(&self, run_log: &mut RunLog, log: &TrialLog, measured: &Summary) -> Result<()> {
-        let (options, Some(clean)) = (self.options, self.batch.cleans.first()) else { return Ok(()) };
+    fn save(&mut self, record: &mut RunRecord, log: &TrialLog, measured: &Summary) -> Result<()> {
+        let options = self.options;
+        let Some(case) = self.batch.cases.first() else { return Ok(()) };
+        let clean = &case.clean;
         if let Some(line) = &clean.failed_verify {
             return log.check(VERIFY_CHECK, false, "exit code 0".to_owned(), line.clone(), None);
         }
         if options.standard != Standard::Suite {
             log.observe(CLEAN_WRITES, describe(&clean.reference.counts[0]), None)?;
         }
-        describe_varying(clean.reference.varying_fields(), APP_DATABASE)
-            .map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
-        let of_trials = self.batch.tried.values().filter_map(|tried| tried.judgement.warning.clone());
-        for warning in clean.warnings().into_iter().chain(of_trials).unique() {
-            run_log.warn(warning);
+        if let Some(names) = describe_varying(clean.reference.varying_fields(), APP_DATABASE) {
+            log.observe(VARYING_FIELDS, names, None)?;
         }
-
-        let mut findings = Findings::new(options.program.policy.clone());
+        for warning in clean.warnings() {
+            record.log.warn(warning);
+        }
+        if !self.batch.tried.is_empty() {
+            record.coverage.add_limits(self.limits());
+        }
+        // With `--only`, the trials that held are shown only if the finding is gone.
         let policy = &options.program.policy;
-        let id = |tried: &crate::engine::Tried| policy.id(&self.routes, Some(tried.attempt.fault()), &tried.judgement);
-        let is_found = policy.only.is_some() && self.batch.tried.values().any(|tried| id(tried) == policy.only);
-        for tried in self
-            .batch
-            .tried
-            .values()
-            .filter(|tried| policy.only.is_none() || id(tried) == policy.only.clone().filter(|_| is_found))
-        {
-            let (log, mut summary) = run_log.begin_trial(tried.attempt.number, 1, measured.variant.clone());
-            summary.figures = measured.figures;
-            summary.verdict = save_fault(tried, &self.routes, &mut findings, &run_log.writer);
-            summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
-            run_log.end_trial(&log, summary, Ok(()))?;
-        }
-        findings.save(&run_log.writer);
-        let has_the_defaults = offered(&[Offer::Always]).iter().all(|fault| options.faults.contains(fault));
-        run_log.set("is-whole", has_the_defaults && options.only_trial.is_none() && policy.only.is_none());
-        run_log.set("accepted", policy.accepted_of(RunKind::App, &self.routes));
-        for text in self.left_out().into_iter().filter(|_| !self.batch.tried.is_empty()) {
-            run_log.writer.add(&NotTried { text });
-        }
-        Ok(())
+        let routes = case.routes.clone();
+        let id = |tried: &Tried| policy.id(&routes, Some(tried.attempt.fault()), &tried.judgement);
+        let only = policy.only.as_ref().map(|only| only.id.clone());
+        let is_found = only.is_some() && self.batch.tried.values().any(|tried| id(tried) == only);
+        let is_wanted = |tried: &Tried| {
+            options.only_trial.is_none_or(|number| number == tried.attempt.number) && (!is_found || id(tried) == only)
+        };
+        self.batch.save(record, measured, is_wanted)
     }
 
-    fn left_out(&self) -> Vec<String> {
-        let options = self.options;
+    fn limits(&self) -> Vec<String> {
         let is_suite = self.options.standard == Standard::Suite;
-        let off = left_off(if is_suite { &[Offer::Always] } else { OF_ONE_CALL }, &options.faults);
-        let own = [
-            options.only_trial.map(|_| "the other trials (leave out --trial)".to_owned()),
-            options.program.policy.left_out(),
-            is_suite.then(|| "whatever the suite does not assert (leave out --tests to compare the data)".to_owned()),
-            (!off.is_empty()).then(|| format!("{} (--faults all)", listed(&off))),
-        ];
-        let of_faults = left_out_of_faults(&self.batch, &self.engine, &options.faults, options.depth);
-        let last = ["two copies at once (lab race)".to_owned()];
-        own.into_iter().flatten().chain(of_faults).chain(self.engine.world.left_out()).chain(last).collect()
+        let unasserted = "whatever the suite does not assert (leave out --tests to compare the data)";
+        let mut limits = Vec::from_iter(is_suite.then(|| unasserted.to_owned()));
+        limits.extend(left_out_of_faults(&self.batch, &self.engine.world, self.options.depth, ""));
+        limits.extend(self.engine.world.actors.left_out());
+        limits.push("two copies at once (lab race)".to_owned());
+        limits
     }
 }

@@ -7,33 +7,38 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 use super::config::{ACCEPT, FILE, read_text};
 use crate::notice::User;
 use crate::problem::{Context, Result};
-use crate::results::{Finding, RunKind, SavedRun};
+use crate::results::{Finding, GAP, GapRow, Routes, RunKind, SavedRun};
 use crate::text::counted;
 
 const MARK: &str = "\u{feff}";
 
+/// A finding or a gap, with what it is about.
+type Entry = (String, Routes);
+
 pub fn update(run: &SavedRun, user: &User) -> Result<()> {
     let text = read_text()?.unwrap_or_default();
-    let findings = run.all::<Finding>()?;
+    let findings = run.all::<Finding>()?.into_iter().map(|it| (it.finding, it.routes));
+    let gaps = run.all::<GapRow>()?.into_iter().filter(|it| it.accepted).map(|it| (it.gap, it.routes));
     let stale = run.stale()?;
-    let (new, added) = edited(&text, &findings, &stale, run.meta.kind)?;
-    if added > 0 || !stale.is_empty() {
+    let (new, added) = edited(&text, &findings.chain(gaps).collect::<Vec<_>>(), &stale, run.meta.kind)?;
+    if !added.is_empty() || !stale.is_empty() {
         replace(&new).or_trouble(format!("cannot write {FILE}"))?;
     }
-    user.say(format!(
-        "{FILE}: accepted {}, and removed {} that no longer came up",
-        counted(added, "new finding"),
-        stale.len()
-    ));
+    let gaps = added.iter().filter(|id| id.starts_with(GAP)).count();
+    let mut accepted = counted((added.len() - gaps) as u64, "new finding");
+    if gaps > 0 {
+        accepted += &format!(" and {}", counted(gaps as u64, "new gap"));
+    }
+    user.say(format!("{FILE}: accepted {accepted}, and removed {} that no longer came up", stale.len()));
     Ok(())
 }
 
-/// With the number of entries that it adds.
-fn edited(text: &str, findings: &[Finding], stale: &[String], command: RunKind) -> Result<(String, u64)> {
+/// With the ids that it adds.
+fn edited(text: &str, met: &[Entry], stale: &[String], command: RunKind) -> Result<(String, Vec<String>)> {
     let mut document: DocumentMut =
         text.trim_start_matches(MARK).parse().or_mistake(format!("{FILE} is not valid TOML"))?;
     let has_text = !text.trim().is_empty();
-    let mut added = 0;
+    let mut added = Vec::new();
     let ending = document.trailing().as_str().unwrap_or_default().to_owned();
     let entries = document.entry(ACCEPT).or_insert(ArrayOfTables::new().into());
     let entries = entries
@@ -42,25 +47,25 @@ fn edited(text: &str, findings: &[Finding], stale: &[String], command: RunKind) 
         .or_mistake(format!("cannot add to `accept` in {FILE}"))?;
     let is = |entry: &Table, id: &String| entry.get("finding").and_then(Item::as_str) == Some(id);
     entries.retain(|entry| !stale.iter().any(|id| is(entry, id)));
-    for finding in findings {
-        if entries.iter().any(|entry| is(entry, &finding.finding)) {
+    for (id, routes) in met {
+        if entries.iter().any(|entry| is(entry, id)) {
             continue;
         }
-        let mut entry = Table::from_iter([("finding", finding.finding.as_str()), ("what", &finding.routes)]);
+        let mut entry = Table::from_iter([("finding", id.clone()), ("what", routes.to_string())]);
         if command != RunKind::Api {
             entry["command"] = value(command.to_string());
         }
         // Comments at the end of the file stay where they were, above what is added.
-        let above = if added == 0 { ending.as_str() } else { "" };
-        let gap = if (has_text || added > 0) && !above.ends_with("\n\n") { "\n" } else { "" };
+        let above = if added.is_empty() { ending.as_str() } else { "" };
+        let gap = if (has_text || !added.is_empty()) && !above.ends_with("\n\n") { "\n" } else { "" };
         entry
             .decor_mut()
             .set_prefix(format!("{above}{}{gap}", if above.is_empty() || above.ends_with('\n') { "" } else { "\n" }));
         entry.set_position(Some(isize::MAX));
         entries.push(entry);
-        added += 1;
+        added.push(id.clone());
     }
-    if added > 0 {
+    if !added.is_empty() {
         document.set_trailing("");
     }
     let new = document.to_string();
@@ -83,26 +88,10 @@ fn replace(text: &str) -> std::io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::TrialOutcome;
 
     #[test]
     fn all_but_the_entries_stays_as_it_was_typed() {
-        let finding = |id: &str| {
-            let finding = id.to_owned();
-            let outcome = TrialOutcome::Race;
-            let routes = "POST /a".to_owned();
-            Finding {
-                finding,
-                cause: 1,
-                outcome,
-                routes,
-                fault: Default::default(),
-                trials: 1,
-                detail: Default::default(),
-                remedy: Default::default(),
-                accepted: true,
-            }
-        };
+        let finding = |id: &str| (id.to_owned(), Routes::one("POST /a"));
         let kept = "\u{feff}# ours\n[[accept]] # known\nwhy   = 'rare'\nfinding = 'race-1'\n";
         let stale = "\n[[accept]]\nfinding = 'race-2'\n";
         let rest = "\n[api]\nserve='x'\n# the end\n";
@@ -111,7 +100,7 @@ mod tests {
             let before = [kept, stale, rest].concat().replace('\n', end);
             let after =
                 edited(&before, &["race-1", "race-3"].map(finding), &["race-2".to_owned()], RunKind::Api).unwrap();
-            assert_eq!(after, ([kept, rest, new].concat().replace('\n', end), 1));
+            assert_eq!(after, ([kept, rest, new].concat().replace('\n', end), vec!["race-3".to_owned()]));
         }
     }
 }

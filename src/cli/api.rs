@@ -6,7 +6,7 @@ use super::flags::positive_time;
 use super::program::{ProgramArgs, faults, on_throwaway};
 use super::race::switches;
 use super::{Exit, Invocation};
-use crate::api::{self, ApiOptions, Part, Pattern};
+use crate::api::{self, ApiOptions, Choice, OpenApi, Part, Pattern};
 use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Problem, Result};
 use crate::trace::faults::OF_ONE_CALL;
@@ -26,6 +26,9 @@ pub struct Args {
     /// Routes that a caller may send twice, such as webhooks; they get crash and resend too
     #[arg(long, value_name = "PATTERN")]
     idempotent: Vec<Pattern>,
+    /// Lists the routes of this OpenAPI document that can write and that no test calls; a path is asked of the service
+    #[arg(long, value_name = "FILE|PATH")]
+    openapi: Option<String>,
     /// Names of faults, `default` or `all`; crash and resend go only to requests that may be sent twice
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "all")]
     faults: Vec<String>,
@@ -35,7 +38,7 @@ pub struct Args {
     /// The most schedules for one pair [default: 2000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_schedules: Option<u32>,
-    /// Stops after this time; every route gets its simplest trials first
+    /// Begins no trial after this time; every route gets its simplest trials first
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     budget: Option<Duration>,
     /// Does the Ith of N parts of the work; `lab merge` joins them
@@ -66,16 +69,26 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         .iter()
         .flat_map(|(flag, all)| all.iter().flat_map(|it| [(*flag).to_owned(), it.text.clone()]))
         .collect();
-    let options = ApiOptions {
-        faults: faults("lab api", &args.faults, OF_ONE_CALL)?,
-        program: args.program.options(std::slice::from_ref(&args.command), flags, invocation)?,
-        command: args.command,
+    let choice = Choice {
         routes: args.route,
         skipped: args.skip_route,
         idempotent: args.idempotent,
-        search: RaceOptions { switches: args.switches, max_schedules: args.max_schedules, ..RaceOptions::default() },
+        faults: faults("lab api", &args.faults, OF_ONE_CALL)?,
+        search: RaceOptions {
+            switches: args.switches,
+            max_schedules: args.max_schedules,
+            keep_going: true,
+            ..RaceOptions::default()
+        },
+        verify_only: args.program.verify_only,
         budget: args.budget,
         part: args.part,
+    };
+    let options = ApiOptions {
+        program: args.program.options(std::slice::from_ref(&args.command), flags, invocation)?,
+        command: args.command,
+        openapi: args.openapi.as_deref().map(OpenApi::find).transpose()?,
+        choice,
     };
     if options.program.serve.is_none() {
         return Err(Problem::mistake("lab api needs --serve")

@@ -83,7 +83,7 @@ impl Config {
             }
             let text = |key| table.get(key).and_then(Item::as_str);
             let span = |key| table.get(key).and_then(Item::span).or(table.span());
-            let finding = program::finding(text("finding").unwrap_or_default())
+            let id = program::finding_or_gap(text("finding").unwrap_or_default())
                 .map_err(|form| wrong(span("finding"), &format!("[[accept]] needs a `finding`: {form}")))?;
             let command = text("command").map(|name| {
                 name.parse()
@@ -91,7 +91,7 @@ impl Config {
                     .filter(|_| COMMANDS.contains(&name))
                     .ok_or_else(|| wrong(span("command"), "`command` is api, app or race"))
             });
-            Ok(Accepted { finding, what: text("what").map(String::from), command: command.transpose()? })
+            Ok(Accepted { id, what: text("what").map(String::from), command: command.transpose()? })
         };
         tables.iter().map(entry).collect()
     }

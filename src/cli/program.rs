@@ -11,11 +11,11 @@ use super::reaper::Reaper;
 use super::{Exit, show};
 use crate::cluster::{self, Deployment, Home, Needs};
 use crate::data::Ignored;
-use crate::engine::Policy;
+use crate::engine::{Only, Policy};
 use crate::link::RoundTrips;
 use crate::problem::{Problem, Result};
 use crate::processes::{Allowed, Inherited, Login, Network, ProgramOptions};
-use crate::results::{AppFault, RunWriter, TrialOutcome};
+use crate::results::{AppFault, GAP, Routes, RunWriter, TrialOutcome};
 use crate::saving::Ended;
 use crate::text::span;
 use crate::trace::faults::{FAULTS, Offer};
@@ -90,7 +90,7 @@ pub struct ProgramArgs {
     /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<std::path::PathBuf>,
-    /// Adds this run's findings to lab.toml as accepted, and removes the entries that it no longer meets
+    /// Adds this run's findings and gaps to lab.toml as accepted, and removes the entries that it no longer meets
     #[arg(long)]
     accept: bool,
     /// A name for the run
@@ -111,11 +111,24 @@ fn allowed_outcome(name: &str) -> Result<TrialOutcome, &'static str> {
     name.parse().ok().filter(|outcome| allowed.contains(outcome)).ok_or("it takes gave-up and order-matters")
 }
 
-pub fn finding(id: &str) -> Result<String, &'static str> {
-    let is_id = |(outcome, hash): (&str, &str)| {
-        outcome.parse::<TrialOutcome>().is_ok() && hash.len() == 6 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
-    };
-    id.rsplit_once('-').is_some_and(is_id).then(|| id.to_owned()).ok_or("the id of a finding looks like race-3f9a2c")
+/// Of an id such as "race-3f9a2c", the word before its hash.
+fn word_of(id: &str) -> Option<&str> {
+    let (word, hash) = id.rsplit_once('-')?;
+    (hash.len() == 6 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(word)
+}
+
+fn finding(id: &str) -> Result<String, &'static str> {
+    let is_id = word_of(id).is_some_and(|word| word.parse::<TrialOutcome>().is_ok());
+    is_id.then(|| id.to_owned()).ok_or("the id of a finding looks like race-3f9a2c")
+}
+
+pub fn finding_or_gap(id: &str) -> Result<String, &'static str> {
+    if word_of(id) == Some(GAP) { Ok(id.to_owned()) } else { finding(id) }
+}
+
+fn look_up(id: String, invocation: &Invocation) -> Only {
+    let accepted = || invocation.accepted.iter().find(|it| it.id == id)?.what.as_deref().map(Routes::parse);
+    Only { routes: invocation.common.results_folder().routes_of(&id).or_else(accepted), id }
 }
 
 /// The faults that `names` stand for. `all` means those of `offers`, and `default` those of them that need no asking.
@@ -195,7 +208,7 @@ impl ProgramArgs {
             ignored_answers: self.ignore_answer,
             policy: Policy {
                 fail_on: self.fail_on,
-                only: self.only,
+                only: self.only.map(|id| look_up(id, invocation)),
                 accepted: invocation.accepted.clone(),
                 accepts_all: self.accept,
                 joins_rollbacks: false,

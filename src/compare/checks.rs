@@ -46,7 +46,7 @@ pub fn check_rows(sides: &[Side]) -> Result<Vec<CheckRow>> {
                 trial,
                 status,
                 name: it.finding,
-                actual: it.routes,
+                actual: it.routes.to_string(),
                 expected: String::new(),
                 location: String::new(),
             };

@@ -8,9 +8,22 @@ use itertools::Itertools;
 use super::mark::{LISTING, id_of, trouble};
 use super::snapshot::parsed;
 use super::writes::Writes;
-use super::{Mark, Snapshot, fingerprint, restore, time};
-use crate::mongo::value::{leaves, number};
+use super::{Mark, Snapshot, catalog, fingerprint, restore, time};
+use crate::mongo::value::{equal, leaves};
 use crate::problem::{Problem, Result};
+
+/// The document that a request finds by its credential: the one that has this value in this field.
+pub struct Session {
+    pub namespace: String,
+    pub field: String,
+    pub value: Bson,
+}
+
+impl Session {
+    fn is(&self, namespace: &str, document: &Document) -> bool {
+        self.namespace == namespace && document.get(&self.field).is_some_and(|value| equal(value, &self.value))
+    }
+}
 
 impl Mark {
     /// Undoes the writes to `namespaces` that came after `kept`, or all of them.
@@ -34,8 +47,9 @@ impl Mark {
     }
 
     /// Moves each time that the run has stored one day back, and deletes what a TTL index then would.
-    /// A time that `earlier_run` has too does not come from the clock, and stays.
-    pub async fn age(&mut self, earlier_run: &Snapshot) -> Result<()> {
+    /// A time that `earlier_run` has too does not come from the clock, and stays. So does a time with which
+    /// that run too keeps one of `sessions` alive.
+    pub async fn age(&mut self, earlier_run: &Snapshot, sessions: &[Session]) -> Result<()> {
         const DOING: &str = "cannot move the stored times";
         self.poll().await?;
         let counts = self.counts().clone();
@@ -49,7 +63,10 @@ impl Mark {
             let Some(definition) = now.get(name).filter(|it| !it.is_view() && !it.is_time_series()) else { continue };
             let (before, after) = self.versions(&self.start, name, touched).await?;
             let collection = self.writable(name);
-            let moved = after.iter().filter_map(|(id, is)| aged(before.get(id), is, &fixed)).collect_vec();
+            let aged = |(id, is): (&String, &RawDocumentBuf)| {
+                aged(before.get(id), is, &fixed, &session_fields(name, is, sessions, earlier_run))
+            };
+            let moved = after.iter().filter_map(aged).collect_vec();
             if !trouble(restore::replace(&collection, &moved.iter().collect_vec()).await, DOING)? {
                 return Err(Problem::inconclusive(format!("{name} refuses a document whose times are a day earlier")));
             }
@@ -70,8 +87,7 @@ impl Mark {
 
 /// What a TTL index deletes now.
 fn expiry(index: &Document) -> Option<Document> {
-    let seconds = number(index.get("expireAfterSeconds")?)?;
-    let field = index.get_document("key").ok()?.keys().next()?;
+    let (field, seconds) = catalog::time_to_live(index)?;
     let oldest = DateTime::from_millis(DateTime::now().timestamp_millis() - (seconds * 1000.0) as i64);
     Some(
         doc! { "$and": [{ field: { "$lte": oldest } }, index.get_document("partialFilterExpression").cloned().unwrap_or_default()] },
@@ -82,8 +98,31 @@ fn note_times(document: &RawDocumentBuf, all: &mut HashSet<u64>) {
     all.extend(leaves(&parsed(document)).filter(|value| time::a_day_earlier(value).is_some()).map(fingerprint));
 }
 
-/// The document with its new times moved, if it has any.
-fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet<u64>) -> Option<RawDocumentBuf> {
+/// If the document is a session, the fields in which `earlier_run` has left a new time there. A lease that it took and
+/// gave back is not among them.
+fn session_fields(name: &str, document: &RawDocumentBuf, sessions: &[Session], earlier_run: &Snapshot) -> Vec<String> {
+    let Some(session) = sessions.iter().find(|it| it.namespace == name && it.is(name, &parsed(document))) else {
+        return Vec::new();
+    };
+    let mut fields = Vec::new();
+    for (name, change) in earlier_run.changes().filter(|(name, _)| *name == session.namespace) {
+        let before = change.earlier_document().unwrap_or_default();
+        for (key, value) in change.document().filter(|it| session.is(name, it)).unwrap_or_default() {
+            if before.get(&key) != Some(&value) && value != Bson::Null {
+                fields.push(key);
+            }
+        }
+    }
+    fields
+}
+
+/// The document with its new times moved, if it has any outside the fields `spared`.
+fn aged(
+    before: Option<&RawDocumentBuf>,
+    after: &RawDocumentBuf,
+    fixed: &HashSet<u64>,
+    spared: &[String],
+) -> Option<RawDocumentBuf> {
     fn age(value: &mut Bson, stays: &impl Fn(&Bson) -> bool) {
         match value {
             Bson::Document(fields) => fields.iter_mut().for_each(|(_, value)| age(value, stays)),
@@ -103,7 +142,7 @@ fn aged(before: Option<&RawDocumentBuf>, after: &RawDocumentBuf, fixed: &HashSet
         note_times(before, &mut old);
     }
     let stays = |value: &Bson| [&old, fixed].iter().any(|values| values.contains(&fingerprint(value)));
-    for (_, value) in document.iter_mut().filter(|(key, _)| *key != "_id") {
+    for (_, value) in document.iter_mut().filter(|(key, _)| *key != "_id" && !spared.contains(key)) {
         age(value, &stays);
     }
     RawDocumentBuf::try_from(&document).ok().filter(|moved| moved != after)

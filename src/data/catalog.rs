@@ -8,6 +8,7 @@ use mongodb::error::Result;
 use mongodb::{Client, Database, Namespace};
 
 use crate::mongo::oplog::is_the_users;
+use crate::mongo::value::number;
 
 #[derive(Clone, PartialEq)]
 pub struct Definition {
@@ -32,6 +33,11 @@ impl Definition {
     pub fn needs_copy(&self) -> bool {
         self.is_time_series() || self.options.contains_key("capped")
     }
+}
+
+/// Of a TTL index, its field and its seconds.
+pub fn time_to_live(index: &Document) -> Option<(&String, f64)> {
+    Some((index.get_document("key").ok()?.keys().next()?, number(index.get("expireAfterSeconds")?)?))
 }
 
 pub fn namespace(name: &str) -> Namespace {

@@ -1,5 +1,6 @@
 //! Holds what a run changed against what was expected, and says how it differs.
 
+use bson::spec::ElementType;
 use itertools::Itertools;
 
 use super::flat::Leaf;
@@ -20,8 +21,13 @@ pub fn differences(expected: &Expected, run: &Snapshot) -> Vec<Difference> {
 
 pub(super) struct Mismatch {
     pub difference: Difference,
-    /// If both have a value of one type there, the field.
-    pub of_values: Option<String>,
+    /// If both have a value there.
+    pub of_values: Option<Field>,
+}
+
+pub(super) struct Field {
+    pub name: String,
+    pub is_number: bool,
 }
 
 pub(super) fn mismatches(expected: &Expected, run: &Snapshot) -> Vec<Mismatch> {
@@ -111,15 +117,18 @@ impl Comparer<'_> {
         let is_changed = |(place, (leaf, _)): &(&String, &(Leaf, Term))| {
             as_it_was.leaves.get(*place).is_none_or(|(was, _)| was.plain() != leaf.plain())
         };
-        let changed = item.leaves.iter().filter(is_changed).map(|(_, (leaf, _))| leaf.path.clone()).collect_vec();
+        let changed = item.leaves.iter().filter(is_changed).map(|(_, leaf)| leaf).collect_vec();
+        // The other run may have drawn the values that were there.
+        let is_by_chance = !changed.is_empty() && changed.iter().all(|(_, term)| term.is_arbitrary());
         let (told, found, wanted) = match side {
             Side::Actual => (self.apart_from_names(&as_it_was, item), NEW, AS_IT_WAS),
             Side::Expected => (self.apart_from_names(item, &as_it_was), AS_IT_WAS, NEW),
         };
-        if !told.is_empty() {
+        if !told.is_empty() || is_by_chance {
             return told;
         }
-        vec![self.mismatch(item, changed.first().map_or("", String::as_str), found.to_owned(), wanted.to_owned())]
+        let path = changed.first().map_or("", |(leaf, _)| &leaf.path);
+        vec![self.mismatch(item, path, found.to_owned(), wanted.to_owned())]
     }
 
     /// For two versions from one run, between which there is no renaming.
@@ -156,9 +165,10 @@ impl Comparer<'_> {
             let (leaf, _) = found.or(wanted).expect("one of them has the path");
             let (is, should_be) = comparer.told(wanted, found);
             let is_of_values =
-                wanted.zip(found).is_some_and(|((a, _), (b, _))| a.kind().is_some() && a.kind() == b.kind());
+                wanted.zip(found).is_some_and(|((a, _), (b, _))| a.kind().is_some() && b.kind().is_some());
+            let is_number = [wanted, found].iter().flatten().any(|(leaf, _)| leaf.kind() == Some(ElementType::Double));
             Mismatch {
-                of_values: is_of_values.then(|| leaf.field.clone()),
+                of_values: is_of_values.then(|| Field { name: leaf.field.clone(), is_number }),
                 ..comparer.mismatch(actual, &leaf.path, is, should_be)
             }
         };

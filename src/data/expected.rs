@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Snapshot;
 use super::atom::{Atom, atoms};
-use super::compare::mismatches;
+use super::compare::{Field, mismatches};
 use super::flat::{flatten, looks_generated};
 use super::matching::{Allowance, Row};
 use super::reading::Reading;
@@ -74,8 +74,8 @@ impl Expected {
             learnt.read_again();
             let found = mismatches(&learnt, repeat);
             let Some(first) = found.iter().min_by_key(|it| it.of_values.is_some()) else { break };
-            let fields =
-                found.iter().filter_map(|it| Some((&it.difference.collection, it.of_values.as_ref()?))).unique();
+            let fields = found.iter().filter_map(|it| Some((&it.difference.collection, it.of_values.as_ref()?)));
+            let fields = fields.unique_by(|(name, field)| (*name, &field.name));
             let loosened = fields.filter(|(name, field)| learnt.loosen(name, field)).count();
             if loosened == 0 {
                 let it = &first.difference;
@@ -90,13 +90,22 @@ impl Expected {
     }
 
     /// Compares a field less strictly, and says whether that was still possible.
-    fn loosen(&mut self, collection: &str, field: &str) -> bool {
+    fn loosen(&mut self, collection: &str, field: &Field) -> bool {
         let variations = self.variations.entry(collection.to_owned()).or_default();
-        let variation = variations.values.entry(field.to_owned()).or_default();
-        let was_strict = !std::mem::replace(&mut variation.is_opaque, true);
-        // Values that were the same in both runs, but not in the same documents.
-        variation.has_numbers |= !was_strict || variation.stable.is_empty();
-        was_strict || !std::mem::take(&mut variation.stable).is_empty()
+        let variation = variations.values.entry(field.name.clone()).or_default();
+        if variation.is_arbitrary {
+            return false;
+        }
+        variation.has_numbers |= field.is_number && (variation.is_opaque || variation.stable.is_empty());
+        if !variation.is_opaque {
+            variation.is_opaque = true;
+        } else if !variation.stable.is_empty() {
+            // Values that were the same in both runs, but not in the same documents.
+            variation.stable.clear();
+        } else {
+            variation.is_arbitrary = true;
+        }
+        true
     }
 
     fn varying(&self, is_wanted: impl Fn(&Variation) -> bool) -> BTreeSet<(String, String)> {
@@ -178,6 +187,7 @@ fn learn_values(variations: &mut Variations, runs: [(&[Change], i64); 2], allowa
             are_names: others().all(|atom| atom.can_be_name) && known.is_none_or(|known| known.are_names),
             has_numbers: others().any(|atom| atom.is_number) || known.is_some_and(|known| known.has_numbers),
             is_opaque: known.is_some_and(|known| known.is_opaque),
+            is_arbitrary: known.is_some_and(|known| known.is_arbitrary),
             is_clock,
             stable,
         };

@@ -159,6 +159,10 @@ impl Mark {
                 let change = Change { before: before.swap_remove(id), after: after.swap_remove(id) };
                 snapshot.add(name, change, &self.ignored);
             }
+            let indexes = self.start.catalog.get(name).into_iter().flat_map(|it| it.indexes.values());
+            for (field, _) in indexes.filter_map(catalog::time_to_live) {
+                snapshot.expiring.entry(name.clone()).or_default().push(field.clone());
+            }
         }
         Ok(snapshot)
     }

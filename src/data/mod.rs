@@ -20,6 +20,7 @@ mod travel;
 mod variation;
 mod writes;
 
+pub use age::Session;
 pub use atom::{ID_IN_TEXT, fingerprint, hash, is_id, value_key};
 pub use compare::{MOST_TOLD, differences};
 pub use expected::{Expected, describe_varying};
@@ -28,5 +29,5 @@ pub use ignored::{Ignored, without_indexes};
 pub use import::DataFile;
 pub use mark::{Mark, Moment};
 pub use restore::{Keep, LOGIN_DATABASES, empty_everything};
-pub use snapshot::Snapshot;
+pub use snapshot::{Change, Snapshot};
 pub use writes::{Counts, overlaps};

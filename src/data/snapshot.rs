@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub makers: Rc<HashMap<u64, Rc<str>>>,
     /// If it went on a day later, the collections in which a TTL index had deleted something by then.
     pub expired: Option<Vec<String>>,
+    /// Of the collections that it changed and that have a TTL index, the fields whose dates end a document.
+    pub expiring: HashMap<String, Vec<String>>,
 }
 
 /// At least one of the two is there. They are kept as bytes, which take a twentieth of the room of a parsed document.
@@ -37,6 +39,11 @@ impl Change {
     /// As it is now, unless it was deleted.
     pub fn document(&self) -> Option<Document> {
         self.after.as_ref().map(parsed)
+    }
+
+    /// As it was, unless it is new.
+    pub fn earlier_document(&self) -> Option<Document> {
+        self.before.as_ref().map(parsed)
     }
 }
 

@@ -9,6 +9,9 @@ use super::atom::{atoms, fingerprint, hash, is_id};
 use super::flat::{ID, Leaf, Part, Value, flatten};
 use super::snapshot::{Change, parsed};
 
+/// The shape of every value that does not count.
+const ARBITRARY: u64 = u64::MAX;
+
 #[derive(Clone, Debug, Default)]
 pub struct Variation {
     /// The atoms that every clean run had in this field. Only the others vary.
@@ -20,6 +23,8 @@ pub struct Variation {
     pub has_numbers: bool,
     /// Even so the clean runs differed. Only a value's type and origin count.
     pub is_opaque: bool,
+    /// Those differed too, as with one of a few values, which two actors may both draw. Nothing of it counts.
+    pub is_arbitrary: bool,
 }
 
 /// Of one collection, by field.
@@ -53,6 +58,10 @@ impl Term {
     pub fn varies(&self) -> bool {
         self.origin.is_some() || !self.times.is_empty()
     }
+
+    pub fn is_arbitrary(&self) -> bool {
+        self.shape == ARBITRARY
+    }
 }
 
 impl Variations {
@@ -76,6 +85,9 @@ impl Variations {
         };
         let print = fingerprint(value);
         let Some(variation) = self.values.get(&leaf.field) else { return exactly(print) };
+        if variation.is_arbitrary {
+            return Term { origin: Some(Origin::New), ..exactly(ARBITRARY) };
+        }
         let mut term = Term::default();
         let mut pattern = Vec::new();
         let mut has_other = false;

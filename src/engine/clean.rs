@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::runner::Trial;
-use super::{Start, TrialEngine, Wait, World};
+use super::{Run, Start, Stop, Trial, TrialEngine, Wait, World};
 use crate::explore::points::{self, Counts, Target};
 use crate::explore::{Habits, Order};
-use crate::oracle::{FaultOracle, Reference, Standard};
-use crate::problem::{Problem, Result};
-use crate::results::{StepKind, TrialOutcome};
+use crate::oracle::{self, FaultOracle, Reference, Standard};
+use crate::problem::Problem;
 use crate::trace::Trace;
 use crate::trace::faults::At;
-use crate::trace::step::{Concern, Step};
+use crate::trace::step::Step;
 
 pub const VERIFY_CHECK: &str = "--verify passes with no fault";
 
@@ -25,8 +23,6 @@ pub struct Clean {
     pub(super) counts: Counts,
     /// The last line of `--verify`, if that has failed in one of the runs.
     pub failed_verify: Option<String>,
-    /// Why it has stopped going as it did, as when its token has run out. Its trials then show nothing.
-    pub lapsed: Option<String>,
     runs: usize,
 }
 
@@ -42,35 +38,22 @@ pub(super) async fn wait_for_next_second(first: &Trace) {
 
 impl Clean {
     /// Makes the first run.
-    pub async fn begin(engine: &mut TrialEngine<'_, impl World>, scene: usize, standard: Standard) -> Result<Self> {
+    pub async fn begin(engine: &mut TrialEngine<'_, impl World>, scene: usize, standard: Standard) -> Run<Self> {
         let plan = Order::Alone(0).into();
         let trial = Trial { start: Start::Fresh, wait: Wait::Learning, ..Trial::new(scene, "clean-1", &plan) };
         let (mut first, _) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
-        require_success(engine, &first, "")?;
+        require_success(&engine.world, &first)?;
         first.checks = engine.world.verify(&first).await?;
         let counts = points::counts(&first.steps, 0);
         let failed_verify = failed_verify(&first);
-        Ok(Self {
-            scene,
-            standard,
-            reference: Reference::new(vec![0], first),
-            counts,
-            failed_verify,
-            lapsed: None,
-            runs: 1,
-        })
+        Ok(Self { scene, standard, reference: Reference::new(vec![0], first), counts, failed_verify, runs: 1 })
     }
 
     /// Learns what varies from one more run, on a service that has met no fault.
-    pub async fn repeat(&mut self, engine: &mut TrialEngine<'_, impl World>) -> Result<()> {
+    pub async fn repeat(&mut self, engine: &mut TrialEngine<'_, impl World>) -> Run<()> {
         wait_for_next_second(&self.reference.first).await;
         let mut again = self.run(engine, Start::Fresh).await?;
-        let remembers = engine.stage.lives_on();
-        require_success(
-            engine,
-            &again,
-            if remembers { "a service that remembers the first call needs --restart; " } else { "" },
-        )?;
+        require_success(&engine.world, &again)?;
         again.checks = engine.world.verify(&again).await?;
         self.failed_verify = self.failed_verify.take().or(failed_verify(&again));
         if self.runs == 2 {
@@ -80,11 +63,12 @@ impl Clean {
             return Ok(());
         }
         self.reference.learn(&again).map_err(|how| {
-            Problem::inconclusive(format!("two runs with no fault differ: {how}")).help(engine.stage.help_if_erratic())
+            let problem = Problem::inconclusive(format!("two runs with no fault differ: {how}"));
+            Stop::DoesNotRepeat(problem.help(engine.help_if_erratic()))
         })
     }
 
-    pub(super) async fn run(&mut self, engine: &mut TrialEngine<'_, impl World>, start: Start) -> Result<Trace> {
+    pub(super) async fn run(&mut self, engine: &mut TrialEngine<'_, impl World>, start: Start) -> Run<Trace> {
         self.runs += 1;
         let name = format!("clean-{}", self.runs);
         let plan = Order::Alone(0).into();
@@ -97,16 +81,11 @@ impl Clean {
         FaultOracle { clean: &self.reference, standard: self.standard, strikes: &[] }
     }
 
-    /// Whether a run with no fault went as those before it.
-    pub(super) fn is_like(&self, trace: &Trace) -> bool {
-        matches!(self.oracle().judge(trace).outcome, TrialOutcome::Safe | TrialOutcome::TestPassed)
-    }
-
     /// Every fault at each point, in the order of the points. A heartbeat in an ignored field comes at no fixed point.
-    pub fn targets(&self, engine: &TrialEngine<'_, impl World>) -> Vec<Target> {
+    pub fn targets(&self, world: &impl World) -> Vec<Target> {
         let first = &self.reference.first;
-        let facts = engine.stage.wire.facts.borrow();
-        let is_ignored = |name: &String| facts.ignored.has_any_field(name) && first.left.counts.total(name) == 0;
+        let ignored = world.noticed().ignored;
+        let is_ignored = |name: &String| ignored.has_any_field(name) && first.left.counts.total(name) == 0;
         let mut counts = self.counts.clone();
         for step in first.steps.iter().filter(|step| step.has_written() && step.request.transaction.is_none()) {
             if step.request.namespaces.iter().all(is_ignored) {
@@ -118,31 +97,8 @@ impl Clean {
 
     /// What the first run did that is likely a mistake, each with what shows why.
     pub fn warnings(&self) -> Vec<String> {
-        let steps = || {
-            self.reference
-                .first
-                .steps
-                .iter()
-                .filter(|step| step.point.as_ref().is_some_and(|it| points::is_among(it.0, &self.counts)))
-        };
-        let stray = |step: &Step| {
-            let write = &step.request.target;
-            format!(
-                "`{write}` was sent without the session while a transaction was open, so an abort does not undo it. The fault aborted-commit shows it"
-            )
-        };
-        let is_below_majority =
-            |step: &&Step| step.request.kind == StepKind::Commit && step.request.concern == Concern::BelowMajority;
-        let below_majority = steps().filter(is_below_majority).filter_map(|step| step.point.as_ref()).map(|(_, commit)| {
-            format!("the {commit} does not wait for a majority, so a failover can undo it. This shows it: lab run rollback")
-        });
-        steps()
-            .filter(|step| step.request.is_stray)
-            .map(stray)
-            .unique()
-            .take(10)
-            .chain(below_majority.unique().take(10))
-            .collect()
+        let is_usual = |step: &&Step| step.point.as_ref().is_some_and(|it| points::is_among(it.0, &self.counts));
+        oracle::clean::warnings(&self.reference.first.steps.iter().filter(is_usual).collect_vec())
     }
 }
 
@@ -150,16 +106,7 @@ fn failed_verify(trace: &Trace) -> Option<String> {
     trace.checks.violated().next().map(|check| check.actual.clone())
 }
 
-fn require_success(engine: &TrialEngine<'_, impl World>, trace: &Trace, advice: &str) -> Result<()> {
-    let what = match trace.first_end().answer() {
-        _ if trace.has_lost_a_service => "the service ended".to_owned(),
-        Some(answer) if answer.failure.is_none() => return Ok(()),
-        Some(answer) => format!("the program {}", answer.text),
-        None => "the program ran past --timeout".to_owned(),
-    };
-    let stray = trace.steps.iter().find(|step| step.request.is_stray);
-    let stray =
-        stray.map(|it| format!("; it sent `{}` without the session while a transaction was open", it.request.target));
-    let problem = Problem::inconclusive(format!("with no fault, {what}{}", stray.unwrap_or_default()));
-    Err(problem.help(format!("{advice}{}", engine.world.hint(0))))
+fn require_success(world: &impl World, trace: &Trace) -> Run<()> {
+    let Some(what) = oracle::clean::failure(trace) else { return Ok(()) };
+    Err(Stop::DoesNotRepeat(Problem::inconclusive(format!("with no fault, {what}")).help(world.hint(0))))
 }

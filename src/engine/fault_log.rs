@@ -1,11 +1,16 @@
-//! Saves the trial of a fault.
+//! Saves the trials of faults.
 
 use std::ops::Range;
 use std::time::Instant;
 
+use super::faults::Case;
 use super::findings::Sighting;
-use super::{Attempt, Findings, Tried};
-use crate::results::{self, AppTrial, CALLER_LANE, FAULT_LANE, RunWriter, StepOutcome, Verdict};
+use super::{Attempt, Batch, Findings, RunRecord, Tried};
+use crate::coverage::State;
+use crate::problem::Result;
+use crate::results::{
+    self, AppTrial, CALLER_LANE, FAULT_LANE, Figure, Routes, RunWriter, StepOutcome, Summary, Verdict,
+};
 use crate::trace::faults;
 use crate::trace::step::{Fate, Step};
 use crate::trace::{Trace, When};
@@ -52,8 +57,43 @@ fn with_note(step: &Step) -> String {
     }
 }
 
-/// `route` is what the call is known by. Gives what the trial means for the run.
-pub fn save_fault(tried: &Tried, route: &str, findings: &mut Findings, writer: &RunWriter) -> Verdict {
+impl Batch {
+    /// Saves the trials that have run and that `is_wanted`, and settles their tickets. `measured` is what all share.
+    pub fn save(
+        &mut self,
+        record: &mut RunRecord,
+        measured: &Summary,
+        is_wanted: impl Fn(&Tried) -> bool,
+    ) -> Result<()> {
+        let mut tried = std::mem::take(&mut self.tried);
+        for (number, (case, ticket)) in std::mem::take(&mut self.tickets) {
+            let Case { routes, gap, .. } = &self.cases[case];
+            if let Some(gap) = gap {
+                record.coverage.settle(ticket, State::Gap(gap.clone()));
+                continue;
+            }
+            let Some(tried) = tried.remove(&number) else { continue };
+            record.coverage.settle(ticket, State::Tried);
+            if !is_wanted(&tried)
+                || !record.findings.policy.wants(routes, Some(tried.attempt.fault()), &tried.judgement)
+            {
+                continue;
+            }
+            let (log, mut summary) = record.log.begin_trial(number, 1, measured.variant.clone());
+            summary.figures = measured.figures;
+            summary.verdict = save_fault(&tried, routes, &mut record.findings, &record.log.writer);
+            summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
+            if let Some(warning) = tried.judgement.warning {
+                record.log.warn(warning);
+            }
+            record.log.end_trial(&log, summary, Ok(()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives what the trial means for the run.
+fn save_fault(tried: &Tried, route: &Routes, findings: &mut Findings, writer: &RunWriter) -> Verdict {
     let Tried { attempt, judgement, .. } = tried;
     let Sighting { id, verdict, culprit } = findings.add(route, Some(attempt.fault()), judgement);
     for step in &tried.timeline {
@@ -77,7 +117,7 @@ pub fn save_fault(tried: &Tried, route: &str, findings: &mut Findings, writer: &
         } else {
             String::new()
         },
-        route: route.to_owned(),
+        route: route.to_string(),
         finding: id,
         culprit,
     });

@@ -1,16 +1,13 @@
 //! Gives each finding its id, and says what it means for the run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexMap;
-use itertools::Itertools;
-use sha2::{Digest, Sha256};
 
-use super::{Scheduled, Serials};
+use crate::notice::User;
 use crate::oracle::Judgement;
-use crate::results::{
-    self, AppFault, EFFECTS, Finding, RESULTS, RunKind, RunWriter, TrialOutcome, Verdict, WHOLE_SERVICE,
-};
+use crate::problem::{Problem, Result};
+use crate::results::{self, AppFault, Finding, Routes, RunKind, RunWriter, TrialOutcome, Verdict};
 
 /// What counts as a finding, and which findings count.
 #[derive(Clone, Default)]
@@ -19,15 +16,23 @@ pub struct Policy {
     pub accepted: Vec<Accepted>,
     /// `--accept`
     pub accepts_all: bool,
-    pub only: Option<String>,
+    pub only: Option<Only>,
     /// All that `rollback` shows is one finding, whatever the route.
     pub joins_rollbacks: bool,
 }
 
-/// A finding that the user knows of.
+/// `--only`
+#[derive(Clone)]
+pub struct Only {
+    pub id: String,
+    /// As `lab.toml` or a saved run has them. If neither has the id, any route may give it.
+    pub routes: Option<Routes>,
+}
+
+/// A finding or a gap that the user knows of.
 #[derive(Clone)]
 pub struct Accepted {
-    pub finding: String,
+    pub id: String,
     pub what: Option<String>,
     /// The command that found it, unless that is `api`.
     pub command: Option<RunKind>,
@@ -36,8 +41,17 @@ pub struct Accepted {
 #[derive(Default)]
 pub struct Findings {
     pub policy: Policy,
-    /// By id, each with what is to blame.
-    all: IndexMap<String, (Finding, String)>,
+    /// Is told of each new finding as it comes, in a run that is long.
+    pub listener: Option<User>,
+    announced: HashSet<String>,
+    /// By id.
+    all: IndexMap<String, Found>,
+}
+
+struct Found {
+    finding: Finding,
+    culprit: String,
+    collections: BTreeSet<String>,
 }
 
 /// What one trial adds. Without a finding, its id is empty.
@@ -47,43 +61,47 @@ pub struct Sighting {
     pub culprit: String,
 }
 
-/// "race-3f9a2c"
-fn id<'a>(outcome: impl std::fmt::Display, routes: &str, collections: impl IntoIterator<Item = &'a str>) -> String {
-    let hash = Sha256::digest(format!("{outcome}\n{routes}\n{}", collections.into_iter().join("\n")));
-    format!("{outcome}-{}", crate::text::hex(&hash[..3]))
+impl Accepted {
+    /// Whether it is the business of a run of `command`, on `program` or else on a service's routes.
+    pub(super) fn is_of(&self, command: RunKind, program: Option<&Routes>) -> bool {
+        let is_a_route = |what: &String| {
+            Routes::parse(what).is_whole_service() || what.split(' ').nth(1).is_some_and(|path| path.starts_with('/'))
+        };
+        match command {
+            RunKind::Api => self.command.map_or(self.what.as_ref().is_none_or(is_a_route), |own| own == command),
+            _ => self.command.is_none_or(|own| own == command) && self.what == program.map(Routes::to_string),
+        }
+    }
 }
 
-/// Whether these routes could give the finding `wanted`, in some of `written` and at most one of `others`.
-pub fn could_give(wanted: &str, routes: &str, written: &BTreeSet<String>, others: &BTreeSet<String>) -> bool {
-    let outcome = wanted.rsplit_once('-').map_or("", |(outcome, _)| outcome);
-    let others = others.iter().map(String::as_str).chain([RESULTS, EFFECTS]).map(Some).chain([None]).collect_vec();
-    let sets = written.iter().map(String::as_str).powerset().take(4096).cartesian_product(others);
-    sets.map(|(some, other)| some.into_iter().chain(other).collect::<BTreeSet<_>>())
-        .any(|set| id(outcome, routes, set) == wanted)
+impl Only {
+    /// For when it is known to be of other routes than those of `subject`.
+    pub fn is_elsewhere(&self, subject: &str) -> Problem {
+        Problem::mistake(format!("{} is no finding of {subject}", self.id)).help("the ids are in a run's findings.csv")
+    }
 }
 
 impl Policy {
     pub fn accepts(&self, id: &str) -> bool {
-        self.accepts_all || self.accepted.iter().any(|accepted| accepted.finding == id)
+        self.accepts_all || self.accepted.iter().any(|accepted| accepted.id == id)
     }
 
-    /// The accepted findings that a whole run of `command` on `routes` should meet. The others are other runs' business.
-    pub fn accepted_of(&self, command: RunKind, routes: &str) -> Vec<String> {
-        let is_a_route =
-            |what: &String| what == WHOLE_SERVICE || what.split(' ').nth(1).is_some_and(|path| path.starts_with('/'));
-        let is_its_own = |it: &&Accepted| match command {
-            RunKind::Api => it.command.map_or(it.what.as_ref().is_none_or(is_a_route), |own| own == command),
-            _ => it.command.is_none_or(|own| own == command) && it.what.as_deref() == Some(routes),
-        };
-        self.accepted.iter().filter(is_its_own).map(|it| it.finding.clone()).collect()
+    /// False for the id of an outcome that is a finding only under a `--fail-on` which this run lacks.
+    pub(super) fn can_give(&self, id: &str) -> bool {
+        let outcome = id.rsplit_once('-').and_then(|(outcome, _)| outcome.parse::<TrialOutcome>().ok());
+        outcome.is_none_or(|it| {
+            ![TrialOutcome::GaveUp, TrialOutcome::OrderMatters].contains(&it) || self.fail_on.contains(&it)
+        })
     }
 
     /// `None` if the trial shows no finding.
-    pub fn id(&self, routes: &str, fault: Option<AppFault>, judgement: &Judgement) -> Option<String> {
+    pub fn id(&self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> Option<String> {
         match judgement.outcome.verdict(&self.fail_on) {
             Verdict::Held => None,
-            _ if self.is_joined(fault, judgement) => Some(id(TrialOutcome::Lost, WHOLE_SERVICE, [])),
-            _ => Some(id(judgement.outcome, routes, judgement.collections())),
+            _ if self.is_joined(fault, judgement) => {
+                Some(results::id(TrialOutcome::Lost, &Routes::whole_service(), []))
+            }
+            _ => Some(results::id(judgement.outcome, routes, judgement.collections())),
         }
     }
 
@@ -92,98 +110,100 @@ impl Policy {
     }
 
     /// With `--only`, a trial that shows another finding is left out.
-    pub fn wants(&self, routes: &str, fault: Option<AppFault>, judgement: &Judgement) -> bool {
-        self.only.as_ref().zip(self.id(routes, fault, judgement)).is_none_or(|(only, id)| *only == id)
+    pub fn wants(&self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> bool {
+        self.only.as_ref().zip(self.id(routes, fault, judgement)).is_none_or(|(only, id)| only.id == id)
     }
 
-    /// For Not tried.
-    pub fn left_out(&self) -> Option<String> {
-        self.only.as_ref().map(|_| "whatever gives another finding (leave out --only)".to_owned())
-    }
-
-    /// With `--fail-on order-matters`, the serial order that leaves other data than another.
-    pub fn order_matters(&self, serials: &Serials, names: &[String]) -> Option<Scheduled> {
-        let oracle = self.fail_on.contains(&TrialOutcome::OrderMatters).then(|| serials.oracle(names))?;
-        let (judgement, trace) = oracle.order_matters()?;
-        let schedule = trace.steps.iter().filter(|step| !step.is_background).map(|step| step.actor).collect();
-        Some(Scheduled {
-            schedule,
-            switches: 0,
-            fault: None,
-            trace: trace.clone(),
-            compared: judgement.outcome,
-            judgement,
-        })
+    /// Refuses an id for `--only` that is known to be of another program.
+    pub fn require_only_of(&self, program: &Routes) -> Result<()> {
+        let is_another = |only: &&Only| only.routes.as_ref().is_some_and(|it| it.to_string() != program.to_string());
+        self.only.as_ref().filter(is_another).map_or(Ok(()), |only| Err(only.is_elsewhere(&program.to_string())))
     }
 }
 
 impl Findings {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, all: IndexMap::new() }
+        Self { policy, ..Self::default() }
     }
 
     pub fn has(&self, id: &str) -> bool {
         self.all.contains_key(id)
     }
 
+    fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.all.values().map(|found| &found.finding)
+    }
+
     pub fn verdict(&self) -> Verdict {
-        self.all.values().filter(|(it, _)| !it.accepted).map(|(it, _)| it.verdict()).max().unwrap_or(Verdict::Held)
+        self.findings().filter(|it| !it.accepted).map(Finding::verdict).max().unwrap_or(Verdict::Held)
     }
 
     pub fn has_accepted(&self) -> bool {
-        self.all.values().any(|(finding, _)| finding.accepted)
+        self.findings().any(|finding| finding.accepted)
     }
 
-    pub(super) fn add(&mut self, routes: &str, fault: Option<AppFault>, judgement: &Judgement) -> Sighting {
+    /// For each finding, the collections that it is about.
+    pub fn collections(&self) -> impl Iterator<Item = &BTreeSet<String>> {
+        self.all.values().map(|found| &found.collections)
+    }
+
+    /// Whether a trial that could not be judged, or that ended a search, may stand in the place of a finding there.
+    pub(super) fn may_hide_one(&self, routes: &Routes) -> bool {
+        let is_unclear = |it: &&Finding| it.verdict() == Verdict::Inconclusive || it.outcome == TrialOutcome::Hung;
+        self.findings().filter(is_unclear).any(|it| it.routes == *routes || routes.is_whole_service())
+    }
+
+    /// Tells the listener of a finding that is new.
+    pub fn announce(&mut self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) {
+        if let Some(listener) = &self.listener
+            && let Some(id) = self.policy.id(routes, fault, judgement)
+            && self.policy.wants(routes, fault, judgement)
+            && !self.policy.accepts(&id)
+            && self.announced.insert(id.clone())
+        {
+            listener.say(format!("found {id}: {routes}"));
+        }
+    }
+
+    pub(super) fn add(&mut self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> Sighting {
         let Some(id) = self.policy.id(routes, fault, judgement) else {
             return Sighting { id: String::new(), verdict: Verdict::Held, culprit: String::new() };
         };
+        self.announce(routes, fault, judgement);
         let accepted = self.policy.accepts(&id);
         let is_joined = self.policy.is_joined(fault, judgement);
         let culprit = if is_joined { AppFault::Rollback.to_string() } else { judgement.culprit() };
+        let remedy = judgement.remedy.as_ref().and_then(|it| results::remedy(Some(it.cause), &it.evidence));
         let finding = Finding {
             finding: id.clone(),
             cause: 0,
             outcome: if is_joined { TrialOutcome::Lost } else { judgement.outcome },
-            routes: if is_joined { WHOLE_SERVICE } else { routes }.to_owned(),
+            routes: if is_joined { Routes::whole_service() } else { routes.clone() },
             fault,
             trials: 0,
             detail: judgement.detail.clone(),
-            remedy: judgement
-                .remedy
-                .as_ref()
-                .and_then(|it| results::remedy(Some(it.cause), &it.evidence))
-                .unwrap_or_default(),
+            remedy: remedy.unwrap_or_default(),
             accepted,
         };
-        let known = self.all.entry(id.clone()).or_insert_with(|| (finding.clone(), culprit.clone()));
+        let known = self.all.entry(id.clone()).or_insert_with(|| Found {
+            finding: finding.clone(),
+            culprit: culprit.clone(),
+            collections: judgement.collections().into_iter().map(String::from).collect(),
+        });
         // The simplest trial that shows its cause speaks for it.
-        if known.0.remedy.is_empty() && !finding.remedy.is_empty() {
-            *known = (Finding { trials: known.0.trials, ..finding }, culprit.clone());
+        if known.finding.remedy.is_empty() && !finding.remedy.is_empty() {
+            known.finding = Finding { trials: known.finding.trials, ..finding };
+            known.culprit = culprit.clone();
         }
-        known.0.trials += 1;
+        known.finding.trials += 1;
         let verdict = if accepted { Verdict::Held } else { judgement.outcome.verdict(&self.policy.fail_on) };
         Sighting { id, verdict, culprit }
     }
 
-    pub fn save(&self, writer: &RunWriter) {
-        for finding in results::by_cause(self.all.values().cloned().collect()).iter() {
-            writer.add(finding);
+    pub(super) fn save(&self, writer: &RunWriter) {
+        let blamed = self.all.values().map(|found| (found.finding.clone(), found.culprit.clone()));
+        for finding in results::by_cause(blamed.collect()) {
+            writer.add(&finding);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_id_is_the_same_in_every_release_and_can_be_traced_to_its_routes() {
-        let known = id(TrialOutcome::Race, "POST /a + POST /a", ["app.x", "app.y"]);
-        assert_eq!(known, "race-0c1ca9");
-        let written = ["app.w", "app.x", "app.y"].map(String::from).into();
-        assert!(could_give(&known, "POST /a + POST /a", &written, &BTreeSet::new()));
-        assert!(!could_give(&known, "POST /a + POST /b", &written, &BTreeSet::new()));
-        assert_ne!(known, id(TrialOutcome::Race, "POST /a + POST /a", ["app.x"]));
     }
 }

@@ -1,27 +1,39 @@
 //! The one engine: it runs plans in a world, has each trace judged, and makes sure of what it finds.
 
+mod chance;
 mod clean;
+mod control;
 mod fault_log;
 mod faults;
 mod findings;
+#[cfg(test)]
+pub mod memory;
 mod not_tried;
 mod options;
 mod progress;
 mod race;
 mod race_log;
-mod runner;
+mod record;
+mod search;
 mod serial;
+mod stage;
+mod staged;
+mod stop;
+#[cfg(test)]
+mod tests;
 mod world;
 
 pub use clean::{Clean, VERIFY_CHECK};
-pub use fault_log::save_fault;
+pub use control::TrialEngine;
 pub use faults::{Attempt, Batch, Event, Tried};
-pub use findings::{Accepted, Findings, Policy, could_give};
-pub use not_tried::{left_out_of_faults, left_out_of_races};
+pub use findings::{Accepted, Findings, Only, Policy};
+pub use not_tried::{left_out_of_faults, why_not_tried};
 pub use options::{RaceOptions, Switches, TRANSACTION_LIFETIME};
 pub use progress::Progress;
-pub use race::{Flow, Racer, Scheduled};
-pub use race_log::{Examination, save_schedule};
-pub use runner::{TrialEngine, Wait};
+pub use race::Race;
+pub use record::RunRecord;
 pub use serial::Serials;
-pub use world::{Stage, Start, Subject, World};
+pub use stage::{Actors, Stage};
+pub use staged::Staged;
+pub use stop::{Run, Stop};
+pub use world::{Renewal, Start, Subject, Trial, Wait, Waits, World};

@@ -1,18 +1,22 @@
-//! What a run has left out, each with the flag that would try it.
+//! What the trials of a run leave out, each with the flag that would try it.
+
+use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Batch, Racer, Subject, TrialEngine, World};
+use super::search::Racer;
+use super::{Attempt, Batch, Subject, World};
 use crate::explore::LEAST_ROUNDS;
 use crate::explore::points::MOST_OF_A_FAULT;
 use crate::oracle::Reference;
-use crate::results::AppFault;
-use crate::text::{counted, listed, span};
+use crate::results::{AppFault, short_name};
+use crate::text::{listed, span};
+use crate::trace::faults::{OF_ONE_CALL, left_off};
 
 const MOST_NAMED: usize = 4;
 
-fn some_of(texts: impl Iterator<Item = impl AsRef<str>>) -> Option<String> {
-    let mut texts = texts.map(|text| text.as_ref().to_owned()).unique().collect_vec();
+fn some_of(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    let mut texts = texts.into_iter().map(|text| text.as_ref().to_owned()).unique().collect_vec();
     if let more @ 1.. = texts.len().saturating_sub(MOST_NAMED) {
         texts.splice(MOST_NAMED.., [format!("{more} more")]);
     }
@@ -24,61 +28,66 @@ fn erratic_answers<'a>(mut references: impl Iterator<Item = &'a Reference>) -> O
     Some(format!("answers that differ with no fault: {how} (--ignore-answer leaves that out, and compares the rest)"))
 }
 
-/// `faults` are those that were asked for, and `depth` how many of them one trial had at most.
-pub fn left_out_of_faults(
-    batch: &Batch,
-    engine: &TrialEngine<'_, impl World>,
-    faults: &[AppFault],
-    depth: u8,
-) -> Vec<String> {
-    let targets =
-        batch.cleans.iter().flat_map(|clean| clean.targets(engine)).filter(|it| faults.contains(&it.strike.fault));
-    let unsampled = targets.filter(|target| !target.is_sampled).count() as u64;
-    let app = if engine.stage.subject == Subject::Api { "lab app " } else { "" };
+/// It completes "3 faults …". `asked` are the faults of `--faults`. `command` stands before the flags of `lab app`.
+pub fn why_not_tried(attempt: &Attempt, asked: &[AppFault], command: &str) -> Option<String> {
+    if attempt.targets.iter().any(|target| !asked.contains(&target.strike.fault)) {
+        return Some(format!("of {} (--faults all)", listed(&left_off(OF_ONE_CALL, asked))));
+    }
+    attempt.targets.iter().any(|target| !target.is_sampled).then(|| {
+        format!(
+            "at commands that repeat: of the commands of one shape, the first, the middle and the last get a fault, and each fault is tried at most {MOST_OF_A_FAULT} times ({command}--trial N)"
+        )
+    })
+}
+
+/// `depth` is how many faults one trial had at most. `command` stands before the flags of `lab app`.
+pub fn left_out_of_faults(batch: &Batch, world: &impl World, depth: u8, command: &str) -> Vec<String> {
     let tried = || batch.tried.values();
-    let sampling = format!(
-        "of the commands of one shape, the first, the middle and the last get a fault, and each fault is tried at most {MOST_OF_A_FAULT} times"
-    );
     let after_a_fault = match some_of(tried().flat_map(|it| &it.new_commands)) {
         _ if depth > 1 => None,
         Some(commands) => {
-            Some(format!("a second fault, on what is sent only after a first: {commands} ({app}--depth 2)"))
+            Some(format!("a second fault, on what is sent only after a first: {commands} ({command}--depth 2)"))
         }
         None => {
-            tried().any(|it| !it.further.is_empty()).then(|| format!("a second fault, on a retry ({app}--depth 2)"))
+            tried().any(|it| !it.further.is_empty()).then(|| format!("a second fault, on a retry ({command}--depth 2)"))
         }
     };
-    let polls = some_of(engine.stage.wire.background.borrow().texts().into_iter());
-    let has_watched = engine.stage.is_served() && tried().any(|it| it.has_reached_the_program);
+    let noticed = world.noticed();
+    let references = || batch.cases.iter().map(|case| &case.clean.reference);
+    let was_waited_for = |name: &&String| references().any(|it| it.first.written().contains(*name));
+    let unwaited = noticed.written_in_the_background.iter().filter(|name| !was_waited_for(name));
+    let unwaited = unwaited.map(|name| short_name(name)).collect_vec();
+    let has_watched = world.subject() == Subject::Service && tried().any(|it| it.has_reached_the_program);
+    let late = span(world.waits().late);
     let lines = [
-        (unsampled > 0)
-            .then(|| format!("{} at commands that repeat: {sampling} ({app}--trial N)", counted(unsampled, "fault"))),
-        after_a_fault,
-        polls.map(|polls| format!("faults on background commands that change nothing: {polls}")),
-        has_watched.then(|| {
-            format!(
-                "writes that come more than {} after a fault (--settle, of which it is six times)",
-                span(engine.late())
-            )
+        (!unwaited.is_empty()).then(|| {
+            format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))
         }),
-        erratic_answers(batch.cleans.iter().map(|clean| &clean.reference)),
+        after_a_fault,
+        some_of(&noticed.background).map(|polls| format!("faults on background commands that change nothing: {polls}")),
+        has_watched
+            .then(|| format!("writes that come more than {late} after a fault (--settle, of which it is six times)")),
+        erratic_answers(references()),
     ];
     lines.into_iter().flatten().collect()
 }
 
-pub fn left_out_of_races(racer: &Racer, engine: &TrialEngine<'_, impl World>) -> Vec<String> {
-    let background = some_of(engine.stage.wire.background.borrow().texts().into_iter());
-    let is_cut = engine.stage.subject != Subject::Scenario
+pub(super) fn left_out_of_race(racer: &Racer, world: &impl World) -> Vec<String> {
+    let noticed = world.noticed();
+    let is_cut = world.subject() != Subject::Scenario
         && racer.covered.switches().is_some_and(f64::is_finite)
         && !racer.was_stopped;
+    let patience = || span(Duration::from_millis(racer.habits.patience.as_millis() as u64));
     let lines = [
         racer.bound.filter(|_| is_cut).map(|most| format!("orders with more switches than {most} (--switches all)")),
         (racer.habits.waits.count() > 0).then(|| {
             format!("orders in which an actor that waits goes round again before another moves; each wait was first followed for at least {LEAST_ROUNDS} rounds")
         }),
-        racer.habits.has_outside_lock.then(|| format!("orders that need an actor which sent nothing for {}, as behind a lock outside MongoDB", span(std::time::Duration::from_millis(racer.habits.patience.as_millis() as u64)))),
-        (!engine.together.borrow().is_empty()).then(|| "other orders of the commands that one call sends at the same time".to_owned()),
-        background.map(|texts| format!("orders of what is sent in the background, and so never held: {texts}")),
+        racer.habits.has_outside_lock.then(|| {
+            format!("orders that need an actor which sent nothing for {}, as behind a lock outside MongoDB", patience())
+        }),
+        noticed.sends_together.then(|| "other orders of the commands that one call sends at the same time".to_owned()),
+        some_of(&noticed.background).map(|texts| format!("orders of what is sent in the background, and so never held: {texts}")),
         erratic_answers(racer.serials.all.iter()),
     ];
     lines.into_iter().flatten().collect()

@@ -1,169 +1,26 @@
-//! Takes a race from its serial runs to its saved schedules and checks.
+//! Saves the schedules of a race.
 
 use std::collections::HashSet;
-use std::time::Instant;
 
+use super::Findings;
 use super::findings::Sighting;
-use super::{
-    Findings, Flow, Progress, RaceOptions, Racer, Scheduled, Serials, Subject, TrialEngine, Wait, World,
-    left_out_of_races,
-};
-use crate::data::describe_varying;
-use crate::explore::{Covered, Gathering, written};
-use crate::oracle::Answers;
-use crate::problem::Result;
-use crate::results::TrialOutcome::{self, *};
-use crate::results::{
-    Figure, NotTried, RaceRow, RaceStep, RunWriter, SERIALIZABLE, StepKind, Summary, VARYING_FIELDS, Verdict,
-};
-use crate::saving::TrialLog;
-use crate::text::counted;
+use super::search::Scheduled;
+use crate::explore::written;
+use crate::results::{RaceRow, RaceStep, Routes, RunWriter, StepKind, TrialOutcome};
 use crate::trace::step::{Fate, Step};
 use crate::trace::{When, faults};
 
-/// A search that is cut short holds only if it has come this far.
-const ENOUGH: Covered = Covered::Switches(2);
-const UNFINISHED: &str = "held in the schedules that ran, but the search did not finish";
-const ACCEPTED: &str = "held, apart from the accepted findings";
 const MOST_SAVED_STEPS: usize = 300;
 
-/// One race as one trial of a run.
-pub struct Examination<'a> {
-    pub options: &'a RaceOptions,
-    /// Its collections are named without it.
-    pub database: &'a str,
-    /// What the actors are known by in a finding.
-    pub routes: String,
-    pub findings: &'a mut Findings,
-    pub log: &'a TrialLog,
-    pub summary: &'a mut Summary,
-}
-
-impl Examination<'_> {
-    pub async fn learn(
-        engine: &mut TrialEngine<'_, impl World>,
-        answers: Answers,
-        options: &RaceOptions,
-    ) -> Result<Serials> {
-        let wait = if engine.stage.is_served() { Wait::Learning } else { Wait::AsLearnt };
-        let gathering = if engine.stage.subject == Subject::Scenario { Gathering::AsLearnt } else { Gathering::Always };
-        let mut serials = Serials::begin(engine, 0, answers, wait).await?;
-        serials.add_orders(engine, &options.faults).await?;
-        serials.require_a_contest(engine)?;
-        serials.repeat(engine, gathering, |_| true).await.map(|()| serials)
-    }
-
-    pub async fn search(mut self, engine: &mut TrialEngine<'_, impl World>, serials: Serials) -> Result<()> {
-        let log = self.log;
-        let user = engine.user;
-        let names = engine.stage.names.clone();
-        let answers = serials.answers;
-        let mut shown = HashSet::new();
-        if let Some(scheduled) = self.findings.policy.order_matters(&serials, &names) {
-            self.save(scheduled, &names, answers, &mut shown)?;
-        }
-        let mut racer = Racer::new(serials, self.options, engine.stage.subject);
-        let (expected, is_whole) = racer.estimate(names.len());
-        if self.options.schedule.is_none() {
-            user.say(format!(
-                "{} {} to try",
-                if is_whole { "about" } else { "at least" },
-                counted(expected.into(), "schedule")
-            ));
-            log.set_caveat(Some(UNFINISHED));
-        }
-        let mut progress = Progress::new(user, "schedule", expected as usize);
-        let began = Instant::now();
-        engine.stage.wire.saw_late_work.set(false);
-        let take = |scheduled: Scheduled| {
-            progress.advance("");
-            self.summary[Figure::Schedules] = Some(progress.done as f64);
-            self.summary[Figure::SearchSeconds] = Some(began.elapsed().as_secs_f64());
-            self.save(scheduled, &names, answers, &mut shown)
-        };
-        let searched = racer.run(engine, take).await;
-        let fields = racer.serials.all.iter().flat_map(|serial| serial.varying_fields()).collect();
-        describe_varying(fields, self.database).map_or(Ok(()), |names| log.observe(VARYING_FIELDS, names, None))?;
-        searched?;
-        for text in left_out_of_races(&racer, engine) {
-            log.writer.add(&NotTried { text });
-        }
-        if engine.stage.wire.saw_late_work.get() {
-            log.doubt("a service did some of a call's work when the call was taken to be over; raise --settle");
-        }
-        self.conclude(&racer);
-        Ok(())
-    }
-
-    fn conclude(&mut self, racer: &Racer) {
-        let is_whole = self.options.schedule.is_some() || racer.is_whole();
-        self.summary[Figure::SwitchesCovered] = racer.covered.switches();
-        let count = counted(racer.count.into(), "schedule");
-        if racer.with_faults.is_empty() && (is_whole || racer.covered >= ENOUGH && !racer.was_stopped) {
-            self.log.set_caveat(self.findings.has_accepted().then_some(ACCEPTED));
-        } else if !racer.was_stopped && !racer.has_diverged {
-            let what = if racer.with_faults.is_empty() { "all with up to two switches" } else { "every fault on each" };
-            self.log
-                .doubt(format!("the search ended after {count}, before it had tried {what}; raise --max-schedules"));
-        }
-    }
-
-    /// `shown` has the kinds of result whose steps have been saved.
-    fn save(
-        &mut self,
-        mut scheduled: Scheduled,
-        names: &[String],
-        answers: Answers,
-        shown: &mut HashSet<Shown>,
-    ) -> Result<Flow> {
-        let log = self.log;
-        let outcome = scheduled.judgement.outcome;
-        scheduled.judgement.leave_out(self.database);
-        if !self.findings.policy.wants(&self.routes, scheduled.fault.as_ref().map(|it| it.0), &scheduled.judgement) {
-            return Ok(Flow::GoOn);
-        }
-        let Sighting { id, verdict, .. } =
-            save_schedule(&scheduled, log.trial, names, &self.routes, self.findings, shown, &log.writer);
-        let Scheduled { trace, judgement, compared, .. } = scheduled;
-        if let Some(warning) = judgement.warning {
-            log.warn("spent", warning);
-        }
-        if verdict == Verdict::Held && !id.is_empty() {
-            return log.writer.flush().map(|()| Flow::GoOn);
-        }
-        log.add_checks(trace.checks)?;
-        let check = |name, held, expected: &str| {
-            log.check(
-                name,
-                held,
-                expected.to_owned(),
-                if held { outcome.to_string() } else { judgement.detail.clone() },
-                None,
-            )
-        };
-        match outcome {
-            Hung => check("the actors end", false, "no deadlock")?,
-            Diverged => log.doubt("the actors did not repeat their steps, so some schedules could not be followed"),
-            Differs => log.doubt(format!("a schedule could not be judged: {}", judgement.detail)),
-            OrderMatters => check("every order leaves the same data", false, "the same data")?,
-            GaveUp if verdict == Verdict::Violated => check("no caller gets an error", false, "no error")?,
-            _ if answers == Answers::Unjudged => {}
-            _ => check(SERIALIZABLE, compared > ServerError, "the result of some order, one after another")?,
-        }
-        let stops = verdict == Verdict::Violated && !self.options.keep_going && !log.awaits_a_violation();
-        log.writer.flush().map(|()| if stops { Flow::Stop } else { Flow::GoOn })
-    }
-}
-
 /// An outcome, with its finding and the checks that failed.
-type Shown = (TrialOutcome, String, Vec<String>);
+pub(super) type Shown = (TrialOutcome, String, Vec<String>);
 
 /// Only the first schedule of each kind of result gets its steps saved.
-pub fn save_schedule(
+pub(super) fn save_schedule(
     scheduled: &Scheduled,
     trial: u32,
     names: &[String],
-    routes: &str,
+    routes: &Routes,
     findings: &mut Findings,
     shown: &mut HashSet<Shown>,
     writer: &RunWriter,

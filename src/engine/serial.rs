@@ -5,13 +5,11 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::clean::wait_for_next_second;
-use super::runner::Trial;
-use super::{Start, Subject, TrialEngine, Wait, World};
+use super::{Run, Start, Stop, Subject, Trial, TrialEngine, Wait, World};
 use crate::explore::{Gathering, Habits, Order, Plan};
-use crate::oracle::{Answers, RaceOracle, Reference, named, who_waits};
-use crate::problem::{Problem, Result};
+use crate::oracle::{Answers, RaceOracle, Reference, clean, named};
+use crate::problem::Problem;
 use crate::results::{AppFault, EFFECTS};
-use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::access::Access;
 use crate::trace::faults::{At, Point, Strike};
@@ -33,13 +31,25 @@ impl Serials {
         scene: usize,
         answers: Answers,
         wait: Wait,
-    ) -> Result<Self> {
+    ) -> Run<Self> {
         let all = vec![Reference::new(Vec::new(), Trace::default())];
         let plans = vec![Order::Serial(Vec::new()).into()];
         let mut serials = Self { scene, answers, all, plans, longest_rest: Duration::ZERO };
-        for actor in 0..engine.stage.names.len() {
+        for actor in 0..engine.world.names().len() {
             serials.add(engine, vec![actor], Vec::new(), wait).await?;
         }
+        Ok(serials)
+    }
+
+    /// For a world with one scene: runs each actor alone, and then every order.
+    pub async fn of_every_order(
+        engine: &mut TrialEngine<'_, impl World>,
+        answers: Answers,
+        faults: &[AppFault],
+    ) -> Run<Self> {
+        let wait = if engine.world.subject() == Subject::Service { Wait::Learning } else { Wait::AsLearnt };
+        let mut serials = Self::begin(engine, 0, answers, wait).await?;
+        serials.add_orders(engine, faults).await?;
         Ok(serials)
     }
 
@@ -49,8 +59,8 @@ impl Serials {
     }
 
     /// Runs every order of two actors or more. With `stall`, the later ones also come a day later.
-    pub async fn add_orders(&mut self, engine: &mut TrialEngine<'_, impl World>, faults: &[AppFault]) -> Result<()> {
-        let count = engine.stage.names.len();
+    pub async fn add_orders(&mut self, engine: &mut TrialEngine<'_, impl World>, faults: &[AppFault]) -> Run<()> {
+        let count = engine.world.names().len();
         let sizes = if self.answers == Answers::Unjudged { count..=count } else { 2..=count };
         for order in sizes.flat_map(|size| (0..count).permutations(size)) {
             self.add(engine, order.clone(), Vec::new(), Wait::AsLearnt).await?;
@@ -75,7 +85,7 @@ impl Serials {
         order: Vec<usize>,
         strikes: Vec<Strike>,
         wait: Wait,
-    ) -> Result<()> {
+    ) -> Run<()> {
         let plan = Plan { order: Order::Serial(order.clone()), strikes };
         let trace = self.run(engine, &plan, wait, Gathering::AsLearnt).await?;
         self.all.push(Reference::new(order, trace));
@@ -89,7 +99,7 @@ impl Serials {
         plan: &Plan,
         wait: Wait,
         gathering: Gathering,
-    ) -> Result<Trace> {
+    ) -> Run<Trace> {
         let earlier = self.all.get(1).map(|first| &first.first.left.snapshot);
         let trial = Trial {
             start: Start::Fresh,
@@ -100,14 +110,10 @@ impl Serials {
         };
         let (trace, run) = engine.run(trial, &mut Habits::default(), |_, _| None).await?;
         self.longest_rest = self.longest_rest.max(run.longest_rest);
-        let what = if trace.has_hung() {
-            format!("{}, past --timeout", who_waits(&trace, &engine.stage.names))
-        } else if trace.has_lost_a_service {
-            "a service ended".to_owned()
-        } else {
-            return Ok(trace);
-        };
-        Err(with_hint(engine, Problem::inconclusive(format!("even with no other actor running, {what}"))))
+        match clean::breakdown(&trace, engine.world.names()) {
+            Some(what) => Err(with_hint(&engine.world, format!("even with no other actor running, {what}"))),
+            None => Ok(trace),
+        }
     }
 
     /// Learns what varies, from a repeat of each order that `is_wanted`. Across orders, the contested field varies too.
@@ -116,7 +122,7 @@ impl Serials {
         engine: &mut TrialEngine<'_, impl World>,
         gathering: Gathering,
         is_wanted: impl Fn(&[usize]) -> bool,
-    ) -> Result<()> {
+    ) -> Run<()> {
         for at in 1..self.all.len() {
             let order = self.all[at].order.clone();
             if self.answers == Answers::Unjudged || !is_wanted(&order) {
@@ -126,45 +132,24 @@ impl Serials {
             let gathering = if order.len() == 1 { gathering } else { Gathering::AsLearnt };
             let again = self.run(engine, &self.plans[at].clone(), Wait::AsLearnt, gathering).await?;
             self.all[at].learn(&again).map_err(|how| {
-                let problem = format!("two runs of {} differ: {how}", named(&order, &engine.stage.names));
-                Problem::inconclusive(problem).help(engine.stage.help_if_erratic())
+                let problem = format!("two runs of {} differ: {how}", named(&order, engine.world.names()));
+                Stop::DoesNotRepeat(Problem::inconclusive(problem).help(engine.help_if_erratic()))
             })?;
         }
         Ok(())
     }
 
     /// Refuses actors among which no order of steps could matter.
-    pub fn require_a_contest(&self, engine: &TrialEngine<'_, impl World>) -> Result<()> {
-        let names = &engine.stage.names;
-        let traces = || self.all.iter().map(|serial| &serial.first);
-        let own = || {
-            traces()
-                .flat_map(|trace| trace.steps.iter().filter(|step| !step.is_background).map(move |step| (trace, step)))
-        };
-        let silent = (0..names.len())
-            .filter(|&actor| own().all(|(_, step)| step.actor != actor))
-            .map(|actor| &names[actor])
-            .collect_vec();
-        let has_written = own().any(|(trace, step)| {
-            step.has_written() && trace.ends.get(&step.actor).is_some_and(|end| end.has_succeeded())
-        });
-        let lack = match engine.stage.wire.carried_write() {
-            Some(text) => {
-                let cause = "its transaction begins like the service's background work";
-                return Err(Problem::inconclusive(format!(
-                    "{text} came only during calls, but was never held: {cause}"
-                )));
-            }
-            None if !has_written => {
-                format!("no actor both succeeds and writes ({} {})", names[0], self.alone(0).first_end().text())
-            }
-            None if names.len() - silent.len() < 2 => format!("{} sent no command that lab can hold", listed(&silent)),
-            None => return Ok(()),
-        };
-        Err(with_hint(
-            engine,
-            Problem::inconclusive(format!("run one after another, {lack}, so there is nothing to race")),
-        ))
+    pub(super) fn require_a_contest(&self, world: &impl World) -> Run<()> {
+        if let Some(text) = world.noticed().carried_write {
+            let cause = "its transaction begins like the service's background work";
+            let problem = Problem::inconclusive(format!("{text} came only during calls, but was never held: {cause}"));
+            return Err(Stop::DoesNotRepeat(problem));
+        }
+        match clean::lack_of_a_contest(&self.all, world.names()) {
+            Some(lack) => Err(with_hint(world, format!("run one after another, {lack}, so there is nothing to race"))),
+            None => Ok(()),
+        }
     }
 
     pub fn has_effects(&self) -> bool {
@@ -184,6 +169,7 @@ impl Serials {
     }
 }
 
-fn with_hint(engine: &TrialEngine<'_, impl World>, problem: Problem) -> Problem {
-    if engine.stage.subject == Subject::Scenario { problem } else { problem.help(engine.world.hint(0)) }
+fn with_hint(world: &impl World, message: String) -> Stop {
+    let problem = Problem::inconclusive(message);
+    Stop::DoesNotRepeat(if world.subject() == Subject::Scenario { problem } else { problem.help(world.hint(0)) })
 }

@@ -1,30 +1,91 @@
 //! What the engine needs of the thing that it tries.
 
-use std::rc::Rc;
+use std::ops::Range;
 use std::time::Duration;
 
-use crate::cluster::Deployment;
-use crate::data::Mark;
-use crate::explore::Call;
+use crate::data::{Ignored, Snapshot};
+use crate::explore::{Gathering, Habits, Plan, ScheduleRun};
+use crate::oracle::NextAction;
 use crate::problem::Result;
-use crate::proxy::{ClusterFacts, Lane, Wire};
-use crate::trace::{Checks, End, Observed, Trace};
+use crate::trace::access::Names;
+use crate::trace::{Checks, Trace};
 
-/// The actors with their data: a scenario's functions, the user's programs, or recorded requests.
+/// How long work after a reply, or in the background, may pause, unless the clean runs show longer pauses.
+pub const SETTLE: Duration = Duration::from_millis(500);
+/// A first run, and a watch for late writes, last this many times as long.
+const LONG: u32 = 6;
+const LEAST_FIRST_WAIT: Duration = Duration::from_millis(1050);
+
+/// Actors with their data, which take a plan to its trace. A **scene** is one set of calls with the data that they start
+/// from. A world with only one has scene 0.
 pub trait World {
-    /// Puts the data back as it is before every trial of `scene`. A world with only one set of calls has only scene 0.
-    /// `name` is what the trial's output is kept under.
-    async fn reset(&mut self, scene: usize, name: &str, start: Start) -> Result<()>;
-    /// Set at the last reset.
-    fn mark(&mut self) -> &mut Mark;
-    fn call(&mut self, actor: usize) -> Result<Call>;
-    /// Clears up after a call. True if its service had died, and has been started again.
-    async fn recover(&mut self, actor: usize, end: &End) -> Result<bool>;
-    async fn observe(&mut self) -> Result<Observed>;
-    /// The user's invariants.
+    fn subject(&self) -> Subject;
+    /// Of the actors.
+    fn names(&self) -> &[String];
+    fn waits(&self) -> &Waits;
+    /// Whether a service goes on from one trial to the next, with all that it remembers.
+    fn lives_on(&self) -> bool;
+    /// `next_action` is asked what must still happen, and is told whether background work may come.
+    async fn run(
+        &mut self,
+        trial: Trial<'_>,
+        habits: &mut Habits,
+        next_action: impl Fn(&Trace, bool) -> Option<NextAction>,
+    ) -> Result<(Trace, ScheduleRun)>;
+    /// The user's invariants, on the data that the last run has left.
     async fn verify(&mut self, trace: &Trace) -> Result<Checks>;
+    /// A scene in which the actor is known beforehand to succeed alone.
+    fn control(&self, scene: usize, actor: usize) -> Option<usize>;
+    /// Gets the actor new credentials for a scene. False if it knows of no way to.
+    async fn renew(&mut self, scene: usize, actor: usize, renewal: Renewal) -> Result<bool>;
+    /// Whether, since this was last asked, a service has worked when its call was taken to be over.
+    fn take_late_work(&mut self) -> bool;
+    fn noticed(&self) -> Noticed;
     /// Where to look when an actor does not do what it should.
     fn hint(&self, actor: usize) -> String;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Scenario,
+    Program,
+    Service,
+}
+
+#[derive(Clone, Default)]
+pub struct Waits {
+    /// For one call.
+    pub timeout: Duration,
+    /// `--settle`
+    pub settle: Option<Duration>,
+    /// How long a service must be quiet after its first call: the start if it has sent nothing at all, and else the end.
+    pub after_a_first_call: Range<Duration>,
+    /// For background work that a trial still lacks.
+    pub for_missing_work: Duration,
+    /// For writes that come late.
+    pub late: Duration,
+}
+
+/// What a world has seen beside the steps of its trials.
+#[derive(Default)]
+pub struct Noticed {
+    /// The commands that a service sends by itself.
+    pub background: Vec<String>,
+    /// The collections that were written when no call was waiting for it.
+    pub written_in_the_background: Names,
+    /// A write of a call that passed for background work, and so was never held.
+    pub carried_write: Option<String>,
+    /// A call has sent several commands at the same time.
+    pub sends_together: bool,
+    pub ignored: Ignored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Renewal {
+    /// The login is made on the data that it first had, and its writes are dropped. That serves a signed token.
+    OnItsOwnData,
+    /// The login's writes become part of the scene's data. That serves a stored session.
+    OnTheScenesData,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,76 +94,71 @@ pub enum Start {
     AsLeft,
     /// With a service that has met no fault.
     Fresh,
+    /// With a service that has met no call.
+    Anew,
 }
 
+/// How long a trial waits when its calls have ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Subject {
-    Scenario,
-    Program,
-    Service,
-    /// A service with many routes, each of which gets less time to show work that is late.
-    Api,
+pub enum Wait {
+    /// Long, to learn what a service does after it has replied. No command is held.
+    Learning,
+    AsLearnt,
+    /// Long, if a fault has reached the program.
+    ForLateWrites,
 }
 
-/// The ways from the actors to the cluster, and how long to wait for them.
-#[derive(Clone)]
-pub struct Stage<'a> {
-    pub subject: Subject,
-    pub deployment: &'a Deployment,
-    pub wire: Rc<Wire>,
-    pub lanes: Vec<Rc<Lane>>,
-    pub names: Vec<String>,
-    pub timeout: Duration,
-    /// `--settle`
-    pub settle: Option<Duration>,
-    /// `--restart`
-    pub always_restarts: bool,
+#[derive(Clone, Copy)]
+pub struct Trial<'t> {
+    pub scene: usize,
+    /// What its output is kept under.
+    pub name: &'t str,
+    pub plan: &'t Plan,
+    pub start: Start,
+    pub wait: Wait,
+    pub gathering: Gathering,
+    /// What a clean run left, which tells the times that do not come from the clock.
+    pub earlier: Option<&'t Snapshot>,
+    /// How long a call that is made again at once may take, if a day later can still decide.
+    pub short_limit: Option<Duration>,
+    /// Its trace gets the user's invariants.
+    pub is_verified: bool,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(
-        subject: Subject,
-        deployment: &'a Deployment,
-        names: Vec<String>,
-        facts: ClusterFacts,
-        timeout: Duration,
-    ) -> Self {
-        let wire = Rc::new(Wire::new(
-            &deployment.client,
-            ClusterFacts { is_sharded: deployment.is_sharded, ..facts },
+impl<'t> Trial<'t> {
+    pub fn new(scene: usize, name: &'t str, plan: &'t Plan) -> Self {
+        Self {
+            scene,
+            name,
+            plan,
+            start: Start::AsLeft,
+            wait: Wait::AsLearnt,
+            gathering: Gathering::AsLearnt,
+            earlier: None,
+            short_limit: None,
+            is_verified: false,
+        }
+    }
+}
+
+impl Waits {
+    /// For a world with one scene.
+    pub fn new(timeout: Duration, settle: Option<Duration>) -> Self {
+        Self {
             timeout,
-        ));
-        let lanes = (0..names.len()).map(|actor| Lane::new(actor, &wire)).collect();
-        Self { subject, deployment, wire, lanes, names, timeout, settle: None, always_restarts: false }
+            settle,
+            after_a_first_call: settle.map_or(LEAST_FIRST_WAIT..SETTLE * LONG, |it| it * LONG..it * LONG),
+            for_missing_work: timeout,
+            late: settle.unwrap_or(SETTLE).max(SETTLE) * LONG,
+        }
     }
 
-    pub fn is_served(&self) -> bool {
-        matches!(self.subject, Subject::Service | Subject::Api)
-    }
-
-    /// A service with a change stream would see the data being put back.
-    pub fn restarts(&self) -> bool {
-        self.is_served() && (self.always_restarts || self.wire.saw_change_stream.get())
-    }
-
-    /// Whether a service goes on from one trial to the next, with all that it remembers.
-    pub fn lives_on(&self) -> bool {
-        self.is_served() && !self.restarts()
-    }
-
-    /// What to do about runs that differ although nothing was done to them.
-    pub fn help_if_erratic(&self) -> String {
-        let help = "a program must do the same each time, and --ignore and --ignore-field leave out what does not";
-        match self.subject {
-            Subject::Scenario => {
-                "an actor must do the same each time; or export `serializable = false`, and judge in `verify`".into()
-            }
-            _ if self.lives_on() => {
-                format!(
-                    "a service that remembers the first call needs --restart, and a slow poller a longer --settle; {help}"
-                )
-            }
-            _ => help.to_owned(),
+    /// For a world with many, each of which gets less time to show work that is late.
+    pub fn for_many_scenes(timeout: Duration, settle: Option<Duration>) -> Self {
+        Self {
+            after_a_first_call: settle.map_or(SETTLE / 2..SETTLE, |it| it..it),
+            for_missing_work: timeout / 12,
+            ..Self::new(timeout, settle)
         }
     }
 }

@@ -181,7 +181,7 @@ impl Actor for Live<'_> {
     }
 
     fn reply_to(&self, request: &Rc<Request>) -> Option<Rc<Reply>> {
-        self.lane.wire.steps.borrow().iter().rfind(|step| Rc::ptr_eq(&step.request, request))?.reply.clone()
+        self.lane.wire.steps().iter().rfind(|step| Rc::ptr_eq(&step.request, request))?.reply.clone()
     }
 }
 

@@ -12,6 +12,8 @@ mod waits;
 
 use itertools::Itertools;
 
+#[cfg(test)]
+pub use actor::{Actor, Status};
 pub use follow::{Habits, ScheduleRun, Then, follow};
 pub use live::{Call, Gathering, Live, Pace};
 pub use search::{Covered, Search, estimate};
@@ -34,6 +36,13 @@ pub enum Order {
     Serial(Vec<usize>),
     /// All the actors. They make their first steps in this order.
     Schedule(Vec<usize>, Then),
+}
+
+impl Order {
+    /// How many of the first actors must be there for it, of `all`.
+    pub fn seats(&self, all: usize) -> usize {
+        if let Self::Alone(actor) = self { actor + 1 } else { all }
+    }
 }
 
 impl From<Order> for Plan {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::counter::{Counter, counters};
-use super::{Judgement, NextAction, Reference, fault_remedy};
+use super::counter::counters;
+use super::leftover::Leftover;
+use super::{Judgement, NextAction, Reference, chance, fault_remedy};
 use crate::data::Counts;
 use crate::mongo::oplog::WriteKind;
 use crate::results::AppFault::{Crash, Resend, StaleRead};
@@ -52,7 +53,7 @@ impl FaultOracle<'_> {
             return match end.answer()?.failure {
                 None if may_wait && (!has_fired || is_late()) => Some(NextAction::Wait),
                 _ if !has_fired || self.strikes.is_empty() || self.standard == Standard::Suite => None,
-                Some(_) if self.spent_number(trace).is_some() => None,
+                Some(_) if is_all_harmless(&self.leftovers(trace), &trace.left) => None,
                 _ if is_resend || trace.has_met(Crash) => Some(NextAction::CallAgain(When::AtOnce)),
                 None => None,
                 Some(_) if trace.left.snapshot.is_empty() => None,
@@ -100,11 +101,31 @@ impl FaultOracle<'_> {
         Judgement { remedy: fault_remedy::of(trace, &self.clean.first, &judgement), ..judgement }
     }
 
-    fn spent_number(&self, trace: &Trace) -> Option<Counter> {
-        let actor = *trace.ends.keys().next()?;
-        let has_one_change = trace.left.snapshot.changes().count() == 1;
-        has_one_change
-            .then(|| counters(&self.clean.first).into_iter().find(|counter| counter.is_all_of(actor, trace)))?
+    /// Whether a run with no fault went as those before it.
+    pub fn is_like_a_clean_run(&self, trace: &Trace) -> bool {
+        matches!(self.judge(trace).outcome, Safe | TestPassed)
+    }
+
+    /// For the call that follows a trial on the same service. `None` if the trial has done the service no harm.
+    pub fn judge_next_call(&self, trace: &Trace) -> Option<Judgement> {
+        let Judgement { outcome, detail, differences, .. } = self.judge(trace);
+        let detail = format!("the next call, with no fault, goes wrong: {detail}");
+        (![Safe, TestPassed].contains(&outcome)).then(|| Judgement { differences, ..Judgement::new(WrongData, detail) })
+    }
+
+    /// Whether it has a difference that the commands do not explain.
+    pub fn may_be_chance(&self, trace: &Trace) -> bool {
+        self.judge(trace).differences.iter().any(|difference| chance::after_a_fault(difference, trace, self.clean))
+    }
+
+    /// Of a first call that has failed. A spent number shows only when the call is made again, and stores the next one.
+    fn leftovers(&self, trace: &Trace) -> Vec<Leftover> {
+        let Some((&actor, _)) = trace.ends.iter().find(|(_, end)| !end.has_succeeded()) else { return Vec::new() };
+        let mut all = Leftover::all(actor, trace, trace.left_by_first_calls());
+        let mut drawn = counters(&self.clean.first).into_iter().filter(|it| it.is_all_of(actor, trace, &all));
+        let spent = drawn.find(|it| it.has_moved_on(trace)).and_then(|counter| counter.followed_in(trace));
+        all.extend(spent.map(Leftover::SpentNumber));
+        all
     }
 
     fn by_data(&self, trace: &Trace) -> Judgement {
@@ -114,15 +135,17 @@ impl FaultOracle<'_> {
         if has_failed(trace) && !has_succeeded && left.snapshot.is_empty() {
             return Judgement::new(GaveUp, "it reported failure, and left nothing");
         }
-        if let Some(counter) = self.spent_number(trace).filter(|_| !has_succeeded) {
-            return Judgement {
-                warning: Some(counter.warning()),
-                ..Judgement::new(GaveUp, "it reported failure, and only spent a number")
-            };
-        }
-        let differences = self.clean.differences(left);
+        let leftovers = self.leftovers(trace);
+        let mut differences = self.clean.differences(left);
         if differences.is_empty() {
             return self.with_the_same_data(trace);
+        }
+        differences.retain(|difference| !leftovers.iter().any(|it| it.explains(difference)));
+        if let Some(leftover) = leftovers.last()
+            && (differences.is_empty() || !has_succeeded && is_all_harmless(&leftovers, left))
+        {
+            let detail = format!("it reported failure, and only {}", leftover.what());
+            return Judgement { warning: Some(leftover.warning()), ..Judgement::new(GaveUp, detail) };
         }
         let differing: BTreeSet<&str> = differences.iter().map(|it| it.collection.as_str()).collect();
         let usual =
@@ -209,6 +232,11 @@ impl FaultOracle<'_> {
         let keys = clean.keys().merge(run.writes.keys()).dedup();
         keys.filter(|(name, _)| collections.contains(name.as_str())).filter_map(difference).collect()
     }
+}
+
+/// Whether there are leftovers, and nothing else has changed.
+fn is_all_harmless(leftovers: &[Leftover], left: &Observed) -> bool {
+    !leftovers.is_empty() && left.snapshot.changes().all(|(name, _)| leftovers.iter().any(|it| it.namespace() == name))
 }
 
 /// A caller who got no answer, and then a success, has not been told of a failure.

@@ -1,24 +1,30 @@
 //! From a trace to an outcome and its remedy. It is all pure.
 
+mod chance;
+pub mod clean;
 mod counter;
 mod evidence;
 mod fault_remedy;
 mod faults;
+mod leftover;
 mod race;
 mod race_remedy;
 mod reference;
+mod refusal;
 mod stale_answer;
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+pub use chance::{Odds, Ruling};
 pub use evidence::has_reached_the_program;
 pub use faults::{FaultOracle, Standard, describe};
 pub use race::{Answers, RaceOracle, named, who_waits};
 pub use reference::Reference;
+pub use refusal::{is_refused_before_a_fault, refused, sessions};
 
-use crate::results::{APP_DATABASE, Cause, Difference, TrialOutcome};
+use crate::results::{APP_DATABASE, Cause, Difference, TrialOutcome, Verdict};
 use crate::text::counted;
 use crate::trace::When;
 
@@ -63,6 +69,10 @@ impl Judgement {
         let more = more.map(|more| format!("{at_least}{more}"));
         let parts = differences.iter().take(3).map(Difference::to_string).chain(more).chain(after).join("; ");
         Self { differences, ..Self::new(outcome, format!("{before}{parts}")) }
+    }
+
+    pub fn has_held(&self) -> bool {
+        self.outcome.verdict(&[]) == Verdict::Held
     }
 
     /// Findings that have the same have one fix.

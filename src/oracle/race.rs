@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
-use super::counter::{Counter, counters};
-use super::{Judgement, NextAction, Reference, evidence, race_remedy, stale_answer};
+use super::counter::counters;
+use super::leftover::Leftover;
+use super::{Judgement, NextAction, Reference, chance, evidence, race_remedy, stale_answer};
 use crate::results::TrialOutcome::{self, *};
 use crate::results::{AppFault, Difference, StepKind};
 use crate::text::listed;
@@ -57,9 +58,7 @@ impl<'a> RaceOracle<'a> {
             Answers::Unjudged => Judgement::new(Serial, "the invariants held, and the result was not compared"),
             _ => self.nearest(trace),
         };
-        if let Some(actor) = self.unusual_server_error(trace).filter(|_| ![Race, Hung].contains(&judgement.outcome)) {
-            let detail =
-                format!("{} {}, which no order of the requests gives", self.names[actor], trace.ends[&actor].text());
+        if let Some(detail) = self.server_error(trace).filter(|_| ![Race, Hung].contains(&judgement.outcome)) {
             judgement = Judgement::new(ServerError, detail);
         }
         let broken = trace.checks.violated().map(|check| format!("`{}` failed", check.name)).collect_vec();
@@ -84,24 +83,65 @@ impl<'a> RaceOracle<'a> {
         })
     }
 
-    fn unusual_server_error(&self, trace: &Trace) -> Option<usize> {
+    /// Whether it has a difference that the commands do not explain.
+    pub fn may_be_chance(&self, trace: &Trace) -> bool {
+        self.judge(trace).differences.iter().any(|difference| chance::in_a_race(difference, trace, self.serials))
+    }
+
+    /// For a schedule that could not be followed. `actor` is the one that its plan had at `step`.
+    pub fn left_its_plan(&self, step: usize, actor: Option<usize>) -> Judgement {
+        let name = actor.map_or("an actor", |actor| &self.names[actor]);
+        Judgement::new(Diverged, format!("{name} had no command to send at step {step}"))
+    }
+
+    /// For one in which a step did something else than in an earlier schedule with the same past.
+    pub fn did_not_repeat_a_step(&self) -> Judgement {
+        Judgement::new(Diverged, "a step did not lead to the same command as before")
+    }
+
+    /// For a finding that its own schedule did not give again.
+    pub fn did_not_come_again(&self, finding: &Judgement) -> Judgement {
+        Judgement::new(Diverged, format!("it did not end like this a second time: {}", finding.detail))
+    }
+
+    /// A death, or a 500 that no serial run has, with no fault.
+    fn server_error(&self, trace: &Trace) -> Option<String> {
+        if !trace.faults.is_empty() || self.answers == Answers::Unjudged {
+            return None;
+        }
+        if trace.has_lost_a_service {
+            return Some("the service died, which it does in no order of the requests".to_owned());
+        }
         let has_it = |trace: &Trace, actor| trace.ends.get(&actor).and_then(End::failure) == Some(Refusal::Status(500));
         let is_unusual =
             |&actor: &usize| has_it(trace, actor) && !self.serials.iter().any(|it| has_it(&it.first, actor));
-        (0..self.names.len()).find(is_unusual).filter(|_| trace.faults.is_empty() && self.answers != Answers::Unjudged)
+        let actor = (0..self.names.len()).find(is_unusual)?;
+        Some(format!("{} {}, which no order of the requests gives", self.names[actor], trace.ends[&actor].text()))
+    }
+
+    /// What an actor that has failed has left without harm.
+    fn leftovers(&self, actor: usize, trace: &Trace) -> Vec<Leftover> {
+        let mut all = Leftover::all(actor, trace, trace.left_by_first_calls());
+        let traces = || self.serials.iter().map(|serial| &serial.first);
+        let alone = self.serials.iter().filter(|serial| serial.order == [actor]);
+        let drawn = alone.flat_map(|it| counters(&it.first)).find(|it| it.is_all_of(actor, trace, &all));
+        let spent = drawn.and_then(|counter| match traces().find(|run| counter.has_moved_on(run)) {
+            Some(run) => counter.followed_in(run),
+            None => Some(counter),
+        });
+        all.extend(spent.map(Leftover::SpentNumber));
+        all
     }
 
     fn nearest(&self, trace: &Trace) -> Judgement {
         let failed = trace.ends.iter().filter(|(_, end)| !end.has_succeeded()).map(|(actor, _)| *actor).collect_vec();
-        let solo = self.serials.iter().filter(|serial| serial.order.len() == 1).filter(|_| !failed.is_empty());
-        let spent =
-            solo.flat_map(|it| counters(&it.first)).find(|it| failed.iter().any(|&actor| it.is_all_of(actor, trace)));
+        let leftovers = failed.iter().flat_map(|&actor| self.leftovers(actor, trace)).collect_vec();
         let could_fit = |serial: &&Reference| {
             let has_all = trace.ends.keys().all(|actor| failed.contains(actor) || serial.order.contains(actor));
             has_all && (serial.first.faults.is_empty() || trace.has_met(AppFault::Stall))
         };
         let readings =
-            self.serials.iter().filter(could_fit).map(|serial| (self.against(serial, trace, spent.as_ref()), serial));
+            self.serials.iter().filter(could_fit).map(|serial| (self.against(serial, trace, &leftovers), serial));
         // A finding's id comes from its collections, so a tie must not be settled by which actor is the first.
         let weight = |(it, serial): &(Judgement, &Reference)| {
             let has_no_surplus = !it.differences.iter().any(Difference::is_surplus);
@@ -111,10 +151,10 @@ impl<'a> RaceOracle<'a> {
         readings.min_by_key(weight).expect("every order of all the actors could fit").0
     }
 
-    fn against(&self, serial: &Reference, trace: &Trace, spent: Option<&Counter>) -> Judgement {
+    fn against(&self, serial: &Reference, trace: &Trace, leftovers: &[Leftover]) -> Judgement {
         let against = format!("against {}: ", named(&serial.order, self.names));
-        let is_real = |difference: &Difference| !spent.is_some_and(|counter| counter.explains(difference));
-        let (differences, gaps): (Vec<_>, Vec<_>) = serial.differences(&trace.left).into_iter().partition(is_real);
+        let is_real = |difference: &Difference| !leftovers.iter().any(|it| it.explains(difference));
+        let (differences, excused): (Vec<_>, Vec<_>) = serial.differences(&trace.left).into_iter().partition(is_real);
         if !differences.is_empty() {
             return Judgement::of_differences(Race, &against, differences, Vec::new());
         }
@@ -123,7 +163,8 @@ impl<'a> RaceOracle<'a> {
             return Judgement::new(outcome.unwrap_or(wrong_answer), against + &how);
         }
         let is_wrong = |it: &super::reference::Misstatement| {
-            is_real(&it.difference) && (self.answers == Answers::AsData || !stale_answer::is_excused(it, trace))
+            is_real(&it.difference)
+                && (self.answers == Answers::AsData || !stale_answer::is_excused(it, trace, self.serials))
         };
         let differences =
             serial.misstatements(trace, self.names).into_iter().filter(is_wrong).map(|it| it.difference).collect_vec();
@@ -137,20 +178,15 @@ impl<'a> RaceOracle<'a> {
         }
         let is_unusual =
             |(actor, end): &(&usize, &End)| serial.first.ends.get(actor).is_none_or(|it| it.failure() != end.failure());
-        match trace
-            .ends
-            .iter()
-            .filter(is_unusual)
-            .map(|(actor, end)| format!("{} {}", self.names[*actor], end.text()))
-            .collect_vec()
-        {
-            none if none.is_empty() && gaps.is_empty() => Judgement::new(Serial, named(&serial.order, self.names)),
-            none if none.is_empty() => Judgement {
-                warning: spent.map(Counter::warning),
-                ..Judgement::new(GaveUp, "a call only spent a number")
-            },
-            failures => Judgement { warning: spent.map(Counter::warning), ..Judgement::new(GaveUp, listed(&failures)) },
-        }
+        let failure = |(actor, end): (&usize, &End)| format!("{} {}", self.names[*actor], end.text());
+        let failures = trace.ends.iter().filter(is_unusual).map(failure).collect_vec();
+        let leftover = leftovers.iter().find(|it| excused.iter().any(|difference| it.explains(difference)));
+        let detail = match leftover {
+            _ if !failures.is_empty() => listed(&failures),
+            Some(leftover) => format!("a call only {}", leftover.what()),
+            None => return Judgement::new(Serial, named(&serial.order, self.names)),
+        };
+        Judgement { warning: leftover.map(Leftover::warning), ..Judgement::new(GaveUp, detail) }
     }
 
     /// An actor succeeded where that order refuses it, or failed although its work is there. The outcome is given
@@ -163,7 +199,7 @@ impl<'a> RaceOracle<'a> {
         match (is.failure(), was.failure()) {
             (None, Some(_)) => Some((None, format!("{name} {}, and there it {}", is.text(), was.text()))),
             (Some(refusal), None) if !has_met_a_fault || refusal.denies_the_work() && trace.repeats.is_empty() => {
-                let outcome = (!matches!(refusal, Refusal::Status(400..=500))).then_some(Race);
+                let outcome = (!matches!(refusal, Refusal::Status(400..=500) | Refusal::InAnswer)).then_some(Race);
                 Some((outcome, format!("{name} {}, and did the work in full", is.text())))
             }
             _ => None,
@@ -218,7 +254,7 @@ mod tests {
 
     use super::*;
     use crate::data::Snapshot;
-    use crate::trace::step::{Reply, Request, Step};
+    use crate::trace::step::{Edit, Reply, Request, Step};
     use crate::trace::{Answer, Observed};
 
     /// An actor fails with a status, or tells a balance.
@@ -291,5 +327,35 @@ mod tests {
         assert_eq!(judged(800, [Ok(900), Ok(900)], 900), Serial, "it tells what it read");
         assert_eq!(judged(800, [Ok(900), Err(409)], 0), WrongAnswer);
         assert_eq!(judged(900, [Ok(900), Err(500)], 0), ServerError);
+    }
+
+    /// Each actor inserts a document, and tells a number. It reads all documents before that, or after it.
+    /// `told` has, for each actor, how many it found and what it told.
+    fn judged_answer(reads_first: bool, serial: [(usize, i32); 2], told: [(usize, i32); 2]) -> TrialOutcome {
+        let run = |order: &[usize], told: &[(usize, i32)]| {
+            let mut run = trace(0, order.iter().zip(told).map(|(actor, (_, number))| (*actor, Ok(*number))));
+            for (&actor, &(found, _)) in order.iter().zip(told) {
+                let insert = Step::made(actor, "app.queue", Edit::Insert(doc! {}), Vec::new());
+                let read = Step::made(actor, "app.queue", Edit::None, vec![doc! {}; found]);
+                run.steps.extend(if reads_first { [read, insert] } else { [insert, read] });
+            }
+            run
+        };
+        let serials = &[[0, 1], [1, 0]].map(|order| Reference::new(order.into(), run(&order, &serial)));
+        let oracle =
+            RaceOracle { serials, names: &["ann", "bob"].map(String::from), answers: Answers::AsToldToCallers };
+        oracle.judge(&run(&[0, 1], &told)).outcome
+    }
+
+    #[test]
+    fn a_count_excuses_only_the_answer_that_always_tells_it() {
+        assert_eq!(judged_answer(true, [(0, 0), (1, 1)], [(0, 0), (0, 0)]), Serial);
+        assert_eq!(judged_answer(true, [(0, 1), (1, 2)], [(0, 1), (0, 1)]), WrongAnswer, "an insert replies n: 1");
+    }
+
+    #[test]
+    fn an_answer_may_follow_from_reads_that_come_after_the_last_write() {
+        assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 10), (2, 10)]), Serial);
+        assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 5), (2, 5)]), WrongAnswer);
     }
 }

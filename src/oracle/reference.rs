@@ -21,6 +21,7 @@ pub struct Reference {
 /// A difference in one part of an actor's answer.
 pub struct Misstatement<'a> {
     pub actor: usize,
+    pub name: &'a str,
     pub part: &'a bson::Document,
     pub difference: Difference,
 }
@@ -83,7 +84,7 @@ impl Reference {
             let (actor, name, part) = own.or_else(|| parts().next())?;
             let document = format!("{} {name}", names[actor]).trim().to_owned();
             let told = Difference { collection: RESULTS.to_owned(), document, ..difference.clone() };
-            Some(Misstatement { actor, part, difference: if own.is_some() { told } else { difference } })
+            Some(Misstatement { actor, name, part, difference: if own.is_some() { told } else { difference } })
         };
         let differences = data::differences(told, &with_answers(trace, &trace.left, &self.order));
         differences.into_iter().filter(|it| !it.field.is_empty()).filter_map(attribute).collect()

@@ -1,7 +1,7 @@
 //! What a caller was told, from its exit code, its output and its HTTP requests.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bson::{Bson, Document, doc};
 use hyper::header::{HeaderMap, LOCATION};
@@ -9,11 +9,12 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use sha2::Digest;
 
-use super::{how_it_ended, learn_secrets};
+use super::{Signs, how_it_ended, learn_secrets};
 use crate::data::Ignored;
 use crate::mongo::value::{Style, render};
-use crate::proxy::http::{Content, Exchange, Message, Response, route};
+use crate::proxy::http::{Content, Exchange, Message, Response, path_of, route};
 use crate::secret;
+use crate::trace::step::Step;
 use crate::trace::{Answer, HttpRequest, Refusal};
 
 const LONGEST_TEXT: usize = 70;
@@ -36,6 +37,8 @@ pub struct Reader {
     pub ignored: Vec<String>,
     /// The routes and error statuses that its first call met on the way to a success.
     usual_errors: OnceCell<HashSet<(String, u16)>>,
+    /// Those of the answers of its first call, by route.
+    usual_signs: OnceCell<HashMap<String, Vec<Signs>>>,
 }
 
 /// What a call came to.
@@ -44,6 +47,8 @@ pub struct Heard<'a> {
     pub exit: Option<i32>,
     pub printed: Option<String>,
     pub exchanges: &'a [Exchange],
+    /// The commands of the trial so far.
+    pub steps: &'a [Step],
     /// Those of the service and of its proxy, which change from one start to the next.
     pub ports: [u16; 2],
 }
@@ -53,34 +58,53 @@ impl Reader {
         Self { answer_scope, ignored: ignored.to_vec(), ..Self::default() }
     }
 
-    /// For one request, whose recorded status is no failure, whatever it is.
-    pub fn expecting(self, request: &Message, status: u16) -> Self {
-        Self { usual_errors: HashSet::from([(route(request, |_| false), status)]).into(), ..self }
+    /// For one request, whose recorded answer is no failure, whatever it is.
+    pub fn expecting(self, request: &Message, status: u16, signs: &Signs) -> Self {
+        let route = route(request, |_| false);
+        let usual_signs = HashMap::from([(route.clone(), vec![signs.clone()])]).into();
+        Self { usual_errors: HashSet::from([(route, status)]).into(), usual_signs, ..self }
     }
 
-    pub fn read(&self, heard: Heard) -> Answer {
-        heard.exchanges.iter().for_each(learn_secrets);
-        let route_of = |exchange: &Exchange| route(&exchange.request, |_| false);
-        let by_request =
-            heard.exchanges.iter().map(|it| ((&it.request.method, &it.request.target, it.request.body.bytes()), it));
-        let last: Vec<&Exchange> = by_request.collect::<IndexMap<_, _>>().into_values().collect();
-        let error =
-            |exchange: &Exchange| Some((route_of(exchange), exchange.status().filter(|status| *status >= 400)?));
-        let usual = self.usual_errors.get_or_init(|| {
+    /// The first of a call's requests that has failed. `last` has the last sending of each.
+    fn refusal<'e>(&self, last: &[&'e Exchange], heard: &Heard) -> Option<(&'e Exchange, Refusal)> {
+        let error = |it: &Exchange| Some((route_of(it), it.status().filter(|status| *status >= 400)?));
+        let signs = |it: &Exchange| Some((route_of(it), Signs::of(it.response.as_ref()?, heard.steps)));
+        let usual_errors = self.usual_errors.get_or_init(|| {
             let has_succeeded =
                 heard.exit == Some(0) && last.iter().any(|it| it.status().is_some_and(|status| status < 400));
             last.iter().filter_map(|it| error(it)).filter(|_| has_succeeded).collect()
         });
-        let is_refused =
-            |it: &&&Exchange| it.status().is_none() || error(it).is_some_and(|error| !usual.contains(&error));
-        let refused = last.iter().find(is_refused).filter(|_| self.answer_scope != AnswerScope::ExitCode);
-        let failure = refused.map(|it| it.status().map_or(Refusal::Error, Refusal::Status));
-        let failure = failure.or(heard.exit.filter(|exit| *exit != 0).map(Refusal::Exit));
+        let usual_signs = self.usual_signs.get_or_init(|| last.iter().filter_map(|it| signs(it)).into_group_map());
+        let refusal = |exchange: &Exchange| {
+            let Some((route, signs)) = signs(exchange) else { return Some(Refusal::Error) };
+            match error(exchange) {
+                Some(error) => (!usual_errors.contains(&error)).then_some(Refusal::Status(error.1)),
+                None => usual_signs.get(&route)?.iter().all(|it| signs.show_failure(it)).then_some(Refusal::InAnswer),
+            }
+        };
+        last.iter().find_map(|&exchange| Some((exchange, refusal(exchange)?)))
+    }
+
+    pub fn read(&self, heard: Heard) -> Answer {
+        heard.exchanges.iter().for_each(learn_secrets);
+
+        let by_request =
+            heard.exchanges.iter().map(|it| ((&it.request.method, &it.request.target, it.request.body.bytes()), it));
+        let last: Vec<&Exchange> = by_request.collect::<IndexMap<_, _>>().into_values().collect();
+        let refusal = if self.answer_scope == AnswerScope::ExitCode { None } else { self.refusal(&last, &heard) };
+        let failure = refusal.map(|(_, refusal)| refusal).or(heard.exit.filter(|exit| *exit != 0).map(Refusal::Exit));
 
         let mut parts = Vec::new();
         let mut text = Vec::new();
-        if let Some(shown) = refused.or(last.last()).filter(|_| self.answer_scope != AnswerScope::ExitCode) {
-            let body = shown.response.as_ref().map(|it| brief(&body(&it.body, &it.headers, &heard.ports)));
+        if let Some(shown) = refusal
+            .map(|(exchange, _)| exchange)
+            .or(last.last().copied())
+            .filter(|_| self.answer_scope != AnswerScope::ExitCode)
+        {
+            let body = shown.response.as_ref().map(|it| match location(it, &heard.ports) {
+                Some(location) => format!("to {}", crate::text::quoted(&location, LONGEST_TEXT)),
+                None => brief(&body(&it.body, &it.headers, &heard.ports)),
+            });
             let status = shown.status().map_or("no answer".to_owned(), |status| status.to_string());
             text.push(format!("got {status} {}", body.unwrap_or_default()).trim_end().to_owned());
         }
@@ -109,6 +133,7 @@ impl Reader {
             route: route_of(it),
             line: it.request.line(),
             status: it.status(),
+            credentials: it.request.credentials(),
             time: it.time.clone(),
         };
         Answer {
@@ -122,10 +147,8 @@ impl Reader {
     }
 
     fn ignores(&self, exchange: &Exchange) -> bool {
-        let route = route(&exchange.request, |_| false);
-        self.ignored
-            .iter()
-            .any(|path| path == exchange.request.path() || route.split_once(' ').is_some_and(|(_, own)| own == path))
+        let route = route_of(exchange);
+        self.ignored.iter().any(|path| path == exchange.request.path() || path_of(&route) == path)
     }
 
     /// A path may be written as a finding shows it, with `root` in front.
@@ -136,11 +159,19 @@ impl Reader {
     }
 }
 
+fn route_of(exchange: &Exchange) -> String {
+    route(&exchange.request, |_| false)
+}
+
+/// Where a redirect leads.
+fn location(response: &Response, ports: &[u16]) -> Option<String> {
+    let location = response.headers.get(LOCATION).filter(|_| response.status.is_redirection())?;
+    Some(masked(&String::from_utf8_lossy(location.as_bytes()), ports))
+}
+
 fn part(response: &Response, ports: &[u16]) -> Document {
-    match response.headers.get(LOCATION) {
-        Some(to) if response.status.is_redirection() => {
-            doc! { "location": masked(&String::from_utf8_lossy(to.as_bytes()), ports) }
-        }
+    match location(response, ports) {
+        Some(location) => doc! { "location": location },
         _ if response.status.as_u16() >= 400 => doc! { "status": i32::from(response.status.as_u16()) },
         _ => doc! { "body": body(&response.body, &response.headers, ports) },
     }
@@ -201,7 +232,7 @@ mod tests {
     fn read(reader: &Reader, exchanges: &[(&str, u16, &str)]) -> Answer {
         let exchanges =
             exchanges.iter().map(|(line, status, body)| Exchange::made(line, "", *status, body)).collect_vec();
-        reader.read(Heard { exit: Some(0), printed: None, exchanges: &exchanges, ports: [81, 82] })
+        reader.read(Heard { exit: Some(0), printed: None, exchanges: &exchanges, steps: &[], ports: [81, 82] })
     }
 
     #[test]

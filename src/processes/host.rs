@@ -3,12 +3,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Network, Output, ProgramOptions, Seat, Site};
-use crate::cluster::Deployment;
+use super::{Network, Output, ProgramOptions, Seat, Site, learn_secrets};
+
 use crate::data::{Keep, Mark, Moment};
-use crate::engine::{Stage, Start, Subject, TRANSACTION_LIFETIME};
+use crate::engine::{Stage, Start, TRANSACTION_LIFETIME, Waits};
 use crate::problem::Result;
-use crate::proxy::{ClusterFacts, Mode};
+use crate::proxy::Mode;
+use crate::proxy::http::{Exchange, Message, send};
 use crate::results::{Check, RunWriter, Status};
 use crate::trace::{Checks, Observed};
 
@@ -36,14 +37,12 @@ impl<'a> Host<'a> {
     /// Runs `--setup`.
     pub async fn new(
         options: &'a ProgramOptions,
-        deployment: &'a Deployment,
+
         network: &Rc<Network>,
         writer: Rc<RunWriter>,
-        (subject, names): (Subject, Vec<String>),
+        stage: Stage<'a>,
     ) -> Result<Self> {
-        let facts = ClusterFacts { ignored: options.ignored.clone(), ..ClusterFacts::default() };
-        let stage = Stage::new(subject, deployment, names, facts, options.timeout);
-        let stage = Stage { settle: options.settle, always_restarts: options.restart, ..stage };
+        let deployment = stage.deployment;
         let site = Site::new(options, deployment, network, writer, stage.lanes.clone()).await?;
         if stage.lanes.len() > 1 {
             site.set_parameter(TRANSACTION_LIFETIME.0, TRANSACTION_LIFETIME.1).await?;
@@ -77,7 +76,7 @@ impl<'a> Host<'a> {
         match &mut self.ready {
             _ if !self.stage.is_served() => {
                 // Looking for a collection that a program has made is not worth it until one has had the chance.
-                let keep = if self.stage.wire.saw_other_command.get() { Keep::Nothing } else { Keep::Additions };
+                let keep = if self.stage.wire.saw_other_command() { Keep::Nothing } else { Keep::Additions };
                 self.after_setup.restore(keep).await?;
             }
             Some(ready) if start == Start::AsLeft && !self.stage.restarts() => ready.restore(Keep::Additions).await?,
@@ -93,7 +92,7 @@ impl<'a> Host<'a> {
 
     /// Puts the data as it was at a moment of a recording, with the first `copies` of the service running.
     pub async fn travel(&mut self, moment: &Moment, start: Start, copies: usize) -> Result<()> {
-        if start == Start::Fresh || self.stage.restarts() {
+        if start != Start::AsLeft || self.stage.restarts() {
             self.stop_services().await?;
         }
         self.after_setup.travel(moment).await?;
@@ -111,22 +110,38 @@ impl<'a> Host<'a> {
 
     /// Starts those of the first `copies` that are not running, and waits until they have done what they do as they boot.
     pub async fn start_services(&mut self, copies: usize) -> Result<()> {
+        self.start_and_listen(copies, self.stage.waits.settle.unwrap_or(BOOT)).await
+    }
+
+    /// The same, with a service that must send nothing new for `quiet`.
+    pub async fn start_and_listen(&mut self, copies: usize, quiet: Duration) -> Result<()> {
         for seat in self.seats[..copies].iter().filter(|seat| seat.running.borrow().service.is_none()) {
             seat.lane.mode.set(Mode::Idle);
             seat.start_service(&self.site).await?;
         }
         let wire = &self.stage.wire;
-        let timeout = self.stage.timeout;
-        let quiet = self.stage.settle.unwrap_or(BOOT);
+        let Waits { timeout, settle, .. } = self.stage.waits;
         if !self.starts_silently {
-            let saw_late_work = wire.saw_late_work.get();
-            self.starts_silently = !wire.listen(quiet..quiet, timeout).await;
+            self.starts_silently = !wire.listen_to_a_start(quiet, timeout).await;
             if wire.has_background() {
-                self.site.mark().await?.settle(quiet, timeout).await?;
+                self.site.mark().await?.settle(settle.unwrap_or(BOOT), timeout).await?;
             }
-            wire.saw_late_work.set(saw_late_work);
         }
         Ok(())
+    }
+
+    /// Sends a request of `lab`'s own to an actor's service. Its commands are nobody's steps.
+    pub async fn ask(&self, actor: usize, request: &Message) -> Option<Exchange> {
+        let seat = &self.seats[actor];
+        let mode = seat.lane.mode.replace(Mode::Open);
+        let exchange = tokio::time::timeout(self.stage.waits.timeout, send(seat.ports()[0], request)).await.ok();
+        seat.lane.mode.set(mode);
+        exchange.inspect(learn_secrets)
+    }
+
+    /// Whether a caller has spoken something else than HTTP/1 to a service.
+    pub fn saw_other_protocol(&self) -> bool {
+        self.seats.iter().flat_map(|seat| &seat.served).any(|it| it.http.link.saw_other_protocol.get())
     }
 
     /// With `may_lack_effects`, what `--effects` lists may not exist yet.
@@ -160,10 +175,8 @@ impl<'a> Host<'a> {
 
     /// For Not tried.
     pub fn left_out(&self) -> Vec<String> {
-        let saw_other_protocol =
-            self.seats.iter().flat_map(|seat| &seat.served).any(|it| it.http.link.saw_other_protocol.get());
         let lines = [
-            saw_other_protocol
+            self.saw_other_protocol()
                 .then_some("the service's answers were not compared, since the caller does not speak HTTP/1"),
             self.site.options.verify_only.then_some("comparing the data and the answers (leave out --verify-only)"),
             self.site.options.effects.is_none().then_some("effects outside MongoDB (--effects)"),

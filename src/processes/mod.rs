@@ -6,6 +6,7 @@
 mod answer;
 mod connection_string;
 mod entrance;
+mod examine;
 mod host;
 mod http_secrets;
 mod inherited;
@@ -19,6 +20,7 @@ mod project_files;
 mod seat;
 mod service;
 mod set_name;
+mod signs;
 mod site;
 
 use std::path::PathBuf;
@@ -27,6 +29,7 @@ use std::time::Duration;
 pub use answer::{AnswerScope, Heard, Reader, body};
 use connection_string::ConnectionString;
 use entrance::Entrance;
+pub use examine::examine;
 pub use host::Host;
 pub use http_secrets::learn_secrets;
 pub use inherited::Inherited;
@@ -37,13 +40,16 @@ pub use output::Output;
 pub use process::Process;
 pub use programs::Programs;
 use seat::Seat;
+pub use signs::Signs;
 use site::Site;
 
+use crate::cluster::Deployment;
 use crate::data::Ignored;
-use crate::engine::{Policy, Subject};
+use crate::engine::{Policy, Stage, Subject, Waits};
 use crate::link::RoundTrips;
 use crate::oracle::Answers;
 use crate::problem::Problem;
+use crate::proxy::ClusterFacts;
 use crate::results::{MEMBER_RTT, Meta, RTT, millis};
 use crate::text::span;
 
@@ -76,8 +82,17 @@ pub struct ProgramOptions {
 }
 
 impl ProgramOptions {
-    pub fn subject(&self) -> Subject {
-        if self.serve.is_some() { Subject::Service } else { Subject::Program }
+    /// `names` are those of the actors. `facts` is what is known of them beyond these options.
+    pub fn stage<'a>(
+        &self,
+        deployment: &'a Deployment,
+        names: Vec<String>,
+        facts: ClusterFacts,
+        waits: Waits,
+    ) -> Stage<'a> {
+        let subject = if self.serve.is_some() { Subject::Service } else { Subject::Program };
+        let facts = ClusterFacts { ignored: self.ignored.clone(), ..facts };
+        Stage { always_restarts: self.restart, ..Stage::new(subject, deployment, names, facts, waits) }
     }
 
     pub fn answer_scope(&self) -> AnswerScope {

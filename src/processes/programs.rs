@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::answer::{AnswerScope, Heard, Reader};
 use super::{Host, Output, command_line};
 use crate::data::Mark;
-use crate::engine::{Start, World};
+use crate::engine::{Actors, Start, Trial};
 use crate::explore::Call;
 use crate::problem::{Context, Problem, Result};
 use crate::trace::{Checks, End, Observed, Trace};
@@ -74,8 +74,9 @@ impl<'a> Programs<'a> {
     }
 }
 
-impl World for Programs<'_> {
-    async fn reset(&mut self, _: usize, name: &str, start: Start) -> Result<()> {
+impl Actors for Programs<'_> {
+    async fn reset(&mut self, trial: &Trial<'_>, start: Start) -> Result<()> {
+        let name = trial.name;
         let is_alone = self.callers.len() == 1;
         let host = &mut self.host;
         if is_alone {
@@ -99,6 +100,7 @@ impl World for Programs<'_> {
         let reader = caller.reader.clone();
         let running = seat.running.clone();
         let ports = seat.ports();
+        let wire = self.host.stage.wire.clone();
         let entrance = seat.callers_entrance().clone();
         let variables = seat.served.iter().flat_map(|served| served.address()).collect_vec();
         let exchanges = seat.served.as_ref().map(|served| served.exchanges.clone());
@@ -122,7 +124,8 @@ impl World for Programs<'_> {
             let exchanges = futures_util::future::OptionFuture::from(exchanges.as_ref().map(|it| it.take()))
                 .await
                 .unwrap_or_default();
-            Ok(reader.read(Heard { exit, printed: printed.map(read).transpose()?, exchanges: &exchanges, ports }))
+            let printed = printed.map(read).transpose()?;
+            Ok(reader.read(Heard { exit, printed, exchanges: &exchanges, steps: &wire.steps(), ports }))
         };
         Ok(call.boxed_local())
     }

@@ -3,6 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use crate::trace::access::Names;
+use crate::trace::step::Request;
+
 /// Commands that are closer together than this are one burst, as from a loop or from workers that boot side by side.
 const BURST: Duration = Duration::from_millis(5);
 const SLACK: Duration = Duration::from_millis(100);
@@ -15,10 +18,16 @@ pub struct Background {
     follow_ups: HashMap<u64, String>,
     /// The polls that have found nothing at some time.
     fruitless: HashSet<u64>,
+    /// What has come long after any call, but too seldom to be waited for.
+    strays: HashSet<u64>,
+    set_aside: HashSet<u64>,
+    /// The collections of the writes that no call was waiting for.
+    pub(super) written: Names,
 }
 
 struct Heard {
     text: String,
+    namespace: String,
     last: Instant,
     /// The longest between two of them.
     gap: Option<Duration>,
@@ -49,10 +58,47 @@ impl Background {
         polls.chain(self.follow_ups.values().map(String::as_str)).collect()
     }
 
+    pub fn is_set_aside(&self, shape: u64) -> bool {
+        self.set_aside.contains(&shape)
+    }
+
+    pub fn written(&self) -> &Names {
+        &self.written
+    }
+
+    /// Whether a poll of one of these collections is still to come for the first time since `time`.
+    pub fn awaits_a_poll(&self, namespaces: &Names, time: Instant, now: Instant) -> bool {
+        let mut polls = self.heard.values().filter(|it| it.is_poll && namespaces.contains(&it.namespace));
+        polls.any(|poll| poll.last < time && poll.keeps_coming(now))
+    }
+
+    pub fn note_strays_since(&mut self, time: Instant) {
+        self.strays.extend(self.heard.iter().filter(|(_, it)| !it.is_poll && it.last >= time).map(|(shape, _)| shape));
+    }
+
+    /// `own` are the shapes that calls have sent.
+    pub fn set_strays_aside(&mut self, own: &HashSet<u64>) {
+        self.set_aside.extend(self.strays.difference(own));
+        self.heard.retain(|_, heard| heard.is_poll);
+    }
+
+    /// A new start of the service has held its polls up. Gives the collections that were written before it.
+    pub fn begin_anew(&mut self, now: Instant) -> Names {
+        for poll in self.heard.values_mut().filter(|heard| heard.is_poll) {
+            poll.last = now;
+        }
+        self.written.clone()
+    }
+
     /// Notes a command that no call is waiting for.
-    pub fn hear(&mut self, shape: u64, text: &str, now: Instant) {
-        let new = || Heard { text: text.to_owned(), last: now, gap: None, is_poll: false };
-        let heard = self.heard.entry(shape).or_insert_with(new);
+    pub fn hear(&mut self, request: &Request, now: Instant) {
+        let heard = self.heard.entry(request.shape).or_insert_with(|| Heard {
+            text: request.text.clone(),
+            namespace: request.namespace().to_owned(),
+            last: now,
+            gap: None,
+            is_poll: false,
+        });
         if !heard.is_poll && now - heard.last >= BURST {
             heard.gap = heard.gap.max(Some(now - heard.last));
         }
@@ -90,6 +136,10 @@ impl Background {
 mod tests {
     use super::*;
 
+    fn request(shape: u64) -> Request {
+        Request { shape, namespaces: vec!["app.jobs".into()], ..Request::default() }
+    }
+
     #[test]
     fn only_what_keeps_coming_is_background_work() {
         let mut background = Background::default();
@@ -98,16 +148,19 @@ mod tests {
         let boot = 1;
         let workers = 2;
         let poll = 3;
-        background.hear(boot, "", at(300));
+        background.hear(&request(boot), at(300));
         for time in [0, 100, 200, 300] {
-            background.hear(workers, "", at(time));
+            background.hear(&request(workers), at(time));
         }
         for round in 0..9 {
-            background.hear(poll, "", at(round * 100));
+            background.hear(&request(poll), at(round * 100));
         }
         assert_eq!(background.last_stray(at(800)), Some(at(300)));
         background.conclude(at(800));
         assert_eq!([boot, workers, poll].map(|shape| background.has(shape)), [false, false, true]);
+        let awaits = |name: &str, time, now| background.awaits_a_poll(&[name.to_owned()].into(), at(time), at(now));
+        assert!(awaits("app.jobs", 850, 860));
+        assert!(!awaits("app.jobs", 750, 860) && !awaits("app.notes", 850, 860) && !awaits("app.jobs", 850, 2000));
         background.conclude(at(5000));
         assert!(!background.has(poll));
     }

@@ -70,6 +70,8 @@ enum Role {
     Background,
     /// It came while nobody called, and is not known as background work.
     Unexplained,
+    /// It is background work that comes too seldom to be waited for.
+    SetAside,
     Unwatched,
 }
 
@@ -149,6 +151,7 @@ impl Lane {
         let is_follow_up = self.following_up.get().is_some() && !self.is_called.get();
         let begins_background = background.has(shape) || is_follow_up && !self.wire.own.borrow().contains(&shape);
         match mode {
+            _ if background.is_set_aside(shape) && mode != Mode::Open => Role::SetAside,
             _ if self.tracker.borrow().continues_background(command).unwrap_or(begins_background) => Role::Background,
             Mode::Open => Role::Unwatched,
             Mode::Idle => Role::Unexplained,
@@ -161,16 +164,24 @@ impl Lane {
         let mut background = self.wire.background.borrow_mut();
         let shape = request.shape;
         self.following_up.update(|poll| poll.filter(|poll| *poll != shape));
+        if command.is_write() && ![Role::Call, Role::Unwatched].contains(&role) {
+            let facts = self.wire.facts.borrow();
+            let counted = request.written_namespaces().iter().filter(|name| !facts.ignored.has_any_part(name));
+            background.written.extend(counted.cloned());
+        }
         match role {
-            _ if command.ends_transaction() || role == Role::Unwatched => {}
-            Role::Background if background.is_poll(shape) => background.hear(shape, &request.text, Instant::now()),
+            _ if command.ends_transaction() => {}
+            Role::Unwatched | Role::SetAside => {}
+            Role::Background if background.is_poll(shape) => background.hear(request, Instant::now()),
             Role::Background if !self.is_called.get() => background.add_follow_up(shape, &request.text),
             Role::Background if command.is_write() => {
-                drop(self.wire.carried.borrow_mut().insert(shape, request.text.clone()))
+                self.wire.carried.borrow_mut().insert(shape, request.text.clone());
             }
             Role::Background => {}
-            _ if self.is_called.get() => drop(self.wire.own.borrow_mut().insert(shape)),
-            _ => background.hear(shape, &request.text, Instant::now()),
+            _ if self.is_called.get() => {
+                self.wire.own.borrow_mut().insert(shape);
+            }
+            _ => background.hear(request, Instant::now()),
         }
     }
 
@@ -238,7 +249,8 @@ impl Tap for Lane {
             let target = facts.target(command);
             let shape = shape::shape(command, &target);
             let role = self.role(command, shape);
-            (role, self.tracker.borrow_mut().request(command, target, shape, &facts, role == Role::Background))
+            let is_background = matches!(role, Role::Background | Role::SetAside);
+            (role, self.tracker.borrow_mut().request(command, target, shape, &facts, is_background))
         };
         request.statements.retain(|_| self.wire.steps.borrow().len() < MOST_DETAILED);
         let request = Rc::new(request);
@@ -282,6 +294,7 @@ impl Tap for Lane {
         let is_a_calls = wire.own.borrow().contains(&request.shape) && !command.ends_transaction();
         wire.saw_late_work
             .update(|saw| saw || sent.role == Role::Unexplained && (reply.has_written && !is_ignored || is_a_calls));
+        wire.was_disturbed.update(|was| was || sent.role == Role::SetAside && reply.has_written && !is_ignored);
         let is_poll = request.kind != StepKind::Other && wire.background.borrow().is_poll(request.shape);
         if is_poll && wire.background.borrow_mut().has_found_work(request.shape, reply.is_empty) {
             self.following_up.set(Some(request.shape));

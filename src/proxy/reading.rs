@@ -118,9 +118,11 @@ pub fn reply(command: &Command, reply: &RawDocument) -> Reply {
     };
     // The other statements of a batch take effect although one fails, and so does a write whose concern is not met.
     let has_run = !has(reply, "errmsg") && (failure.is_none() || !command.is_in_transaction());
+    let identity = shape::of_reply(reply);
     Reply {
         text: wording::reply(command, reply, failure.as_ref(), &documents, count),
-        identity: shape::of_reply(reply),
+        identity,
+        results: if documents.len() > 1 { shape::of_documents(&documents) } else { identity },
         has_written: has_run && command.is_write() && !command.changed_nothing(reply),
         is_empty: failure.is_none() && if command.is_write() { command.matched_nothing(reply) } else { count == 0 },
         documents: documents.into_iter().take(MOST_KEPT).filter_map(kept).collect(),

@@ -36,6 +36,12 @@ pub fn of_reply(reply: &RawDocument) -> u64 {
     of_fields(reply, "", Detail::Values, &ENVELOPE)
 }
 
+/// In any order.
+pub fn of_documents(documents: &[&RawDocument]) -> u64 {
+    let each = documents.iter().take(1000).map(|document| of_fields(document, "", Detail::Values, &[]));
+    hash((documents.len(), each.sorted().collect_vec()))
+}
+
 fn of_command(command: &Command, target: &str, detail: Detail) -> u64 {
     // A batch travels in the body or beside it, as the driver likes.
     let batch = |key: &&str| {

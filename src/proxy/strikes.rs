@@ -109,7 +109,7 @@ impl Lane {
         let mut strikes = self.strikes.borrow_mut();
         let longest = self.wire.longest_loss;
         strikes.waiting.remove(0);
-        self.wire.fired.borrow_mut().push((self.actor, strike.fault));
+        self.wire.note_fired(&strike);
         if matches!(strike.action(), Action::LoseRequest | Action::LoseReply) {
             strikes.losses.extend(Loss::after(strike.fault, command, request, longest));
         }

@@ -1,6 +1,6 @@
 //! What the lanes of one subject share: the steps of the trial, and what is known of background work.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use super::background::Background;
 use super::tracker::ClusterFacts;
 use crate::results::{AppFault, StepKind};
 use crate::trace::access::Names;
+use crate::trace::faults::Strike;
 use crate::trace::step::{Request, Step};
 
 pub struct Wire {
@@ -18,10 +19,10 @@ pub struct Wire {
     pub(super) client: mongodb::Client,
     /// How long a command is lost at most, and how long a transaction stays open whose commit was lost.
     pub longest_loss: Duration,
-    pub facts: RefCell<ClusterFacts>,
-    pub background: RefCell<Background>,
-    pub steps: RefCell<Vec<Step>>,
-    pub fired: RefCell<Vec<(usize, AppFault)>>,
+    pub(super) facts: RefCell<ClusterFacts>,
+    pub(super) background: RefCell<Background>,
+    pub(super) steps: RefCell<Vec<Step>>,
+    pub(super) fired: RefCell<Vec<(usize, AppFault)>>,
     /// The time at which the trial's starting data can be read.
     pub(super) start: Cell<Option<Timestamp>>,
     /// The shapes that have come during calls.
@@ -29,11 +30,13 @@ pub struct Wire {
     /// The writes that passed during a call because their transaction began like background work, by shape.
     pub(super) carried: RefCell<HashMap<u64, String>>,
     /// A service did a call's kind of work, or changed data, when its call was taken to be over.
-    pub saw_late_work: Cell<bool>,
+    pub(super) saw_late_work: Cell<bool>,
     /// A command may have changed a collection's definition.
-    pub saw_other_command: Cell<bool>,
-    pub saw_change_stream: Cell<bool>,
-    pub written_databases: RefCell<Names>,
+    pub(super) saw_other_command: Cell<bool>,
+    pub(super) saw_change_stream: Cell<bool>,
+    /// Work that was set aside has changed data.
+    pub(super) was_disturbed: Cell<bool>,
+    written_databases: RefCell<Names>,
 }
 
 impl Wire {
@@ -51,18 +54,93 @@ impl Wire {
             saw_late_work: Default::default(),
             saw_other_command: Default::default(),
             saw_change_stream: Default::default(),
+            was_disturbed: Default::default(),
             written_databases: Default::default(),
         }
     }
 
-    pub fn begin_trial(&self, start: Option<Timestamp>) {
+    /// `start` is the time at which its data can be read, and `collections` are those there that are no views.
+    pub fn begin_trial(&self, start: Option<Timestamp>, collections: Names) {
         self.steps.take();
         self.fired.take();
         self.start.set(start);
+        self.facts.borrow_mut().collections = collections;
+    }
+
+    /// Those of the trial so far.
+    pub fn steps(&self) -> Ref<'_, Vec<Step>> {
+        self.steps.borrow()
+    }
+
+    /// The faults of the trial so far, each with its actor.
+    pub fn fired(&self) -> Vec<(usize, AppFault)> {
+        self.fired.borrow().clone()
+    }
+
+    pub fn note_fired(&self, strike: &Strike) {
+        self.fired.borrow_mut().push((strike.actor, strike.fault));
+    }
+
+    pub fn facts(&self) -> Ref<'_, ClusterFacts> {
+        self.facts.borrow()
+    }
+
+    pub fn background(&self) -> Ref<'_, Background> {
+        self.background.borrow()
+    }
+
+    pub fn written_databases(&self) -> Ref<'_, Names> {
+        self.written_databases.borrow()
+    }
+
+    pub fn saw_other_command(&self) -> bool {
+        self.saw_other_command.get()
+    }
+
+    pub fn saw_change_stream(&self) -> bool {
+        self.saw_change_stream.get()
+    }
+
+    pub fn take_late_work(&self) -> bool {
+        self.saw_late_work.take()
+    }
+
+    pub fn take_disturbance(&self) -> bool {
+        self.was_disturbed.take()
     }
 
     pub fn has_background(&self) -> bool {
         !self.background.borrow().texts().is_empty()
+    }
+
+    /// Nobody has called since `time`, so what has come since then is no call's work.
+    pub fn note_rest_since(&self, time: Instant) {
+        self.background.borrow_mut().note_strays_since(time);
+    }
+
+    /// From now on, such work is no step of any call, unless a call has sent the like.
+    pub fn set_strays_aside(&self) {
+        self.background.borrow_mut().set_strays_aside(&self.own.borrow());
+        self.saw_late_work.set(false);
+    }
+
+    /// Waits until each poll of a collection that the trial has written has come once more.
+    pub async fn wait_for_polls(&self, limit: Duration) {
+        let written =
+            self.steps().iter().filter(|it| it.has_written()).flat_map(|it| it.request.namespaces.clone()).collect();
+        let began = Instant::now();
+        let has_come = async || (!self.background().awaits_a_poll(&written, began, Instant::now())).then_some(());
+        crate::wait::until(limit, has_come).await;
+    }
+
+    /// For a service that has just been started: as [`Self::listen`], but nothing that comes is late.
+    pub async fn listen_to_a_start(&self, quiet: Duration, limit: Duration) -> bool {
+        let saw_late_work = self.saw_late_work.get();
+        let written = self.background.borrow_mut().begin_anew(Instant::now());
+        let has_heard = self.listen(quiet..quiet, limit).await;
+        self.background.borrow_mut().written = written;
+        self.saw_late_work.set(saw_late_work);
+        has_heard
     }
 
     /// A write of a call that was never held.

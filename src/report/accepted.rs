@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Block, Mark, Table};
 use crate::problem::Result;
-use crate::results::{Finding, NotTried, Record, RunKind, SavedRun};
+use crate::results::{Finding, GapRow, NotTried, Record, RunKind, SavedRun};
 use crate::text::counted;
 
 pub fn ids(run: &SavedRun) -> Result<HashSet<String>> {
@@ -14,7 +14,10 @@ pub fn ids(run: &SavedRun) -> Result<HashSet<String>> {
 }
 
 pub fn not_tried(run: &SavedRun) -> Result<Block> {
-    let lines = run.all_if_saved::<NotTried>()?.into_iter().map(|it| format!("- {}", it.text)).unique().collect_vec();
+    // A gap that is not accepted stands above it, as a reason for the verdict.
+    let is_a_reason = |line: &NotTried| run.meta.reasons.iter().any(|reason| reason.text == line.text);
+    let lines = run.all_if_saved::<NotTried>()?.into_iter().filter(|line| !is_a_reason(line));
+    let lines = lines.map(|it| format!("- {}", it.text)).unique().collect_vec();
     Ok(Block::Text((!lines.is_empty()).then(|| "Not tried:".to_owned()).into_iter().chain(lines).collect()))
 }
 
@@ -25,7 +28,12 @@ pub fn marks(run: &SavedRun) -> Result<Block> {
     let stale = run.stale()?.into_iter().map(|id| {
         Mark::Note.on(format!("stale: {id} is accepted in lab.toml, and no longer comes up; --accept removes it"))
     });
-    Ok(Block::Marks(count.into_iter().chain(stale).collect()))
+    let has_a_new_gap = run.all_if_saved::<GapRow>()?.iter().any(|it| !it.accepted && !it.routes.is_whole_service());
+    let advice = has_a_new_gap.then(|| {
+        Mark::Note
+            .on("a gap is work that lab could not try; to pass with it on record, run once with --accept".to_owned())
+    });
+    Ok(Block::Marks(advice.into_iter().chain(count).chain(stale).collect()))
 }
 
 /// The findings of each later run against those of the first. None if one of them is of a kind that has no findings.
@@ -51,9 +59,9 @@ pub fn changes(runs: &[&SavedRun]) -> Result<Vec<Block>> {
                 .chain(caveat)
                 .collect(),
         ));
-        let rows = groups
-            .iter()
-            .flat_map(|(change, all)| all.iter().map(|it| vec![(*change).to_owned(), it.finding.clone(), it.what()]));
+        let rows = groups.iter().flat_map(|(change, all)| {
+            all.iter().map(|it| vec![(*change).to_owned(), it.finding.clone(), it.routes.in_words()])
+        });
         blocks.push(Block::Table(Table::new(["change", "finding", "where"], rows)));
     }
     Ok(blocks)

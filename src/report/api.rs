@@ -1,29 +1,42 @@
 //! The findings of `lab api`, each cause told once, and what was tried on each route.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::block::{Grid, GridCell};
 use super::{Block, Mark, Table, app, race};
 use crate::problem::Result;
 use crate::results::{
-    AND, AppTrial, Check, Difference, Finding, NOISE, PairRow, RaceRow, RaceStep, RouteRow, SavedRun, Step, Verdict,
+    AppTrial, Check, CoverageRow, CoverageState, Difference, Finding, GapRow, NOISE, PairRow, RaceRow, RaceStep,
+    RouteRow, Routes, SavedRun, Step, Verdict, WorkKind,
 };
 use crate::text::{counted, shortened, span};
 
 const MOST_LISTED: usize = 12;
 
-/// "8 routes that write, from 41 requests", and "612 trials in 1m 40s".
+/// "tried 8 of 9 routes", and "612 trials in 1m 40s".
 pub fn extent(run: &SavedRun) -> Result<[String; 2]> {
-    let requests = run.all::<RouteRow>()?.iter().map(|route| route.requests).sum();
-    let writing = run.meta.setting("writing-routes").and_then(|count| count.parse().ok()).unwrap_or(0);
     let trials = (run.all::<AppTrial>()?.len() + run.all::<RaceRow>()?.len()) as u64;
     let seconds =
         run.meta.finished.map_or(0, |finished| (finished.as_second() - run.meta.started.as_second()).unsigned_abs());
+    let routes = if run.has_coverage() { tried_routes(run)? } else { writing_routes(run)? };
+    Ok([routes, format!("{} in {}", counted(trials, "trial"), span(std::time::Duration::from_secs(seconds)))])
+}
+
+/// Of the routes that can write.
+fn tried_routes(run: &SavedRun) -> Result<String> {
+    let routes = run.all::<CoverageRow>()?.into_iter().filter(|row| row.kind == WorkKind::Route).collect_vec();
+    let tried = routes.iter().filter(|row| row.state == CoverageState::Tried).count();
+    Ok(format!("tried {tried} of {}", counted(routes.len() as u64, "route")))
+}
+
+/// "8 routes that write, from 41 requests", which is all that a run without a record of coverage knows.
+fn writing_routes(run: &SavedRun) -> Result<String> {
+    let requests = run.all::<RouteRow>()?.iter().map(|route| route.requests).sum();
+    let writing = run.meta.setting("writing-routes").and_then(|count| count.parse().ok()).unwrap_or(0);
     let verb = if writing == 1 { "writes" } else { "write" };
-    Ok([
-        format!("{} that {verb}, from {}", counted(writing, "route"), counted(requests, "request")),
-        format!("{} in {}", counted(trials, "trial"), span(std::time::Duration::from_secs(seconds))),
-    ])
+    Ok(format!("{} that {verb}, from {}", counted(writing, "route"), counted(requests, "request")))
 }
 
 /// The findings that are not accepted, by cause.
@@ -37,8 +50,10 @@ fn causes(findings: &[Finding]) -> Vec<Vec<&Finding>> {
         .collect()
 }
 
-/// "3 findings, and 2 accepted"
-pub fn count(findings: &[Finding]) -> String {
+/// "3 findings, 1 gap, and 2 accepted"
+pub fn count(run: &SavedRun) -> Result<String> {
+    let findings: &[Finding] = &run.all()?;
+    let gaps: Vec<GapRow> = run.all_if_saved()?;
     let causes = causes(findings);
     let accepted = findings.iter().filter(|it| it.accepted).count();
     let new = match (causes.len(), findings.len() - accepted) {
@@ -46,7 +61,21 @@ pub fn count(findings: &[Finding]) -> String {
         (causes, all) if causes == all => counted(all as u64, "finding"),
         (causes, all) => format!("{all} findings with {}", counted(causes as u64, "cause")),
     };
-    if accepted > 0 { format!("{new}, and {accepted} accepted") } else { new }
+    let accepted_gaps = gaps.iter().filter(|it| it.accepted).count();
+    let mut parts = vec![new];
+    if gaps.len() > accepted_gaps {
+        parts.push(counted((gaps.len() - accepted_gaps) as u64, "gap"));
+    }
+    if accepted > 0 {
+        parts.push(format!("{accepted} accepted"));
+    }
+    if accepted_gaps > 0 {
+        parts.push(counted(accepted_gaps as u64, "accepted gap"));
+    }
+    Ok(match parts.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{}, and {last}", others.join(", ")),
+        _ => parts.concat(),
+    })
 }
 
 fn mark(finding: &Finding) -> Mark {
@@ -54,7 +83,8 @@ fn mark(finding: &Finding) -> Mark {
 }
 
 fn what(finding: &Finding) -> String {
-    finding.fault.map_or(finding.what(), |fault| format!("{}, with {fault}", finding.what()))
+    let routes = finding.routes.in_words();
+    finding.fault.map_or(routes.clone(), |fault| format!("{routes}, with {fault}"))
 }
 
 /// What differs, without the order or the calls that it is held against.
@@ -75,6 +105,7 @@ struct Saved {
     schedules: Vec<RaceRow>,
     race_steps: Vec<RaceStep>,
     differences: Vec<Difference>,
+    coverage: Vec<CoverageRow>,
 }
 
 pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
@@ -87,7 +118,9 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         schedules: run.all()?,
         race_steps: run.all()?,
         differences: run.all()?,
+        coverage: run.all_if_saved()?,
     };
+    let count = count(run)?;
     let causes = causes(&findings);
     let noise = run.all::<Check>()?.into_iter().find(|check| check.name == NOISE);
     let row = |cause: &Vec<&Finding>| {
@@ -96,11 +129,7 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     };
     let mut blocks = vec![
         Block::Text(
-            (!run.trials.is_empty())
-                .then(|| count(&findings))
-                .into_iter()
-                .chain(noise.map(|check| check.actual))
-                .collect(),
+            (!run.trials.is_empty()).then_some(count).into_iter().chain(noise.map(|check| check.actual)).collect(),
         ),
         Block::Table(Table::new(["finding", "where", "what differs"], causes.iter().map(row))),
         Block::Grid(grid(&routes, &findings, &saved)),
@@ -181,30 +210,28 @@ impl Saved {
 /// A row for each route that was tried. Its first cell is for the faults, and the others for the routes that it met.
 fn grid(routes: &[RouteRow], findings: &[Finding], saved: &Saved) -> Grid {
     let names = routes.iter().filter(|it| it.faults + it.pairs > 0).map(|it| it.route.clone()).collect_vec();
-    let cell = |ids: Vec<&String>, was_tried: bool| match findings
-        .iter()
-        .filter(|it| ids.contains(&&it.finding))
-        .min_by_key(|it| it.accepted)
-    {
-        Some(found) if found.accepted => {
-            Some(GridCell { mark: Mark::Note, title: format!("{}, accepted", found.finding), anchor: None })
-        }
-        Some(found) => Some(GridCell {
-            mark: mark(found),
-            title: found.finding.clone(),
-            anchor: Some(format!("cause-{}", found.cause)),
-        }),
-        None => was_tried.then(|| GridCell { mark: Mark::Good, title: "nothing found".to_owned(), anchor: None }),
+    let gaps = saved.coverage.iter().filter(|row| row.state == CoverageState::Gap);
+    let gaps: HashMap<&Routes, &String> = gaps.map(|row| (&row.routes, &row.gap)).collect();
+    let cell = |routes: &Routes, ids: Vec<&String>, was_tried: bool| {
+        let found = findings.iter().filter(|it| ids.contains(&&it.finding)).min_by_key(|it| it.accepted);
+        let (mark, title, anchor) = match (found, gaps.get(routes)) {
+            (Some(found), _) if found.accepted => (Mark::Note, format!("{}, accepted", found.finding), None),
+            (Some(found), _) => (mark(found), found.finding.clone(), Some(format!("cause-{}", found.cause))),
+            (None, Some(gap)) => (Mark::Doubt, (*gap).clone(), None),
+            (None, None) if was_tried => (Mark::Good, "nothing found".to_owned(), None),
+            (None, None) => return None,
+        };
+        Some(GridCell { mark, title, anchor })
     };
     let row = |name: &String| {
         let faults = saved.faults.iter().filter(|it| it.route == *name).map(|it| &it.finding).collect_vec();
         let pairs = names.iter().map(|other| {
-            let pair = [name, other].into_iter().sorted().join(AND);
+            let pair = Routes::of_race([name, other]);
             let ids = findings.iter().filter(|it| it.routes == pair).map(|it| &it.finding).collect();
-            cell(ids, saved.pairs.iter().any(|it| it.routes == pair))
+            cell(&pair, ids, saved.pairs.iter().any(|it| it.routes == pair))
         });
         let was_tried = !faults.is_empty();
-        (name.clone(), [cell(faults, was_tried)].into_iter().chain(pairs).collect())
+        (name.clone(), [cell(&Routes::one(name), faults, was_tried)].into_iter().chain(pairs).collect())
     };
     Grid { rows: names.iter().map(row).collect() }
 }

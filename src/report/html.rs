@@ -103,7 +103,7 @@ fn finding(run: &SavedRun) -> Result<String> {
         return Ok(finding);
     }
     if run.meta.kind == RunKind::Api && has_ended {
-        return Ok(format!("{}, in {}.", super::api::count(&run.all()?), super::api::extent(run)?[0]));
+        return Ok(format!("{} ({}).", super::api::count(run)?, super::api::extent(run)?[0]));
     }
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);

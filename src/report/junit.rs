@@ -6,7 +6,8 @@ use itertools::Itertools;
 use crate::compare::Group;
 use crate::problem::{Context, Problem, Result};
 use crate::results::{
-    AppTrial, Check, Figure, Finding, PairRow, RaceRow, RouteRow, RunKind, SavedRun, Status, Verdict,
+    AppTrial, Check, CoverageRow, CoverageState, Figure, Finding, GapRow, PairRow, RaceRow, RouteRow, Routes, RunKind,
+    SavedRun, Status, Verdict,
 };
 use crate::text::printable;
 
@@ -154,29 +155,41 @@ fn suite(run: &SavedRun) -> Result<Suite> {
 fn of_routes(run: &SavedRun) -> Result<Vec<Case>> {
     let findings: Vec<Finding> = run.all()?;
     let routes: Vec<RouteRow> = run.all()?;
-    let tried = routes.iter().filter(|it| it.faults > 0).map(|it| it.route.clone());
+    let tried = routes.iter().filter(|it| it.faults > 0).map(|it| Routes::one(&it.route));
+    let coverage: Vec<CoverageRow> = run.all_if_saved()?;
+    let gaps: Vec<GapRow> = run.all_if_saved()?;
+    let rows_with_a_gap = coverage.iter().filter(|row| row.state == CoverageState::Gap);
+    let gap_rows = rows_with_a_gap.clone().into_group_map_by(|row| &row.routes);
     let names = tried
         .chain(run.all::<PairRow>()?.into_iter().map(|pair| pair.routes).sorted())
-        .chain(findings.iter().map(|it| it.routes.clone()));
-    let case = |name: String| {
+        .chain(findings.iter().map(|it| it.routes.clone()))
+        .chain(rows_with_a_gap.map(|row| row.routes.clone()));
+    let is_accepted = |row: &&CoverageRow| gaps.iter().any(|gap| gap.gap == row.gap && gap.accepted);
+    let case = |routes: Routes| {
+        let name = routes.to_string();
         let (accepted, new): (Vec<_>, Vec<_>) =
-            findings.iter().filter(|it| it.routes == name).partition(|it| it.accepted);
+            findings.iter().filter(|it| it.routes == routes).partition(|it| it.accepted);
         let told = |findings: &[&Finding]| {
             let remedy =
                 |it: &Finding| if it.remedy.is_empty() { String::new() } else { format!(". Remedy: {}", it.remedy) };
             findings.iter().map(|it| format!("{}: {}{}", it.finding, it.detail, remedy(it))).join(" | ")
         };
-        match new.iter().map(|it| it.verdict()).max() {
-            Some(verdict) => Case::of(&name, verdict, &told(&new)),
-            None => Case::new(
-                &name,
-                (!accepted.is_empty()).then_some(Ending::Skipped),
-                &format!("accepted: {}", told(&accepted)),
-            ),
+        let gap = gap_rows.get(&routes).and_then(|rows| rows.iter().copied().min_by_key(is_accepted));
+        match (new.iter().map(|it| it.verdict()).max(), gap) {
+            (Some(verdict), _) => Case::of(&name, verdict, &told(&new)),
+            (None, Some(row)) if is_accepted(&row) => {
+                Case::new(&name, Some(Ending::Skipped), &format!("accepted: {}: {}", row.gap, row.reason))
+            }
+            (None, Some(row)) => Case::new(&name, Some(Ending::Error), &format!("{}: {}", row.gap, row.reason)),
+            (None, None) if accepted.is_empty() => Case::new(&name, None, ""),
+            (None, None) => Case::new(&name, Some(Ending::Skipped), &format!("accepted: {}", told(&accepted))),
         }
     };
-    let untried = routes.iter().filter(|it| it.faults + it.schedules == 0 && !it.not_tried.is_empty());
-    let untried =
-        untried.map(|it| Case::new(&it.route, Some(Ending::Skipped), &format!("not tried: {}", it.not_tried)));
-    Ok(names.unique().map(case).chain(untried).collect())
+    let is_left_out = |it: &&RouteRow| {
+        it.faults + it.schedules == 0 && !it.not_tried.is_empty() && !gap_rows.contains_key(&Routes::one(&it.route))
+    };
+    let left_out = routes.iter().filter(is_left_out);
+    let left_out =
+        left_out.map(|it| Case::new(&it.route, Some(Ending::Skipped), &format!("not tried: {}", it.not_tried)));
+    Ok(names.unique().map(case).chain(left_out).collect())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::saved::read_meta;
 use super::writer::META_FILE;
-use super::{Meta, SavedRun};
+use super::{Finding, Meta, Routes, SavedRun};
 use crate::problem::{Problem, Result};
 
 /// The results folder.
@@ -40,6 +40,12 @@ impl ResultsFolder<'_> {
             None => Err(Problem::mistake(format!("there are no runs in {}", self.0.display()))
                 .help("make one with `lab run hot-wallets`, or name the folder with --results")),
         }
+    }
+
+    /// What a finding is about, from the newest run that has it.
+    pub fn routes_of(&self, id: &str) -> Option<Routes> {
+        let findings = |(folder, _): (PathBuf, Meta)| SavedRun::open(&folder).ok()?.all_if_saved::<Finding>().ok();
+        self.runs().into_iter().filter_map(findings).flatten().find(|it| it.finding == id).map(|it| it.routes)
     }
 
     /// The run of the same scenario that came before `run`.

@@ -1,13 +1,18 @@
 //! The findings of a run, and which of them have one cause.
 
 use itertools::Itertools;
+use sha2::{Digest, Sha256};
 
-use super::{Finding, Verdict};
+use super::{Finding, Routes, Verdict};
 
-/// The `routes` of a finding that is about all of them.
-pub const WHOLE_SERVICE: &str = "the whole service";
-/// Between the routes of a race.
-pub const AND: &str = " + ";
+/// What the id of a gap begins with.
+pub const GAP: &str = "gap";
+
+/// "race-3f9a2c". `parts` are the collections of a finding, or the cause of a gap.
+pub fn id<'a>(word: impl std::fmt::Display, routes: &Routes, parts: impl IntoIterator<Item = &'a str>) -> String {
+    let hash = Sha256::digest(format!("{word}\n{routes}\n{}", parts.into_iter().join("\n")));
+    format!("{word}-{}", crate::text::hex(&hash[..3]))
+}
 
 /// Numbers the causes, and sorts by them. Each finding comes with what is to blame for it.
 /// What is new comes first, and of that, what damages data.
@@ -25,10 +30,6 @@ pub fn by_cause(findings: Vec<(Finding, String)>) -> Vec<Finding> {
 }
 
 impl Finding {
-    pub fn routes(&self) -> impl Iterator<Item = &str> {
-        self.routes.split(AND)
-    }
-
     /// An outcome that is allowed by default is a finding only under `--fail-on`.
     pub fn verdict(&self) -> Verdict {
         match self.outcome.verdict(&[]) {
@@ -36,12 +37,16 @@ impl Finding {
             verdict => verdict,
         }
     }
+}
 
-    /// "POST /orders, twice"
-    pub fn what(&self) -> String {
-        match self.routes().collect_vec()[..] {
-            [first, second] if first == second => format!("{first}, twice"),
-            _ => self.routes.clone(),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_the_same_in_every_release() {
+        let routes = Routes::of_race(["POST /a", "POST /a"]);
+        assert_eq!(id("race", &routes, ["app.x", "app.y"]), "race-0c1ca9");
+        assert_ne!(id("race", &routes, ["app.x"]), "race-0c1ca9");
     }
 }

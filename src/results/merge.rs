@@ -1,6 +1,6 @@
 //! Makes one run of the parts of `lab api --part`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -8,7 +8,8 @@ use itertools::Itertools;
 
 use super::records::*;
 use super::writer::{META_FILE, OUTPUT_FOLDER};
-use super::{Meta, Record, RunWriter, SavedRun, Summary, Verdict, by_cause};
+use super::{IS_WHOLE, LOOKED_FOR, WorkKind};
+use super::{Meta, Record, RunWriter, SavedRun, Summary, Verdict, by_cause, save_route_table, summary};
 use crate::problem::{Context, Problem, Result};
 
 /// A CI system puts each download in a folder of its own, with the path that it was uploaded from.
@@ -24,6 +25,38 @@ pub fn runs_below(folder: &Path) -> Vec<PathBuf> {
         inner.filter(|_| depth < DEEPEST).flat_map(|path| below(&path, depth + 1)).collect()
     }
     below(folder, 0)
+}
+
+/// The merged run would lack what a table has lost, and could pass for one with no finding.
+fn require_whole_tables(part: &SavedRun) -> Result<()> {
+    let damaged = |file: &str, lack: String| {
+        Problem::mistake(format!("{} is damaged: it lacks {lack}", part.folder.join(file).display()))
+            .help("get that part's folder again, or run the part again")
+    };
+    for file in [summary::FILE, Finding::FILE, AppTrial::FILE, RaceRow::FILE, CoverageRow::FILE, GapRow::FILE] {
+        if part.folder.join(file).metadata().is_ok_and(|it| it.len() == 0) {
+            return Err(damaged(file, "even its header".to_owned()));
+        }
+    }
+    if part.meta.is_cut_short() || part.meta.verdict == Verdict::Interrupted {
+        return Ok(());
+    }
+    let faults = part.all::<AppTrial>()?.into_iter().map(|it| (it.trial, it.finding));
+    let schedules = part.all::<RaceRow>()?.into_iter().map(|it| (it.trial, it.finding));
+    let trials: HashSet<u32> = part.trials.iter().map(|it| it.trial).collect();
+    let findings: HashSet<String> = part.all::<Finding>()?.into_iter().map(|it| it.finding).collect();
+    for (trial, finding) in faults.chain(schedules) {
+        if !trials.contains(&trial) {
+            return Err(damaged(summary::FILE, format!("trial {trial}")));
+        }
+        if !finding.is_empty() && !findings.contains(&finding) {
+            return Err(damaged(Finding::FILE, finding));
+        }
+    }
+    if part.has_coverage() && part.all::<CoverageRow>()?.is_empty() {
+        return Err(damaged(CoverageRow::FILE, "all its rows".to_owned()));
+    }
+    Ok(())
 }
 
 /// In their order.
@@ -42,6 +75,7 @@ fn checked(runs: Vec<SavedRun>) -> Result<Vec<SavedRun>> {
         let Some((number, count)) = part(&run) else {
             return Err(Problem::mistake(format!("{} is no part: it was not made by `lab api --part`", at(&run))));
         };
+        require_whole_tables(&run)?;
         if let Some(other) = parts.values().next() {
             // A part that ended before it had a plan says why.
             let differs =
@@ -93,8 +127,11 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
         ..parts[0].meta.clone()
     };
     meta.settings.shift_remove("part");
-    meta.settings
-        .insert("is-whole".to_owned(), metas().all(|it| it.setting("is-whole").as_deref() == Some("true")).into());
+    meta.settings.insert(IS_WHOLE.to_owned(), metas().all(|it| it.setting(IS_WHOLE).as_deref() == Some("true")).into());
+    // A part has looked for whatever it knows of no reason to have missed.
+    if let Some(serde_json::Value::Array(ids)) = meta.settings.get_mut(LOOKED_FOR) {
+        ids.retain(|id| metas().all(|it| it.setting_values(LOOKED_FOR).iter().any(|own| id == own)));
+    }
     RunWriter::check(results)?;
     let writer = RunWriter::create(results, &mut meta, &[])?;
     let mut offset = 0;
@@ -113,7 +150,7 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
         part.each(|it: RaceRow| writer.add(&RaceRow { trial: moved(it.trial), ..it }))?;
         part.each(|it: RaceStep| writer.add(&RaceStep { trial: moved(it.trial), ..it }))?;
         part.each(|it: Difference| writer.add(&Difference { trial: moved(it.trial), ..it }))?;
-        part.each(|it: Check| writer.add(&it))?;
+        part.each(|it: Check| writer.add(&Check { trial: if it.trial == 0 { 0 } else { moved(it.trial) }, ..it }))?;
         part.each(|it: NotTried| writer.add(&it))?;
         offset += last;
         for path in part.folder.join(OUTPUT_FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
@@ -127,14 +164,19 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
     for finding in findings(&parts)?.iter() {
         writer.add(finding);
     }
-    for route in routes(&parts)?.iter() {
-        writer.add(route);
+    for row in coverage(&parts)? {
+        writer.add(&row);
     }
+    for gap in all::<GapRow>(&parts)?.into_iter().unique_by(|it| it.gap.clone()) {
+        writer.add(&gap);
+    }
+    let routes = all::<RouteRow>(&parts)?.into_iter().map(|it| (it.route, it.requests));
+    save_route_table(&writer, routes.collect::<BTreeMap<_, _>>().into_iter())?;
     writer.save_meta(&meta).map(|()| (writer.folder().to_owned(), meta.verdict))
 }
 
 fn all<R: Record>(parts: &[SavedRun]) -> Result<Vec<R>> {
-    parts.iter().map(SavedRun::all).flatten_ok().collect()
+    parts.iter().map(SavedRun::all_if_saved).flatten_ok().collect()
 }
 
 fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
@@ -152,28 +194,9 @@ fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
     Ok(by_cause(findings.into_values().map(blamed).collect()))
 }
 
-fn routes(parts: &[SavedRun]) -> Result<Vec<RouteRow>> {
-    let faults = all::<AppTrial>(parts)?;
-    let findings = all::<Finding>(parts)?;
-    let joined = |(route, rows): (String, Vec<RouteRow>)| {
-        let of_faults = faults.iter().filter(|it| it.route == route && !it.finding.is_empty()).map(|it| &it.finding);
-        let of_pairs = findings.iter().filter(|it| it.routes().contains(route.as_str())).map(|it| &it.finding);
-        let sum = |figure: fn(&RouteRow) -> u64| rows.iter().map(figure).sum();
-        RouteRow {
-            requests: rows[0].requests,
-            faults: sum(|it| it.faults),
-            pairs: sum(|it| it.pairs),
-            schedules: sum(|it| it.schedules),
-            findings: of_faults.chain(of_pairs).unique().count() as u64,
-            not_tried: rows.iter().map(|it| &it.not_tried).filter(|it| !it.is_empty()).unique().join("; "),
-            route,
-        }
-    };
-    Ok(all::<RouteRow>(parts)?
-        .into_iter()
-        .into_group_map_by(|it| it.route.clone())
-        .into_iter()
-        .sorted_by_key(|it| it.0.clone())
-        .map(joined)
-        .collect())
+/// The parts share no work but the recording of the suite, which each of them makes.
+fn coverage(parts: &[SavedRun]) -> Result<Vec<CoverageRow>> {
+    let (suites, others): (Vec<_>, Vec<_>) =
+        all::<CoverageRow>(parts)?.into_iter().partition(|row| row.kind == WorkKind::Suite);
+    Ok(suites.into_iter().max_by_key(|row| row.state).into_iter().chain(others).collect())
 }

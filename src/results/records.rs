@@ -6,8 +6,8 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::words::{AppFault, Outcome, Status, StepKind, StepOutcome, TrialOutcome};
-use super::{Cause, cell, millis};
+use super::words::{AppFault, CoverageState, Outcome, Status, StepKind, StepOutcome, TrialOutcome, WorkKind};
+use super::{Cause, Routes, cell, millis};
 
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
@@ -167,7 +167,7 @@ record! {
         #[serde(with = "cell")] finding: String,
         cause: u32,
         outcome: TrialOutcome,
-        #[serde(with = "cell")] routes: String,
+        routes: Routes,
         fault: Option<AppFault>,
         trials: u32,
         #[serde(with = "cell")] detail: String,
@@ -192,9 +192,30 @@ record! {
     /// The two requests of one race in `lab api`.
     PairRow in "pairs.csv" {
         trial: u32,
-        #[serde(with = "cell")] routes: String,
+        routes: Routes,
         #[serde(with = "cell")] first: String,
         #[serde(with = "cell")] second: String,
+    }
+}
+
+record! {
+    /// How many pieces of work of one kind have ended in one state.
+    CoverageRow in "coverage.csv" {
+        routes: Routes,
+        kind: WorkKind,
+        state: CoverageState,
+        count: u64,
+        #[serde(with = "cell")] reason: String,
+        #[serde(with = "cell")] gap: String,
+    }
+}
+
+record! {
+    GapRow in "gaps.csv" {
+        #[serde(with = "cell")] gap: String,
+        routes: Routes,
+        #[serde(with = "cell")] reason: String,
+        accepted: bool,
     }
 }
 

@@ -1,13 +1,18 @@
 //! Reads a saved run, also one that a crash cut short.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::meta::FORMAT;
 use super::writer::{META_FILE, SOURCE_FOLDER};
-use super::{Finding, Histogram, Meta, Record, Step, Summary, Verdict, latency, summary, types};
+use super::{Finding, GapRow, Histogram, Meta, Record, Step, Summary, Verdict, latency, summary, types};
 use crate::problem::{Context, Place, Problem, Result};
+
+/// The setting that says whether a run has tried all that its command tries.
+pub const IS_WHOLE: &str = "is-whole";
+/// The one that has the ids in `lab.toml` which it would have met, were they still true.
+pub const LOOKED_FOR: &str = "looked-for";
 
 pub struct SavedRun {
     pub folder: PathBuf,
@@ -92,15 +97,28 @@ impl SavedRun {
 
     /// Whether it tried all that its command tries, so that a finding which it lacks is gone.
     pub fn is_whole(&self) -> bool {
-        let has_ended = self.meta.verdict < Verdict::Error && self.meta.reasons.is_empty();
-        has_ended && self.meta.setting("is-whole").as_deref() == Some("true") && self.meta.setting("part").is_none()
+        self.has_ended() && self.meta.reasons.is_empty() && self.meta.setting(IS_WHOLE).as_deref() == Some("true")
     }
 
-    /// The accepted findings that a whole run no longer met.
+    fn has_ended(&self) -> bool {
+        self.meta.verdict < Verdict::Error && self.meta.setting("part").is_none()
+    }
+
+    /// The accepted findings and gaps that it looked for, and no longer met.
     pub fn stale(&self) -> Result<Vec<String>> {
-        let findings = self.all_if_saved::<Finding>()?;
-        let accepted = self.meta.setting_values("accepted");
-        Ok(accepted.into_iter().filter(|id| self.is_whole() && findings.iter().all(|it| it.finding != *id)).collect())
+        // An earlier release looked for all of them, or for none.
+        let mut ids =
+            self.meta.setting_values(if self.is_whole() && !self.has_coverage() { "accepted" } else { LOOKED_FOR });
+        let findings = self.all_if_saved::<Finding>()?.into_iter().map(|it| it.finding);
+        let met: HashSet<String> =
+            findings.chain(self.all_if_saved::<GapRow>()?.into_iter().map(|it| it.gap)).collect();
+        ids.retain(|id| self.has_ended() && !met.contains(id));
+        Ok(ids)
+    }
+
+    /// A scenario's run has none, and neither has one from an earlier release.
+    pub fn has_coverage(&self) -> bool {
+        self.meta.settings.contains_key(LOOKED_FOR)
     }
 
     /// The steps of each trial in the order in which they began.

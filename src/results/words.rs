@@ -8,7 +8,7 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-        #[derive(strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray, strum::EnumCount)]
+        #[derive(strum::Display, strum::EnumString, strum::VariantNames, strum::VariantArray, strum::EnumCount, strum::IntoStaticStr)]
         pub enum $name { $($(#[$attribute])* #[serde(rename = $word)] #[strum(serialize = $word)] $variant,)* }
     };
 }
@@ -93,6 +93,30 @@ words! {
         StaleRead = "stale-read",
         Rollback = "rollback",
         Stall = "stall",
+    }
+}
+
+words! {
+    /// What a row of the coverage counts.
+    WorkKind {
+        /// The recording of the tests' requests.
+        Suite = "suite",
+        /// Or a program.
+        Route = "route",
+        /// Of a route, those that are not sent again.
+        Request = "request",
+        Fault = "fault",
+        /// Or all the actors of `lab race`.
+        Pair = "pair",
+    }
+}
+
+words! {
+    CoverageState {
+        Tried = "tried",
+        Needless = "needless",
+        LeftOut = "left-out",
+        Gap = "gap",
     }
 }
 

@@ -113,6 +113,11 @@ impl RunWriter {
             writer.open(NotTried::FILE, NotTried::COLUMNS)?;
             writer.open(Finding::FILE, Finding::COLUMNS)?;
         }
+        // A scenario has checks of its own in their place.
+        if matches!(meta.kind, RunKind::App | RunKind::Race | RunKind::Api) && meta.file.is_empty() {
+            writer.open(CoverageRow::FILE, CoverageRow::COLUMNS)?;
+            writer.open(GapRow::FILE, GapRow::COLUMNS)?;
+        }
         writer.write_meta(meta)?;
         Ok(writer)
     }

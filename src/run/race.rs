@@ -1,4 +1,4 @@
-//! A scenario's actors, as a world.
+//! A scenario's actors.
 
 use std::rc::Rc;
 
@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use mongodb::Database;
 
 use crate::data::{Ignored, Keep, Mark};
-use crate::engine::{Stage, Start, TRANSACTION_LIFETIME, World};
+use crate::engine::{Actors, Stage, Start, TRANSACTION_LIFETIME, Trial};
 use crate::explore::Call;
 use crate::problem::{Problem, Result};
 use crate::proxy::{Proxy, Wire};
@@ -18,7 +18,7 @@ use crate::trace::{Checks, End, Observed, Trace};
 /// An actor waits for as long as the others take. The race itself ends one that hangs.
 const ACTOR_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(86_400);
 
-pub struct Actors<'a> {
+pub struct ScenarioActors<'a> {
     scenario: &'a Scenario,
     params: &'a Document,
     context: Rc<TrialContext>,
@@ -32,7 +32,7 @@ pub struct Actors<'a> {
     checks: Option<Checks>,
 }
 
-impl<'a> Actors<'a> {
+impl<'a> ScenarioActors<'a> {
     /// `ways` lead to the trial's database, each through a lane of `stage`.
     pub async fn new(
         scenario: &'a Scenario,
@@ -60,15 +60,15 @@ impl<'a> Actors<'a> {
     }
 }
 
-impl Drop for Actors<'_> {
+impl Drop for ScenarioActors<'_> {
     fn drop(&mut self) {
         self.take_checks();
     }
 }
 
-impl World for Actors<'_> {
-    async fn reset(&mut self, _: usize, _: &str, _: Start) -> Result<()> {
-        self.mark.restore(if self.wire.saw_other_command.get() { Keep::Nothing } else { Keep::Additions }).await?;
+impl Actors for ScenarioActors<'_> {
+    async fn reset(&mut self, _: &Trial<'_>, _: Start) -> Result<()> {
+        self.mark.restore(if self.wire.saw_other_command() { Keep::Nothing } else { Keep::Additions }).await?;
         self.began = bson::DateTime::now();
         let earlier = self.context.log.swap_checks(Checks::default());
         self.checks.get_or_insert(earlier);
@@ -84,7 +84,7 @@ impl World for Actors<'_> {
     }
 
     async fn recover(&mut self, _: usize, _: &End) -> Result<bool> {
-        match self.wire.written_databases.borrow().iter().find(|name| **name != self.context.database) {
+        match self.wire.written_databases().iter().find(|name| **name != self.context.database) {
             Some(other) => Err(Problem::inconclusive(format!(
                 "an actor wrote to the database {other}, and a race compares only the trial's own"
             ))),

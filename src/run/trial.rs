@@ -12,10 +12,12 @@ use super::find_rate::is_hopeless;
 use super::load_figures;
 use super::load_judge::{self, Circumstances};
 use super::plan::Trial;
-use super::race::Actors;
+use super::race::ScenarioActors;
 use super::supervisor::supervise;
 use crate::cluster::{Distance, Sampler};
-use crate::engine::{Examination, Findings, RaceOptions, Stage, Subject, TrialEngine};
+use crate::coverage::State;
+use crate::engine::{Findings, Race, RaceOptions, Serials, Stage, Staged, Stop, Subject, TrialEngine, Waits};
+use crate::explore::Gathering;
 use crate::fault::{FaultContext, Faults, Journal, Undo};
 use crate::load::workers::Fleet;
 use crate::load::{Clients, Home, Measured, Plan};
@@ -24,7 +26,7 @@ use crate::mongo::oplog::Oplog;
 use crate::oracle::Answers;
 use crate::problem::{Kind, Problem, Result};
 use crate::proxy::ClusterFacts;
-use crate::results::{Figure, Outcome, RunKind, millis};
+use crate::results::{Figure, NotTried, Outcome, Routes, RunKind, millis};
 use crate::saving::TrialLog;
 use crate::scenario::{HookRunner, Scenario};
 use crate::script::{Hook, ScriptResources, TrialContext, Work};
@@ -180,7 +182,7 @@ impl Run<'_> {
             deployment,
             scenario.actor_names(params)?,
             ClusterFacts::default(),
-            context.timeout,
+            Waits::new(context.timeout, None),
         );
         let mut ways = Vec::new();
         for lane in &stage.lanes {
@@ -189,25 +191,37 @@ impl Run<'_> {
         }
         let distance =
             Distance::start(self.trial.round_trips, deployment, ways.first().map(|(proxy, _)| &proxy.addresses[0]));
-        let mut engine =
-            TrialEngine::new(Actors::new(scenario, params, &context, hooks, &stage, ways).await?, stage, user);
+        let actors = ScenarioActors::new(scenario, params, &context, hooks, &stage, ways).await?;
+        let mut engine = TrialEngine::new(Staged::new(actors, stage), user);
         let answers = if scenario.description.is_serializable { Answers::AsData } else { Answers::Unjudged };
         let began = log.start_clock();
-        let findings = &mut Findings::default();
-        let summary = &mut self.figures.summary;
-        let examined = async {
-            let serials = Examination::learn(&mut engine, answers, options).await.map_err(|problem| Problem {
-                message: problem.message.replace(&format!("{database}."), ""),
-                ..problem
-            })?;
-            Examination { options, database, routes: scenario.name.clone(), findings, log, summary }
-                .search(&mut engine, serials)
-                .await
+        let race = Race {
+            options,
+            database,
+            routes: &Routes::one(&scenario.name),
+            gathering: Gathering::AsLearnt,
+            is_symmetric: false,
+            shows_progress: true,
+            findings: &mut Findings::default(),
+            log,
+            summary: &mut self.figures.summary,
         };
-        let examined = examined.await;
+        let searched = async {
+            let serials = Serials::of_every_order(&mut engine, answers, &options.faults).await?;
+            race.search(&mut engine, serials).await
+        };
+        let searched = searched.await.map_err(Stop::into_problem);
         self.figures.summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
         distance.finish(&mut self.figures.summary, &context.log).await;
-        examined
+        let without_database = |it: Problem| Problem { message: it.message.replace(&format!("{database}."), ""), ..it };
+        let (state, left_out) = searched.map_err(without_database)?;
+        if let State::Gap(gap) = state {
+            log.doubt(gap.reason);
+        }
+        for text in left_out {
+            log.writer.add(&NotTried { text });
+        }
+        Ok(())
     }
 
     async fn set_up(&mut self) -> Result<HookRunner> {

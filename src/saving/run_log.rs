@@ -69,6 +69,15 @@ impl RunLog {
         fatal.and(self.save())
     }
 
+    /// Saves a trial that could not be finished. What that means for the run is left to its gap, which may be accepted.
+    pub fn end_trial_with_gap(&mut self, log: &TrialLog, mut summary: Summary) -> Result<()> {
+        let verdict = log.close().verdict;
+        self.raise(verdict);
+        summary.verdict = summary.verdict.max(verdict).max(Verdict::Inconclusive);
+        self.writer.add_summary(&summary);
+        self.save()
+    }
+
     /// Saves the checks of what came before the trials and has no row of its own.
     pub fn end_preparation(&mut self, log: &TrialLog) {
         let closed = log.close();
@@ -97,9 +106,11 @@ impl RunLog {
         self.meta.reasons.push(Reason { trial: None, text });
     }
 
-    /// A warning about the run as a whole.
+    /// A warning about the run as a whole, which is given once.
     pub fn warn(&mut self, text: String) {
-        self.warnings.push((Warning { topic: "", text }, 0, 0));
+        if self.warnings.iter().all(|(known, ..)| known.text != text) {
+            self.warnings.push((Warning { topic: "", text }, 0, 0));
+        }
     }
 
     fn save(&mut self) -> Result<()> {

@@ -89,6 +89,8 @@ pub enum Edit {
 pub struct Reply {
     pub text: String,
     pub identity: u64,
+    /// The same, whatever the order of its documents.
+    pub results: u64,
     pub error: Option<ServerError>,
     /// Of a commit: whether its transaction has.
     pub has_written: bool,
@@ -140,6 +142,39 @@ impl Step {
             waited_for: Default::default(),
             is_background: Default::default(),
         }
+    }
+
+    /// For tests: a command outside a transaction, with the documents of its reply.
+    #[cfg(test)]
+    pub fn made(actor: usize, namespace: &str, edit: Edit, documents: Vec<Document>) -> Self {
+        let kind = match edit {
+            Edit::None => StepKind::Read,
+            Edit::Insert(_) => StepKind::Insert,
+            Edit::Replace(_) | Edit::Update(_) => StepKind::Update,
+            Edit::Delete => StepKind::Delete,
+        };
+        let target = format!("{kind} {namespace}");
+        let statement = Statement { namespace: namespace.into(), filter: Document::new(), edit, is_upsert: false };
+        let request = Request {
+            kind,
+            shape: crate::data::hash(&target),
+            identity: crate::data::hash((&target, statement.edit.document().map(Document::to_string))),
+            text: target.clone(),
+            target,
+            namespaces: vec![namespace.into()],
+            statements: vec![statement],
+            ..Request::default()
+        };
+        let results = crate::data::hash(documents.iter().map(Document::to_string).collect::<Vec<_>>());
+        let reply = Reply {
+            identity: results,
+            results,
+            has_written: kind.is_write(),
+            counts: vec![if kind.is_write() { 1 } else { documents.len() as u64 }],
+            documents,
+            ..Reply::default()
+        };
+        Self { reply: Some(reply.into()), ..Self::written(actor, request) }
     }
 
     pub fn transaction(&self) -> Option<(usize, Option<usize>, i64)> {

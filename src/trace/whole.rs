@@ -83,6 +83,8 @@ pub struct Answer {
 pub enum Refusal {
     Status(u16),
     Exit(i32),
+    /// Its status is that of a success, but its body or its redirect tells of a failure.
+    InAnswer,
     /// An exception, or a connection that closed without an answer.
     Error,
 }
@@ -94,6 +96,8 @@ pub struct HttpRequest {
     /// "POST /orders/42/pay"
     pub line: String,
     pub status: Option<u16>,
+    /// They are secrets, and never saved.
+    pub credentials: Vec<String>,
     pub time: Range<Instant>,
 }
 
@@ -123,6 +127,16 @@ impl Refusal {
     /// A 4xx says that the request was not carried out.
     pub fn denies_the_work(self) -> bool {
         matches!(self, Self::Status(400..500))
+    }
+
+    /// The service does not take the caller's credential.
+    pub fn is_of_the_credential(self) -> bool {
+        matches!(self, Self::Status(401 | 403))
+    }
+
+    /// It is about the caller, whatever the request is for.
+    pub fn is_at_the_door(self) -> bool {
+        self.is_of_the_credential() || self == Self::Status(429)
     }
 }
 
@@ -157,6 +171,15 @@ impl Trace {
     /// The writes that took effect.
     pub fn landed(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().zip(self.publications()).filter_map(|(step, at)| at.map(|_| step))
+    }
+
+    pub fn landed_in_first_calls(&self) -> impl Iterator<Item = &Step> {
+        self.first_calls_steps().iter().zip(self.publications()).filter_map(|(step, at)| at.map(|_| step))
+    }
+
+    /// What was there before any call was made again.
+    pub fn left_by_first_calls(&self) -> &Observed {
+        self.repeats.first().map_or(&self.left, |repeat| &repeat.before)
     }
 
     /// For each step, the one at which others could first see what it wrote: itself, or its commit.

@@ -13,8 +13,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use bytes::Bytes;
+use bytesize::ByteSize;
 use futures_util::FutureExt;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1 as client;
 use hyper::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HeaderMap, TRANSFER_ENCODING, UPGRADE};
@@ -24,6 +26,7 @@ use regex::bytes::Regex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::body::{Copied, Passing};
 pub use self::message::{Content, Exchange, LARGEST_BODY, Message, Response, multipart_fields};
@@ -181,20 +184,8 @@ async fn forward(mut request: Request<Incoming>, link: Rc<Link>) -> io::Result<h
 pub async fn send(port: u16, message: &Message) -> Exchange {
     let began = Instant::now();
     let sent = async {
-        let mut request = Request::new(Full::new(bytes::Bytes::copy_from_slice(message.body.bytes()?)));
-        *request.method_mut() = message.method.clone();
-        *request.uri_mut() = message.target.parse().ok()?;
-        *request.headers_mut() = message.headers.clone();
-        // The body goes at once, and with its length as it is now.
-        for name in
-            [EXPECT, TRANSFER_ENCODING].into_iter().chain((!message.body.bytes()?.is_empty()).then_some(CONTENT_LENGTH))
-        {
-            request.headers_mut().remove(name);
-        }
-        let stream = TokioIo::new(connect(port).await.ok()?);
-        let (mut sender, connection) = client::Builder::new().title_case_headers(true).handshake(stream).await.ok()?;
-        let _connection = tokio_util::task::AbortOnDropHandle::new(tokio::task::spawn_local(connection));
-        let (head, mut rest) = sender.send_request(request).await.ok()?.into_parts();
+        let (answer, _connection) = begin_to_send(port, message).await.ok()?;
+        let (head, mut rest) = answer.into_parts();
         let mut body = Content::default();
         while let Some(frame) = rest.frame().await {
             if let Some(bytes) = frame.ok()?.data_ref() {
@@ -204,4 +195,34 @@ pub async fn send(port: u16, message: &Message) -> Exchange {
         Some(Response { status: head.status, headers: head.headers, body, is_whole: true })
     };
     Exchange { response: sent.await, request: message.clone(), time: began..Instant::now() }
+}
+
+/// The same for an answer that is needed whole, up to the size `largest`.
+pub async fn fetch(port: u16, message: &Message, largest: ByteSize) -> io::Result<(StatusCode, Bytes)> {
+    let (answer, _connection) = begin_to_send(port, message).await?;
+    let status = answer.status();
+    let body = Limited::new(answer.into_body(), largest.0 as usize).collect().await.map_err(io::Error::other)?;
+    Ok((status, body.to_bytes()))
+}
+
+/// Dropping the handle closes the connection.
+async fn begin_to_send(
+    port: u16,
+    message: &Message,
+) -> io::Result<(hyper::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>)> {
+    let body = message.body.bytes().ok_or(io::ErrorKind::FileTooLarge)?;
+    let mut request = Request::new(Full::new(Bytes::copy_from_slice(body)));
+    *request.method_mut() = message.method.clone();
+    *request.uri_mut() = message.target.parse().map_err(io::Error::other)?;
+    *request.headers_mut() = message.headers.clone();
+    // The body goes at once, and with its length as it is now.
+    request.headers_mut().remove(EXPECT);
+    request.headers_mut().remove(TRANSFER_ENCODING);
+    if !body.is_empty() {
+        request.headers_mut().remove(CONTENT_LENGTH);
+    }
+    let handshake = client::Builder::new().title_case_headers(true).handshake(TokioIo::new(connect(port).await?));
+    let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+    let connection = AbortOnDropHandle::new(tokio::task::spawn_local(connection));
+    Ok((sender.send_request(request).await.map_err(io::Error::other)?, connection))
 }

@@ -1,0 +1,104 @@
+//! Which requests meet in a race, and what it means if one of them fails alone. It is all pure.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::aim::History;
+use super::recording::{Route, Sample};
+use super::values::lookups;
+use crate::coverage::{Gap, GapCause, State};
+use crate::proxy::http::Message;
+use crate::results::{Routes, short_name};
+use crate::trace::{Refusal, Trace};
+
+/// Two requests that meet. The second is aimed at the first, and both start from the first's data.
+#[derive(Clone)]
+pub struct Meeting {
+    pub first: Rc<Sample>,
+    pub second: Rc<Sample>,
+    /// Sent as it is in the second's place: a request that the suite saw refused after the first.
+    pub refused: Option<Rc<Message>>,
+}
+
+pub fn all(routes: &[&Route]) -> Vec<Meeting> {
+    let meeting = |first: &Rc<Sample>, second: &Rc<Sample>| Meeting {
+        first: first.clone(),
+        second: second.clone(),
+        refused: None,
+    };
+    let cases = routes.iter().flat_map(|route| route.cases.values()).collect_vec();
+    let limits = || routes.iter().flat_map(|route| &route.limits.reached);
+    // Two requests of one case may set different values, which one request sent twice cannot.
+    let own = cases.iter().flat_map(|samples| samples.iter().combinations_with_replacement(2));
+    let own = own
+        .chain(limits().map(|limit| vec![&limit.last; 2]))
+        .unique_by(|it| (it[0].position, it[1].position))
+        .map(|it| meeting(it[0], it[1]));
+    // One caller may be able to take only one seat, so it takes two for the last.
+    let rivals = limits()
+        .filter(|limit| !is_same(&limit.refused, &limit.last.request))
+        .map(|limit| Meeting { refused: Some(limit.refused.clone()), ..meeting(&limit.last, &limit.last) });
+    let firsts = cases.iter().map(|samples| &samples[0]);
+    let others = firsts.permutations(2).filter(|it| it[0].meets(it[1])).map(|it| meeting(it[0], it[1]));
+    own.chain(rivals).chain(others).collect()
+}
+
+fn is_same(a: &Message, b: &Message) -> bool {
+    (&a.method, &a.target, &a.headers, a.body.bytes()) == (&b.method, &b.target, &b.headers, b.body.bytes())
+}
+
+impl Meeting {
+    pub fn routes(&self) -> Routes {
+        Routes::of_race([&self.first.route, &self.second.route])
+    }
+
+    pub fn is_with_itself(&self) -> bool {
+        Rc::ptr_eq(&self.first, &self.second) && self.refused.is_none()
+    }
+
+    /// The second request re-aimed, and also as it is if it is about one of the first's documents as it is.
+    /// There is none if that would be the first request again.
+    pub fn seconds(&self, history: &History) -> Vec<Rc<Message>> {
+        let Self { first, second, refused } = self;
+        if self.is_with_itself() || refused.is_some() {
+            return vec![refused.as_ref().unwrap_or(&first.request).clone()];
+        }
+        let aimed = history.aim(second.known(), first.known());
+        let mut seconds = Vec::new();
+        let is_as_it_was = is_same(&aimed, &second.request);
+        if !is_as_it_was {
+            seconds.push(Rc::new(aimed));
+        }
+        if is_as_it_was || first.values.shares_a_document(&second.values) {
+            seconds.push(second.request.clone());
+        }
+        seconds.retain(|second| !is_same(second, &first.request));
+        seconds
+    }
+
+    /// For a second request that has failed alone, as in `alone`, on the first one's data.
+    pub fn state_if_refused(&self, alone: &Trace) -> State {
+        let end = alone.first_end();
+        let has_an_object = |namespace: &String| self.first.found.iter().any(|(own, _)| own == namespace);
+        let missed = lookups(&alone.steps, false);
+        let as_recorded = missed.intersection(&self.second.found).map(|(namespace, _)| namespace);
+        let lack = match end.failure() {
+            _ if self.refused.is_some() => None,
+            Some(Refusal::Status(401)) if !self.first.request.credentials().is_empty() => Some("user".to_owned()),
+            Some(Refusal::Status(412)) => Some("version".to_owned()),
+            _ => as_recorded.filter(|it| has_an_object(it)).min().map(|it| format!("document in {}", short_name(it))),
+        };
+        let status = end.last_request().and_then(|it| it.status).map_or("no answer".to_owned(), |it| it.to_string());
+        let first = &self.first.route;
+        let second = &self.second.route;
+        match lack {
+            Some(lack) => {
+                let reason =
+                    format!("lab could not aim {second} at the {lack} of {first}, and it got {status} (lab race)");
+                State::Gap(Gap::new(&self.routes(), GapCause::NotAimed, reason))
+            }
+            None => State::Needless(format!("on the data that {first} starts from, {second} fails alone ({status})")),
+        }
+    }
+}

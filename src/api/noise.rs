@@ -1,0 +1,24 @@
+//! Finds a collection that every request writes beside its own, and that is behind most findings.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::recording::Recording;
+use crate::engine::Findings;
+use crate::results::short_name;
+use crate::text::counted;
+
+/// Names it, and says how to leave it out.
+pub fn advice(recording: &Recording, findings: &Findings) -> Option<String> {
+    let written: BTreeSet<&String> = recording.samples().flat_map(|sample| &sample.written).collect();
+    let everywhere = written.iter().filter(|name| recording.samples().all(|sample| sample.written.contains(**name)));
+    let about = |name: &String| findings.collections().filter(|collections| collections.contains(name)).count();
+    let (name, count) = everywhere.map(|name| (short_name(name), about(name))).max_by_key(|(_, count)| *count)?;
+    let routes = recording.samples().map(|sample| &sample.route).dedup().count();
+    let all = findings.collections().count();
+    (written.len() > 1 && routes > 2 && 2 * count > all).then(|| {
+        let share = format!("{count} of the {}", counted(all as u64, "finding id"));
+        format!("Every request that writes also writes {name}, and {share} are about that. If it is only metrics or a log, leave it out: --ignore {}", shell_words::quote(name))
+    })
+}

@@ -1,0 +1,214 @@
+//! From a recording to the work of a run. It is all pure.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+
+use itertools::Itertools;
+use sha2::{Digest, Sha256};
+
+use super::meetings::{self, Meeting};
+use super::recording::{Recording, Sample};
+use super::{Choice, Part, untried};
+use crate::coverage::{Coverage, Scope, State, Ticket};
+use crate::engine::Only;
+use crate::problem::{Problem, Result};
+use crate::proxy::http::Message;
+use crate::results::{Routes, WorkKind};
+use crate::trace::faults::{OF_ONE_CALL, left_off};
+
+#[derive(Default)]
+pub struct Plan {
+    pub scenes: Vec<Scene>,
+    /// With a budget there are two. The first has each route's first request, which also meets itself.
+    pub rounds: Vec<Round>,
+    /// Of all that the parts share among them.
+    pub digest: String,
+}
+
+/// Two calls, which start from the data that the first one's sample had. In a sample's own scene both are that sample,
+/// so that either copy of the service can be sent it.
+#[derive(Clone)]
+pub struct Scene(pub [Call; 2]);
+
+#[derive(Clone)]
+pub struct Call {
+    pub sample: Rc<Sample>,
+    /// The sample's own, or one that was made from it.
+    pub request: Rc<Message>,
+    /// The sample's own scene.
+    pub control: usize,
+}
+
+#[derive(Default)]
+pub struct Round {
+    /// The scenes of the samples that get faults.
+    pub faults: Vec<usize>,
+    /// The routes whose faults are then all done.
+    pub routes: Vec<(String, Ticket)>,
+    pub pairs: Vec<Pair>,
+}
+
+pub struct Pair {
+    pub meeting: Meeting,
+    pub scene: usize,
+    pub ticket: Ticket,
+}
+
+/// Every route and pair gets a state or a ticket. `uncalled` are the routes of `--openapi` that no test calls.
+pub fn plan(
+    recording: &Recording,
+    uncalled: &[String],
+    choice: &Choice,
+    only: Option<&Only>,
+    coverage: &mut Coverage,
+) -> Result<Plan> {
+    require_matches(recording, uncalled, choice)?;
+    coverage.narrow(scope(recording, choice));
+    let chosen = recording.routes.iter().filter(|(name, _)| choice.has(name)).map(|(_, route)| route).collect_vec();
+    let mut meetings = meetings::all(&chosen);
+    let routes = recording.routes.iter().filter(|(_, route)| route.can_write || !route.untried.is_empty());
+    let routes = routes.map(|(name, _)| name).chain(uncalled).collect_vec();
+    let pairs = meetings.iter().map(Meeting::routes).sorted().dedup();
+    let units = routes.iter().map(|name| Routes::one(*name)).chain(pairs).collect_vec();
+    let digest = crate::text::hex(&Sha256::digest(units.iter().join("\n"))[..6]);
+    let own = own_units(units, choice.part, only)?;
+
+    let mut planner = Planner::new(recording, choice);
+    for name in routes {
+        let routes = Routes::one(name);
+        let Some(&is_wanted) = own.get(&routes) else { continue };
+        let reason = match recording.routes.get(name) {
+            _ if !choice.has(name) => "skipped (--route, --skip-route)",
+            _ if !is_wanted => "not needed for that finding (--only)",
+            None => "in the OpenAPI document, but no test calls it",
+            Some(route) => {
+                untried::note_route(name, route, coverage);
+                planner.add_faults(name, route.samples().collect(), coverage);
+                continue;
+            }
+        };
+        if recording.routes.get(name).is_none_or(|route| route.can_write) {
+            coverage.add(routes, WorkKind::Route, 1, State::LeftOut(reason.to_owned()));
+        }
+    }
+    meetings.retain(|meeting| own.contains_key(&meeting.routes()));
+    for meeting in meetings {
+        if own[&meeting.routes()] {
+            planner.add_pairs(meeting, coverage);
+        } else {
+            coverage.add(
+                meeting.routes(),
+                WorkKind::Pair,
+                1,
+                State::LeftOut("not needed for that finding (--only)".into()),
+            );
+        }
+    }
+    Ok(Plan { scenes: planner.scenes, rounds: planner.rounds.into(), digest })
+}
+
+fn require_matches(recording: &Recording, uncalled: &[String], choice: &Choice) -> Result<()> {
+    let names = recording.routes.keys().chain(uncalled).map(String::as_str).collect_vec();
+    let flags = [("--route", &choice.routes), ("--skip-route", &choice.skipped), ("--idempotent", &choice.idempotent)];
+    for (flag, patterns) in flags {
+        if let Some(pattern) = patterns.iter().find(|pattern| !names.iter().any(|name| pattern.matches(name))) {
+            let help = crate::text::suggest(&pattern.text, &names[..names.len().min(40)], "The suite's routes");
+            return Err(Problem::mistake(format!("{flag} '{}' matches no route", pattern.text)).help(help));
+        }
+    }
+    Ok(())
+}
+
+/// A run that can send no request again shows nothing, whatever is accepted.
+pub fn require_a_write(recording: &Recording, choice: &Choice) -> Result<()> {
+    if recording.samples().any(|sample| choice.has(&sample.route)) {
+        return Ok(());
+    }
+    let what =
+        if recording.samples().next().is_some() { "no route that was chosen" } else { "no request of the suite" };
+    let help = format!("its routes are {}", recording.routes.keys().take(20).join(", "));
+    Err(Problem::inconclusive(format!("{what} writes to MongoDB and succeeds")).help(help))
+}
+
+fn scope(recording: &Recording, choice: &Choice) -> Scope {
+    let lacks_trials = !left_off(OF_ONE_CALL, &choice.faults).is_empty() || choice.search.switches.is_some();
+    // A suite that has failed may have ended before the request that shows a finding.
+    if lacks_trials || recording.has_suite_failed {
+        Scope::SomeTrials
+    } else if !choice.routes.is_empty() || !choice.skipped.is_empty() {
+        Scope::SomeRoutes
+    } else {
+        Scope::Everything
+    }
+}
+
+/// The routes and pairs of this part, each with whether `--only` wants it.
+fn own_units(units: Vec<Routes>, part: Option<Part>, only: Option<&Only>) -> Result<BTreeMap<Routes, bool>> {
+    let is_wanted = |unit: &Routes| match only.and_then(|only| only.routes.as_ref()) {
+        Some(routes) if routes.is_whole_service() => unit.iter().count() == 1,
+        Some(routes) => routes == unit,
+        None => true,
+    };
+    if let Some(only) = only.filter(|_| !units.iter().any(is_wanted)) {
+        return Err(only.is_elsewhere("this suite's routes"));
+    }
+    let Part { number, count } = part.unwrap_or(Part { number: 1, count: 1 });
+    let own = units.into_iter().skip(number - 1).step_by(count);
+    Ok(own.map(|unit| (unit.clone(), is_wanted(&unit))).collect())
+}
+
+struct Planner<'a> {
+    recording: &'a Recording,
+    /// With a budget, the positions of the samples that come in the first round.
+    early: Option<BTreeSet<usize>>,
+    scenes: Vec<Scene>,
+    /// By a sample's position.
+    own_scenes: HashMap<usize, usize>,
+    rounds: [Round; 2],
+}
+
+impl<'a> Planner<'a> {
+    fn new(recording: &'a Recording, choice: &Choice) -> Self {
+        let firsts = recording.routes.values().filter_map(|route| route.samples().next());
+        let early = choice.budget.map(|_| firsts.map(|sample| sample.position).collect());
+        Self { recording, early, scenes: Vec::new(), own_scenes: HashMap::new(), rounds: Default::default() }
+    }
+
+    fn round_of(&self, sample: &Sample) -> usize {
+        usize::from(self.early.as_ref().is_some_and(|early| !early.contains(&sample.position)))
+    }
+
+    fn call(&mut self, sample: &Rc<Sample>) -> Call {
+        let control = *self.own_scenes.entry(sample.position).or_insert(self.scenes.len());
+        let call = Call { sample: sample.clone(), request: sample.request.clone(), control };
+        if control == self.scenes.len() {
+            self.scenes.push(Scene([call.clone(), call.clone()]));
+        }
+        call
+    }
+
+    fn add_faults(&mut self, route: &str, samples: Vec<&Rc<Sample>>, coverage: &mut Coverage) {
+        let Some(last_round) = samples.iter().map(|sample| self.round_of(sample)).max() else { return };
+        for sample in samples {
+            let scene = self.call(sample).control;
+            self.rounds[self.round_of(sample)].faults.push(scene);
+        }
+        self.rounds[last_round].routes.push((route.to_owned(), coverage.plan(Routes::one(route), WorkKind::Route)));
+    }
+
+    fn add_pairs(&mut self, meeting: Meeting, coverage: &mut Coverage) {
+        let seconds = meeting.seconds(&self.recording.history);
+        if seconds.is_empty() {
+            let state = State::Needless("re-aimed, the two are one request, which also meets itself".to_owned());
+            coverage.add(meeting.routes(), WorkKind::Pair, 1, state);
+        }
+        let is_early = self.early.is_none() || meeting.is_with_itself() && self.round_of(&meeting.first) == 0;
+        for request in seconds {
+            let calls = [self.call(&meeting.first), Call { request, ..self.call(&meeting.second) }];
+            self.scenes.push(Scene(calls));
+            let ticket = coverage.plan(meeting.routes(), WorkKind::Pair);
+            let pair = Pair { meeting: meeting.clone(), scene: self.scenes.len() - 1, ticket };
+            self.rounds[usize::from(!is_early)].pairs.push(pair);
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Groups the recorded requests into routes and cases, and keeps a few of each case whole.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::rc::Rc;
+
+use hyper::Method;
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::aim::{History, Known};
+use super::limits::Limits;
+use super::logins::Logins;
+use super::pattern::fits;
+use super::slots::slots;
+use super::untried::Untried;
+use super::values::{Values, lookups};
+use crate::data::{Counts, Ignored, Moment, hash};
+use crate::processes::Signs;
+use crate::proxy::http::{Exchange, ID, Message, Operation, route};
+use crate::results::StepKind;
+use crate::trace::step::Step;
+
+const MOST_OF_A_CASE: usize = 2;
+
+#[derive(Default)]
+pub struct Recording {
+    pub routes: BTreeMap<String, Route>,
+    pub history: History,
+    pub logins: Logins,
+    pub requests: usize,
+    pub ignored: Ignored,
+    pub has_suite_failed: bool,
+    /// `lab` has refused a connection or a login.
+    pub has_refusals: bool,
+    /// The suite has spoken something else than HTTP/1 to the service.
+    pub has_other_protocol: bool,
+}
+
+#[derive(Default)]
+pub struct Route {
+    pub requests: u64,
+    /// It is no GET or query, or it has written all the same.
+    pub can_write: bool,
+    /// Of its answers. A request that got none has `None`.
+    pub statuses: BTreeSet<Option<u16>>,
+    /// Its requests that write, by the commands that they send.
+    pub cases: IndexMap<u64, Vec<Rc<Sample>>>,
+    pub limits: Limits,
+    /// The numbers of its requests that may have written, and are not sent again.
+    pub untried: BTreeMap<Untried, u64>,
+}
+
+/// When `lab` last refused a connection or a login, as seen from a request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refused {
+    Earlier,
+    DuringIt,
+}
+
+/// A request that writes, with all that is needed to send it again.
+pub struct Sample {
+    pub position: usize,
+    pub route: String,
+    pub request: Rc<Message>,
+    pub status: u16,
+    pub signs: Signs,
+    pub before: Moment,
+    pub values: Values,
+    /// The collections whose data it changed.
+    pub changed: BTreeSet<String>,
+    /// With those in which it wrote what was there.
+    pub written: BTreeSet<String>,
+    /// With those that it read, or tried to write.
+    pub touched: BTreeSet<String>,
+    /// Its filters that found something, each with its collection.
+    pub found: HashSet<(String, u64)>,
+    /// It went on after its reply.
+    pub works_late: bool,
+}
+
+/// One request, as it was recorded.
+pub struct Recorded {
+    pub exchange: Exchange,
+    pub before: Moment,
+    pub steps: Vec<Step>,
+    /// All that was written meanwhile, by anybody.
+    pub counts: Counts,
+    pub refusal: Option<Refused>,
+    pub works_late: bool,
+}
+
+impl Refused {
+    /// A service may connect once, as it starts, so an earlier refusal may explain a server's error too.
+    fn may_explain(self, method: &Method, status: Option<u16>, has_written: bool) -> bool {
+        match status {
+            None | Some(500..) => true,
+            _ if self == Self::Earlier || method.is_safe() => false,
+            Some(status) => status >= 400 || !has_written,
+        }
+    }
+}
+
+impl Sample {
+    pub fn known(&self) -> Known<'_> {
+        Known { request: &self.request, route: &self.route, values: &self.values, position: self.position }
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        !self.written.is_disjoint(&other.touched) || !other.written.is_disjoint(&self.touched)
+    }
+}
+
+impl Recording {
+    /// One that `lab` could not take by itself.
+    pub fn add_passed(&mut self, request: &Message, why: Untried) {
+        let route = self.routes.entry(route(request, |_| false)).or_default();
+        route.requests += 1;
+        route.can_write |= !request.method.is_safe() || why == Untried::WroteWithoutEnd;
+        route.leave_out(why);
+    }
+
+    pub fn add(&mut self, Recorded { exchange, before, mut steps, counts, refusal, works_late }: Recorded) {
+        steps.retain(|step| !step.is_background);
+        let status = exchange.status();
+        let signs = exchange.response.as_ref().map(|response| Signs::of(response, &steps)).unwrap_or_default();
+        let mut values = Values::without_slots(&steps, exchange.response.as_ref());
+        let request = Rc::new(exchange.request);
+        let name = name_of(&request, &steps, &values);
+        values.slots = slots(&request, &name);
+        self.history.add(&name, &values);
+        self.logins.add(&request, &name, &before, &values);
+        let position = self.requests;
+        self.requests += 1;
+
+        let mut written = written_by(&steps);
+        written.retain(|name| counts.total(name) > 0 || !self.ignored.has_any_part(name));
+        let changed: BTreeSet<String> = written.iter().filter(|name| counts.total(name) > 0).cloned().collect();
+        let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
+        let only_reads = request.method.is_safe() || Operation::of(&request).is_some_and(|it| it.only_reads);
+        let route = self.routes.entry(name.clone()).or_default();
+        route.requests += 1;
+        route.can_write |= !only_reads || !written.is_empty();
+        route.statuses.insert(status);
+        if refusal.is_some_and(|it| it.may_explain(&request.method, status, !written.is_empty())) {
+            route.leave_out(Untried::Hindered);
+        }
+        let is_refused = status.is_some_and(|status| status < 500 && (status >= 400 || changed.is_empty()));
+        if let Some(status) = status.filter(|_| is_refused && !steps.is_empty() && request.body.bytes().is_some()) {
+            route.limits.refuse(&request, status, &shapes);
+        }
+        let status = match status {
+            _ if written.is_empty() => return,
+            None | Some(500..) => return route.leave_out(Untried::Failed),
+            _ if request.body.bytes().is_none() => return route.leave_out(Untried::TooLarge),
+            Some(status) => status,
+        };
+        let case = hash((&shapes, status / 100, &signs.complaints, changed.is_empty()));
+        let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
+        let sample = Rc::new(Sample {
+            position,
+            route: name,
+            request,
+            status,
+            signs,
+            before,
+            values,
+            changed,
+            written,
+            touched: used.flat_map(|step| step.request.namespaces.iter().cloned()).collect(),
+            found: lookups(&steps, true),
+            works_late,
+        });
+        if !is_refused {
+            route.limits.let_through(sample.clone());
+        }
+        match route.cases.entry(case).or_default() {
+            samples if samples.len() < MOST_OF_A_CASE => samples.push(sample),
+            _ => route.leave_out(Untried::LikeEarlierOnes),
+        }
+    }
+
+    /// A request that was refused before it looked its id up belongs to the route of those that did.
+    pub fn join_alike(&mut self) {
+        let templates = self.routes.keys().filter(|name| name.contains(ID)).cloned().collect_vec();
+        let without_writes = self.routes.iter().filter(|(_, route)| route.cases.is_empty() && !route.has_passed());
+        for name in without_writes.map(|(name, _)| name.clone()).collect_vec() {
+            let is_its_own =
+                |template: &&String| **template != name && self.routes.contains_key(*template) && fits(template, &name);
+            let Some(template) = templates.iter().find(is_its_own) else { continue };
+            let alike = self.routes.remove(&name).unwrap_or_default();
+            let route = self.routes.entry(template.clone()).or_default();
+            route.requests += alike.requests;
+            route.statuses.extend(alike.statuses);
+            for (why, count) in alike.untried {
+                *route.untried.entry(why).or_default() += count;
+            }
+        }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
+        self.routes.values().flat_map(Route::samples)
+    }
+}
+
+impl Route {
+    pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
+        self.cases.values().flatten()
+    }
+
+    fn leave_out(&mut self, why: Untried) {
+        *self.untried.entry(why).or_default() += 1;
+    }
+
+    /// Whether it has a request that has written, or of which that is not known.
+    fn has_passed(&self) -> bool {
+        self.untried.keys().any(|why| *why != Untried::Hindered)
+    }
+}
+
+/// A segment is an id too if the request looks it up in the database.
+fn name_of(request: &Message, steps: &[Step], values: &Values) -> String {
+    // A counter may have the name of its route.
+    let is_a_name = |segment: &str| {
+        request.path().split('/').nth(1) == Some(segment) && !is_made_up(segment)
+            || steps.iter().any(|it| it.request.collection() == segment)
+    };
+    // Metrics may have the name of an action, as in /orders/7/pay.
+    let plain = route(request, |_| false);
+    let is_an_action =
+        |segment: &str| plain.ends_with(&format!("{ID}/{segment}")) && !segment.contains(char::is_numeric);
+    route(request, |segment| values.looks_up(segment) && !is_a_name(segment) && !is_an_action(segment))
+}
+
+/// Such as "team-3f9a2c", and not "v2" or "purchase-orders".
+fn is_made_up(segment: &str) -> bool {
+    let is_hexadecimal = |part: &str| part.len() >= 6 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    segment.len() >= 5 && segment.contains(char::is_numeric) || segment.split(['-', '_']).any(is_hexadecimal)
+}
+
+/// The collections of the writes that found something to write and were kept, even if they changed nothing.
+fn written_by(steps: &[Step]) -> BTreeSet<String> {
+    let committed: HashSet<_> = steps.iter().filter(|step| step.has_committed()).map(Step::transaction).collect();
+    let has_matched = |step: &Step| step.reply.as_ref().is_some_and(|reply| reply.error.is_none() && !reply.is_empty);
+    let writes = steps.iter().filter(|step| step.has_written() || step.request.kind.is_write() && has_matched(step));
+    let kept = writes.filter(|step| step.transaction().is_none() || committed.contains(&step.transaction()));
+    kept.flat_map(|step| step.request.written_namespaces()).cloned().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_may_explain_a_request_that_came_to_nothing() {
+        let explains =
+            |refusal: Refused, method, status, has_written| refusal.may_explain(&method, status, has_written);
+        assert!(explains(Refused::Earlier, Method::GET, Some(500), false));
+        assert!(explains(Refused::DuringIt, Method::POST, Some(402), true));
+        assert!(explains(Refused::DuringIt, Method::POST, Some(200), false));
+        assert!(!explains(Refused::DuringIt, Method::POST, Some(200), true));
+        assert!(!explains(Refused::DuringIt, Method::GET, Some(404), false));
+        assert!(!explains(Refused::Earlier, Method::POST, Some(400), false));
+    }
+}

@@ -1,0 +1,91 @@
+//! All that a run of `lab api`, `lab app` or `lab race` has found and covered, and the verdict that follows.
+
+use std::path::Path;
+
+use super::{Findings, Only, Policy};
+use crate::coverage::{Coverage, GapCause};
+use crate::problem::{Problem, Result};
+use crate::results::{GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, Routes, RunKind, Verdict, save_route_table};
+use crate::saving::RunLog;
+
+pub struct RunRecord {
+    pub log: RunLog,
+    pub findings: Findings,
+    pub coverage: Coverage,
+    /// What a program is known by, once that is known. `lab api` has none.
+    pub program: Option<Routes>,
+    /// For `lab api`, each route with the number of its recorded requests.
+    pub requests: Vec<(String, u64)>,
+    command: RunKind,
+}
+
+impl RunRecord {
+    pub fn start(results: &Path, meta: Meta, policy: Policy) -> Result<Self> {
+        let command = meta.kind;
+        let log = RunLog::start(results, meta, &[])?;
+        Ok(Self {
+            log,
+            findings: Findings::new(policy),
+            coverage: Coverage::default(),
+            program: None,
+            requests: Vec::new(),
+            command,
+        })
+    }
+
+    /// Saves the findings and the coverage. `stopped` is how the work has ended.
+    pub fn close(&mut self, stopped: Result<()>) -> Result<()> {
+        self.findings.save(&self.log.writer);
+        self.log.raise(self.findings.verdict());
+        for row in self.coverage.rows() {
+            self.log.writer.add(&row);
+        }
+        for (gap, text) in self.coverage.gaps_in_words() {
+            let accepted = gap.cause.can_be_accepted() && self.findings.policy.accepts(&gap.id());
+            // A problem that has ended the run is the reason for what is left.
+            let has_its_reason = gap.cause == GapCause::Unfinished && stopped.is_err();
+            if !accepted && !has_its_reason {
+                self.log.doubt(text.clone());
+            }
+            self.log.writer.add(&NotTried { text });
+            self.log.writer.add(&GapRow { gap: gap.id(), routes: gap.routes, reason: gap.reason, accepted });
+        }
+        for text in self.coverage.left_out_in_words() {
+            self.log.writer.add(&NotTried { text });
+        }
+        self.log.set(IS_WHOLE, self.coverage.is_whole());
+        self.log.set(LOOKED_FOR, if stopped.is_ok() { self.looked_for() } else { Vec::new() });
+        stopped.and(self.save_routes()).and(self.require_the_wanted_finding())
+    }
+
+    /// Reads back all that has been saved.
+    fn save_routes(&self) -> Result<()> {
+        if self.command == RunKind::Api {
+            save_route_table(&self.log.writer, self.requests.iter().cloned())?;
+        }
+        Ok(())
+    }
+
+    /// The accepted entries that this run would have met, were they still true.
+    fn looked_for(&self) -> Vec<String> {
+        let policy = &self.findings.policy;
+        let own = policy.accepted.iter().filter(|entry| entry.is_of(self.command, self.program.as_ref()));
+        let would_show = |routes: Routes| self.coverage.would_show(&routes) && !self.findings.may_hide_one(&routes);
+        let looked_for = own.filter(|entry| {
+            let routes = self.program.clone().or(entry.what.as_deref().map(Routes::parse));
+            policy.can_give(&entry.id) && would_show(routes.unwrap_or_else(Routes::whole_service))
+        });
+        looked_for.map(|entry| entry.id.clone()).collect()
+    }
+
+    /// An id with a typing mistake must not pass for a finding that is fixed.
+    fn require_the_wanted_finding(&self) -> Result<()> {
+        match &self.findings.policy.only {
+            Some(Only { id, routes: None }) if !self.findings.has(id) && self.log.verdict() == Verdict::Held => {
+                Err(Problem::mistake(format!("{id} is no finding of this run, of a saved run or of lab.toml"))
+                    .help("the ids are in a run's findings.csv; if this one is fixed, run without --only"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
