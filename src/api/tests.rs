@@ -1,1 +1,220 @@
+//! The plan and its loop, on recordings that are made up and in the world in memory.
 
+use std::collections::BTreeSet;
+
+use bson::doc;
+use itertools::Itertools;
+use proptest::prelude::*;
+
+use super::plan::{Plan, plan};
+use super::recording::{Recorded, Recording};
+use super::trials::Trials;
+use super::untried::state_of_suite;
+use super::{Choice, Part};
+use crate::coverage::Coverage;
+use crate::data::Counts;
+use crate::engine::memory::{Cure, Handler, Memory, Route, Symptom, Trouble, meta, nobody};
+use crate::engine::{Accepted, Policy, RaceOptions, RunRecord, TrialEngine};
+use crate::mongo::oplog::WriteKind;
+use crate::proxy::http::Exchange;
+use crate::results::{CoverageRow, CoverageState, Finding, GapRow, Routes, RunKind, SavedRun, Verdict, WorkKind};
+use crate::trace::faults::{OF_ONE_CALL, offered};
+use crate::trace::step::{Edit, Step};
+
+/// A request's line, its status, and the collection that it writes.
+type Row<'a> = (&'a str, u16, Option<&'a str>);
+
+fn recording(rows: &[Row]) -> Recording {
+    let mut recording = Recording::default();
+    for &(line, status, collection) in rows {
+        let write = |name| Step::made(0, name, Edit::Update(doc! { "$inc": { "n": 1 } }), Vec::new());
+        let writes = collection.iter().map(|name| ((name.to_string(), WriteKind::Update), 1)).collect();
+        recording.add(Recorded {
+            exchange: Exchange::made(line, "", status, ""),
+            before: Default::default(),
+            steps: collection.into_iter().map(write).collect(),
+            counts: Counts { writes, ..Counts::default() },
+            refusal: None,
+            works_late: false,
+        });
+    }
+    recording
+}
+
+fn choice() -> Choice {
+    let search = RaceOptions { keep_going: true, ..RaceOptions::default() };
+    Choice { faults: offered(OF_ONE_CALL), search, ..Choice::default() }
+}
+
+/// With the rows of its coverage, in which what is planned is still a gap.
+fn planned(rows: &[Row], choice: &Choice) -> (Plan, Vec<CoverageRow>) {
+    let mut coverage = Coverage::default();
+    let plan = plan(&recording(rows), &["DELETE /uncalled".to_owned()], choice, None, &mut coverage).unwrap();
+    (plan, coverage.rows())
+}
+
+fn pairs(plan: &Plan) -> Vec<String> {
+    plan.rounds.iter().flat_map(|round| &round.pairs).map(|pair| pair.meeting.routes().to_string()).collect()
+}
+
+const SHOP: &[Row] = &[
+    ("POST /add", 200, Some("app.stock")),
+    ("POST /take", 200, Some("app.stock")),
+    ("POST /pay", 200, Some("app.wallets")),
+];
+
+#[test]
+fn requests_meet_themselves_and_those_that_write_what_they_use() {
+    let own = ["POST /add + POST /add", "POST /pay + POST /pay", "POST /take + POST /take"];
+    assert_eq!(pairs(&planned(SHOP, &choice()).0), [&own[..], &["POST /add + POST /take"; 2]].concat());
+}
+
+#[test]
+fn a_route_that_never_wrote_is_left_out_unless_it_only_got_429_or_a_server_error() {
+    let rows: &[Row] = &[
+        ("GET /health", 200, None),
+        ("POST /broken", 500, Some("app.stock")),
+        ("POST /limited", 429, None),
+        ("POST /redeem", 400, None),
+        ("POST /redeem", 503, None),
+        ("POST /search", 200, None),
+    ];
+    let (_, coverage) = planned(rows, &choice());
+    assert_eq!(
+        coverage.iter().map(|row| format!("{} {}: {}", row.routes, row.state, row.reason)).collect_vec(),
+        [
+            "POST /broken gap: it wrote only when it failed; the tests got 500",
+            "POST /limited gap: the tests only got 429",
+            "POST /redeem left-out: the tests only got 400 and 503",
+            "POST /search left-out: it never wrote; the tests got 200",
+            "DELETE /uncalled left-out: in the OpenAPI document, but no test calls it",
+        ]
+    );
+}
+
+#[test]
+fn no_case_of_a_route_is_dropped() {
+    let collections = (0..9).map(|number| format!("app.kind{number}")).collect_vec();
+    let rows = collections.iter().map(|name| ("POST /things", 200, Some(name.as_str()))).collect_vec();
+    assert_eq!(planned(&rows, &choice()).0.rounds[0].faults.len(), 9);
+}
+
+#[test]
+fn the_parts_share_out_every_route_and_pair() {
+    let units = |part| {
+        let (_, coverage) = planned(SHOP, &Choice { part, ..choice() });
+        coverage.into_iter().map(|row| (row.routes, row.kind, row.count)).collect_vec()
+    };
+    let of_parts = (1..=3).flat_map(|number| units(Some(Part { number, count: 3 })));
+    assert_eq!(of_parts.sorted().collect_vec(), units(None).into_iter().sorted().collect_vec());
+}
+
+struct Ended {
+    verdict: Verdict,
+    /// Each with its routes.
+    findings: BTreeSet<(String, Routes)>,
+    gaps: Vec<GapRow>,
+    coverage: Vec<CoverageRow>,
+    stale: Vec<String>,
+    calls: usize,
+}
+
+impl Ended {
+    fn tried(&self) -> Vec<(&Routes, WorkKind, u64)> {
+        let tried = self.coverage.iter().filter(|row| row.state == CoverageState::Tried);
+        tried.map(|row| (&row.routes, row.kind, row.count)).sorted().collect()
+    }
+
+    fn entries(&self) -> Vec<Accepted> {
+        let met = self.findings.iter().cloned().chain(self.gaps.iter().map(|it| (it.gap.clone(), it.routes.clone())));
+        met.map(|(id, routes)| Accepted { id, what: Some(routes.to_string()), command: None }).collect()
+    }
+}
+
+/// A whole run of [`SHOP`], with these handlers for its routes.
+fn run(handlers: [Handler; 3], trouble: Option<Trouble>, policy: Policy) -> Ended {
+    let folder = tempfile::tempdir().unwrap();
+    let mut record = RunRecord::start(folder.path(), meta(RunKind::Api), policy).unwrap();
+    let recording = recording(SHOP);
+    let choice = choice();
+    record.coverage.add(Routes::whole_service(), WorkKind::Suite, 1, state_of_suite(&recording));
+    let plan = plan(&recording, &[], &choice, None, &mut record.coverage).unwrap();
+
+    let route = |position: usize| -> Route { (handlers[position], SHOP[position].2.unwrap()) };
+    let scenes = plan.scenes.iter().map(|scene| scene.0.each_ref().map(|call| route(call.sample.position)));
+    let mut world = Memory::new(scenes.collect(), 0);
+    world.controls = plan.scenes.iter().map(|scene| scene.0.each_ref().map(|call| Some(call.control))).collect();
+    world.trouble = trouble;
+    let user = nobody();
+    let mut trials = Trials::new(TrialEngine::new(world, &user), &choice, &plan.scenes);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let worked = runtime.block_on(trials.run(plan.rounds, &mut record));
+    trials.save_faults(&mut record).unwrap();
+    let stopped = record.close(worked);
+
+    let saved = SavedRun::open(&record.log.finish(stopped).folder).unwrap();
+    Ended {
+        verdict: saved.meta.verdict,
+        findings: saved.all::<Finding>().unwrap().into_iter().map(|it| (it.finding, it.routes)).collect(),
+        gaps: saved.all().unwrap(),
+        coverage: saved.all().unwrap(),
+        stale: saved.stale().unwrap(),
+        calls: trials.engine.world.calls,
+    }
+}
+
+const FLAWED: [Handler; 3] = [Handler::Racy, Handler::Atomic, Handler::Retries];
+const FIXED: [Handler; 3] = [Handler::Atomic; 3];
+
+#[test]
+fn a_finding_that_is_fixed_is_stale_and_a_gap_can_be_accepted() {
+    let flawed = run(FLAWED, None, Policy::default());
+    assert_eq!((flawed.verdict, flawed.findings.len()), (Verdict::Violated, 3));
+    let fixed = run(FIXED, None, Policy { accepted: flawed.entries(), ..Policy::default() });
+    assert_eq!((fixed.verdict, fixed.stale.len()), (Verdict::Held, 3));
+
+    let trouble = Some(Trouble { after: 0, symptom: Symptom::Refuses(429), cure: Cure::Nothing });
+    let refused = run(FIXED, trouble, Policy::default());
+    assert_eq!((refused.verdict, refused.gaps.len()), (Verdict::Inconclusive, 3), "a route's gap covers its pairs");
+    let accepting = || Policy { accepted: refused.entries(), ..Policy::default() };
+    assert_eq!(run(FIXED, trouble, accepting()).verdict, Verdict::Held);
+    assert_eq!(run(FIXED, None, accepting()).stale.len(), 3);
+}
+
+#[test]
+fn a_refusal_that_ends_between_a_trial_and_its_control_makes_no_pair_needless() {
+    let sound = run(FIXED, None, Policy::default());
+    for after in 0..sound.calls / 2 {
+        let trouble = Trouble { after, symptom: Symptom::Refuses(400), cure: Cure::Time(3) };
+        let broken = run(FIXED, Some(trouble), Policy::default());
+        assert!(broken.coverage.iter().all(|row| row.state != CoverageState::Needless), "after {after} calls");
+    }
+}
+
+fn any_trouble() -> impl Strategy<Value = (f64, Symptom, Cure)> {
+    let refusal = prop::sample::select(&[400, 401, 403, 409, 429, 500, 503][..]).prop_map(Symptom::Refuses);
+    let symptom = prop_oneof![6 => refusal, 1 => Just(Symptom::Dies), 1 => Just(Symptom::CannotStart)];
+    let cure =
+        prop_oneof![Just(Cure::Nothing), Just(Cure::Restart), Just(Cure::Renewal), (1..6_usize).prop_map(Cure::Time)];
+    (0.0..1.0, symptom, cure)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 60, ..crate::seeded() })]
+
+    #[test]
+    fn a_service_that_breaks_at_any_moment_never_holds_with_work_undone_or_loses_a_true_entry(
+        (moment, symptom, cure) in any_trouble(),
+        handlers in prop::array::uniform3(prop::sample::select(&[Handler::Atomic, Handler::Racy, Handler::Retries][..])),
+    ) {
+        let sound = run(handlers, None, Policy::default());
+        let trouble = Some(Trouble { after: (moment * sound.calls as f64) as usize, symptom, cure });
+        // With its true findings accepted, nothing but a gap keeps it from holding.
+        let broken = run(handlers, trouble, Policy { accepted: sound.entries(), ..Policy::default() });
+        if broken.verdict == Verdict::Held {
+            prop_assert_eq!(broken.tried(), sound.tried());
+            prop_assert_eq!(&broken.findings, &sound.findings);
+        }
+        prop_assert_eq!(broken.stale, Vec::<String>::new());
+    }
+}

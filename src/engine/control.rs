@@ -21,6 +21,8 @@ pub struct TrialEngine<'a, W> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Remedy {
+    /// The trouble may have passed between the trial and its control.
+    RunAgain,
     Renew(Renewal),
     Restart,
 }
@@ -77,7 +79,7 @@ impl<'a, W: World> TrialEngine<'a, W> {
             if let Some(actor) = lone_actor(&trial).filter(|_| trace.first_end().has_succeeded()) {
                 self.has_worked.insert((trial.scene, actor));
             }
-            let doubts = self.doubts(&trial, &trace, keeps_damage).await?;
+            let doubts = self.doubts(&trial, &trace, keeps_damage, !used.is_empty()).await?;
             trial.start = Start::AsLeft;
             let mut may_be_mended = false;
             for doubt in doubts {
@@ -94,7 +96,14 @@ impl<'a, W: World> TrialEngine<'a, W> {
         }
     }
 
-    async fn doubts(&mut self, trial: &Trial<'_>, trace: &Trace, keeps_damage: bool) -> Run<Vec<Doubt>> {
+    /// `had_doubts` says that an earlier run of this trial had some.
+    async fn doubts(
+        &mut self,
+        trial: &Trial<'_>,
+        trace: &Trace,
+        keeps_damage: bool,
+        had_doubts: bool,
+    ) -> Run<Vec<Doubt>> {
         let mut doubts = Vec::new();
         let is_served = self.world.subject() == Subject::Service;
         for refused in oracle::refused(trace).into_iter().filter(|_| is_served) {
@@ -112,18 +121,20 @@ impl<'a, W: World> TrialEngine<'a, W> {
             let has_control_failed = !afterwards.has_succeeded();
             let end = if has_control_failed { afterwards } else { refused.end.clone() };
             let is_of_the_credential = end.failure().is_some_and(Refusal::is_of_the_credential);
+            let is_a_limit = end.failure() == Some(Refusal::Status(429));
             let renew = Remedy::Renew(Renewal::OnItsOwnData);
             let mut remedies = match (has_control_failed, is_of_the_credential) {
                 // A new start may end the new credential too.
                 (true, true) => vec![renew, Remedy::Renew(Renewal::OnTheScenesData), Remedy::Restart, renew],
                 (true, false) => vec![Remedy::Restart],
                 // The control has a credential of its own, which may be younger.
-                (false, true) if control != trial.scene => vec![renew],
+                (false, true) if control != trial.scene => vec![renew, Remedy::RunAgain],
                 // A limit on requests may have let go just now.
-                (false, _) if refused.is_before_the_data => vec![Remedy::Restart],
+                (false, _) if refused.is_before_the_data || is_a_limit => vec![Remedy::RunAgain, Remedy::Restart],
+                (false, _) if had_doubts => vec![Remedy::RunAgain],
                 (false, _) => continue,
             };
-            if keeps_damage && end.failure() != Some(Refusal::Status(429)) {
+            if keeps_damage && !is_a_limit {
                 remedies.retain(|remedy| *remedy != Remedy::Restart);
             }
             doubts.push(Doubt { actor, control, end, has_control_failed, remedies });
@@ -146,6 +157,7 @@ impl<'a, W: World> TrialEngine<'a, W> {
                 continue;
             }
             match remedy {
+                Remedy::RunAgain => {}
                 Remedy::Restart => trial.start = Start::Anew,
                 Remedy::Renew(renewal) => {
                     let mut is_renewed = self.world.renew(trial.scene, doubt.actor, renewal).await?;
@@ -175,7 +187,7 @@ fn lone_actor(trial: &Trial) -> Option<usize> {
 }
 
 fn reason(doubt: &Doubt, used: &[Remedy]) -> String {
-    let remedies = if used.iter().any(|remedy| *remedy != Remedy::Restart) {
+    let remedies = if used.iter().any(|remedy| matches!(remedy, Remedy::Renew(_))) {
         "neither a new credential nor a new start of the service helps"
     } else if doubt.end.failure().is_some_and(Refusal::is_of_the_credential) {
         "a new start of the service does not help, and lab could not get a new credential from an earlier request"

@@ -54,7 +54,9 @@ pub fn left_out_of_faults(batch: &Batch, world: &impl World, depth: u8, command:
     };
     let noticed = world.noticed();
     let references = || batch.cases.iter().map(|case| &case.clean.reference);
-    let was_waited_for = |name: &&String| references().any(|it| it.first.written().contains(*name));
+    let was_waited_for = |name: &&String| {
+        references().flat_map(|it| it.first.after_the_reply()).any(|it| it.request.namespaces.contains(name))
+    };
     let unwaited = noticed.written_in_the_background.iter().filter(|name| !was_waited_for(name));
     let unwaited = unwaited.map(|name| short_name(name)).collect_vec();
     let has_watched = world.subject() == Subject::Service && tried().any(|it| it.has_reached_the_program);

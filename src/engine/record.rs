@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Findings, Only, Policy};
+use super::{Findings, Only, Policy, Run, Stop};
 use crate::coverage::{Coverage, GapCause};
 use crate::problem::{Problem, Result};
 use crate::results::{GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, Routes, RunKind, Verdict, save_route_table};
@@ -33,8 +33,15 @@ impl RunRecord {
         })
     }
 
-    /// Saves the findings and the coverage. `stopped` is how the work has ended.
-    pub fn close(&mut self, stopped: Result<()>) -> Result<()> {
+    /// Saves the findings and the coverage. Gives what has cut the run short.
+    pub fn close(&mut self, worked: Run<()>) -> Result<()> {
+        let stopped = match worked {
+            Err(Stop::OutOfTime) => {
+                self.coverage.run_out_of_time();
+                Ok(())
+            }
+            worked => worked.map_err(Stop::into_problem),
+        };
         self.findings.save(&self.log.writer);
         self.log.raise(self.findings.verdict());
         for row in self.coverage.rows() {

@@ -3,7 +3,7 @@
 use super::{Network, ProgramOptions};
 use crate::cluster::Deployment;
 use crate::coverage::Scope;
-use crate::engine::{Run, RunRecord, Stop};
+use crate::engine::{Run, RunRecord};
 use crate::problem::Result;
 use crate::results::Meta;
 use crate::saving::Ended;
@@ -24,14 +24,8 @@ pub async fn examine(
     if options.verify_only {
         record.coverage.narrow(Scope::SomeTrials);
     }
-    let stopped = match work(&mut record).await {
-        Err(Stop::OutOfTime) => {
-            record.coverage.run_out_of_time();
-            Ok(())
-        }
-        worked => worked.map_err(Stop::into_problem),
-    };
-    let stopped = record.close(stopped);
+    let worked = work(&mut record).await;
+    let stopped = record.close(worked);
     let stopped = network.explain(stopped, &mut record.log);
     Ok(record.log.finish(deployment.check_members_alive().await.and(stopped)))
 }

@@ -164,7 +164,7 @@ impl Lane {
         let mut background = self.wire.background.borrow_mut();
         let shape = request.shape;
         self.following_up.update(|poll| poll.filter(|poll| *poll != shape));
-        if command.is_write() && ![Role::Call, Role::Unwatched].contains(&role) {
+        if command.is_write() && [Role::Unexplained, Role::SetAside].contains(&role) {
             let facts = self.wire.facts.borrow();
             let counted = request.written_namespaces().iter().filter(|name| !facts.ignored.has_any_part(name));
             background.written.extend(counted.cloned());

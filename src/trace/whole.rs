@@ -168,6 +168,12 @@ impl Trace {
         &self.steps[..self.repeats.first().map_or(self.steps.len(), |repeat| repeat.steps_before)]
     }
 
+    /// Of one call of a service, the steps that began when its caller had its answer.
+    pub fn after_the_reply(&self) -> impl Iterator<Item = &Step> {
+        let replied = self.first_end().last_request().map(|request| request.time.end);
+        self.steps.iter().filter(move |step| replied.is_some_and(|replied| step.time.start > replied))
+    }
+
     /// The writes that took effect.
     pub fn landed(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().zip(self.publications()).filter_map(|(step, at)| at.map(|_| step))
