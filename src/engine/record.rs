@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Findings, Only, Policy, Run, Stop};
 use crate::coverage::{Coverage, GapCause};
 use crate::problem::{Problem, Result};
-use crate::results::{GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, Routes, RunKind, Verdict, save_route_table};
+use crate::results::{GAP, GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, Routes, RunKind, Verdict, save_route_table};
 use crate::saving::RunLog;
 
 pub struct RunRecord {
@@ -78,7 +78,9 @@ impl RunRecord {
         let policy = &self.findings.policy;
         let own = policy.accepted.iter().filter(|entry| entry.is_of(self.command, self.program.as_ref()));
         let would_show = |routes: Routes| self.coverage.would_show(&routes) && !self.findings.may_hide_one(&routes);
-        let looked_for = own.filter(|entry| {
+        // A route's gap may show in any of its pairs.
+        let has_done_all = self.coverage.gaps().iter().all(|gap| gap.cause.can_be_accepted());
+        let looked_for = own.filter(|entry| has_done_all || !entry.id.starts_with(GAP)).filter(|entry| {
             let routes = self.program.clone().or(entry.what.as_deref().map(Routes::parse));
             policy.can_give(&entry.id) && would_show(routes.unwrap_or_else(Routes::whole_service))
         });

@@ -357,5 +357,6 @@ mod tests {
     fn an_answer_may_follow_from_reads_that_come_after_the_last_write() {
         assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 10), (2, 10)]), Serial);
         assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 5), (2, 5)]), WrongAnswer);
+assert_eq!(judged_answer(false, [(9, 1), (9, 2)], [(9, 1), (9, 1)]), WrongAnswer, "that read plays no part");
     }
 }

@@ -72,13 +72,13 @@ fn last_reads(actor: usize, run: &Trace) -> Vec<(u64, Option<u64>)> {
     reads.map(|step| (step.request.shape, step.reply.as_ref().map(|reply| reply.results))).sorted().collect()
 }
 
-/// Whether a serial run gives the same answer after the same last reads.
+/// Whether serial runs have had the same last reads, and have all given this answer after them. If they gave several,
+/// the answer comes from something else.
 fn follows_from_last_reads(misstatement: &Misstatement, trace: &Trace, serials: &[Reference]) -> bool {
-    let path = &misstatement.difference.field;
     let reads = last_reads(misstatement.actor, trace);
-    let value = |run| told(misstatement, path, run).map(fingerprint);
-    let is_alike = |serial| last_reads(misstatement.actor, serial) == reads && value(serial) == value(trace);
-    trace.faults.is_empty() && !reads.is_empty() && serials.iter().map(|serial| &serial.first).any(is_alike)
+    let value = |run| told(misstatement, &misstatement.difference.field, run).map(fingerprint);
+    let alike = serials.iter().map(|serial| &serial.first).filter(|run| last_reads(misstatement.actor, run) == reads);
+    trace.faults.is_empty() && !reads.is_empty() && alike.map(value).dedup().eq([value(trace)])
 }
 
 /// What a write stores as it is. The operand of `$inc` is no value of its field.

@@ -40,7 +40,7 @@ pub fn save_route_table(writer: &RunWriter, requests: impl Iterator<Item = (Stri
     run.each(|row: CoverageRow| {
         let why = match (row.state, row.kind) {
             (CoverageState::Gap, _) => row.gap,
-            (CoverageState::LeftOut, WorkKind::Route) => row.reason,
+            (CoverageState::LeftOut, WorkKind::Route | WorkKind::Stream) => row.reason,
             _ => return,
         };
         for route in row.routes.iter() {

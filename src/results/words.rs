@@ -105,7 +105,9 @@ words! {
         Route = "route",
         /// Of a route, those that are not sent again.
         Request = "request",
-        Fault = "fault",
+        /// Requests that pass through and do not end: a WebSocket, a long poll or a stream.
+Stream = "stream",
+Fault = "fault",
         /// Or all the actors of `lab race`.
         Pair = "pair",
     }
