@@ -98,7 +98,7 @@ impl History {
 
     /// Whether a slot says which object, user or version is meant, and not what to do.
     fn names_something(&self, slot: &Slot, values: &Values) -> bool {
-        let has_found = || values.looked_up.iter().any(|(it, has_found)| *has_found && it.value == slot.value);
+        let has_found = || values.found().any(|it| it.value == slot.value);
         match &slot.place {
             Place::Path(_) | Place::Cookie(_) => true,
             Place::Header(name) if [AUTHORIZATION.as_str(), IF_MATCH.as_str()].contains(&name.as_str()) => true,
@@ -156,7 +156,7 @@ fn in_the_same_place<'a>(slot: &Slot, first: &'a Values) -> impl Iterator<Item =
 /// What the first request had in the field of the collection in which the second looked for its value.
 fn in_the_same_field<'a>(slot: &Slot, second: &Values, first: &'a Values) -> impl Iterator<Item = &'a String> {
     let field = second.looked_up.iter().map(|(it, _)| it).find(|it| it.value == slot.value);
-    let theirs = first.looked_up.iter().filter(|(_, has_found)| *has_found).map(|(it, _)| it).chain(&first.stored);
+    let theirs = first.found().chain(&first.stored);
     theirs
         .filter(move |it| field.is_some_and(|own| (&own.namespace, &own.field) == (&it.namespace, &it.field)))
         .map(|it| &it.value)

@@ -6,8 +6,9 @@ use itertools::Itertools;
 
 use super::aim::History;
 use super::recording::{Route, Sample};
-use super::values::lookups;
+use super::values::{Stored, Values, is_key};
 use crate::coverage::{Gap, GapCause, State};
+use crate::data::looks_generated;
 use crate::proxy::http::Message;
 use crate::results::{Routes, short_name};
 use crate::trace::{Refusal, Trace};
@@ -77,17 +78,30 @@ impl Meeting {
         seconds
     }
 
+    /// The collection in which the second has looked in vain for its own object, although the first has one there.
+    fn unaimed_in(&self, alone: &Trace) -> Option<String> {
+        let first = &self.first.values;
+        let second = &self.second.values;
+        let is_unaimed = |it: &Stored| {
+            let names_an_object = is_key(&it.field)
+                || looks_generated(&it.value)
+                || second.slots.iter().any(|slot| slot.value == it.value);
+            let is_the_firsts = first.found().chain(&first.stored).contains(it);
+            let first_has_one = first.found().any(|own| own.namespace == it.namespace);
+            names_an_object && second.found().contains(it) && !is_the_firsts && first_has_one
+        };
+        let looked_up = Values::without_slots(&alone.steps, None).looked_up.into_iter();
+        looked_up.filter(|(_, has_found)| !has_found).map(|(it, _)| it).find(is_unaimed).map(|it| it.namespace)
+    }
+
     /// For a second request that has failed alone, as in `alone`, on the first one's data.
     pub fn state_if_refused(&self, alone: &Trace) -> State {
         let end = alone.first_end();
-        let has_an_object = |namespace: &String| self.first.found.iter().any(|(own, _)| own == namespace);
-        let missed = lookups(&alone.steps, false);
-        let as_recorded = missed.intersection(&self.second.found).map(|(namespace, _)| namespace);
         let lack = match end.failure() {
             _ if self.refused.is_some() => None,
             Some(Refusal::Status(401)) if !self.first.request.credentials().is_empty() => Some("user".to_owned()),
             Some(Refusal::Status(412)) => Some("version".to_owned()),
-            _ => as_recorded.filter(|it| has_an_object(it)).min().map(|it| format!("document in {}", short_name(it))),
+            _ => self.unaimed_in(alone).map(|namespace| format!("document in {}", short_name(&namespace))),
         };
         let status = end.last_request().and_then(|it| it.status).map_or("no answer".to_owned(), |it| it.to_string());
         let first = &self.first.route;

@@ -13,7 +13,7 @@ use super::logins::Logins;
 use super::pattern::fits;
 use super::slots::slots;
 use super::untried::Untried;
-use super::values::{Values, lookups};
+use super::values::Values;
 use crate::data::{Counts, Ignored, Moment, hash};
 use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
@@ -72,8 +72,7 @@ pub struct Sample {
     pub written: BTreeSet<String>,
     /// With those that it read, or tried to write.
     pub touched: BTreeSet<String>,
-    /// Its filters that found something, each with its collection.
-    pub found: HashSet<(String, u64)>,
+
     /// It went on after its reply.
     pub works_late: bool,
 }
@@ -167,7 +166,7 @@ impl Recording {
             changed,
             written,
             touched: used.flat_map(|step| step.request.namespaces.iter().cloned()).collect(),
-            found: lookups(&steps, true),
+
             works_late,
         });
         if !is_refused {

@@ -43,12 +43,11 @@ impl Untried {
     /// Its reason completes "3 requests …".
     fn state_of_requests(self, routes: &Routes, route: &Route) -> State {
         let reason = match self {
-            
             Self::Failed => "that failed in the suite",
             Self::TooLarge => &format!("with a body over the limit of {LARGEST_BODY}"),
-            
+
             Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at a limit",
-_ => return self.state_of_route(routes, route),
+            _ => return self.state_of_route(routes, route),
         };
         State::LeftOut(reason.to_owned())
     }
@@ -81,8 +80,9 @@ pub fn note_route(name: &str, route: &Route, coverage: &mut Coverage) {
         return coverage.add(routes.clone(), WorkKind::Route, 1, state_of_route(&routes, route));
     }
     for (why, count) in &route.untried {
-        let kind = if [Untried::LongPoll, Untried::WebSocket].contains(why) { WorkKind::Stream } else { WorkKind::Request };
-coverage.add(routes.clone(), kind, *count, why.state_of_requests(&routes, route));
+        let kind =
+            if [Untried::LongPoll, Untried::WebSocket].contains(why) { WorkKind::Stream } else { WorkKind::Request };
+        coverage.add(routes.clone(), kind, *count, why.state_of_requests(&routes, route));
     }
     if route.limits.passed_over > 0 {
         let state = State::LeftOut("at a limit, beyond the six limits that a route is raced at".to_owned());

@@ -1,12 +1,10 @@
 //! The values that one request sent, looked up, read and was told.
 
-use std::collections::HashSet;
-
 use bson::{Bson, Document};
 use hyper::header::{ETAG, LOCATION, SET_COOKIE};
 
 use super::slots::{Slot, unquoted};
-use crate::data::{fingerprint, looks_generated};
+use crate::data::looks_generated;
 use crate::mongo::value::integer;
 use crate::proxy::http::Response;
 use crate::trace::step::{Edit, Step};
@@ -92,13 +90,6 @@ pub fn told(response: &Response) -> Vec<(String, String)> {
     all
 }
 
-/// The filters that have found something, or else those that have not, each with its collection.
-pub fn lookups(steps: &[Step], has_found: bool) -> HashSet<(String, u64)> {
-    let steps = steps.iter().take(MOST).filter(|step| step.found_nothing() != has_found);
-    let statements = steps.flat_map(|step| &step.request.statements).filter(|it| !it.filter.is_empty());
-    statements.map(|it| (it.namespace.clone(), fingerprint(&it.filter.clone().into()))).collect()
-}
-
 impl Values {
     /// The slots are known only once the route is.
     pub fn without_slots(steps: &[Step], response: Option<&Response>) -> Self {
@@ -119,6 +110,11 @@ impl Values {
         values
     }
 
+    /// What it has looked up with success.
+    pub fn found(&self) -> impl Iterator<Item = &Stored> {
+        self.looked_up.iter().filter(|(_, has_found)| *has_found).map(|(it, _)| it)
+    }
+
     /// Whether it asked the database for this, or made it the `_id` of a document.
     pub fn looks_up(&self, value: &str) -> bool {
         let ids = self.stored.iter().filter(|it| it.field == "_id");
@@ -128,8 +124,7 @@ impl Values {
     /// Whether both were about one document.
     pub fn shares_a_document(&self, other: &Self) -> bool {
         let found = |values: &Self| {
-            let found = values.looked_up.iter().filter(|(_, has_found)| *has_found).map(|(it, _)| it);
-            found.chain(&values.stored).filter(|it| it.field == "_id").cloned().collect::<Vec<_>>()
+            values.found().chain(&values.stored).filter(|it| it.field == "_id").cloned().collect::<Vec<_>>()
         };
         let theirs = found(other);
         found(self).iter().any(|document| theirs.contains(document))

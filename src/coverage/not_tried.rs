@@ -46,9 +46,13 @@ impl Coverage {
             let names = rows.iter().map(|row| row.routes.in_words()).collect_vec();
             let amount = counted(rows.iter().map(|row| row.count).sum(), kind.into());
             match kind {
-                WorkKind::Route | WorkKind::Stream if names.len() <= MOST_NAMED => format!("{}: {reason}", names.join(", ")),
+                WorkKind::Route | WorkKind::Stream if names.len() <= MOST_NAMED => {
+                    format!("{}: {reason}", names.join(", "))
+                }
                 WorkKind::Pair if names.len() <= FEW => format!("{}: {reason}", names.join("; ")),
-                WorkKind::Suite | WorkKind::Route | WorkKind::Stream | WorkKind::Pair => format!("{amount} in coverage.csv: {reason}"),
+                WorkKind::Suite | WorkKind::Route | WorkKind::Stream | WorkKind::Pair => {
+                    format!("{amount} in coverage.csv: {reason}")
+                }
                 _ if has_one_subject => format!("{amount} {reason}"),
                 _ if names.len() <= FEW => format!("{}: {amount} {reason}", names.join(", ")),
                 _ => format!("{}: {amount} {reason}", counted(names.len() as u64, "route")),

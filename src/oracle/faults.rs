@@ -115,7 +115,7 @@ impl FaultOracle<'_> {
 
     /// Whether it has a difference that the commands do not explain.
     pub fn may_be_chance(&self, trace: &Trace) -> bool {
-        self.judge(trace).differences.iter().any(|difference| chance::after_a_fault(difference, trace, self.clean))
+        self.judge(trace).may_be_chance(|difference| chance::after_a_fault(difference, trace, self.clean))
     }
 
     /// Of a first call that has failed. A spent number shows only when the call is made again, and stores the next one.

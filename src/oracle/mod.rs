@@ -75,6 +75,13 @@ impl Judgement {
         self.outcome.verdict(&[]) == Verdict::Held
     }
 
+    /// Whether some collection differs only in ways of which `is_unexplained` holds. Otherwise chance cannot change what
+    /// the finding is.
+    fn may_be_chance(&self, is_unexplained: impl Fn(&Difference) -> bool) -> bool {
+        let by_collection = self.differences.iter().into_group_map_by(|it| &it.collection);
+        by_collection.into_values().any(|differences| differences.into_iter().all(&is_unexplained))
+    }
+
     /// Findings that have the same have one fix.
     pub fn culprit(&self) -> String {
         let field = |it: &Difference| format!("{}:{}", it.collection, crate::data::without_indexes(&it.field));

@@ -85,7 +85,7 @@ impl<'a> RaceOracle<'a> {
 
     /// Whether it has a difference that the commands do not explain.
     pub fn may_be_chance(&self, trace: &Trace) -> bool {
-        self.judge(trace).differences.iter().any(|difference| chance::in_a_race(difference, trace, self.serials))
+        self.judge(trace).may_be_chance(|difference| chance::in_a_race(difference, trace, self.serials))
     }
 
     /// For a schedule that could not be followed. `actor` is the one that its plan had at `step`.
@@ -357,6 +357,6 @@ mod tests {
     fn an_answer_may_follow_from_reads_that_come_after_the_last_write() {
         assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 10), (2, 10)]), Serial);
         assert_eq!(judged_answer(false, [(1, 5), (2, 10)], [(2, 5), (2, 5)]), WrongAnswer);
-assert_eq!(judged_answer(false, [(9, 1), (9, 2)], [(9, 1), (9, 1)]), WrongAnswer, "that read plays no part");
+        assert_eq!(judged_answer(false, [(9, 1), (9, 2)], [(9, 1), (9, 1)]), WrongAnswer, "that read plays no part");
     }
 }

@@ -112,9 +112,14 @@ fn of_trials(run: &SavedRun) -> Result<Vec<Case>> {
         });
     }
     for gap in run.all_if_saved::<GapRow>()?.iter().filter(|gap| gap.accepted) {
-        cases.push(Case::new(&gap.routes.to_string(), Some(Ending::Skipped), &format!("accepted as {}: {}", gap.gap, gap.reason)));
+        cases.push(Case::new(
+            &gap.routes.to_string(),
+            Some(Ending::Skipped),
+            &format!("accepted as {}: {}", gap.gap, gap.reason),
+        ));
     }
-    let is_violated = |row: &RaceRow| run.trials.iter().any(|it| it.trial == row.trial && it.verdict == Verdict::Violated);
+    let is_violated =
+        |row: &RaceRow| run.trials.iter().any(|it| it.trial == row.trial && it.verdict == Verdict::Violated);
     for row in run.all_if_saved::<RaceRow>()?.iter().filter(|it| super::race::is_finding(it)) {
         let name = named(row.trial, format!("schedule {} {}", row.schedule, row.fault).trim_end());
         let message = format!("{}: {}", row.outcome, row.detail);

@@ -19,7 +19,7 @@ pub fn with_the_shop() -> Option<Lab> {
     Some(lab)
 }
 
-fn findings(lab: &Lab) -> Vec<String> {
+pub fn findings(lab: &Lab) -> Vec<String> {
     lab.table("findings.csv").iter().map(|it| format!("{} {}", it["outcome"], it["routes"])).sorted().collect()
 }
 
@@ -33,7 +33,7 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
     let run = |flags: &str| lab.run(&format!("api --members 1 --serve 'python3 shop.py' {flags} -- python3 -m pytest"));
     run("--junit lab.xml")
         .exits(1)
-        .says("9 routes that write, from 13 requests")
+        .says("tried 9 of 9 routes")
         .says("5 findings\n")
         .says("left is -1, not 0")
         .says("app.wallets had 2 writes, not 1");
@@ -141,9 +141,11 @@ fn requests_in_parallel_and_a_long_poll_do_not_stop_the_recording() {
 #[test]
 fn a_request_that_does_not_repeat_makes_the_run_inconclusive_unless_it_is_skipped() {
     let lab = need!(Lab::for_programs(), A_SERVER);
-    let suite = r#"ask --json "$(ask -X POST $BASE_URL/tickets)" $BASE_URL/votes; ask -X POST $BASE_URL/tips"#;
+    // No answer has the ticket as it is sent, so lab cannot get a new one.
+    let suite =
+        r#"ask --json "$(ask -X POST $BASE_URL/tickets | tr a-d A-D)" $BASE_URL/votes; ask -X POST $BASE_URL/tips"#;
     let run = |flags| Some(lab.run(&forum(&lab, "", &format!("--faults lost-write {flags}"), suite)?));
-    need!(run(""), FLASK).exits(4).says("no trial for a route that writes: POST /votes").says("keeps in its memory");
+    need!(run(""), FLASK).exits(4).says("POST /votes (with 1 pair): made again").says("could not get a new credential");
     run("--skip-route 'POST /vote*'").unwrap().exits(0).says("POST /votes: skipped");
     run("--route 'POST /tps'").unwrap().exits(2).says("matches no route").says("did you mean `POST /tips`");
 }

@@ -75,7 +75,7 @@ fn a_provider_on_this_machine_is_called_only_if_it_is_allowed() {
     let lab = need!(Lab::with_filter(), LINUX).with("PROVIDER_URL", format!("http://{address}/charge"));
     let run = |lab: &Lab, flags: &str| lab.run(&harm_case("calls_a_provider", flags).unwrap());
     need!(harm_case("calls_a_provider", ""), LINUX);
-    run(&lab, "").exits(4).says(&format!("--allow {address}")).says("POST /orders did not get through");
+    run(&lab, "").exits(4).says(&format!("--allow {address}")).says("POST /orders: it did not get through");
     run(&lab, "--skip-route 'POST /orders' --faults lost-write")
         .exits(0)
         .says("warning: lab refused to connect")

@@ -1,6 +1,7 @@
 //! `lab api` as a gate for CI: `lab.toml`, accepted findings, parts and reports.
 
 use std::fs::read_to_string;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 
@@ -58,8 +59,11 @@ fn a_teams_month() {
     assert!(summary.starts_with("earlier\n\n## violated: ") && summary.contains(r"{\_id: "), "{summary}");
     lab.run("compare first last").exits(0).says("1 new, 1 gone, 1 unchanged");
 
-    lab.run("api --route '*top-up' --accept").exits(0).never_says("stale");
-    assert!(read_to_string(lab.path("lab.toml")).unwrap().contains(&old[0]));
+    // An entry is stale only for a run that has given its route all its trials.
+    lab.run("api --route '*top-up' --faults lost-write --accept").exits(0).never_says("stale");
+    lab.run("api --route '*top-up' --accept").exits(0).says("removed 1");
+    let entries = read_to_string(lab.path("lab.toml")).unwrap();
+    assert!(!entries.contains(&old[0]) && entries.contains(&old[1]), "{entries}");
 }
 
 #[test]
@@ -72,7 +76,9 @@ fn three_parts_merged_are_one_run() {
             .iter()
             .map(|it| format!("{} {} {}", it["finding"], it["cause"], it["trials"]))
             .collect_vec();
-        (findings, lab.table("routes.csv"))
+        let coverage =
+            read_to_string(lab.latest("coverage.csv")).unwrap().lines().map(String::from).sorted().collect_vec();
+        (findings, lab.table("routes.csv"), coverage)
     };
     lab.run("api").exits(1);
     let whole = tables(&lab);
@@ -84,6 +90,17 @@ fn three_parts_merged_are_one_run() {
     lab.run("merge downloads/part-1 downloads/part-3").exits(2).says("part 2/3 is missing");
     lab.run("merge downloads downloads/part-3").exits(2).says("part 3/3 is there twice");
     lab.run("merge downloads results").exits(2).says("is no part");
+    let parts = (1..=3).flat_map(|part| crate::support::entries(lab.path(&format!("downloads/part-{part}/results"))));
+    let has_a_finding = |part: &PathBuf| read_to_string(part.join("findings.csv")).unwrap().lines().count() > 1;
+    let part = parts.into_iter().find(has_a_finding).unwrap();
+    for file in ["findings.csv", "summary.csv", "coverage.csv"] {
+        let text = read_to_string(part.join(file)).unwrap();
+        for emptied in ["", text.split_inclusive('\n').next().unwrap()] {
+            std::fs::write(part.join(file), emptied).unwrap();
+            lab.run("merge downloads").exits(2).says(file);
+        }
+        std::fs::write(part.join(file), text).unwrap();
+    }
     let meta = crate::support::entries(lab.path("downloads/part-2/results")).next().unwrap().join("run.json");
     edit(&lab, meta.to_str().unwrap(), "\"work\": \"", "\"work\": \"0");
     lab.run("merge downloads").exits(2).says("not parts of one run");

@@ -64,7 +64,7 @@ def ticket():
 
 @app.post("/votes")
 def vote():
-    request.json["token"] in in_memory or abort(401)
+    request.json["token"].lower() in in_memory or abort(401)
     db.votes.insert_one({})
     return "ok"
 

@@ -18,7 +18,7 @@ use bytesize::ByteSize;
 use futures_util::FutureExt;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Incoming};
-use hyper::client::conn::http1 as client;
+use hyper::client::conn::http1::{self as client, SendRequest};
 use hyper::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HeaderMap, TRANSFER_ENCODING, UPGRADE};
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
@@ -106,7 +106,8 @@ async fn serve(mut caller: TcpStream, link: Rc<Link>) -> io::Result<()> {
         link.saw_other_protocol.set(true);
         return tokio::io::copy_bidirectional(&mut caller, service).await.map(drop);
     }
-    let forward = hyper::service::service_fn(|request| forward(request, link.clone()));
+    let upstream = Rc::<Upstream>::default();
+    let forward = hyper::service::service_fn(|request| forward(request, link.clone(), upstream.clone()));
     let mut server = hyper::server::conn::http1::Builder::new();
     server.preserve_header_case(true).auto_date_header(false).half_close(true);
     server.serve_connection(TokioIo::new(caller), forward).with_upgrades().await.map_err(io::Error::other)
@@ -123,6 +124,23 @@ async fn greeting(port: u16) -> io::Result<TcpStream> {
     Ok(service)
 }
 
+/// The service's side of one caller's connection, from its last request.
+type Upstream = Cell<Option<SendRequest<Copied>>>;
+
+/// The one that was kept, unless the service has closed it meanwhile.
+async fn open_sender(kept: Option<SendRequest<Copied>>, port: u16) -> io::Result<SendRequest<Copied>> {
+    if let Some(mut sender) = kept
+        && sender.ready().await.is_ok()
+    {
+        return Ok(sender);
+    }
+    let handshake = client::Builder::new().preserve_header_case(true).handshake(TokioIo::new(connect(port).await?));
+    let (sender, connection) = handshake.await.map_err(io::Error::other)?;
+    // It ends when either side has hung up.
+    tokio::task::spawn_local(connection.with_upgrades());
+    Ok(sender)
+}
+
 /// All that follows a switch to HTTP/2 would pass unseen.
 fn remove_offer_of_h2c(headers: &mut HeaderMap) {
     if headers.get(UPGRADE).is_some_and(|offer| offer.as_bytes().eq_ignore_ascii_case(b"h2c")) {
@@ -132,7 +150,11 @@ fn remove_offer_of_h2c(headers: &mut HeaderMap) {
     }
 }
 
-async fn forward(mut request: Request<Incoming>, link: Rc<Link>) -> io::Result<hyper::Response<Copied>> {
+async fn forward(
+    mut request: Request<Incoming>,
+    link: Rc<Link>,
+    upstream: Rc<Upstream>,
+) -> io::Result<hyper::Response<Copied>> {
     remove_offer_of_h2c(request.headers_mut());
     let tap = link.tap.borrow().clone();
     let method = request.method().clone();
@@ -159,13 +181,10 @@ async fn forward(mut request: Request<Incoming>, link: Rc<Link>) -> io::Result<h
             passing.borrow_mut().exchange.request.body.add(bytes);
         }
     });
-    let service = TokioIo::new(connect(link.service_port.get()).await?);
-    let handshake = client::Builder::new().preserve_header_case(true).handshake(service);
-    let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
-    // It ends with the answer, or when the caller has hung up.
-    tokio::task::spawn_local(connection.with_upgrades());
+    let mut sender = open_sender(upstream.take(), link.service_port.get()).await?;
     let request = request.map(|body| Copied { body, keep, go_ahead });
     let mut response = sender.send_request(request).await.map_err(io::Error::other)?;
+    upstream.set(Some(sender));
     let status = response.status();
     let headers = response.headers().clone();
     let is_whole = response.body().is_end_stream();

@@ -8,7 +8,7 @@ use super::{Done, LAB, Lab, column, python, repository};
 
 pub const PYMONGO: &str = "Python with pymongo";
 pub const FLASK: &str = "Python with pymongo and flask, and curl";
-pub const SERVICES: &str = "Python with pymongo, flask and python-dotenv";
+pub const SERVICES: &str = "Python with tests/programs/requirements.txt";
 pub const CALLER: &str = "curl -fsS -X POST 127.0.0.1:{port}/pay/42";
 
 fn on_python(modules: &str, program: &str) -> Option<String> {
@@ -65,7 +65,13 @@ pub fn kind(name: &str, line: &str) -> Option<String> {
 
 /// The command line of `lab api` for one of `services/harm.py`.
 pub fn harm_case(name: &str, flags: &str) -> Option<String> {
-    let program = on_python("pymongo, flask, dotenv", "tests/programs/services/harm.py")?;
+    api_case("harm", name, flags)
+}
+
+/// The same for a case of any file in `services/`.
+pub fn api_case(file: &str, name: &str, flags: &str) -> Option<String> {
+    let program =
+        on_python("pymongo, flask, dotenv, gunicorn, hypercorn", &format!("tests/programs/services/{file}.py"))?;
     let members = if flags.contains("--members") { "" } else { "--members 1" };
     Some(format!(
         "api {members} {flags} --serve {} -- {program} test {name}",

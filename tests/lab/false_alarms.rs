@@ -1,0 +1,36 @@
+//! Services that nobody would change hold, and all their routes are tried.
+
+use crate::need;
+use crate::support::Lab;
+use crate::support::programs::{SERVICES, api_case};
+use crate::support::servers::A_SERVER;
+
+/// A test for each case of a file, with what its output must say.
+macro_rules! cases {
+    ($file:literal: $($name:ident: $text:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            let lab = need!(Lab::for_programs(), A_SERVER);
+            let done = lab.run(&need!(api_case($file, stringify!($name), ""), SERVICES)).exits(0).says($text);
+            let was_tried = |route: &crate::support::Row| route["faults"] != "0" && route["schedules"] != "0";
+            assert!(lab.table("routes.csv").iter().all(was_tried), "{done}");
+        }
+    )*};
+}
+
+cases! { "correct":
+    graphql_errors: "POST /graphql addNote";
+    redirects: "tried 1 of 1 route";
+    tosses_a_coin: "tried 4 of 4 routes";
+    sliding_session: "tried 1 of 1 route";
+    counts_requests: "a call that fails still counts in rates";
+    uploads: "can leave chunks in fs.chunks";
+    fresh_total: "tried 1 of 1 route";
+    has_an_indexer: "orders of what is sent in the background";
+    token_of_the_second: "tried 1 of 1 route";
+}
+
+cases! { "gaps":
+    other_chances: "tried 2 of 2 routes";
+    other_failures: "POST /rpc tags";
+}
