@@ -19,6 +19,7 @@ mod serial;
 mod stage;
 mod staged;
 mod stop;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod world;
