@@ -123,12 +123,13 @@ impl<'a, W: World> TrialEngine<'a, W> {
             let is_of_the_credential = end.failure().is_some_and(Refusal::is_of_the_credential);
             let is_a_limit = end.failure() == Some(Refusal::Status(429));
             let renew = Remedy::Renew(Renewal::OnItsOwnData);
+            let keep_a_session = Remedy::Renew(Renewal::OnTheScenesData);
             let mut remedies = match (has_control_failed, is_of_the_credential) {
                 // A new start may end the new credential too.
-                (true, true) => vec![renew, Remedy::Renew(Renewal::OnTheScenesData), Remedy::Restart, renew],
+                (true, true) => vec![renew, keep_a_session, Remedy::Restart, renew],
                 (true, false) => vec![Remedy::Restart],
                 // The control has a credential of its own, which may be younger.
-                (false, true) if control != trial.scene => vec![renew, Remedy::RunAgain],
+                (false, true) if control != trial.scene => vec![renew, keep_a_session, Remedy::RunAgain],
                 // A limit on requests may have let go just now.
                 (false, _) if refused.is_before_the_data || is_a_limit => vec![Remedy::RunAgain, Remedy::Restart],
                 (false, _) if had_doubts => vec![Remedy::RunAgain],

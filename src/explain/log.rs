@@ -256,7 +256,7 @@ impl Log {
 
 impl Group {
     fn add_incident(&mut self, took_ms: i64) {
-        self.incidents = self.incidents + 1;
+        self.incidents += 1;
         self.longest_ms = self.longest_ms.max(took_ms);
     }
 }

@@ -251,7 +251,7 @@ impl Open {
         if !command.ends_transaction() && command.name != "getMore" && shape != self.last {
             self.shape = hash((self.shape, shape));
             self.last = shape;
-            self.length = self.length + 1;
+            self.length += 1;
             self.latest.push_front(target.to_owned());
             self.latest.truncate(8);
         }

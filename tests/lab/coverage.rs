@@ -173,9 +173,9 @@ fn app_and_race_keep_the_same_record() {
             "{command} --members 1 --setup \"{setup}\" {serve} -- curl -s -X POST 127.0.0.1:{{port}}/stock/add"
         ))
     };
-    run("app", 100).exits(0);
+    run("app --faults failed-read,lost-write", 100).exits(0);
     assert_eq!(in_state(&lab, "tried"), ["POST /stock/add: fault", "POST /stock/add: route"]);
-    run("app", 3).exits(4).says("got 429");
+    run("app --faults failed-read,lost-write", 3).exits(4).says("got 429");
     assert_eq!(in_state(&lab, "gap"), ["POST /stock/add: fault", "POST /stock/add: route"]);
     run("race", 13).exits(4).says("got 429").never_says("✓");
     assert_eq!(in_state(&lab, "gap"), ["POST /stock/add + POST /stock/add: pair"]);

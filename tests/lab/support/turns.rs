@@ -35,7 +35,7 @@ pub fn take(weight: Weight) {
         let ticket = state[1];
         state[1] += 1;
         let mut state = CHANGED.wait_while(state, |[used, _, next]| *next != ticket || *used + weight > ROOM).unwrap();
-        state[0] = state[0] + weight;
+        state[0] += weight;
         state[2] = ticket + 1;
         CHANGED.notify_all();
         Turn(weight)
