@@ -11,8 +11,8 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-const KINDS: [&str; 11] =
-    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api"];
+const KINDS: [&str; 12] =
+    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps"];
 
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {
@@ -33,9 +33,19 @@ fn each_kind_of_run_of_format_1_opens_whole() {
     lab.run("show rates").exits(0).says("is 162 requests a second").says("conflicts are the limit");
     lab.run("show shards").exits(0).says("a round trip of 0 or 5 ms").says("in two phases");
     lab.run("show api").exits(0).says("5 findings").says("balance is 100, not 50").says("--only race-2846fa");
+    lab.run("show api").says("9 routes that write, from 13 requests");
+    lab.run("show gaps")
+        .exits(0)
+        .says("tried 1 of 3 routes")
+        .says("? gap-54c764: POST /stock/add")
+        .says("no test calls it");
     for run in KINDS {
         lab.run(&format!("report {run} -o page.html")).exits(0);
-        let same = if run == "api" { "0 new, 0 gone, 5 unchanged" } else { "No setting differs" };
+        let same = match run {
+            "api" => "0 new, 0 gone, 5 unchanged",
+            "gaps" => "0 new, 0 gone, 0 unchanged",
+            _ => "No setting differs",
+        };
         lab.run(&format!("compare {run} {run}")).exits(0).says(same);
     }
 }
