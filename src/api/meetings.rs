@@ -94,12 +94,16 @@ impl Meeting {
         looked_up.filter(|(_, has_found)| !has_found).map(|(it, _)| it).find(is_unaimed).map(|it| it.namespace)
     }
 
-    /// For a second request that has failed alone, as in `alone`, on the first one's data.
-    pub fn state_if_refused(&self, alone: &Trace) -> State {
+    /// For a second request that was `sent` alone on the first one's data, and has failed there.
+    pub fn state_if_refused(&self, sent: &Message, alone: &Trace) -> State {
         let end = alone.first_end();
         let lack = match end.failure() {
             _ if self.refused.is_some() => None,
             Some(Refusal::Status(401)) if !self.first.request.credentials().is_empty() => Some("user".to_owned()),
+            // The first one's user may lack the role that it takes.
+            Some(Refusal::Status(403)) if sent.credentials() != self.second.request.credentials() => {
+                Some("user".to_owned())
+            }
             Some(Refusal::Status(412)) => Some("version".to_owned()),
             _ => self.unaimed_in(alone).map(|namespace| format!("document in {}", short_name(&namespace))),
         };

@@ -64,6 +64,7 @@ pub fn plan(
 ) -> Result<Plan> {
     require_matches(recording, uncalled, choice)?;
     coverage.narrow(scope(recording, choice));
+    coverage.doubt_that_gone(recording.joined.iter().cloned());
     let chosen = recording.routes.iter().filter(|(name, _)| choice.has(name)).map(|(_, route)| route).collect_vec();
     let mut meetings = meetings::all(&chosen);
     let routes = recording.routes.iter().filter(|(_, route)| route.can_write || !route.untried.is_empty());

@@ -28,6 +28,8 @@ pub struct Recording {
     pub history: History,
     pub logins: Logins,
     pub requests: usize,
+    /// The names that were taken for those of a route with an id, and may be routes of their own.
+    pub joined: Vec<String>,
     pub ignored: Ignored,
     pub has_suite_failed: bool,
     /// `lab` has refused a connection or a login.
@@ -149,7 +151,7 @@ impl Recording {
         }
         let status = match status {
             _ if written.is_empty() => return,
-            None | Some(500..) => return route.leave_out(Untried::Failed),
+            None | Some(429 | 500..) => return route.leave_out(Untried::Failed),
             _ if request.body.bytes().is_none() => return route.leave_out(Untried::TooLarge),
             Some(status) => status,
         };
@@ -181,7 +183,7 @@ impl Recording {
     /// A request that was refused before it looked its id up belongs to the route of those that did.
     pub fn join_alike(&mut self) {
         let templates = self.routes.keys().filter(|name| name.contains(ID)).cloned().collect_vec();
-        let without_writes = self.routes.iter().filter(|(_, route)| route.cases.is_empty() && !route.has_passed());
+        let without_writes = self.routes.iter().filter(|(_, route)| route.may_have_missed_its_id());
         for name in without_writes.map(|(name, _)| name.clone()).collect_vec() {
             let is_its_own =
                 |template: &&String| **template != name && self.routes.contains_key(*template) && fits(template, &name);
@@ -190,6 +192,7 @@ impl Recording {
             let route = self.routes.entry(template.clone()).or_default();
             route.requests += alike.requests;
             route.statuses.extend(alike.statuses);
+            self.joined.push(name.clone());
             for (why, count) in alike.untried {
                 *route.untried.entry(why).or_default() += count;
             }
@@ -210,9 +213,11 @@ impl Route {
         *self.untried.entry(why).or_default() += 1;
     }
 
-    /// Whether it has a request that has written, or of which that is not known.
-    fn has_passed(&self) -> bool {
-        self.untried.keys().any(|why| *why != Untried::Hindered)
+    /// Whether it only read, or was only turned away for what it asked.
+    fn may_have_missed_its_id(&self) -> bool {
+        let is_turned_away = |status: &Option<u16>| status.is_some_and(|it| (400..500).contains(&it) && it != 429);
+        let has_not_written = self.cases.is_empty() && self.untried.keys().all(|why| *why == Untried::Hindered);
+        has_not_written && (!self.can_write || self.statuses.iter().all(is_turned_away))
     }
 }
 

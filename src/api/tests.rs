@@ -38,6 +38,7 @@ fn recording(rows: &[Row]) -> Recording {
             works_late: false,
         });
     }
+    recording.join_alike();
     recording
 }
 
@@ -74,7 +75,11 @@ fn a_route_that_never_wrote_is_left_out_unless_it_only_got_429_or_a_server_error
     let rows: &[Row] = &[
         ("GET /health", 200, None),
         ("POST /broken", 500, Some("app.stock")),
+        ("POST /counted", 429, Some("app.rates")),
         ("POST /limited", 429, None),
+        ("POST /orders/1", 200, None),
+        ("POST /orders/import", 500, None),
+        ("POST /orders/no-such", 404, None),
         ("POST /redeem", 400, None),
         ("POST /redeem", 503, None),
         ("POST /search", 200, None),
@@ -84,7 +89,10 @@ fn a_route_that_never_wrote_is_left_out_unless_it_only_got_429_or_a_server_error
         coverage.iter().map(|row| format!("{} {}: {}", row.routes, row.state, row.reason)).collect_vec(),
         [
             "POST /broken gap: it wrote only when it failed; the tests got 500",
+            "POST /counted gap: it wrote only when it failed; the tests got 429",
             "POST /limited gap: the tests only got 429",
+            "POST /orders/import gap: the tests only got 500",
+            "POST /orders/{id} left-out: it never wrote; the tests got 200 and 404",
             "POST /redeem left-out: the tests only got 400 and 503",
             "POST /search left-out: it never wrote; the tests got 200",
             "DELETE /uncalled left-out: in the OpenAPI document, but no test calls it",

@@ -217,7 +217,9 @@ impl<'a, W: World> Trials<'a, W> {
         let mut serials = Serials::begin(&mut self.engine, pair.scene, self.choice.answers(), Wait::AsLearnt).await?;
         repeats_the_recording(serials.alone(0), &pair.meeting.first)?;
         if !serials.alone(1).first_end().has_succeeded() {
-            return Ok(Begun::NotRaced(pair.meeting.state_if_refused(serials.alone(1))));
+            return Ok(Begun::NotRaced(
+                pair.meeting.state_if_refused(&self.scenes[pair.scene].0[1].request, serials.alone(1)),
+            ));
         }
         serials.add_orders(&mut self.engine, &[]).await?;
         if !has_a_change(&serials.all) {

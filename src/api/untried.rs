@@ -84,6 +84,11 @@ pub fn note_route(name: &str, route: &Route, coverage: &mut Coverage) {
             if [Untried::LongPoll, Untried::WebSocket].contains(why) { WorkKind::Stream } else { WorkKind::Request };
         coverage.add(routes.clone(), kind, *count, why.state_of_requests(&routes, route));
     }
+    // What it wrote was then only a log, or a count of tries.
+    if !route.cases.is_empty() && route.statuses.iter().all(|status| status.is_none_or(|status| status >= 400)) {
+        let state = State::LeftOut(format!("that would succeed; the tests only got {}", got(route)));
+        coverage.add(routes.clone(), WorkKind::Request, 1, state);
+    }
     if route.limits.passed_over > 0 {
         let state = State::LeftOut("at a limit, beyond the six limits that a route is raced at".to_owned());
         coverage.add(routes, WorkKind::Request, route.limits.passed_over, state);

@@ -94,7 +94,9 @@ impl Examination<'_> {
         self.batch.add_case(routes.clone(), clean);
         self.ticket = Some(record.coverage.plan(routes.clone(), WorkKind::Route));
         record.program = Some(routes.clone());
-        if options.only_trial.is_some() || !left_off(&[Offer::Always], &options.faults).is_empty() {
+        let by_default: &[Offer] =
+            if options.standard == Standard::Suite { &[Offer::Always] } else { &[Offer::Always, Offer::Programs] };
+        if options.only_trial.is_some() || !left_off(by_default, &options.faults).is_empty() {
             record.coverage.narrow(Scope::SomeTrials);
         }
         if self.batch.has_failed_verify() {

@@ -3,6 +3,8 @@
 mod gap;
 mod not_tried;
 
+use std::collections::HashSet;
+
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
@@ -41,6 +43,8 @@ pub struct Coverage {
     scope: Scope,
     /// What no trial of this run can show, each with the flag that would.
     limits: IndexSet<String>,
+    /// Routes that have no entry, and may still be there.
+    perhaps_not_gone: HashSet<String>,
     is_out_of_time: bool,
 }
 
@@ -73,6 +77,10 @@ impl Coverage {
 
     pub fn add_limits(&mut self, limits: impl IntoIterator<Item = String>) {
         self.limits.extend(limits);
+    }
+
+    pub fn doubt_that_gone(&mut self, routes: impl IntoIterator<Item = String>) {
+        self.perhaps_not_gone.extend(routes);
     }
 
     /// That is then the reason for the work which is still planned.
@@ -114,6 +122,9 @@ impl Coverage {
     pub fn would_show(&self, routes: &Routes) -> bool {
         if routes.is_whole_service() {
             return self.is_whole();
+        }
+        if routes.iter().any(|route| self.perhaps_not_gone.contains(route)) {
+            return false;
         }
         let mut was_tried = false;
         for entry in self.entries.iter().filter(|entry| entry.routes.cover(routes)) {
@@ -166,6 +177,8 @@ mod tests {
         coverage.add(Routes::parse("POST /a + POST /b"), WorkKind::Pair, 1, State::Tried);
         coverage.add(Routes::one("POST /refused"), WorkKind::Route, 1, State::LeftOut("it got 400".into()));
         assert_eq!(shows(&coverage), [true, true, true, false]);
+        coverage.doubt_that_gone(["POST /gone".to_owned()]);
+        assert_eq!(shows(&coverage), [true, true, false, false]);
         coverage.add(Routes::one("POST /b"), WorkKind::Route, 1, State::Gap(gap("POST /b", "")));
         assert_eq!(shows(&coverage), [true, false, false, false]);
         coverage.narrow(Scope::SomeTrials);

@@ -72,7 +72,8 @@ impl Batch {
                 record.coverage.settle(ticket, State::Gap(gap.clone()));
                 continue;
             }
-            let Some(tried) = tried.remove(&number) else { continue };
+            // One that was cut off while it was a suspect has shown nothing.
+            let Some(tried) = tried.remove(&number).filter(|_| !self.suspects.contains_key(&number)) else { continue };
             record.coverage.settle(ticket, State::Tried);
             if !is_wanted(&tried)
                 || !record.findings.policy.wants(routes, Some(tried.attempt.fault()), &tried.judgement)

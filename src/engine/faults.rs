@@ -155,6 +155,7 @@ impl Batch {
     /// A case that stops working gets its gap and loses its trials, and the others go on.
     pub(super) fn confine(&mut self, case: usize, result: Run<()>) -> Run<()> {
         if let Err(stop) = result {
+            let stop = if self.cases.len() > 1 { stop.confined() } else { stop };
             self.cases[case].gap = Some(stop.into_gap(&self.cases[case].routes)?);
             self.tried.retain(|_, tried| tried.attempt.case != case);
         }

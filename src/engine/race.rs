@@ -7,7 +7,7 @@ use super::findings::Sighting;
 use super::not_tried::left_out_of_race;
 use super::race_log::{Shown, save_schedule};
 use super::search::{Flow, Racer, Scheduled};
-use super::{Findings, Progress, RaceOptions, Run, Serials, TrialEngine, World};
+use super::{Findings, Progress, RaceOptions, Run, Serials, Subject, TrialEngine, World};
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::describe_varying;
 use crate::explore::{Covered, Gathering};
@@ -86,22 +86,29 @@ impl Race<'_> {
             self.log.observe(VARYING_FIELDS, names, None)?;
         }
         searched?;
-        let state = self.conclude(&racer, engine.world.take_late_work());
+        let state = self.conclude(&racer, &mut engine.world);
         Ok((state, left_out_of_race(&racer, &engine.world)))
     }
 
-    fn conclude(&mut self, racer: &Racer, saw_late_work: bool) -> State {
+    fn conclude(&mut self, racer: &Racer, world: &mut impl World) -> State {
         self.summary[Figure::SwitchesCovered] = racer.covered.switches();
         let is_whole = self.options.schedule.is_some() || racer.is_whole();
-        if saw_late_work {
+        if world.take_late_work() {
             let reason = "a service did some of a call's work when the call was taken to be over; raise --settle, or leave out what it writes with --ignore";
             State::Gap(Gap::new(self.routes, GapCause::LateWork, reason))
         } else if racer.with_faults.is_empty() && (is_whole || racer.covered >= ENOUGH && !racer.was_stopped) {
             self.log.set_caveat(self.findings.has_accepted().then_some(ACCEPTED));
             State::Tried
         } else if racer.was_stopped || racer.has_diverged {
-            // The finding that has ended the search stands for the rest.
-            State::Tried
+            // A finding that counts stands for the rest, and so does a violation that a scenario is there to show.
+            if !self.log.has_held_so_far() || world.subject() == Subject::Scenario {
+                return State::Tried;
+            }
+            State::Gap(Gap::new(
+                self.routes,
+                GapCause::SearchCut,
+                "a finding kept the search from trying the other orders",
+            ))
         } else {
             let count = counted(racer.count.into(), "schedule");
             let what = if racer.with_faults.is_empty() { "all with up to two switches" } else { "every fault on each" };

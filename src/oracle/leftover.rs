@@ -7,7 +7,7 @@ use super::counter::Counter;
 use crate::data::Change;
 use crate::mongo::value::{equal, integer};
 use crate::results::{Difference, StepKind, short_name};
-use crate::trace::step::Step;
+use crate::trace::step::{Edit, Step};
 use crate::trace::{Observed, Trace};
 
 pub enum Leftover {
@@ -82,8 +82,11 @@ fn is_a_count(change: &Change, dates: &[String], writes: &[&Step]) -> bool {
     let has_only_counted = match change.earlier_document() {
         Some(before) => rise(&before, &after).is_some_and(is_small),
         None => {
-            let are_upserts = writes.iter().flat_map(|step| &step.request.statements).all(|it| it.is_upsert);
-            are_upserts && after.iter().any(|(key, value)| key != "_id" && integer(value).is_some_and(is_small))
+            // A pipeline shows no operators.
+            let adds = |edit: &Edit| matches!(edit, Edit::Update(it) if it.is_empty() || it.contains_key("$inc"));
+            let mut statements = writes.iter().flat_map(|step| &step.request.statements);
+            statements.all(|it| it.is_upsert && adds(&it.edit))
+                && after.iter().any(|(key, value)| key != "_id" && integer(value).is_some_and(is_small))
         }
     };
     has_only_counted && dates.iter().any(|field| after.get_datetime(field).is_ok())
@@ -104,7 +107,6 @@ mod tests {
 
     use super::*;
     use crate::data::Snapshot;
-    use crate::trace::step::Edit;
 
     fn is_harmless(namespace: &str, before: Document, after: Document) -> bool {
         let mut snapshot = Snapshot::default().with(namespace, before, after);

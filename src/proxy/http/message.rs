@@ -125,7 +125,8 @@ impl Message {
     /// "POST /orders/42?now=1". A random segment may be a token, so only its start is shown.
     pub fn line(&self) -> String {
         let shown = |segment: &str| {
-            if is_random(segment) { crate::text::shortened(segment, SHOWN_OF_A_TOKEN) } else { segment.to_owned() }
+            let text = percent_decode_str(segment).decode_utf8_lossy();
+            if is_random(&text) { crate::text::shortened(&text, SHOWN_OF_A_TOKEN) } else { segment.to_owned() }
         };
         let path = self.path().split('/').map(shown).join("/");
         let query = &self.target[self.path().len()..];

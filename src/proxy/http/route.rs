@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{Message, Operation};
 use crate::data::ID_IN_TEXT;
@@ -39,7 +39,7 @@ pub fn path_template(path: &str, is_id: impl Fn(&str) -> bool) -> String {
         if is_number || has_a_secret || is_id(&text) {
             return ID.to_owned();
         }
-        if KNOWN_ID.is_match(&text) {
+        if KNOWN_ID.is_match(&text) && !is_random(&KNOWN_ID.replace_all(&text, "")) {
             return KNOWN_ID.replace_all(&text, ID).into_owned();
         }
         if is_random(&text) {
@@ -60,8 +60,9 @@ pub(super) fn is_random(segment: &str) -> bool {
         let pattern = "[0-9a-f]{16}|[a-z]{24}|[a-z&&[^aeiouy]]{6}|[A-Z&&[^AEIOUY]]{6}|([a-zA-Z]+[0-9]+){2}[a-z]";
         Regex::new(pattern).expect("a valid pattern")
     });
-    let has_an_object_id = KNOWN_ID.find(segment).is_some_and(|id| id.len() == 24);
-    if segment.len() < SHORTEST_RANDOM || segment.contains('%') || has_an_object_id {
+    let segment = &*KNOWN_ID
+        .replace_all(segment, |id: &Captures| if id[0].len() == 24 { String::new() } else { id[0].to_owned() });
+    if segment.len() < SHORTEST_RANDOM || !segment.is_ascii() {
         return false;
     }
     let words = WORD.find_iter(segment).map(|word| word.as_str()).collect_vec();
@@ -86,6 +87,7 @@ mod tests {
         assert_eq!(template("/orders/ord_6b35f0a1c2d3e4f5a6b7b533/pay"), "/orders/ord_{id}/pay");
         assert_eq!(template("/v2/order-42.json"), "/v2/order-{id}.json");
         assert_eq!(template("/v2/top-10"), "/v2/top-10");
+        assert_eq!(template("/reset/6b35f0a1c2d3e4f5a6b7b533.x7Kq2mZ9vB4nR8tW"), "/reset/{id}");
     }
 
     #[test]
@@ -107,5 +109,7 @@ mod tests {
             assert_eq!(route(&request, |_| false), "POST /invites/{id}/accept");
             assert_eq!(request.line(), format!("POST /invites/{}…/accept", &token[..6]));
         }
+        let request = Exchange::made("POST /reset/x7Kq2mZ9vB4nR8tW%3D", "", 200, "").request;
+        assert_eq!(request.line(), "POST /reset/x7Kq2m…");
     }
 }
