@@ -75,6 +75,13 @@ impl FaultOracle<'_> {
     }
 
     pub fn judge(&self, trace: &Trace) -> Judgement {
+        // The call may have been made again for a difference that has since turned out to vary by itself.
+        if !trace.repeats.is_empty() && !trace.has_met(Resend) {
+            let first = trace.of_first_calls();
+            if self.next_action(&first, false).is_none() {
+                return self.judge(&first);
+            }
+        }
         let end = trace.last_end();
         let so_far = calls(trace);
         let mut judgement = match (end.answer(), self.standard) {
@@ -354,6 +361,22 @@ mod tests {
         let outcome = |calls: &[Call]| judged(Standard::SingleCall, [900, 900], LostWriteReply, calls);
         assert_eq!(outcome(&[(FAILS, 900, 1)]), GaveUp);
         assert_eq!(outcome(&[(FAILS, 950, 1), (None, 850, 2)]), HalfDone);
+    }
+
+    #[test]
+    fn a_second_call_does_not_count_once_the_first_is_known_to_have_left_the_right_data() {
+        let trace = |call: Call| Trace { ends: [(0, end(call))].into(), left: left(call), ..Trace::default() };
+        let mut reference = Reference::new(vec![0], trace((None, 900, 1)));
+        let strikes =
+            &[Strike { actor: 0, fault: LostWriteReply, point: Point { at: At::Write, shape: 0, occurrence: 1 } }];
+        let again =
+            Repeat { when: When::ADayLater, before: left((FAILS, 901, 1)), steps_before: 0, end: end((None, 0, 0)) };
+        let trial = Trace { repeats: vec![again], faults: vec![(0, LostWriteReply)], ..trace((FAILS, 801, 2)) };
+        let outcome =
+            |clean: &Reference| FaultOracle { clean, standard: Standard::SingleCall, strikes }.judge(&trial).outcome;
+        assert_eq!(outcome(&reference), HalfDone);
+        reference.learn(&trace((None, 901, 1))).unwrap();
+        assert_eq!(outcome(&reference), GaveUp);
     }
 
     #[test]

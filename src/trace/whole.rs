@@ -183,6 +183,18 @@ impl Trace {
         self.first_calls_steps().iter().zip(self.publications()).filter_map(|(step, at)| at.map(|_| step))
     }
 
+    /// As it was before any call was made again. The invariants were not checked then.
+    pub fn of_first_calls(&self) -> Self {
+        Self {
+            steps: self.first_calls_steps().to_vec(),
+            ends: self.ends.clone(),
+            left: self.left_by_first_calls().clone(),
+            faults: self.faults.clone(),
+            has_lost_a_service: self.has_lost_a_service,
+            ..Self::default()
+        }
+    }
+
     /// What was there before any call was made again.
     pub fn left_by_first_calls(&self) -> &Observed {
         self.repeats.first().map_or(&self.left, |repeat| &repeat.before)
