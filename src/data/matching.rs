@@ -119,7 +119,9 @@ fn pair((expected, wanted): (&[Row], &[u64]), (actual, found): (&[Row], &[u64]),
         loop {
             match candidates.get(tried).copied().filter(|_| tried < MOST_TRIED) {
                 None => break left.push(at),
-                Some(other) if is_paired[other] => drop(candidates.remove(tried)),
+                Some(other) if is_paired[other] => {
+                    candidates.remove(tried);
+                }
                 Some(other) => {
                     let is_near = allowance.covers(&row.times, &actual[other].times);
                     if is_near && renaming.extend(&row.names, &actual[other].names).is_some() {

@@ -112,7 +112,9 @@ impl Log {
                     if is_ambiguous { String::new() } else { application },
                 );
             }
-            Event::Disconnected { connection } => drop(self.applications.remove(&connection)),
+            Event::Disconnected { connection } => {
+                self.applications.remove(&connection);
+            }
             Event::Expired(id) => self.transaction(id, time).is_expired = true,
             Event::Ended { id, connection, has_committed, took_ms } => {
                 let application = self.applications.get(&connection).cloned().unwrap_or_default();

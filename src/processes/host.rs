@@ -54,8 +54,17 @@ impl<'a> Host<'a> {
             seats.push(Seat::new(&site, lane, (stage.lanes.len() > 1).then_some(lane.actor + 1)).await?);
         }
         let after_setup = site.mark().await?;
-        let began = bson::DateTime::now();
-        Ok(Self { site, stage, seats, output, after_setup, ready: None, starts_silently: false, began, effects: None })
+        Ok(Self {
+            site,
+            stage,
+            seats,
+            output,
+            after_setup,
+            ready: None,
+            starts_silently: false,
+            began: bson::DateTime::now(),
+            effects: None,
+        })
     }
 
     pub fn mark(&mut self) -> &mut Mark {

@@ -77,16 +77,14 @@ enum Role {
 
 impl Lane {
     pub fn new(actor: usize, wire: &Rc<Wire>) -> Rc<Self> {
-        let wire = wire.clone();
-        let steps = 0.into();
         let kill = RefCell::new(Box::new(|| ()) as Box<dyn Fn()>);
         Rc::new(Self {
             actor,
-            wire,
+            wire: wire.clone(),
             mode: Default::default(),
             is_called: Default::default(),
             changed: Default::default(),
-            steps,
+            steps: 0.into(),
             tracker: Default::default(),
             strikes: Default::default(),
             kill,

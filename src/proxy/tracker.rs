@@ -107,7 +107,9 @@ impl Tracker {
                 let abort = Some(super::abort(command).boxed_local());
                 self.open.insert(session, Open { number, is_background, abort, ..Open::default() });
             }
-            Some((session, _)) if !command.is_in_transaction() => drop(self.open.remove(&session)),
+            Some((session, _)) if !command.is_in_transaction() => {
+                self.open.remove(&session);
+            }
             _ => {}
         }
         let statements = reading::statements(command);

@@ -304,8 +304,6 @@ impl Chart {
         }
         let y = Ticks { title: String::new(), marks };
         let x = axis.titled(x_title);
-        let lines = Vec::new();
-        let limits = Vec::new();
         Self {
             title: title.to_owned(),
             is_blank: boxes.is_empty(),
@@ -314,9 +312,9 @@ impl Chart {
             bottom,
             x,
             y,
-            lines,
+            lines: Vec::new(),
             boxes,
-            limits,
+            limits: Vec::new(),
         }
     }
 }

@@ -61,8 +61,6 @@ pub struct RunOptions {
 impl Default for RunOptions {
     fn default() -> Self {
         let timeout = Duration::from_secs(180);
-        let repeat = 1;
-        let seed = 1;
         Self {
             race: RaceOptions::default(),
             server_flags: Vec::new(),
@@ -80,8 +78,8 @@ impl Default for RunOptions {
             deadline: Default::default(),
             warmup: Default::default(),
             timeout,
-            repeat,
-            seed,
+            repeat: 1,
+            seed: 1,
             requirements: Default::default(),
             label: Default::default(),
             results: Default::default(),

@@ -49,10 +49,18 @@ impl<'a> ScenarioActors<'a> {
         let oplog = deployment.oplog().await.map_err(Problem::inconclusive)?;
         let mark = Mark::new(&deployment.client, oplog, Some(context.database.clone()), Ignored::default()).await?;
         let context = Rc::new(TrialContext { timeout: ACTOR_TIMEOUT, ..context.clone() });
-        let names = stage.names.clone();
-        let wire = stage.wire.clone();
-        let began = bson::DateTime::now();
-        Ok(Self { scenario, params, context, hooks, names, wire, ways, mark, began, checks: None })
+        Ok(Self {
+            scenario,
+            params,
+            context,
+            hooks,
+            names: stage.names.clone(),
+            wire: stage.wire.clone(),
+            ways,
+            mark,
+            began: bson::DateTime::now(),
+            checks: None,
+        })
     }
 
     fn take_checks(&mut self) -> Checks {

@@ -71,11 +71,10 @@ struct Rehearsal {
 impl Rehearsal {
     fn new(scenario: &Scenario, engine: &JsEngine) -> Self {
         let uses_proxy = scenario.description.uses_proxy;
-        let computation_limit = engine.computation_limit();
         Self {
             uses_proxy,
             needs: scenario.description.needs,
-            computation_limit,
+            computation_limit: engine.computation_limit(),
             hook: Hook::Setup,
             calls: 0,
             is_blind: false,

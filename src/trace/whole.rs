@@ -206,7 +206,9 @@ impl Trace {
         let mut all = vec![None; self.steps.len()];
         for (at, step) in self.steps.iter().enumerate().rev() {
             match step.transaction() {
-                Some(transaction) if step.has_committed() => drop(commits.insert(transaction, at)),
+                Some(transaction) if step.has_committed() => {
+                    commits.insert(transaction, at);
+                }
                 _ if !step.has_written() => {}
                 Some(transaction) => all[at] = commits.get(&transaction).copied(),
                 None => all[at] = Some(at),

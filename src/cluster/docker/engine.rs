@@ -63,9 +63,12 @@ impl DockerEngine {
             api.version().await.map(|about| (api, about))
         });
         let (api, about) = greeting.await.map_err(|e| silent(e.to_string()))?.map_err(|e| silent(e.to_string()))?;
-        let version = about.version.unwrap_or_default();
-        let kernel = about.kernel_version.unwrap_or_default();
-        Ok(Self { api, endpoint: endpoint.to_owned(), version, kernel })
+        Ok(Self {
+            api,
+            endpoint: endpoint.to_owned(),
+            version: about.version.unwrap_or_default(),
+            kernel: about.kernel_version.unwrap_or_default(),
+        })
     }
 }
 

@@ -113,7 +113,9 @@ impl Realm {
             let promise = Persistent::save(&ctx, promise);
             let mut unhandled = realm.unhandled.borrow_mut();
             match unhandled.iter().rposition(|(each, _)| *each == promise) {
-                Some(index) if is_handled => drop(unhandled.remove(index)),
+                Some(index) if is_handled => {
+                    unhandled.remove(index);
+                }
                 None if !is_handled => unhandled.push((promise, Persistent::save(&ctx, reason))),
                 _ => {}
             }
