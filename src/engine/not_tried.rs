@@ -31,7 +31,7 @@ fn erratic_answers<'a>(mut references: impl Iterator<Item = &'a Reference>) -> O
 /// It completes "3 faults …". `asked` are the faults of `--faults`. `command` stands before the flags of `lab app`.
 pub fn why_not_tried(attempt: &Attempt, asked: &[AppFault], command: &str) -> Option<String> {
     if attempt.targets.iter().any(|target| !asked.contains(&target.strike.fault)) {
-        return Some(format!("of {} (--faults all)", listed(&left_off(OF_ONE_CALL, asked))));
+        return Some(format!("of the kinds that are off: {} (--faults all)", listed(&left_off(OF_ONE_CALL, asked))));
     }
     attempt.targets.iter().any(|target| !target.is_sampled).then(|| {
         format!(

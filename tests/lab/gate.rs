@@ -60,7 +60,7 @@ fn a_teams_month() {
     lab.run("compare first last").exits(0).says("1 new, 1 gone, 1 unchanged");
 
     // An entry is stale only for a run that has given its route all its trials.
-    lab.run("api --route '*top-up' --faults lost-write --accept").exits(0).never_says("stale");
+    lab.run("api --route '*top-up' --faults lost-write --accept").exits(0).never_says("stale:");
     lab.run("api --route '*top-up' --accept").exits(0).says("removed 1");
     let entries = read_to_string(lab.path("lab.toml")).unwrap();
     assert!(!entries.contains(&old[0]) && entries.contains(&old[1]), "{entries}");
