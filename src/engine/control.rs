@@ -125,8 +125,8 @@ impl<'a, W: World> TrialEngine<'a, W> {
             let renew = Remedy::Renew(Renewal::OnItsOwnData);
             let keep_a_session = Remedy::Renew(Renewal::OnTheScenesData);
             let mut remedies = match (has_control_failed, is_of_the_credential) {
-                // A new start may end the new credential too.
-                (true, true) => vec![renew, keep_a_session, Remedy::Restart, renew],
+                // A new start may end the new credential too, or outlast it.
+                (true, true) => vec![renew, keep_a_session, Remedy::Restart, renew, keep_a_session],
                 (true, false) => vec![Remedy::Restart],
                 // The control has a credential of its own, which may be younger.
                 (false, true) if control != trial.scene => vec![renew, keep_a_session, Remedy::RunAgain],
