@@ -202,7 +202,7 @@ mod tests {
     use rand_distr::{Distribution, Normal};
 
     use super::*;
-    use crate::results::{Variant, Verdict};
+    use crate::results::Variant;
     use crate::seed::{Generator, Purpose, Seed};
 
     /// Three strategies whose figures each have 10% of noise of their own.
@@ -213,16 +213,7 @@ mod tests {
             (1..=repeats).flat_map(|repeat| ["loop", "cb", "queue"].map(|strategy| (repeat, strategy)))
         {
             let variant = Variant { strategy: strategy.into(), ..Variant::default() };
-            let mut trial = Summary {
-                run: Default::default(),
-                scenario: Default::default(),
-                trial: 0,
-                repeat,
-                variant,
-                server_version: Default::default(),
-                verdict: Verdict::Held,
-                figures: Default::default(),
-            };
+            let mut trial = Summary::made(repeat, variant);
             trial[Figure::Requests] = Some(1000.0);
             trial[Figure::Committed] = Some(committed);
             for (figure, usual) in

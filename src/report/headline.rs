@@ -89,22 +89,13 @@ fn certainty(best: &Group, worst: &Group, speed: Metric, count: usize) -> &'stat
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::{Variant, Verdict};
+    use crate::results::Variant;
 
     /// Every figure of a strategy is further from the first strategy's than the repeats are from each other.
     fn headline(strategies: u32, repeats: u32) -> String {
         let trial = |(strategy, repeat): (u32, u32)| {
             let variant = Variant { strategy: format!("s{strategy}"), ..Variant::default() };
-            let mut trial = Summary {
-                run: Default::default(),
-                scenario: Default::default(),
-                trial: 0,
-                repeat,
-                variant,
-                server_version: Default::default(),
-                verdict: Verdict::Held,
-                figures: Default::default(),
-            };
+            let mut trial = Summary::made(repeat, variant);
             let cost = f64::from(1000 * strategy + repeat);
             trial[Figure::Requests] = Some(1000.0);
             trial[Figure::Committed] = Some(1000.0);

@@ -301,3 +301,20 @@ impl IndexMut<Figure> for Summary {
         &mut self.figures.0[figure as usize]
     }
 }
+
+#[cfg(test)]
+impl Summary {
+    /// Of a trial that has held, with no figures yet.
+    pub fn made(repeat: u32, variant: Variant) -> Self {
+        Self {
+            run: Default::default(),
+            scenario: Default::default(),
+            trial: 0,
+            repeat,
+            variant,
+            server_version: Default::default(),
+            verdict: Verdict::Held,
+            figures: Default::default(),
+        }
+    }
+}
