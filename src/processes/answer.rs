@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use bson::{Bson, Document, doc};
-use hyper::header::{HeaderMap, LOCATION};
+use hyper::header::HeaderMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use sha2::Digest;
@@ -119,9 +119,8 @@ impl Reader {
             ));
             parts.push((String::new(), self.without_ignored("output", doc! { "output": output })));
         }
-        for (route, exchanges) in
-            last.iter().filter(|it| !self.ignores(it)).map(|it| (route_of(it), it)).into_group_map()
-        {
+        let routed = last.iter().map(|it| (route_of(it), it));
+        for (route, exchanges) in routed.filter(|(route, it)| !self.ignores(it, route)).into_group_map() {
             for (number, response) in (1..).zip(exchanges.iter().filter_map(|it| it.response.as_ref())) {
                 let name = if number > 1 { format!("{route} ({number})") } else { route.clone() };
                 parts.push((name, self.without_ignored("body", part(response, &heard.ports))));
@@ -146,9 +145,8 @@ impl Reader {
         }
     }
 
-    fn ignores(&self, exchange: &Exchange) -> bool {
-        let route = route_of(exchange);
-        self.ignored.iter().any(|path| path == exchange.request.path() || path_of(&route) == path)
+    fn ignores(&self, exchange: &Exchange, route: &str) -> bool {
+        self.ignored.iter().any(|path| path == exchange.request.path() || path_of(route) == path)
     }
 
     /// A path may be written as a finding shows it, with `root` in front.
@@ -163,10 +161,8 @@ fn route_of(exchange: &Exchange) -> String {
     route(&exchange.request, |_| false)
 }
 
-/// Where a redirect leads.
 fn location(response: &Response, ports: &[u16]) -> Option<String> {
-    let location = response.headers.get(LOCATION).filter(|_| response.status.is_redirection())?;
-    Some(masked(&String::from_utf8_lossy(location.as_bytes()), ports))
+    Some(masked(&String::from_utf8_lossy(response.location()?.as_bytes()), ports))
 }
 
 fn part(response: &Response, ports: &[u16]) -> Document {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use bson::{Bson, Document};
-use hyper::header::LOCATION;
 use percent_encoding::percent_decode_str;
 
 use super::body;
@@ -60,8 +59,7 @@ impl Signs {
 }
 
 fn location(response: &Response) -> Option<url::Url> {
-    let location = response.headers.get(LOCATION).filter(|_| response.status.is_redirection())?;
-    url::Url::parse("http://service").ok()?.join(location.to_str().ok()?).ok()
+    url::Url::parse("http://service").ok()?.join(response.location()?.to_str().ok()?).ok()
 }
 
 fn complaints(answer: &Document) -> impl Iterator<Item = &'static str> {
@@ -89,6 +87,7 @@ fn is_in(steps: &[Step], text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use bson::doc;
+    use hyper::header::LOCATION;
 
     use super::*;
     use crate::proxy::http::Exchange;

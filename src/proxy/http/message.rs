@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{FutureExt, stream};
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HeaderMap};
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION};
 use hyper::{Method, StatusCode};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
@@ -36,6 +36,13 @@ pub struct Response {
     pub body: Content,
     /// False if its body had not ended when the caller hung up.
     pub is_whole: bool,
+}
+
+impl Response {
+    /// Where a redirect leads.
+    pub fn location(&self) -> Option<&HeaderValue> {
+        self.headers.get(LOCATION).filter(|_| self.status.is_redirection())
+    }
 }
 
 #[derive(Clone)]
