@@ -66,7 +66,7 @@ pub fn plan(
     coverage.narrow(scope(recording, choice));
     coverage.doubt_that_gone(recording.joined.iter().cloned());
     let chosen = recording.routes.iter().filter(|(name, _)| choice.has(name)).map(|(_, route)| route).collect_vec();
-    let mut meetings = meetings::all(&chosen);
+    let meetings = meetings::all(&chosen);
     let routes = recording.routes.iter().filter(|(_, route)| route.can_write || !route.untried.is_empty());
     let routes = routes.map(|(name, _)| name).chain(uncalled).collect_vec();
     let pairs = meetings.iter().map(Meeting::routes).sorted().dedup();
@@ -80,7 +80,7 @@ pub fn plan(
         let Some(&is_wanted) = own.get(&routes) else { continue };
         let reason = match recording.routes.get(name) {
             _ if !choice.has(name) => "skipped (--route, --skip-route)",
-            _ if !is_wanted => "not needed for that finding (--only)",
+            _ if !is_wanted => untried::NOT_NEEDED,
             None => "in the OpenAPI document, but no test calls it",
             Some(route) => {
                 untried::note_route(name, route, coverage);
@@ -92,17 +92,13 @@ pub fn plan(
             coverage.add(routes, WorkKind::Route, 1, State::LeftOut(reason.to_owned()));
         }
     }
-    meetings.retain(|meeting| own.contains_key(&meeting.routes()));
     for meeting in meetings {
-        if own[&meeting.routes()] {
+        let routes = meeting.routes();
+        let Some(&is_wanted) = own.get(&routes) else { continue };
+        if is_wanted {
             planner.add_pairs(meeting, coverage);
         } else {
-            coverage.add(
-                meeting.routes(),
-                WorkKind::Pair,
-                1,
-                State::LeftOut("not needed for that finding (--only)".into()),
-            );
+            coverage.add(routes, WorkKind::Pair, 1, State::LeftOut(untried::NOT_NEEDED.into()));
         }
     }
     Ok(Plan { scenes: planner.scenes, rounds: planner.rounds.into(), digest })

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use itertools::Itertools;
 
-use super::Choice;
 use super::plan::{Pair, Round, Scene};
 use super::recording::Sample;
+use super::{Choice, untried};
 use crate::coverage::{Gap, State};
 use crate::engine::{
     Attempt, Batch, Clean, Event, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine, Wait, World,
@@ -146,7 +146,7 @@ impl<'a, W: World> Trials<'a, W> {
                 let fault = target.strike.fault;
                 let mut attempt = Attempt { case, number: 0, targets: vec![target] };
                 let why_not = if is_only_rollback && fault != AppFault::Rollback {
-                    Some("not needed for that finding (--only)".to_owned())
+                    Some(untried::NOT_NEEDED.to_owned())
                 } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
                     Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
                 } else {

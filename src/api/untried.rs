@@ -8,6 +8,7 @@ use crate::proxy::http::LARGEST_BODY;
 use crate::results::{Routes, WorkKind};
 use crate::text::listed;
 
+pub const NOT_NEEDED: &str = "not needed for that finding (--only)";
 const AFTER_A_REFUSAL: &str = "after lab had refused a connection or a login";
 
 /// Why a request is not sent again. Those that say most about a route come first.
@@ -45,7 +46,6 @@ impl Untried {
         let reason = match self {
             Self::Failed => "that failed in the suite",
             Self::TooLarge => &format!("with a body over the limit of {LARGEST_BODY}"),
-
             Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at a limit",
             _ => return self.state_of_route(routes, route),
         };
@@ -58,6 +58,10 @@ fn got(route: &Route) -> String {
     listed(&route.statuses.iter().map(|it| it.map_or("no answer".to_owned(), |it| it.to_string())).collect_vec())
 }
 
+fn has_never_succeeded(route: &Route) -> bool {
+    route.statuses.iter().all(|status| status.is_none_or(|status| status >= 400))
+}
+
 /// Of one that has no request to send again.
 fn state_of_route(routes: &Routes, route: &Route) -> State {
     if let Some(why) = route.untried.keys().next() {
@@ -66,7 +70,7 @@ fn state_of_route(routes: &Routes, route: &Route) -> State {
     let reason = format!("the tests only got {}", got(route));
     if route.statuses.iter().all(|status| matches!(status, None | Some(429 | 500..))) {
         State::Gap(Gap::new(routes, GapCause::NeverWorked, reason))
-    } else if route.statuses.iter().all(|status| status.is_none_or(|status| status >= 400)) {
+    } else if has_never_succeeded(route) {
         State::LeftOut(reason)
     } else {
         State::LeftOut(format!("it never wrote; the tests got {}", got(route)))
@@ -85,7 +89,7 @@ pub fn note_route(name: &str, route: &Route, coverage: &mut Coverage) {
         coverage.add(routes.clone(), kind, *count, why.state_of_requests(&routes, route));
     }
     // What it wrote was then only a log, or a count of tries.
-    if !route.cases.is_empty() && route.statuses.iter().all(|status| status.is_none_or(|status| status >= 400)) {
+    if !route.cases.is_empty() && has_never_succeeded(route) {
         let state = State::LeftOut(format!("that would succeed; the tests only got {}", got(route)));
         coverage.add(routes.clone(), WorkKind::Request, 1, state);
     }
