@@ -194,7 +194,8 @@ impl Batch {
             self.suspects.entry(attempt.number).or_default();
             self.check(engine, attempt.case).await?;
         }
-        let fields = (attempt.case, self.judge(attempt, &trace).fields());
+        let mut judgement = self.judge(attempt, &trace);
+        let fields = (attempt.case, judgement.fields());
         if !fields.1.is_empty() && !self.confirmed.contains(&fields) {
             self.check(engine, attempt.case).await?;
             let mut repeats = Repeats { batch: self, engine, attempt, wait, next_call: None };
@@ -202,9 +203,10 @@ impl Batch {
                 trace = rule_out_chance(&mut repeats, trace).await?;
                 time.end = Instant::now();
             }
-            self.confirmed.insert((attempt.case, self.judge(attempt, &trace).fields()));
+            // The clean runs that were added may have shown that a field varies.
+            judgement = self.judge(attempt, &trace);
+            self.confirmed.insert((attempt.case, judgement.fields()));
         }
-        let judgement = self.judge(attempt, &trace);
 
         self.keep(attempt.clone(), &trace, judgement, time.clone());
         if engine.world.take_late_work() {

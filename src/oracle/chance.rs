@@ -51,6 +51,9 @@ impl Odds {
 
 /// Whether no command explains it. A fault explains a value by making a write happen more or less often.
 pub(super) fn after_a_fault(difference: &Difference, trace: &Trace, clean: &Reference) -> bool {
+    if !is_of_a_value(difference) {
+        return false;
+    }
     let Difference { collection, field, .. } = difference;
     let usual = &clean.first.left.counts;
     let mut seen = trace.repeats.iter().map(|repeat| &repeat.before).chain([&trace.left]).map(|it| &it.counts);
@@ -61,12 +64,15 @@ pub(super) fn after_a_fault(difference: &Difference, trace: &Trace, clean: &Refe
         is_a_number(difference)
             && seen.any(|it| it.updates_of(collection, &field) != usual.updates_of(collection, &field))
     };
-    is_of_a_value(difference) && !is_explained
+    !is_explained
 }
 
 /// Whether no command explains it. A race explains a value by writes that the actors also make alone: one overwrites
 /// the other's from a stale read, or there are more or fewer of them than in any order.
 pub(super) fn in_a_race(difference: &Difference, trace: &Trace, serials: &[Reference]) -> bool {
+    if !is_of_a_value(difference) {
+        return false;
+    }
     let collection = &difference.collection;
     let field = without_indexes(&difference.field);
     let key = (collection.clone(), field.clone());
@@ -81,7 +87,7 @@ pub(super) fn in_a_race(difference: &Difference, trace: &Trace, serials: &[Refer
     });
     let updates = |trace: &Trace| trace.left.counts.updates_of(collection, &field);
     let is_miscounted = is_an_amount && serials.iter().all(|it| updates(&it.first) != updates(trace));
-    is_of_a_value(difference) && !(repeats && (is_overwritten || is_miscounted))
+    !(repeats && (is_overwritten || is_miscounted))
 }
 
 /// Both sides have something there. Of an answer, every difference is one of a value.

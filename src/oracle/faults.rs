@@ -102,7 +102,8 @@ impl FaultOracle<'_> {
             if judgement.outcome <= TestFailed {
                 judgement.detail += &format!("; {failure}")
             } else {
-                (judgement.outcome, judgement.detail) = (WrongData, failure)
+                judgement.outcome = WrongData;
+                judgement.detail = failure;
             }
         }
         Judgement { remedy: fault_remedy::of(trace, &self.clean.first, &judgement), ..judgement }
@@ -230,7 +231,6 @@ impl FaultOracle<'_> {
                 None
             } else if expected == 0 && usual > 0 && run.total(&key.0) == usual + actual {
                 // An upsert that is sent again inserts first, and then updates.
-
                 Some(format!("{} had {}, not {usual}", key.0, counted(usual + actual, "write")))
             } else {
                 Some(format!("{} had {}, not {expected}", key.0, writes(actual, key)))
