@@ -12,6 +12,7 @@ mod engine;
 mod explain;
 mod explore;
 mod fault;
+mod hook;
 mod link;
 mod load;
 mod machine;

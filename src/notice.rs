@@ -26,6 +26,11 @@ impl User {
         self.notices.say(text.as_ref());
     }
 
+    /// For a part of some work whose progress is shown as a whole.
+    pub fn without_progress(&self) -> Self {
+        Self { notices: Rc::new(WithoutProgress(self.notices.clone())), ..self.clone() }
+    }
+
     /// Runs `work`, and drops it if the user interrupts.
     pub async fn unless_interrupted<T, E: From<Problem>>(
         &self,
@@ -33,4 +38,16 @@ impl User {
     ) -> Result<T, E> {
         self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Problem::interrupted().into()))
     }
+}
+
+struct WithoutProgress(Rc<dyn Notices>);
+
+impl Notices for WithoutProgress {
+    fn say(&self, text: &str) {
+        self.0.say(text);
+    }
+
+    fn progress(&self, _: &str, _: f64) {}
+
+    fn progress_ended(&self) {}
 }

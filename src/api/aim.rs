@@ -158,7 +158,7 @@ fn in_the_same_field<'a>(slot: &Slot, second: &Values, first: &'a Values) -> imp
     let field = second.looked_up.iter().map(|(it, _)| it).find(|it| it.value == slot.value);
     let theirs = first.found().chain(&first.stored);
     theirs
-        .filter(move |it| field.is_some_and(|own| (&own.namespace, &own.field) == (&it.namespace, &it.field)))
+        .filter(move |it| field.is_some_and(|own| (&own.collection, &own.field) == (&it.collection, &it.field)))
         .map(|it| &it.value)
 }
 
@@ -180,9 +180,8 @@ mod tests {
             for (name, value) in headers.iter() {
                 request.headers.insert(*name, value.parse().unwrap());
             }
-            let found = |id: &&str| {
-                (Stored { namespace: "app.wallets".into(), field: "_id".into(), value: (*id).into() }, true)
-            };
+            let found =
+                |id: &&str| (Stored { collection: "wallets".into(), field: "_id".into(), value: (*id).into() }, true);
             let mut values = Values {
                 looked_up: wallets.iter().map(found).collect(),
                 ..Values::without_slots(&[], response.as_ref())

@@ -7,11 +7,9 @@ use serde_json::json;
 
 use super::plan::{self, Plan};
 use super::recording::Recording;
-use super::replay::Replay;
-use super::trials::Trials;
-use super::{ApiOptions, noise, recorder, untried};
+use super::{ApiOptions, Job, OpenApi, hooked, noise, served, untried};
 use crate::cluster::{Deployment, Distance};
-use crate::engine::{Run, RunRecord, Staged, TrialEngine, Waits};
+use crate::engine::{Run, RunRecord, Stage, Subject, Waits};
 use crate::notice::User;
 use crate::problem::Result;
 use crate::processes::{self, Host, Network};
@@ -59,40 +57,37 @@ async fn run(
     let suite = record.coverage.plan(Routes::whole_service(), WorkKind::Suite);
     let names = vec!["request 1".to_owned(), "request 2".to_owned()];
     let waits = Waits::for_many_scenes(program.timeout, program.settle);
-    let stage = program.stage(deployment, names, ClusterFacts::default(), waits);
-    let mut host =
-        user.unless_interrupted(Host::new(program, network, record.log.writer.clone(), stage.clone())).await?;
+    let is_hooked = program.serve.is_none();
+    let facts = ClusterFacts { has_random_databases: is_hooked, ..ClusterFacts::default() };
+    let stage = Stage { subject: Subject::Service, ..program.stage(deployment, names, facts, waits) };
+    let mut host = user.unless_interrupted(Host::new(program, network, record.log.writer.clone(), stage)).await?;
     let _distance = Distance::start(program.round_trips, deployment, None);
+    let job = Job { options, deadline, user };
 
-    let recorded = async {
-        // What keeps coming before any request is background work.
-        host.start_and_listen(1, stage.waits.late).await?;
-        let document = match &options.openapi {
-            Some(openapi) => Some(openapi.document(&host).await?),
-            None => None,
-        };
-        if let Some(warning) = recorder::record(&mut host, &options.command, deadline, recording, user).await? {
-            record.log.warn(warning);
-        }
-        // What it remembers of the suite would make it answer otherwise than on the data alone.
-        host.stop_services().await?;
-        Run::Ok(document.map(|document| document.uncalled(recording.routes.keys())).unwrap_or_default())
+    let (warning, document) = if is_hooked {
+        let warning = user.unless_interrupted(hooked::record(job, &mut host, recording)).await?;
+        (warning, options.openapi.as_ref().and_then(OpenApi::of_a_file))
+    } else {
+        user.unless_interrupted(served::record(job, &mut host, recording)).await?
     };
-    let uncalled = user.unless_interrupted(recorded).await?;
+    if let Some(warning) = warning {
+        record.log.warn(warning);
+    }
+    let uncalled = document.map(|document| document.uncalled(recording.routes.keys())).unwrap_or_default();
     record.coverage.settle(suite, untried::state_of_suite(recording));
     let plan = plan::plan(recording, &uncalled, choice, program.policy.only.as_ref(), &mut record.coverage)?;
     plan::require_a_write(recording, choice)?;
     record.log.set("work", plan.digest.clone());
     user.say(extent(recording, &plan));
 
-    let mut engine = TrialEngine::new(Staged::new(Replay::new(host, &plan.scenes, &recording.logins), stage), user);
-    engine.deadline = deadline;
-    let mut trials = Trials::new(engine, choice, &plan.scenes);
-    let stopped = user.unless_interrupted(trials.run(plan.rounds, record)).await;
-    trials.save_faults(record)?;
+    let stopped = if is_hooked {
+        hooked::try_all(job, &mut host, recording, plan, record).await
+    } else {
+        served::try_all(job, &mut host, recording, plan, record).await
+    };
     let reads = "a request that only reads, beside one that writes; and three at once (lab race)";
     record.coverage.add_limits([reads.to_owned()]);
-    record.coverage.add_limits(trials.engine.world.actors.host.left_out());
+    record.coverage.add_limits(host.left_out());
     if let Some(advice) = noise::advice(recording, &record.findings) {
         let (log, _) = record.log.begin_trial(0, 1, Variant::default());
         log.observe(NOISE, advice, None)?;

@@ -101,7 +101,7 @@ mod tests {
             Exchange::made("POST /login", "", 200, &format!(r#"{{"token": "{token}", "cart_id": "{cart}"}}"#))
         };
         let first = login("first-token-1a", "cart-0001");
-        let stored = Stored { namespace: "app.carts".into(), field: "_id".into(), value: "cart-0001".into() };
+        let stored = Stored { collection: "carts".into(), field: "_id".into(), value: "cart-0001".into() };
         let values = Values { stored: vec![stored], ..Values::without_slots(&[], first.response.as_ref()) };
         let mut logins = Logins::default();
         logins.add(&first.request.into(), "POST /login", &Moment::default(), &values);

@@ -10,7 +10,7 @@ use super::values::{Stored, Values, is_key};
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::looks_generated;
 use crate::proxy::http::Message;
-use crate::results::{Routes, short_name};
+use crate::results::Routes;
 use crate::trace::{Refusal, Trace};
 
 /// Two requests that meet. The second is aimed at the first, and both start from the first's data.
@@ -47,6 +47,10 @@ pub fn all(routes: &[&Route]) -> Vec<Meeting> {
 
 fn is_same(a: &Message, b: &Message) -> bool {
     (&a.method, &a.target, &a.headers, a.body.bytes()) == (&b.method, &b.target, &b.headers, b.body.bytes())
+}
+
+fn is_an_error(failure: Option<Refusal>) -> bool {
+    matches!(failure, Some(Refusal::Status(500..) | Refusal::Error))
 }
 
 impl Meeting {
@@ -87,11 +91,11 @@ impl Meeting {
                 || looks_generated(&it.value)
                 || second.slots.iter().any(|slot| slot.value == it.value);
             let is_the_firsts = first.found().chain(&first.stored).contains(it);
-            let first_has_one = first.found().any(|own| own.namespace == it.namespace);
+            let first_has_one = first.found().any(|own| own.collection == it.collection);
             names_an_object && second.found().contains(it) && !is_the_firsts && first_has_one
         };
         let looked_up = Values::without_slots(&alone.steps, None).looked_up.into_iter();
-        looked_up.filter(|(_, has_found)| !has_found).map(|(it, _)| it).find(is_unaimed).map(|it| it.namespace)
+        looked_up.filter(|(_, has_found)| !has_found).map(|(it, _)| it).find(is_unaimed).map(|it| it.collection)
     }
 
     /// For a second request that was `sent` alone on the first one's data, and has failed there.
@@ -105,7 +109,11 @@ impl Meeting {
                 Some("user".to_owned())
             }
             Some(Refusal::Status(412)) => Some("version".to_owned()),
-            _ => self.unaimed_in(alone).map(|namespace| format!("document in {}", short_name(&namespace))),
+            // In the first one's test, it lacks the stubs, the settings and the keys of its own.
+            failure if self.second.place.is_some() && (alone.steps.is_empty() || is_an_error(failure)) => {
+                Some("test".to_owned())
+            }
+            _ => self.unaimed_in(alone).map(|collection| format!("document in {collection}")),
         };
         let status = end.last_request().and_then(|it| it.status).map_or("no answer".to_owned(), |it| it.to_string());
         let first = &self.first.route;

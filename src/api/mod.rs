@@ -1,7 +1,9 @@
 //! `lab api`: a recording of a test suite's requests, a pure plan made from it, and one loop over that plan.
 
 mod aim;
+mod dictionary;
 mod examine;
+mod hooked;
 mod limits;
 mod logins;
 mod meetings;
@@ -12,6 +14,7 @@ mod plan;
 mod recorder;
 mod recording;
 mod replay;
+mod served;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -19,7 +22,7 @@ mod trials;
 mod untried;
 mod values;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use examine::examine;
 pub use openapi::OpenApi;
@@ -27,6 +30,7 @@ pub use pattern::Pattern;
 
 use self::recording::Sample;
 use crate::engine::RaceOptions;
+use crate::notice::User;
 use crate::oracle::{Answers, Standard};
 use crate::processes::ProgramOptions;
 use crate::results::AppFault;
@@ -37,6 +41,15 @@ pub struct ApiOptions {
     pub command: Vec<String>,
     pub openapi: Option<OpenApi>,
     pub choice: Choice,
+}
+
+/// What both ways of running the tests are given.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    options: &'a ApiOptions,
+    /// Of `--budget`.
+    deadline: Option<Instant>,
+    user: &'a User,
 }
 
 /// The flags that say what is tried.

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::recording::Recording;
+use super::values::collection_of;
 use crate::engine::Findings;
-use crate::results::short_name;
 use crate::text::counted;
 
 /// Names it, and says how to leave it out.
 pub fn advice(recording: &Recording, findings: &Findings) -> Option<String> {
     let written: BTreeSet<&String> = recording.samples().flat_map(|sample| &sample.written).collect();
     let everywhere = written.iter().filter(|name| recording.samples().all(|sample| sample.written.contains(**name)));
-    let about = |name: &String| findings.collections().filter(|collections| collections.contains(name)).count();
-    let (name, count) = everywhere.map(|name| (short_name(name), about(name))).max_by_key(|(_, count)| *count)?;
+    let about =
+        |name: &String| findings.collections().filter(|all| all.iter().any(|it| collection_of(it) == name)).count();
+    let (name, count) = everywhere.map(|name| (name, about(name))).max_by_key(|(_, count)| *count)?;
     let routes = recording.samples().map(|sample| &sample.route).dedup().count();
     let all = findings.collections().count();
     (written.len() > 1 && routes > 2 && 2 * count > all).then(|| {

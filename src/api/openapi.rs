@@ -46,6 +46,10 @@ impl OpenApi {
         Document::parse(&std::fs::read(name).or_mistake(&doing)?).or_mistake(doing).map(Self::Read)
     }
 
+    pub fn of_a_file(&self) -> Option<Document> {
+        if let Self::Read(document) = self { Some(document.clone()) } else { None }
+    }
+
     /// The service must be running.
     pub async fn document(&self, host: &Host<'_>) -> Result<Document> {
         let path = match self {

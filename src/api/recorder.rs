@@ -1,24 +1,23 @@
-//! Runs the suite once, and lets one request through at a time.
+//! Follows one run of a suite, and lets one request through at a time.
 
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use hyper::header::{ACCEPT, HeaderName, UPGRADE};
 use tokio::sync::{mpsc, oneshot};
 
-use super::recording::{Recorded, Recording, Refused};
+use super::recording::{Place, Recorded, Recording, Refused};
 use super::untried::Untried;
 use crate::data::Moment;
 use crate::engine::{Run, Stop};
+use crate::hook::{Channel, Sender};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Output, Process, how_it_ended, learn_secrets};
-use crate::proxy::Mode;
-use crate::proxy::http::{Done, Exchange, HttpTap, Message, route};
-use crate::text::{counted, thousands};
+use crate::proxy::http::{Exchange, Message, route};
+use crate::proxy::{Lane, Mode};
+use crate::text::{counted, span, thousands};
 
 pub const MOST_REQUESTS: usize = 50_000;
 /// A request that has written nothing, and keeps others waiting for this long, is taken for a long poll.
@@ -35,158 +34,155 @@ const MOST_LINGERING_ROUTES: usize = 150;
 const IDLE: u32 = 10;
 const GLANCE: Duration = Duration::from_millis(25);
 
-enum Event {
-    Arrived(u64, Message, oneshot::Sender<()>),
-    Ended(u64, Exchange),
+pub enum Event {
+    Arrived(Arrival),
+    /// With the number of its arrival. A hook holds the answer back until the sender is dropped.
+    Ended(u64, Exchange, Option<oneshot::Sender<()>>),
+    /// The tests have started a MongoDB of their own, and wait to find it empty.
+    NewServer(oneshot::Sender<()>),
+    /// The suite cannot be recorded.
+    Obstacle(Problem),
 }
 
-struct Gate {
-    events: mpsc::UnboundedSender<Event>,
-    count: Cell<u64>,
+/// A request that waits for its turn.
+pub struct Arrival {
+    pub number: u64,
+    pub request: Message,
+    pub go: oneshot::Sender<()>,
+    pub hooked: Option<Hooked>,
 }
 
-#[async_trait(?Send)]
-impl HttpTap for Gate {
-    fn may_be_greeted(&self) -> bool {
-        false
-    }
+/// Of a request that a hook has reported.
+pub struct Hooked {
+    pub place: Place,
+    pub sender: Sender,
+    pub channel: Rc<Channel>,
+}
 
-    async fn admit(self: Rc<Self>, request: &Message) -> Done {
-        let number = self.count.replace(self.count.get() + 1);
-        let (go, turn) = oneshot::channel();
-        let _ = self.events.send(Event::Arrived(number, request.clone(), go));
-        let _ = turn.await;
-        Box::new(move |exchange| drop(self.events.send(Event::Ended(number, exchange))))
-    }
+/// A suite while it runs.
+pub struct Suite {
+    pub process: Process,
+    pub output: Rc<Output>,
+    pub events: mpsc::UnboundedReceiver<Event>,
 }
 
 /// The request that has the service to itself.
 struct Turn {
     number: u64,
     request: Message,
+    place: Option<Place>,
     before: Moment,
     began: Instant,
 }
 
-struct Recorder<'r, 'a> {
-    host: &'r mut Host<'a>,
-    recording: &'r mut Recording,
-    waiting: VecDeque<(u64, Message, oneshot::Sender<()>)>,
+pub struct Recorder<'r, 'a> {
+    pub host: &'r mut Host<'a>,
+    pub recording: &'r mut Recording,
+    suite: &'r mut Suite,
+    deadline: Option<Instant>,
+    waiting: VecDeque<Arrival>,
     turn: Option<Turn>,
-    /// By route and class of status, whether it goes on working after its reply.
-    works_late: HashMap<(String, Option<u16>), bool>,
     /// When the last turn ended, unless its request is still under way.
     rests_since: Option<Instant>,
 }
 
-/// The service must be running. Gives a warning if the suite did not pass.
-pub async fn record(
-    host: &mut Host<'_>,
-    suite: &[String],
-    deadline: Option<Instant>,
-    recording: &mut Recording,
-    user: &User,
-) -> Run<Option<String>> {
-    let (events, mut inbox) = mpsc::unbounded_channel();
-    let output = host.site.output("suite")?;
-    let process = start(host, suite, &output, Gate { events, count: 0.into() })?;
-    user.say("recording the suite's requests");
-    let idle = host.stage.waits.timeout * IDLE;
-    let mut last = Instant::now();
-    let mut recorder = Recorder {
-        host,
-        recording,
-        waiting: VecDeque::new(),
-        turn: None,
-        works_late: HashMap::new(),
-        rests_since: Some(last),
-    };
-    let exit = loop {
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return Err(Stop::OutOfTime);
-        }
-        match tokio::time::timeout(GLANCE, inbox.recv()).await.ok().flatten() {
-            Some(event) => {
-                recorder.take(event).await?;
-                last = Instant::now();
-            }
-            None if process.exit().is_some() || last.elapsed() > idle => break process.exit(),
-            None => {}
-        }
-        recorder.let_one_through().await?;
-        user.notices
-            .progress(&format!("{} recorded", counted(recorder.recording.requests as u64, "request")), f64::NAN);
-    };
-    user.notices.progress_ended();
-    recorder.pass_the_turn();
-    recorder.end_the_rest();
-    let Recorder { host, recording, .. } = recorder;
-    host.stage.wire.set_strays_aside();
-    host.stage.lanes[0].mode.set(Mode::Idle);
-    host.mark().move_on().await?;
-    recording.join_alike();
-    let ending =
-        exit.map_or(format!("sent nothing for {}, and was ended", crate::text::span(idle)), |_| how_it_ended(exit));
-    if recording.routes.is_empty() {
-        let help = format!(
-            "it must call the address in BASE_URL, or the port in PORT or {{port}}, and no other; {}",
-            output.hint()
-        );
-        return Err(Problem::inconclusive(format!("the suite {ending}, and sent no HTTP request to the service"))
-            .help(help)
-            .into());
+impl<'r, 'a> Recorder<'r, 'a> {
+    pub fn new(
+        host: &'r mut Host<'a>,
+        recording: &'r mut Recording,
+        suite: &'r mut Suite,
+        deadline: Option<Instant>,
+    ) -> Self {
+        let rests_since = Some(Instant::now());
+        Self { host, recording, suite, deadline, waiting: VecDeque::new(), turn: None, rests_since }
     }
-    recording.has_suite_failed = exit != Some(0);
-    recording.has_refusals = host.site.network().has_refused();
-    recording.has_other_protocol = host.saw_other_protocol();
-    let warning = format!("the suite {ending}; its requests are used all the same, and {}", output.hint());
-    Ok(recording.has_suite_failed.then_some(warning))
-}
 
-/// The suite has a way of its own to the database, so what it writes there is no part of any request.
-fn start(host: &Host, suite: &[String], output: &Output, gate: Gate) -> Result<Process> {
-    let served = host.seats[0].served.as_ref().ok_or_else(|| Problem::mistake("lab api needs --serve"))?;
-    served.http.link.tap.replace(Rc::new(gate));
-    let words: Vec<String> = suite.iter().map(|word| word.replace("{port}", &served.http.port.to_string())).collect();
-    host.site.entrance.start(&words, &served.address(), &output.inlet, &output.inlet)
-}
+    /// Records the whole suite. Gives a warning if it did not pass. `help` is for one that sends no request.
+    pub async fn record(mut self, help: &str, user: &User) -> Run<Option<String>> {
+        user.say("recording the suite's requests");
+        while let Some(arrival) = self.next_in_turn().await? {
+            self.let_through(arrival).await?;
+            let count = counted(self.recording.requests as u64, "request");
+            user.notices.progress(&format!("{count} recorded"), f64::NAN);
+        }
+        user.notices.progress_ended();
+        self.pass_the_turn();
+        self.end_the_rest();
+        let idle = span(self.longest_silence());
+        let Self { host, recording, suite, .. } = self;
+        host.stage.wire.set_strays_aside();
+        host.stage.lanes[0].mode.set(Mode::Idle);
+        host.mark().move_on().await?;
+        recording.join_alike();
+        let exit = suite.process.exit();
+        let ending = exit.map_or(format!("sent nothing for {idle}, and was ended"), |_| how_it_ended(exit));
+        if recording.routes.is_empty() {
+            let problem = Problem::inconclusive(format!("the suite {ending}, and sent no HTTP request to the service"));
+            return Err(problem.help(format!("{help}; {}", suite.output.hint())).into());
+        }
+        recording.has_suite_failed = exit != Some(0);
+        recording.has_refusals = host.site.network().has_refused();
+        recording.has_other_protocol = host.saw_other_protocol();
+        let warning = format!("the suite {ending}; its requests are used all the same, and {}", suite.output.hint());
+        Ok(recording.has_suite_failed.then_some(warning))
+    }
 
-impl Recorder<'_, '_> {
+    fn longest_silence(&self) -> Duration {
+        self.host.stage.waits.timeout * IDLE
+    }
+
+    /// Goes on recording until it is another request's turn. There is none when the suite is over.
+    pub async fn next_in_turn(&mut self) -> Run<Option<Arrival>> {
+        let mut last = Instant::now();
+        loop {
+            if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Err(Stop::OutOfTime);
+            }
+            let has_had_its_time = |turn: &Turn| turn.began.elapsed() > self.patience(turn);
+            if !self.waiting.is_empty() && self.turn.as_ref().is_some_and(has_had_its_time) {
+                self.pass_the_turn();
+            }
+            if self.turn.is_none() && !self.waiting.is_empty() {
+                self.end_the_rest();
+                return Ok(self.waiting.pop_front());
+            }
+            match tokio::time::timeout(GLANCE, self.suite.events.recv()).await.ok().flatten() {
+                Some(event) => {
+                    self.take(event).await?;
+                    last = Instant::now();
+                }
+                None if self.suite.process.exit().is_some() || last.elapsed() > self.longest_silence() => {
+                    return Ok(None);
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub async fn let_through(&mut self, Arrival { number, request, go, hooked }: Arrival) -> Result<()> {
+        let (before, _) = self.host.mark().move_on().await?;
+        // Its caller may have given up.
+        if go.send(()).is_ok() {
+            watch(&self.host.stage.lanes[0]);
+            self.turn = Some(Turn { number, request, place: hooked.map(|it| it.place), before, began: Instant::now() });
+        }
+        Ok(())
+    }
+
     async fn take(&mut self, event: Event) -> Result<()> {
         match event {
-            Event::Arrived(_, request, _) if has_header(&request, UPGRADE, "websocket") => {
+            Event::Arrived(Arrival { request, hooked: None, .. }) if has_header(&request, UPGRADE, "websocket") => {
                 self.recording.add_passed(&request, Untried::WebSocket)
             }
-            Event::Arrived(number, request, go) => self.waiting.push_back((number, request, go)),
-            Event::Ended(number, exchange) => {
+            Event::Arrived(arrival) => self.waiting.push_back(arrival),
+            Event::Ended(number, exchange, _held_back) => {
                 learn_secrets(&exchange);
                 if let Some(turn) = self.turn.take_if(|turn| turn.number == number) {
                     self.end(turn, exchange).await?;
                 }
             }
-        }
-        Ok(())
-    }
-
-    async fn let_one_through(&mut self) -> Result<()> {
-        if !self.waiting.is_empty() && self.turn.as_ref().is_some_and(|turn| turn.began.elapsed() > self.patience(turn))
-        {
-            self.pass_the_turn();
-        }
-        while self.turn.is_none()
-            && let Some((number, request, go)) = self.waiting.pop_front()
-        {
-            let (before, _) = self.host.mark().move_on().await?;
-            self.end_the_rest();
-            let lane = &self.host.stage.lanes[0];
-            lane.wire.begin_trial(None, Default::default());
-            lane.begin_trial(&[]);
-            // Its caller may have given up.
-            if go.send(()).is_ok() {
-                lane.mode.set(Mode::Watching);
-                lane.is_called.set(true);
-                self.turn = Some(Turn { number, request, before, began: Instant::now() });
-            }
+            Event::NewServer(_waiting) => self.host.start_over().await?,
+            Event::Obstacle(problem) => return Err(problem),
         }
         Ok(())
     }
@@ -230,6 +226,7 @@ impl Recorder<'_, '_> {
         let seat = &host.seats[0];
         if exchange.status().is_some_and(|status| status < 400)
             && !exchange.request.method.is_safe()
+            && seat.served.is_some()
             && !seat.entrance.has_had_a_client()
         {
             return Err(host.site.options.never_connected(&host.service_hint()));
@@ -261,7 +258,15 @@ impl Recorder<'_, '_> {
         } else {
             network.has_refused().then_some(Refused::Earlier)
         };
-        self.recording.add(Recorded { exchange, before: turn.before, steps, counts, refusal, works_late });
+        self.recording.add(Recorded {
+            exchange,
+            place: turn.place,
+            before: turn.before,
+            steps,
+            counts,
+            refusal,
+            works_late,
+        });
         Ok(())
     }
 
@@ -271,31 +276,45 @@ impl Recorder<'_, '_> {
         let settle = self.host.stage.waits.settle;
         let class = exchange.status().map(|status| status / 100);
         let key = (route(&exchange.request, |_| false), class);
-        let is_first = self.works_late.len() < MOST_LINGERING_ROUTES && !exchange.request.method.is_safe();
-        let mut linger = match self.works_late.get(&key) {
+        let works_late = &self.recording.works_late;
+        let is_first = works_late.len() < MOST_LINGERING_ROUTES && !exchange.request.method.is_safe();
+        let time = match works_late.get(&key) {
             Some(true) => settle.unwrap_or(LINGER),
             None if is_first && class == Some(2) && !self.has_written() => settle.unwrap_or(LINGER),
             None if is_first => settle.unwrap_or(FIRST_LINGER),
             _ => Duration::ZERO,
         };
-        let at_the_reply = lane.steps.get();
-        let mut seen = at_the_reply;
-        let mut since = Instant::now();
-        let is_over = async || {
-            if lane.steps.get() != seen {
-                seen = lane.steps.get();
-                since = Instant::now();
-                linger = linger.max(LINGER);
-            }
-            (since.elapsed() >= linger && lane.unanswered().is_empty() && !lane.has_live_transaction()).then_some(())
-        };
-        crate::wait::briskly(lane.wire.longest_loss, is_over).await;
-        let works_late = seen > at_the_reply;
-        if !linger.is_zero() {
-            *self.works_late.entry(key).or_default() |= works_late;
+        let has_worked = linger(lane, time).await;
+        if !time.is_zero() {
+            *self.recording.works_late.entry(key).or_default() |= has_worked;
         }
-        works_late
+        has_worked
     }
+}
+
+/// From now on, the lane's commands are the steps of a request that meets no fault.
+pub fn watch(lane: &Lane) {
+    lane.wire.begin_trial(None, Default::default());
+    lane.begin_trial(&[]);
+    lane.mode.set(Mode::Watching);
+    lane.is_called.set(true);
+}
+
+/// Waits until a request that has been answered has done nothing for `time`. Says whether it did anything.
+pub async fn linger(lane: &Lane, mut time: Duration) -> bool {
+    let at_the_reply = lane.steps.get();
+    let mut seen = at_the_reply;
+    let mut since = Instant::now();
+    let is_over = async || {
+        if lane.steps.get() != seen {
+            seen = lane.steps.get();
+            since = Instant::now();
+            time = time.max(LINGER);
+        }
+        (since.elapsed() >= time && lane.unanswered().is_empty() && !lane.has_live_transaction()).then_some(())
+    };
+    crate::wait::briskly(lane.wire.longest_loss, is_over).await;
+    seen > at_the_reply
 }
 
 fn has_header(request: &Message, name: HeaderName, value: &str) -> bool {

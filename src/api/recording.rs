@@ -1,20 +1,23 @@
 //! Groups the recorded requests into routes and cases, and keeps a few of each case whole.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use hyper::Method;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::aim::{History, Known};
+use super::dictionary::Ids;
 use super::limits::Limits;
 use super::logins::Logins;
 use super::pattern::fits;
 use super::slots::slots;
 use super::untried::Untried;
-use super::values::Values;
+use super::values::{Values, collection_of};
 use crate::data::{Counts, Ignored, Moment, hash};
+use crate::hook::Test;
 use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
 use crate::results::StepKind;
@@ -36,6 +39,20 @@ pub struct Recording {
     pub has_refusals: bool,
     /// The suite has spoken something else than HTTP/1 to the service.
     pub has_other_protocol: bool,
+    /// By route and class of status, whether it goes on working after its reply.
+    pub works_late: HashMap<(String, Option<u16>), bool>,
+    /// Of the requests that a hook has reported, in their order.
+    pub ids: IndexMap<Place, Ids>,
+    /// For each collection that a request has used, the databases that have it.
+    pub databases: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// What a request is known by in every run of a suite that has a hook.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub test: Test,
+    /// Among that test's requests, from 1.
+    pub number: usize,
 }
 
 #[derive(Default)]
@@ -60,15 +77,19 @@ pub enum Refused {
 }
 
 /// A request that writes, with all that is needed to send it again.
+#[derive(Clone)]
 pub struct Sample {
     pub position: usize,
+    pub place: Option<Place>,
     pub route: String,
     pub request: Rc<Message>,
     pub status: u16,
+    /// Until its answer had ended.
+    pub duration: Duration,
     pub signs: Signs,
     pub before: Moment,
     pub values: Values,
-    /// The collections whose data it changed.
+    /// The collections whose data it changed, without their databases, since each test may have its own.
     pub changed: BTreeSet<String>,
     /// With those in which it wrote what was there.
     pub written: BTreeSet<String>,
@@ -82,6 +103,7 @@ pub struct Sample {
 /// One request, as it was recorded.
 pub struct Recorded {
     pub exchange: Exchange,
+    pub place: Option<Place>,
     pub before: Moment,
     pub steps: Vec<Step>,
     /// All that was written meanwhile, by anybody.
@@ -120,7 +142,7 @@ impl Recording {
         route.leave_out(why);
     }
 
-    pub fn add(&mut self, Recorded { exchange, before, mut steps, counts, refusal, works_late }: Recorded) {
+    pub fn add(&mut self, Recorded { exchange, place, before, mut steps, counts, refusal, works_late }: Recorded) {
         steps.retain(|step| !step.is_background);
         let status = exchange.status();
         let signs = exchange.response.as_ref().map(|response| Signs::of(response, &steps)).unwrap_or_default();
@@ -130,12 +152,18 @@ impl Recording {
         values.slots = slots(&request, &name);
         self.history.add(&name, &values);
         self.logins.add(&request, &name, &before, &values);
+        if let Some(place) = &place {
+            self.ids.insert(place.clone(), Ids::sent_and_told(&name, &values));
+        }
+        for (database, name) in steps.iter().flat_map(|it| &it.request.namespaces).filter_map(|it| it.split_once('.')) {
+            self.databases.entry(name.to_owned()).or_default().insert(database.to_owned());
+        }
         let position = self.requests;
         self.requests += 1;
 
         let mut written = written_by(&steps);
         written.retain(|name| counts.total(name) > 0 || !self.ignored.has_any_part(name));
-        let changed: BTreeSet<String> = written.iter().filter(|name| counts.total(name) > 0).cloned().collect();
+        let changed = collections(written.iter().filter(|name| counts.total(name) > 0));
         let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
         let only_reads = request.method.is_safe() || Operation::of(&request).is_some_and(|it| it.only_reads);
         let route = self.routes.entry(name.clone()).or_default();
@@ -159,15 +187,17 @@ impl Recording {
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
         let sample = Rc::new(Sample {
             position,
+            place,
             route: name,
             request,
             status,
+            duration: exchange.time.end - exchange.time.start,
             signs,
             before,
             values,
             changed,
-            written,
-            touched: used.flat_map(|step| step.request.namespaces.iter().cloned()).collect(),
+            written: collections(&written),
+            touched: collections(used.flat_map(|step| &step.request.namespaces)),
 
             works_late,
         });
@@ -219,6 +249,10 @@ impl Route {
         let has_not_written = self.cases.is_empty() && self.untried.keys().all(|why| *why == Untried::Hindered);
         has_not_written && (!self.can_write || self.statuses.iter().all(is_turned_away))
     }
+}
+
+fn collections<'a>(namespaces: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
+    namespaces.into_iter().map(|name| collection_of(name).to_owned()).collect()
 }
 
 /// A segment is an id too if the request looks it up in the database.

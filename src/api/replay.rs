@@ -20,8 +20,23 @@ use crate::trace::{Checks, End, Observed, Trace};
 /// A login may need a credential of its own, such as a refresh token, and so may the one that gave that.
 const DEEPEST_RENEWAL: usize = 3;
 
-pub struct Replay<'a> {
-    pub host: Host<'a>,
+/// The two copies of the service that requests are sent to.
+pub trait Copies {
+    /// Puts the data as it was at `data`, with the first `count` copies ready.
+    async fn prepare(&mut self, host: &mut Host<'_>, data: &Moment, start: Start, count: usize) -> Result<()>;
+    /// Adds the name of a trial to the output of the first `count`.
+    fn note(&self, host: &Host, trial: &str, count: usize);
+    /// The one that an actor's request goes to, and the one in its `Host`.
+    fn ports(&self, host: &Host, actor: usize) -> [u16; 2];
+    /// Clears up after a call. True if its copy had died.
+    async fn recover(&mut self, host: &Host<'_>, actor: usize, end: &End) -> Result<bool>;
+    /// Where its output is.
+    fn hint(&self, host: &Host) -> String;
+}
+
+pub struct Replay<'a, 'h, C> {
+    host: &'a mut Host<'h>,
+    copies: C,
     scenes: &'a [Scene],
     logins: &'a Logins,
     current: usize,
@@ -31,9 +46,9 @@ pub struct Replay<'a> {
     with_sessions: HashMap<usize, Moment>,
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(host: Host<'a>, scenes: &'a [Scene], logins: &'a Logins) -> Self {
-        Self { host, scenes, logins, current: 0, renewed: HashMap::new(), with_sessions: HashMap::new() }
+impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
+    pub fn new(host: &'a mut Host<'h>, copies: C, scenes: &'a [Scene], logins: &'a Logins) -> Self {
+        Self { host, copies, scenes, logins, current: 0, renewed: HashMap::new(), with_sessions: HashMap::new() }
     }
 
     fn data_of(&self, scene: usize) -> Moment {
@@ -67,8 +82,9 @@ impl<'a> Replay<'a> {
     async fn log_in(&mut self, login: &Login, request: &Message, at: Renewing) -> Result<Option<Response>> {
         let keeps_its_writes = at.renewal == Renewal::OnTheScenesData;
         let data = if keeps_its_writes { self.data_of(at.scene) } else { login.before.clone() };
-        self.host.travel(&data, Start::AsLeft, at.actor + 1).await?;
-        let answer = self.host.ask(at.actor, request).await.and_then(|exchange| exchange.response);
+        self.copies.prepare(self.host, &data, Start::AsLeft, at.actor + 1).await?;
+        let [port, _] = self.copies.ports(self.host, at.actor);
+        let answer = self.host.ask(at.actor, port, request).await.and_then(|exchange| exchange.response);
         let answer = answer.filter(|answer| answer.status.as_u16() < 400);
         if keeps_its_writes && answer.is_some() {
             let (data, _) = self.host.mark().move_on().await?;
@@ -86,14 +102,12 @@ struct Renewing {
     renewal: Renewal,
 }
 
-impl Actors for Replay<'_> {
+impl<C: Copies> Actors for Replay<'_, '_, C> {
     async fn reset(&mut self, trial: &Trial<'_>, start: Start) -> Result<()> {
         self.current = trial.scene;
-        let copies = trial.plan.order.seats(self.host.seats.len());
-        for served in self.host.seats.iter().take(copies).flat_map(|seat| &seat.served) {
-            served.output.note(trial.name);
-        }
-        self.host.travel(&self.data_of(trial.scene), start, copies).await
+        let count = trial.plan.order.seats(self.host.seats.len());
+        self.copies.note(self.host, trial.name, count);
+        self.copies.prepare(self.host, &self.data_of(trial.scene), start, count).await
     }
 
     fn mark(&mut self) -> &mut Mark {
@@ -106,8 +120,7 @@ impl Actors for Replay<'_> {
         let options = self.host.site.options;
         let reader = Reader::new(options.answer_scope(), &options.ignored_answers);
         let reader = reader.expecting(&request, call.sample.status, &call.sample.signs);
-        // Its `Host` is still that of the recording.
-        let ports = [self.host.seats[actor].ports()[0], self.host.seats[0].ports()[1]];
+        let ports = self.copies.ports(self.host, actor);
         let wire = self.host.stage.wire.clone();
         let call = async move {
             let exchanges = &[send(ports[0], &request).await];
@@ -117,7 +130,7 @@ impl Actors for Replay<'_> {
     }
 
     async fn recover(&mut self, actor: usize, end: &End) -> Result<bool> {
-        let has_died = self.host.seats[actor].recover(&self.host.site, end).await?;
+        let has_died = self.copies.recover(self.host, actor, end).await?;
         if end.answer().is_none() {
             self.host.site.end_transactions().await?;
         }
@@ -133,7 +146,7 @@ impl Actors for Replay<'_> {
     }
 
     fn hint(&self, _: usize) -> String {
-        self.host.service_hint()
+        self.copies.hint(self.host)
     }
 
     fn control(&self, scene: usize, actor: usize) -> Option<usize> {
@@ -151,6 +164,6 @@ impl Actors for Replay<'_> {
     }
 
     fn linger(&self, scene: usize) -> Duration {
-        if self.scenes[scene].0[0].sample.works_late { LINGER } else { Duration::ZERO }
+        if self.scenes[scene].0.iter().any(|call| call.sample.works_late) { LINGER } else { Duration::ZERO }
     }
 }

@@ -31,6 +31,7 @@ fn recording(rows: &[Row]) -> Recording {
         let writes = collection.iter().map(|name| ((name.to_string(), WriteKind::Update), 1)).collect();
         recording.add(Recorded {
             exchange: Exchange::made(line, "", status, ""),
+            place: None,
             before: Default::default(),
             steps: collection.into_iter().map(write).collect(),
             counts: Counts { writes, ..Counts::default() },

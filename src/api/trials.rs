@@ -7,16 +7,17 @@ use itertools::Itertools;
 
 use super::plan::{Pair, Round, Scene};
 use super::recording::Sample;
+use super::values::collection_of;
 use super::{Choice, untried};
 use crate::coverage::{Gap, State};
 use crate::engine::{
-    Attempt, Batch, Clean, Event, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine, Wait, World,
-    left_out_of_faults, why_not_tried,
+    Attempt, Batch, Clean, Event, LeftOutOfFaults, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine, Wait,
+    World, why_not_tried,
 };
 use crate::explore::Gathering;
 use crate::oracle::clean::has_a_change;
 use crate::problem::{Problem, Result};
-use crate::results::{APP_DATABASE, AppFault, Figure, PairRow, Routes, Variant, short_name};
+use crate::results::{APP_DATABASE, AppFault, Figure, PairRow, Routes, Variant};
 use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::faults::{self, Offer};
@@ -32,8 +33,24 @@ pub struct Trials<'a, W> {
     batch: Batch,
     /// By the scene of a sample that has been sent again: its case in the batch, or why it has none.
     cases: HashMap<usize, Result<usize, Gap>>,
+    pub so_far: SoFar,
+    /// The two requests have processes of their own, so that one can be killed.
+    pub can_crash: bool,
+}
+
+/// What goes on from the trials at one pause of a test to those at the next.
+#[derive(Default)]
+pub struct SoFar {
     /// The last that a trial has got.
     number: u32,
+    left_out: LeftOutOfFaults,
+}
+
+impl SoFar {
+    /// For Not tried.
+    pub fn left_out(&self) -> Vec<String> {
+        self.left_out.lines(1, APP)
+    }
 }
 
 enum Begun {
@@ -43,7 +60,21 @@ enum Begun {
 
 impl<'a, W: World> Trials<'a, W> {
     pub fn new(engine: TrialEngine<'a, W>, choice: &'a Choice, scenes: &'a [Scene]) -> Self {
-        Self { engine, choice, scenes, batch: Batch::default(), cases: HashMap::new(), number: 0 }
+        Self {
+            engine,
+            choice,
+            scenes,
+            batch: Batch::default(),
+            cases: HashMap::new(),
+            so_far: SoFar::default(),
+            can_crash: true,
+        }
+    }
+
+    /// For some of the trials of a run, which goes on whatever becomes of these.
+    pub fn after(mut self, so_far: SoFar) -> Self {
+        self.batch.is_one_of_many = true;
+        Self { so_far, ..self }
     }
 
     /// If this is cut short, [`Self::save_faults`] saves what is done.
@@ -73,7 +104,7 @@ impl<'a, W: World> Trials<'a, W> {
     }
 
     /// Why the sample of a scene cannot be tried.
-    fn gap(&self, scene: usize) -> Option<Gap> {
+    pub fn gap(&self, scene: usize) -> Option<Gap> {
         match &self.cases[&scene] {
             Ok(case) => self.batch.cases[*case].gap.clone(),
             Err(gap) => Some(gap.clone()),
@@ -81,8 +112,8 @@ impl<'a, W: World> Trials<'a, W> {
     }
 
     fn next_number(&mut self) -> u32 {
-        self.number += 1;
-        self.number
+        self.so_far.number += 1;
+        self.so_far.number
     }
 
     /// Sends each sample that is new again, twice, with no fault. All are sent once before any is repeated.
@@ -149,6 +180,8 @@ impl<'a, W: World> Trials<'a, W> {
                     Some(untried::NOT_NEEDED.to_owned())
                 } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
                     Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
+                } else if fault == AppFault::Crash && !self.can_crash {
+                    Some("of crash, which would end the test's own process (--serve)".to_owned())
                 } else {
                     why_not_tried(&attempt, &self.choice.faults, APP)
                 };
@@ -179,7 +212,7 @@ impl<'a, W: World> Trials<'a, W> {
     }
 
     pub fn save_faults(&mut self, record: &mut RunRecord) -> Result<()> {
-        record.coverage.add_limits(left_out_of_faults(&self.batch, &self.engine.world, 1, APP));
+        self.so_far.left_out.add(&self.batch, &self.engine.world);
         let (_, nothing_measured) = record.log.begin_trial(0, 1, Variant::default());
         self.batch.save(record, &nothing_measured, |_| true)
     }
@@ -276,8 +309,8 @@ impl<'a, W: World> Trials<'a, W> {
 /// `clean` is a run of the sample alone.
 fn repeats_the_recording(clean: &Trace, sample: &Sample) -> Run<()> {
     let status = clean.first_end().last_request().and_then(|request| request.status).unwrap_or_default();
-    let written = clean.written().collect();
-    let lacking = sample.changed.difference(&written).map(|name| short_name(name)).collect_vec();
+    let written = clean.written().map(|name| collection_of(&name).to_owned()).collect();
+    let lacking = sample.changed.difference(&written).collect_vec();
     let how = if status / 100 != sample.status / 100 || !clean.first_end().has_succeeded() {
         format!("it {}, and not {} as in the tests", clean.first_end().text(), sample.status)
     } else if !lacking.is_empty() {

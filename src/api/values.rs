@@ -26,7 +26,7 @@ pub struct Values {
 /// A value in a field of a collection.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
-    pub namespace: String,
+    pub collection: String,
     pub field: String,
     pub value: String,
 }
@@ -62,7 +62,11 @@ fn leaves(name: &str, value: &Bson, all: &mut Vec<(String, String)>) {
 fn of_document(namespace: &str, document: &Document) -> impl Iterator<Item = Stored> {
     let mut all = Vec::new();
     leaves("", &document.clone().into(), &mut all);
-    all.into_iter().map(move |(field, value)| Stored { namespace: namespace.to_owned(), field, value })
+    all.into_iter().map(move |(field, value)| Stored { collection: collection_of(namespace).to_owned(), field, value })
+}
+
+pub fn collection_of(namespace: &str) -> &str {
+    namespace.split_once('.').map_or(namespace, |(_, collection)| collection)
 }
 
 /// Whether a field of this name holds what names an object, a user or a version.

@@ -9,8 +9,8 @@ use crate::cluster::{Deployment, Distance};
 use crate::coverage::{Coverage, Scope, State, Ticket};
 use crate::data::describe_varying;
 use crate::engine::{
-    Attempt, Batch, Clean, Event, Progress, Run, RunRecord, Staged, TrialEngine, Tried, VERIFY_CHECK, Waits, World,
-    left_out_of_faults, why_not_tried,
+    Attempt, Batch, Clean, Event, LeftOutOfFaults, Progress, Run, RunRecord, Staged, TrialEngine, Tried, VERIFY_CHECK,
+    Waits, World, why_not_tried,
 };
 use crate::notice::User;
 use crate::oracle::{Standard, describe};
@@ -242,7 +242,9 @@ impl Examination<'_> {
         let is_suite = self.options.standard == Standard::Suite;
         let unasserted = "whatever the suite does not assert (leave out --tests to compare the data)";
         let mut limits = Vec::from_iter(is_suite.then(|| unasserted.to_owned()));
-        limits.extend(left_out_of_faults(&self.batch, &self.engine.world, self.options.depth, ""));
+        let mut left_out = LeftOutOfFaults::default();
+        left_out.add(&self.batch, &self.engine.world);
+        limits.extend(left_out.lines(self.options.depth, ""));
         limits.extend(self.engine.world.actors.left_out());
         limits.push("two copies at once (lab race)".to_owned());
         limits

@@ -44,13 +44,15 @@ pub struct Args {
     /// Does the Ith of N parts of the work; `lab merge` joins them
     #[arg(long, value_name = "I/N", value_parser = part)]
     part: Option<Part>,
-    /// The test suite, or any HTTP client; it finds the service in BASE_URL, PORT and {port}
+    /// Your Node or Python tests; with --serve, any HTTP client, which finds the service in BASE_URL, PORT and {port}
     #[arg(last = true, required = true, value_name = "PROGRAM")]
     command: Vec<String>,
 }
 
 const EXAMPLES: &str = "\
 Examples:
+  lab api -- npm test               tests that call the app in their own process
+  lab api -- pytest
   lab api --serve 'gunicorn -b 127.0.0.1:$PORT shop:app' -- pytest tests/api
   lab api --serve 'node server.js' --ignore metrics --idempotent 'POST /webhooks/*' -- npm test
   lab api --accept                  with the flags in lab.toml";
@@ -90,9 +92,11 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         openapi: args.openapi.as_deref().map(OpenApi::find).transpose()?,
         choice,
     };
-    if options.program.serve.is_none() {
-        return Err(Problem::mistake("lab api needs --serve")
-            .help("give the command that starts your service on the port in PORT"));
+    if options.program.serve.is_none()
+        && let Some(OpenApi::Path(path)) = &options.openapi
+    {
+        return Err(Problem::mistake(format!("--openapi {path} is no file"))
+            .help("a path is asked of the service of --serve; without that, save the document and give its file"));
     }
     on_throwaway("api", &options.program, invocation, async |deployment, network| {
         api::examine(&options, deployment, network, &invocation.user).await

@@ -211,7 +211,7 @@ impl ProgramArgs {
                 only: self.only.map(|id| look_up(id, invocation)),
                 accepted: invocation.accepted.clone(),
                 accepts_all: self.accept,
-                joins_rollbacks: false,
+                ..Policy::default()
             },
             round_trips: RoundTrips { client: self.rtt, member: self.member_rtt },
             setup: self.setup,

@@ -23,6 +23,10 @@ pub enum GapCause {
     /// `lab` has refused a connection or a login.
     Hindered,
     NotRecorded,
+    /// The second run of the tests did not come to a request.
+    NotReached,
+    /// The hook cannot tell the commands of two requests apart.
+    NotTied,
     NotAimed,
     SearchCut,
     LateWork,

@@ -56,6 +56,8 @@ pub enum Event<'e> {
 #[derive(Default)]
 pub struct Batch {
     pub cases: Vec<Case>,
+    /// The run has other cases too.
+    pub is_one_of_many: bool,
     waiting: Vec<Attempt>,
     /// Of the trials that are not saved yet: by number, each with its case.
     pub(super) tickets: BTreeMap<u32, (usize, Ticket)>,
@@ -155,7 +157,7 @@ impl Batch {
     /// A case that stops working gets its gap and loses its trials, and the others go on.
     pub(super) fn confine(&mut self, case: usize, result: Run<()>) -> Run<()> {
         if let Err(stop) = result {
-            let stop = if self.cases.len() > 1 { stop.confined() } else { stop };
+            let stop = if self.is_one_of_many || self.cases.len() > 1 { stop.confined() } else { stop };
             self.cases[case].gap = Some(stop.into_gap(&self.cases[case].routes)?);
             self.tried.retain(|_, tried| tried.attempt.case != case);
         }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::notice::User;
 use crate::oracle::Judgement;
 use crate::problem::{Problem, Result};
-use crate::results::{self, AppFault, Finding, Routes, RunKind, RunWriter, TrialOutcome, Verdict};
+use crate::results::{self, APP_DATABASE, AppFault, Finding, Routes, RunKind, RunWriter, TrialOutcome, Verdict};
 
 /// What counts as a finding, and which findings count.
 #[derive(Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Policy {
     pub only: Option<Only>,
     /// All that `rollback` shows is one finding, whatever the route.
     pub joins_rollbacks: bool,
+    /// The databases whose names come from a test or from chance, and so are no part of an id.
+    pub passing_databases: BTreeSet<String>,
 }
 
 /// `--only`
@@ -101,7 +103,18 @@ impl Policy {
             _ if self.is_joined(fault, judgement) => {
                 Some(results::id(TrialOutcome::Lost, &Routes::whole_service(), []))
             }
-            _ => Some(results::id(judgement.outcome, routes, judgement.collections())),
+            _ => {
+                let collections = judgement.collections().into_iter().map(|name| self.lasting_name(name));
+                let collections: BTreeSet<String> = collections.collect();
+                Some(results::id(judgement.outcome, routes, collections.iter().map(String::as_str)))
+            }
+        }
+    }
+
+    fn lasting_name(&self, namespace: &str) -> String {
+        match namespace.split_once('.') {
+            Some((database, name)) if self.passing_databases.contains(database) => format!("{APP_DATABASE}.{name}"),
+            _ => namespace.to_owned(),
         }
     }
 

@@ -28,7 +28,7 @@ pub use clean::{Clean, VERIFY_CHECK};
 pub use control::TrialEngine;
 pub use faults::{Attempt, Batch, Event, Tried};
 pub use findings::{Accepted, Findings, Only, Policy};
-pub use not_tried::{left_out_of_faults, why_not_tried};
+pub use not_tried::{LeftOutOfFaults, why_not_tried};
 pub use options::{RaceOptions, Switches, TRANSACTION_LIFETIME};
 pub use progress::Progress;
 pub use race::Race;

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::search::Racer;
+use super::world::Noticed;
 use super::{Attempt, Batch, Subject, World};
 use crate::explore::LEAST_ROUNDS;
 use crate::explore::points::MOST_OF_A_FAULT;
 use crate::oracle::Reference;
 use crate::results::{AppFault, short_name};
 use crate::text::{listed, span};
+use crate::trace::access::Names;
 use crate::trace::faults::{OF_ONE_CALL, left_off};
 
 const MOST_NAMED: usize = 4;
@@ -40,38 +43,61 @@ pub fn why_not_tried(attempt: &Attempt, asked: &[AppFault], command: &str) -> Op
     })
 }
 
-/// `depth` is how many faults one trial had at most. `command` stands before the flags of `lab app`.
-pub fn left_out_of_faults(batch: &Batch, world: &impl World, depth: u8, command: &str) -> Vec<String> {
-    let tried = || batch.tried.values();
-    let after_a_fault = match some_of(tried().flat_map(|it| &it.new_commands)) {
-        _ if depth > 1 => None,
-        Some(commands) => {
-            Some(format!("a second fault, on what is sent only after a first: {commands} ({command}--depth 2)"))
+/// What the trials of faults have left out, over any number of batches.
+#[derive(Default)]
+pub struct LeftOutOfFaults {
+    /// The commands that are sent only after a fault.
+    new_commands: IndexSet<String>,
+    has_retries: bool,
+    /// The collections that calls have used after their replies.
+    waited_for: Names,
+    /// For how long writes were watched for, if a fault has reached a service.
+    watch: Option<Duration>,
+    erratic_answers: Option<String>,
+    noticed: Noticed,
+}
+
+impl LeftOutOfFaults {
+    pub fn add(&mut self, batch: &Batch, world: &impl World) {
+        for tried in batch.tried.values() {
+            self.new_commands.extend(tried.new_commands.iter().cloned());
+            self.has_retries |= !tried.further.is_empty();
+            if world.subject() == Subject::Service && tried.has_reached_the_program {
+                self.watch = Some(world.waits().late);
+            }
         }
-        None => {
-            tried().any(|it| !it.further.is_empty()).then(|| format!("a second fault, on a retry ({command}--depth 2)"))
-        }
-    };
-    let noticed = world.noticed();
-    let references = || batch.cases.iter().map(|case| &case.clean.reference);
-    let was_waited_for = |name: &&String| {
-        references().flat_map(|it| it.first.after_the_reply()).any(|it| it.request.namespaces.contains(name))
-    };
-    let unwaited = noticed.written_in_the_background.iter().filter(|name| !was_waited_for(name));
-    let unwaited = unwaited.map(|name| short_name(name)).collect_vec();
-    let has_watched = world.subject() == Subject::Service && tried().any(|it| it.has_reached_the_program);
-    let late = span(world.waits().late);
-    let lines = [
-        (!unwaited.is_empty()).then(|| {
-            format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))
-        }),
-        after_a_fault,
-        some_of(&noticed.background).map(|polls| format!("faults on background commands that change nothing: {polls}")),
-        has_watched
-            .then(|| format!("writes that come more than {late} after a fault (--settle, of which it is six times)")),
-        erratic_answers(references()),
-    ];
-    lines.into_iter().flatten().collect()
+        let references = || batch.cases.iter().map(|case| &case.clean.reference);
+        let late_steps = references().flat_map(|it| it.first.after_the_reply());
+        self.waited_for.extend(late_steps.flat_map(|it| it.request.namespaces.clone()));
+        self.erratic_answers = self.erratic_answers.take().or_else(|| erratic_answers(references()));
+        self.noticed = world.noticed();
+    }
+
+    /// `depth` is how many faults one trial had at most. `command` stands before the flags of `lab app`.
+    pub fn lines(&self, depth: u8, command: &str) -> Vec<String> {
+        let after_a_fault = match some_of(&self.new_commands) {
+            _ if depth > 1 => None,
+            Some(commands) => {
+                Some(format!("a second fault, on what is sent only after a first: {commands} ({command}--depth 2)"))
+            }
+            None => self.has_retries.then(|| format!("a second fault, on a retry ({command}--depth 2)")),
+        };
+        let unwaited = self.noticed.written_in_the_background.difference(&self.waited_for);
+        let unwaited = unwaited.map(|name| short_name(name)).collect_vec();
+        let polls = some_of(&self.noticed.background);
+        let lines = [
+            (!unwaited.is_empty()).then(|| {
+                format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))
+            }),
+            after_a_fault,
+            polls.map(|polls| format!("faults on background commands that change nothing: {polls}")),
+            self.watch.map(span).map(|late| {
+                format!("writes that come more than {late} after a fault (--settle, of which it is six times)")
+            }),
+            self.erratic_answers.clone(),
+        ];
+        lines.into_iter().flatten().collect()
+    }
 }
 
 pub(super) fn left_out_of_race(racer: &Racer, world: &impl World) -> Vec<String> {

@@ -226,7 +226,7 @@ impl<'a, A: Actors> Staged<'a, A> {
         // A call lingers in any scene as it does in its own.
         let own = (0..self.stage.names.len()).map(|actor| self.actors.control(scene, actor).unwrap_or(scene));
         let known = |scene| self.lingers.get(&scene).copied().unwrap_or_default().max(self.actors.linger(scene));
-        let learnt = own.map(known).max().unwrap_or_default();
+        let learnt = own.chain([scene]).map(known).max().unwrap_or_default();
         self.stage.is_served().then(|| learnt.max(self.stage.waits.settle.unwrap_or_default()))
     }
 

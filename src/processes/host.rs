@@ -74,8 +74,7 @@ impl<'a> Host<'a> {
     /// For a program that runs alone: makes its data anew.
     pub async fn set_up_again(&mut self) -> Result<()> {
         if self.effects.is_some() {
-            self.site.set_up(&self.output).await?;
-            self.after_setup = self.site.mark().await?;
+            self.start_over().await?;
         }
         self.begin(self.effects.is_none() || self.site.options.setup.is_some()).await
     }
@@ -112,6 +111,19 @@ impl<'a> Host<'a> {
         self.begin(self.effects.is_none()).await
     }
 
+    /// The same for an app that `lab` neither starts nor stops.
+    pub async fn put_back(&mut self, moment: &Moment) -> Result<()> {
+        self.after_setup.travel(moment).await?;
+        self.begin(self.effects.is_none()).await
+    }
+
+    /// Empties the cluster, and runs `--setup` again.
+    pub async fn start_over(&mut self) -> Result<()> {
+        self.site.set_up(&self.output).await?;
+        self.after_setup = self.site.mark().await?;
+        Ok(())
+    }
+
     pub async fn stop_services(&self) -> Result<()> {
         self.seats.iter().for_each(Seat::stop_service);
         self.site.end_transactions().await
@@ -139,11 +151,11 @@ impl<'a> Host<'a> {
         Ok(())
     }
 
-    /// Sends a request of `lab`'s own to an actor's service. Its commands are nobody's steps.
-    pub async fn ask(&self, actor: usize, request: &Message) -> Option<Exchange> {
+    /// Sends a request of `lab`'s own to an actor's service at `port`. Its commands are nobody's steps.
+    pub async fn ask(&self, actor: usize, port: u16, request: &Message) -> Option<Exchange> {
         let seat = &self.seats[actor];
         let mode = seat.lane.mode.replace(Mode::Open);
-        let exchange = tokio::time::timeout(self.stage.waits.timeout, send(seat.ports()[0], request)).await.ok();
+        let exchange = tokio::time::timeout(self.stage.waits.timeout, send(port, request)).await.ok();
         seat.lane.mode.set(mode);
         exchange.inspect(learn_secrets)
     }

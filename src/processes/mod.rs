@@ -28,7 +28,7 @@ use std::time::Duration;
 
 pub use answer::{AnswerScope, Heard, Reader, body};
 use connection_string::ConnectionString;
-use entrance::Entrance;
+pub use entrance::Entrance;
 pub use examine::examine;
 pub use host::Host;
 pub use http_secrets::learn_secrets;
@@ -40,6 +40,7 @@ pub use output::Output;
 pub use process::Process;
 pub use programs::Programs;
 use seat::Seat;
+pub use seat::time_to_die;
 pub use signs::Signs;
 use site::Site;
 

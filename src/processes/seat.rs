@@ -74,15 +74,19 @@ impl Exchanges {
 impl Seat {
     /// `number` is for an actor that is not alone.
     pub async fn new(site: &Site<'_>, lane: &Rc<Lane>, number: Option<usize>) -> Result<Self> {
-        let entrance = site.open_entrance(lane, number).await?;
+        let entrance = site.open_entrance(lane.clone(), number).await?;
         let mut served = None;
         if site.options.serve.is_some() {
             let output = site.output(&number.map_or("service".to_owned(), |number| format!("service-{number}")))?;
             let exchanges = Rc::<Exchanges>::default();
             let http = HttpProxy::start(exchanges.clone()).await?;
             site.network().add_lab_port(http.port);
-            served =
-                Some(Served { output, http, exchanges, callers_entrance: site.open_entrance(lane, number).await? });
+            served = Some(Served {
+                output,
+                http,
+                exchanges,
+                callers_entrance: site.open_entrance(lane.clone(), number).await?,
+            });
         }
         let running = Rc::<RefCell<Running>>::default();
         let victim = Rc::downgrade(&running);
@@ -132,10 +136,7 @@ impl Seat {
         if let Some(program) = self.running.borrow_mut().program.take() {
             program.kill();
         }
-        // Its connections close a moment before it is gone.
-        let was_hung_up_on =
-            end.answer().is_some_and(|answer| answer.requests.iter().any(|request| request.status.is_none()));
-        let patience = if was_hung_up_on { LAST_ANSWER } else { Duration::ZERO };
+        let patience = time_to_die(end);
         let has_died =
             crate::wait::briskly(patience, async || self.has_lost_its_service().then_some(())).await.is_some();
         // A request that got no answer may still be stuck in there, and would spoil the next trial.
@@ -146,6 +147,13 @@ impl Seat {
         }
         Ok(has_died)
     }
+}
+
+/// How long after a call its service may turn out to be dead. Its connections close a moment before it is gone.
+pub fn time_to_die(end: &End) -> Duration {
+    let was_hung_up_on =
+        end.answer().is_some_and(|answer| answer.requests.iter().any(|request| request.status.is_none()));
+    if was_hung_up_on { LAST_ANSWER } else { Duration::ZERO }
 }
 
 impl Served {

@@ -14,7 +14,7 @@ use crate::data::{self, Mark};
 use crate::fault::end_sessions;
 use crate::mongo::oplog::WriteKind;
 use crate::problem::{Context, Problem, Result};
-use crate::proxy::{Lane, Mode, Unwatched};
+use crate::proxy::{Lane, Mode, Tap, Unwatched};
 use crate::results::{EFFECTS, RunWriter};
 use crate::trace::Observed;
 
@@ -57,10 +57,10 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
-    /// One whose commands are the steps of `lane`. `actor` is the number of one that is not alone.
-    pub async fn open_entrance(&self, lane: &Rc<Lane>, actor: Option<usize>) -> Result<Rc<Entrance>> {
+    /// One whose commands go past `tap`. `actor` is the number of one that is not alone.
+    pub async fn open_entrance(&self, tap: Rc<dyn Tap>, actor: Option<usize>) -> Result<Rc<Entrance>> {
         let round_trip = self.options.round_trips.client;
-        Entrance::open(&self.entrance.cluster, self.options, lane.clone(), round_trip, actor).await
+        Entrance::open(&self.entrance.cluster, self.options, tap, round_trip, actor).await
     }
 
     pub fn network(&self) -> &Network {

@@ -40,6 +40,11 @@ impl<'a> Command<'a> {
         self.name == "hello" || self.name.eq_ignore_ascii_case("isMaster")
     }
 
+    /// The one that has sent it, if a hook says so.
+    pub fn marked_actor(&self) -> Option<usize> {
+        self.frame.marked_actor()
+    }
+
     pub fn is_housekeeping(&self) -> bool {
         HOUSEKEEPING.contains(&self.name)
     }

@@ -16,6 +16,8 @@ const OP_MSG: u32 = 2013;
 const KINDS_OF_REQUEST: RangeInclusive<u32> = 2001..=OP_MSG;
 const CHECKSUM_PRESENT: u32 = 1;
 const MORE_TO_COME: u32 = 2;
+/// A request answers none. A hook puts one of these in that word, to say which actor has sent it. The server ignores it.
+pub const ACTOR_MARKS: [u32; 2] = [u32::from_le_bytes(*b"lab1"), u32::from_le_bytes(*b"lab2")];
 
 pub struct Frame {
     bytes: Vec<u8>,
@@ -30,7 +32,7 @@ fn word(bytes: &[u8], at: usize) -> Option<u32> {
 /// Whether `bytes` begin with the header of a request. `None` if more are needed to tell.
 pub fn begins_with_a_request(bytes: &[u8]) -> Option<bool> {
     let fits = word(bytes, 0).is_none_or(|length| (HEADER..=LARGEST).contains(&(length as usize)))
-        && word(bytes, 8).is_none_or(|answered| answered == 0)
+        && word(bytes, 8).is_none_or(|answered| answered == 0 || ACTOR_MARKS.contains(&answered))
         && word(bytes, 12).is_none_or(|kind| KINDS_OF_REQUEST.contains(&kind));
     (!fits || bytes.len() >= HEADER).then_some(fits)
 }
@@ -120,6 +122,10 @@ impl Frame {
             rest = &section[length..];
         }
         documents
+    }
+
+    pub fn marked_actor(&self) -> Option<usize> {
+        ACTOR_MARKS.iter().position(|mark| word(&self.bytes, 8) == Some(*mark))
     }
 
     fn flags(&self) -> u32 {

@@ -143,6 +143,16 @@ impl Lane {
         futures_util::future::join_all(aborts).await;
     }
 
+    pub fn has_under_way(&self, command: &Command) -> bool {
+        self.under_way.borrow().contains_key(&address(command))
+    }
+
+    /// Whether the command would be a step of a call.
+    pub fn takes_for_a_calls(&self, command: &Command) -> bool {
+        let shape = shape::shape(command, &self.wire.facts.borrow().target(command));
+        !command.is_housekeeping() && self.role(command, shape) == Role::Call
+    }
+
     fn role(&self, command: &Command, shape: u64) -> Role {
         let background = self.wire.background.borrow();
         let mode = self.mode.get();

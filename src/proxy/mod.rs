@@ -31,7 +31,7 @@ use tokio::task::JoinSet;
 pub use command::Command;
 use connection::abort;
 pub use disguise::Disguise;
-pub use frame::begins_with_a_request;
+pub use frame::{ACTOR_MARKS, begins_with_a_request};
 pub use lane::{Lane, Mode};
 pub use tracker::ClusterFacts;
 pub use wire::Wire;

@@ -1,0 +1,278 @@
+//! The trials of one request, while its test is paused before it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use super::Reruns;
+use super::agenda::Work;
+use crate::api::dictionary::{Dictionary, Ids};
+use crate::api::meetings::Meeting;
+use crate::api::plan::{Call, Pair, Round, Scene};
+use crate::api::recorder::{Hooked, LINGER, linger, watch};
+use crate::api::recording::{Recorded, Recording, Sample};
+use crate::api::replay::{Copies, Replay};
+use crate::api::trials::Trials;
+use crate::coverage::{Gap, GapCause, State};
+use crate::data::Moment;
+use crate::engine::{Run, RunRecord, Staged, Start, TrialEngine};
+use crate::hook::{Hooks, Pause, Serving, Switch};
+use crate::problem::{Kind, Problem, Result};
+use crate::processes::{Host, Output, learn_secrets, time_to_die};
+use crate::proxy::Mode;
+use crate::proxy::http::{Message, send};
+use crate::results::Routes;
+use crate::text::listed;
+use crate::trace::End;
+
+const SHARED_PROCESS: &str = "two instances of the service, and crash: both requests ran in the test's own process, \
+    where a lock in memory can hide a race between instances (--serve)";
+const OLD_DRIVER: &str = "races: the MongoDB driver is too old for lab to tell the commands of two requests apart; \
+    use version 6.4 or later (Mongoose 8.3), or --serve";
+const UNTIED: &str = "a command came that lab cannot tie to either request, as from a worker that both share (--serve)";
+
+/// A request that its hook holds back.
+#[derive(Clone, Copy)]
+pub struct Paused<'a> {
+    pub hooked: &'a Hooked,
+    pub request: &'a Message,
+    pub hooks: &'a Hooks,
+    /// Of this run of the suite.
+    pub output: &'a Output,
+}
+
+/// The app of a paused test.
+struct TestsApp<'a> {
+    pause: Pause<'a>,
+    switch: Rc<Switch>,
+    output: &'a Output,
+}
+
+impl Reruns<'_> {
+    /// False if the request does not go as it did in the first run. Either way, the data is then as it was.
+    pub(super) async fn try_at(
+        &mut self,
+        paused: Paused<'_>,
+        host: &mut Host<'_>,
+        live: &Recording,
+        dictionary: &mut Dictionary,
+        record: &mut RunRecord,
+    ) -> Run<bool> {
+        let place = &paused.hooked.place;
+        let first = self.agenda.sample(place);
+        let (before, _) = host.mark().move_on().await?;
+        self.way.switch.is_paused.set(true);
+        let was_done = match self.begin(paused, host, &first, &before, record).await? {
+            Ok((app, sample)) => {
+                dictionary.learn(&Ids::all_of(&first), &Ids::all_of(&sample));
+                let round = self.agenda.take(place).map(|work| self.carry_over(work, &sample, dictionary));
+                let (scenes, round) = round.unwrap_or_default();
+                self.run_trials(paused, app, host, (&scenes, round), live, record).await?;
+                self.progress.advance(&first.route);
+                true
+            }
+            Err(how) => {
+                self.agenda.note_difference(place, &how);
+                false
+            }
+        };
+        host.put_back(&before).await?;
+        self.way.switch.is_paused.set(false);
+        Ok(was_done)
+    }
+
+    /// Finds a way of serving in which the request repeats its recorded result. Gives that, with the request as it is in
+    /// this run, or else what it did instead.
+    async fn begin<'p>(
+        &self,
+        paused: Paused<'p>,
+        host: &mut Host<'_>,
+        first: &Sample,
+        before: &Moment,
+        record: &mut RunRecord,
+    ) -> Result<Result<(TestsApp<'p>, Rc<Sample>), String>> {
+        let ways = paused.hooked.sender.can_fork.then_some(Serving::FromForks).into_iter().chain([Serving::InPlace]);
+        let mut how = String::new();
+        for serving in ways {
+            let tried = async {
+                let pause = Pause::begin(&paused.hooked.channel, serving, host.stage.waits.timeout).await?;
+                let mut app = TestsApp { pause, switch: self.way.switch.clone(), output: paused.output };
+                Ok::<_, Problem>((app.probe(host, paused.request, first, before).await?, app))
+            };
+            match tried.await {
+                Ok((probe, app)) => match repeated(first, &probe) {
+                    Ok(sample) => {
+                        record.findings.policy.passing_databases.extend(passing_databases(self.first, &probe));
+                        return Ok(Ok((app, sample)));
+                    }
+                    Err(difference) => how = difference,
+                },
+                Err(problem) if problem.kind == Kind::Inconclusive => how = format!("could not be sent: {problem}"),
+                Err(problem) => return Err(problem),
+            }
+        }
+        Ok(Err(how))
+    }
+
+    /// The work as a plan of its own, in the values of this run. Its first scene is the paused request's.
+    fn carry_over(&self, work: Work, sample: &Rc<Sample>, dictionary: &Dictionary) -> (Vec<Scene>, Round) {
+        let own = Call { sample: sample.clone(), request: sample.request.clone(), control: 0 };
+        let mut scenes = vec![Scene([own.clone(), own.clone()])];
+        let mut round = Round { faults: Vec::from_iter(work.gets_faults.then_some(0)), ..Round::default() };
+        for Pair { meeting, scene, ticket } in work.pairs {
+            let planned = &self.scenes[scene].0[1];
+            let is_the_same = Rc::ptr_eq(&meeting.first, &meeting.second);
+            let second = if is_the_same { sample.clone() } else { dictionary.sample(&meeting.second).into() };
+            let request = if meeting.is_with_itself() {
+                sample.request.clone()
+            } else {
+                dictionary.request(&planned.request, &second.route)
+            };
+            scenes.push(Scene([own.clone(), Call { sample: second.clone(), request, control: 0 }]));
+            let meeting = Meeting { first: sample.clone(), second, ..meeting };
+            round.pairs.push(Pair { meeting, scene: scenes.len() - 1, ticket });
+        }
+        (scenes, round)
+    }
+
+    async fn run_trials(
+        &mut self,
+        paused: Paused<'_>,
+        app: TestsApp<'_>,
+        host: &mut Host<'_>,
+        (scenes, mut round): (&[Scene], Round),
+        live: &Recording,
+        record: &mut RunRecord,
+    ) -> Run<()> {
+        let has_forks = app.pause.serving == Serving::FromForks;
+        for lane in &host.stage.lanes {
+            *lane.kill.borrow_mut() = Pause::killer(paused.hooks, lane.actor);
+        }
+        if !has_forks {
+            record.coverage.add_limits([SHARED_PROCESS.to_owned()]);
+        }
+        if !paused.hooked.sender.ties_commands {
+            let gap = Gap::new(&Routes::whole_service(), GapCause::NotTied, OLD_DRIVER);
+            for pair in round.pairs.drain(..) {
+                record.coverage.settle(pair.ticket, State::Gap(gap.clone()));
+            }
+        }
+        let gets_faults = !round.faults.is_empty();
+        let pause = app.pause;
+        let stage = host.stage.clone();
+        let user = self.job.user.without_progress();
+        let mut engine = TrialEngine::new(Staged::new(Replay::new(host, app, scenes, &live.logins), stage), &user);
+        engine.deadline = self.job.deadline;
+        let mut trials = Trials::new(engine, &self.job.options.choice, scenes).after(std::mem::take(&mut self.so_far));
+        trials.can_crash = has_forks;
+        let stopped = user.unless_interrupted(trials.run(vec![round], record)).await;
+        trials.save_faults(record)?;
+        self.so_far = std::mem::take(&mut trials.so_far);
+        stopped?;
+        let gap = gets_faults.then(|| trials.gap(0)).flatten();
+        self.agenda.finish(&scenes[0].0[0].sample.route, gap, &mut record.coverage);
+        // If the process has ended, so have its calls.
+        let _ = pause.end_calls().await;
+        Ok(())
+    }
+}
+
+/// `probe` has one request. Gives it, or how it differs from the `first` run's.
+fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String> {
+    let Some((name, route)) = probe.routes.first_key_value() else { return Err("got no answer in time".to_owned()) };
+    let sample = route.samples().next();
+    let lacking = first.changed.iter().filter(|name| sample.is_none_or(|it| !it.changed.contains(*name))).collect_vec();
+    match (route.statuses.first().copied().flatten(), sample) {
+        (None, _) => Err("got no answer".to_owned()),
+        (Some(status), _) if status != first.status => Err(format!("got {status}, and not {}", first.status)),
+        _ if *name != first.route => Err(format!("went to {name}")),
+        _ if !lacking.is_empty() => Err(format!("did not write {}", listed(&lacking))),
+        (_, sample) => sample.cloned().ok_or_else(|| "did not write".to_owned()),
+    }
+}
+
+/// Those of the `probe` that the `first` run did not have, or that were one of several with the same collection there.
+fn passing_databases(first: &Recording, probe: &Recording) -> Vec<String> {
+    let passing = probe.databases.iter().flat_map(|(collection, databases)| {
+        let known = first.databases.get(collection);
+        databases.iter().filter(move |name| known.is_some_and(|known| known.len() > 1 || !known.contains(*name)))
+    });
+    passing.cloned().collect()
+}
+
+impl TestsApp<'_> {
+    /// Sends the request once, and records it.
+    async fn probe(
+        &mut self,
+        host: &mut Host<'_>,
+        request: &Message,
+        first: &Sample,
+        before: &Moment,
+    ) -> Result<Recording> {
+        let lane = host.stage.lanes[0].clone();
+        // A fork that needs one of the test's threads waits for ever.
+        let in_a_fork = self.pause.serving == Serving::FromForks;
+        let limit = if in_a_fork { lane.wire.longest_loss + 3 * first.duration } else { host.stage.waits.timeout };
+        self.output.note(&format!("paused before {}", request.line()));
+        host.put_back(before).await?;
+        watch(&lane);
+        let exchange = tokio::time::timeout(limit, send(self.pause.ports[0], request)).await;
+        lane.is_called.set(false);
+        linger(&lane, if first.works_late { LINGER } else { Duration::ZERO }).await;
+        lane.mode.set(Mode::Idle);
+        self.pause.end_calls().await?;
+        lane.abort_transactions().await;
+        self.pause.take_death(0).await?;
+
+        let mut probe = Recording { ignored: host.site.options.ignored.clone(), ..Recording::default() };
+        if let Ok(exchange) = exchange {
+            learn_secrets(&exchange);
+            host.mark().poll().await?;
+            probe.add(Recorded {
+                exchange,
+                place: first.place.clone(),
+                before: before.clone(),
+                steps: lane.wire.steps().clone(),
+                counts: host.mark().counts().clone(),
+                refusal: None,
+                works_late: first.works_late,
+            });
+        }
+        Ok(probe)
+    }
+}
+
+impl Copies for TestsApp<'_> {
+    async fn prepare(&mut self, host: &mut Host<'_>, data: &Moment, start: Start, _: usize) -> Result<()> {
+        if start != Start::AsLeft {
+            self.pause.end_calls().await?;
+            host.site.end_transactions().await?;
+        }
+        host.put_back(data).await
+    }
+
+    fn note(&self, _: &Host, trial: &str, _: usize) {
+        self.output.note(trial);
+    }
+
+    fn ports(&self, _: &Host, actor: usize) -> [u16; 2] {
+        [self.pause.ports[actor]; 2]
+    }
+
+    async fn recover(&mut self, host: &Host<'_>, actor: usize, end: &End) -> Result<bool> {
+        let death = async || self.pause.take_death(actor).await.map(|has_died| has_died.then_some(())).transpose();
+        let has_died = crate::wait::briskly(time_to_die(end), death).await.transpose()?.is_some();
+        if end.answer().is_none() {
+            self.pause.end_calls().await?;
+        }
+        if has_died {
+            host.stage.lanes[actor].abort_transactions().await;
+        }
+        if self.switch.take_untied_command() { Err(Problem::inconclusive(UNTIED)) } else { Ok(has_died) }
+    }
+
+    fn hint(&self, _: &Host) -> String {
+        self.output.hint_of("the suite's")
+    }
+}

@@ -1,0 +1,118 @@
+//! Puts the hooks where one run of a suite finds them, through its environment alone.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use serde_json::json;
+use shell_words::quote;
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+
+use super::{Channel, Test};
+use crate::problem::{Context, Result};
+use crate::proxy::ACTOR_MARKS;
+use crate::proxy::http::LARGEST_BODY;
+
+static NODE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/hook/node");
+static PYTHON: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/hook/python");
+
+/// A script may set `NODE_OPTIONS` or `PYTHONPATH` for one of these. So each has a stand-in, first on the `PATH`,
+/// which puts the hook back.
+const PROGRAMS: [&str; 4] = ["node", "python", "python3", "pytest"];
+
+pub struct Settings<'a> {
+    pub may_pause: bool,
+    /// The only ones to run, where the runner can be told.
+    pub tests: Option<&'a [Test]>,
+}
+
+/// Dropping it removes their files.
+pub struct Hooks {
+    folder: TempDir,
+    listener: UnixListener,
+}
+
+/// What the hooks add to a variable, and what stands between its parts.
+struct Addition {
+    variable: &'static str,
+    text: String,
+    separator: char,
+}
+
+impl Hooks {
+    pub fn install(settings: &Settings) -> Result<Self> {
+        Self::try_to_install(settings).or_trouble("cannot put lab's hook in the temporary folder (TMPDIR)")
+    }
+
+    fn try_to_install(settings: &Settings) -> io::Result<Self> {
+        let private = std::fs::Permissions::from_mode(0o700);
+        // Node knows its files by their real paths.
+        let temporary = std::env::temp_dir().canonicalize()?;
+        let folder = tempfile::Builder::new().prefix("lab-hook-").permissions(private).tempdir_in(temporary)?;
+        let hooks = Self { listener: UnixListener::bind(folder.path().join("socket"))?, folder };
+        for (name, files) in [("node", &NODE), ("python", &PYTHON)] {
+            std::fs::create_dir(hooks.path(name))?;
+            files.extract(hooks.path(name))?;
+        }
+        let settings = json!({
+            "project": std::env::current_dir()?.to_string_lossy(),
+            "may_pause": settings.may_pause,
+            "tests": settings.tests,
+            "largest_body": LARGEST_BODY.0,
+            "marks": ACTOR_MARKS,
+        });
+        std::fs::write(hooks.path("settings.json"), settings.to_string())?;
+        std::fs::create_dir(hooks.path("bin"))?;
+        for name in PROGRAMS {
+            if let Ok(program) = which::which(name) {
+                let stand_in = hooks.path("bin").join(name);
+                std::fs::write(&stand_in, hooks.stand_in_for(&program))?;
+                std::fs::set_permissions(stand_in, std::fs::Permissions::from_mode(0o700))?;
+            }
+        }
+        Ok(hooks)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn additions(&self) -> [Addition; 2] {
+        // Node reads a quoted word as JSON does.
+        let require = format!("--require {}", json!(self.path("node/index.cjs").to_string_lossy()));
+        [
+            Addition { variable: "NODE_OPTIONS", text: require, separator: ' ' },
+            Addition { variable: "PYTHONPATH", text: self.path("python").display().to_string(), separator: ':' },
+        ]
+    }
+
+    fn stand_in_for(&self, program: &Path) -> String {
+        let put_back = self.additions().map(|Addition { variable, text, separator }| {
+            let text = quote(&text);
+            let joined = format!(r#"{text}"${{{variable}:+{separator}${variable}}}""#);
+            format!("case \"${variable}\" in {text}*) ;; *) export {variable}={joined} ;; esac\n")
+        });
+        format!("#!/bin/sh\n{}exec {} \"$@\"\n", put_back.concat(), quote(&program.to_string_lossy()))
+    }
+
+    /// Each keeps what the user has in it.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let path = Addition { variable: "PATH", text: self.path("bin").display().to_string(), separator: ':' };
+        let joined = |Addition { variable, text, separator }| match std::env::var(variable) {
+            Ok(own) if !own.is_empty() => (variable.to_owned(), format!("{text}{separator}{own}")),
+            _ => (variable.to_owned(), text),
+        };
+        self.additions().into_iter().chain([path]).map(joined).collect()
+    }
+
+    pub async fn accept(&self) -> io::Result<Channel> {
+        self.listener.accept().await.map(|(stream, _)| Channel::new(stream))
+    }
+
+    /// Where the latest fork of an actor has written its process id.
+    pub(super) fn fork_file(&self, actor: usize) -> PathBuf {
+        self.path(&format!("fork-{actor}"))
+    }
+}

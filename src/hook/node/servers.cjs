@@ -1,0 +1,66 @@
+// Finds the requests that a test sends to a server of its own process, with whatever client.
+
+const net = require("node:net");
+const { currentCall } = require("./calls.cjs");
+const { release, takeTurn } = require("./turn.cjs");
+const { wrap } = require("./wrap.cjs");
+
+/** The sockets of the tests' clients, each with the requests that have not arrived yet. @type {Map<net.Socket, string[]>} */
+const clients = new Map();
+/** For a client whose answer is held back, when what has come so far is passed on. @type {WeakMap<net.Socket, Promise<unknown>>} */
+const held = new WeakMap();
+
+/**
+ * @param {net.Socket} socket
+ * @param {unknown} data
+ */
+function noteRequest(socket, data) {
+  const head = Buffer.isBuffer(data) ? data.toString("latin1", 0, 16_384) : data;
+  const line = typeof head === "string" && /^([A-Z-]+ \S+) HTTP\/1\.[01]\r\n/.exec(head)?.[1];
+  if (!line) return;
+  // What an app asks of a stub's server is part of its own work.
+  if (currentCall()) {
+    clients.delete(socket);
+    return;
+  }
+  if (!clients.has(socket)) socket.once("close", () => clients.delete(socket));
+  clients.set(socket, [...(clients.get(socket) ?? []), line]);
+}
+
+/** The two ends of a connection do not know each other's ports, since lab stands between them. @param {string} line */
+function takeSent(line) {
+  const lines = [...clients.values()].find((each) => each.includes(line));
+  return lines?.splice(lines.indexOf(line), 1);
+}
+
+function watchServers() {
+  wrap(net.Socket.prototype, "write", (write, socket, args) => {
+    noteRequest(socket, args[0]);
+    return write(...args);
+  });
+  // The test gets its answer once lab has seen all that the request does.
+  wrap(net.Socket.prototype, "push", (push, socket, args) => {
+    const wait = held.get(socket) ?? (clients.has(socket) && release());
+    if (!wait) return push(...args);
+    const pushed = wait.then(() => {
+      if (held.get(socket) === pushed) held.delete(socket);
+      push(...args);
+      if (args[0] === null) socket.read(0);
+    });
+    held.set(socket, pushed);
+    return true;
+  });
+  wrap(net.Server.prototype, "emit", (emit, server, args) => {
+    const [event, request, response] = args;
+    if (event !== "request" || !takeSent(`${request.method} ${request.url}`)) return emit(...args);
+    takeTurn(
+      request,
+      response,
+      (...trial) => server.emit("request", ...trial),
+      () => emit(...args),
+    );
+    return true;
+  });
+}
+
+module.exports = { watchServers };

@@ -1,0 +1,45 @@
+"""lab's hook for Python. It does nothing until a test runner or a test client is imported."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# For each module, the file and the function that take it in hand.
+WATCHERS = {
+    "pytest": ("pytest_plugin", "watch"),
+    "unittest": ("runners", "watch_unittest"),
+    "werkzeug.test": ("clients", "watch_werkzeug"),
+    "django.test.client": ("clients", "watch_django"),
+    "starlette.testclient": ("clients", "watch_starlette"),
+    "httpx": ("clients", "watch_httpx"),
+    "httpx2": ("clients", "watch_httpx"),
+}
+
+
+class Finder:
+    """Lets the other finders find a module, and has it watched once it is loaded."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in WATCHERS:
+            return None
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in others if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec is None or spec.loader is None:
+            return spec
+        load = spec.loader.exec_module
+
+        def load_and_watch(module: ModuleType) -> None:
+            load(module)
+            if module.__name__ == name:
+                file, function = WATCHERS[name]
+                getattr(importlib.import_module(f"{__name__}.{file}"), function)(module)
+
+        spec.loader.exec_module = load_and_watch  # type: ignore[method-assign]
+        return spec
+
+
+def install() -> None:
+    sys.meta_path.insert(0, Finder())
