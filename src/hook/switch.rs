@@ -28,7 +28,7 @@ impl Switch {
     /// There is none for a command of the tests themselves.
     fn lane_of(&self, command: &Command) -> Option<&Rc<Lane>> {
         let first = &self.lanes[0];
-        if let Some(actor) = command.marked_actor() {
+        if let Some(actor) = command.actor {
             return self.lanes.get(actor);
         }
         // A write during a request may be that of a worker which the request has woken.

@@ -19,6 +19,8 @@ pub struct Command<'a> {
     pub expects_reply: bool,
     /// The address of the server that it is for.
     pub member: &'a str,
+    /// The one that has sent it, if a hook says so.
+    pub actor: Option<usize>,
     frame: &'a Frame,
 }
 
@@ -33,16 +35,11 @@ impl<'a> Command<'a> {
         // A legacy query with a read preference wraps its command.
         let body = value.as_document().filter(|_| name.as_str() == "$query").unwrap_or(body);
         let name = body.iter().next()?.ok()?.0.as_str();
-        Some(Self { name, body, expects_reply: !frame.more_to_come(), member, frame })
+        Some(Self { name, body, expects_reply: !frame.more_to_come(), member, actor: None, frame })
     }
 
     pub(super) fn is_hello(&self) -> bool {
         self.name == "hello" || self.name.eq_ignore_ascii_case("isMaster")
-    }
-
-    /// The one that has sent it, if a hook says so.
-    pub fn marked_actor(&self) -> Option<usize> {
-        self.frame.marked_actor()
     }
 
     pub fn is_housekeeping(&self) -> bool {

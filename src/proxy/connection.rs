@@ -36,13 +36,15 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
     // If the member is a secondary whose lag is hidden, the way for all but `hello` and a login.
     let mut primary: Option<Stream> = None;
     loop {
-        let request = tokio::select! {
+        let mut request = tokio::select! {
             biased;
             request = Frame::read(&mut client) => request?,
             // Between commands, a server only ever hangs up.
             _ = server.fill_buf() => return Err(closed()),
         };
-        let command = Command::of(&request, &route.member).ok_or_else(closed)?;
+        let actor = request.take_mark();
+        let mut command = Command::of(&request, &route.member).ok_or_else(closed)?;
+        command.actor = actor;
         let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
         // `lab`'s own probe of the round trip says hello as a member does.
         route.has_had_a_client.update(|has| has || command.body.get_str("hostInfo").is_err());

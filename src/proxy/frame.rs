@@ -16,7 +16,7 @@ const OP_MSG: u32 = 2013;
 const KINDS_OF_REQUEST: RangeInclusive<u32> = 2001..=OP_MSG;
 const CHECKSUM_PRESENT: u32 = 1;
 const MORE_TO_COME: u32 = 2;
-/// A request answers none. A hook puts one of these in that word, to say which actor has sent it. The server ignores it.
+/// A request answers none. A hook puts one of these in that word, to say which actor has sent it.
 pub const ACTOR_MARKS: [u32; 2] = [u32::from_le_bytes(*b"lab1"), u32::from_le_bytes(*b"lab2")];
 
 pub struct Frame {
@@ -124,8 +124,11 @@ impl Frame {
         documents
     }
 
-    pub fn marked_actor(&self) -> Option<usize> {
-        ACTOR_MARKS.iter().position(|mark| word(&self.bytes, 8) == Some(*mark))
+    /// Gives the actor of a request that has a mark. The server would take that for the start of TLS.
+    pub fn take_mark(&mut self) -> Option<usize> {
+        let actor = ACTOR_MARKS.iter().position(|mark| word(&self.bytes, 8) == Some(*mark))?;
+        self.bytes[8..12].fill(0);
+        Some(actor)
     }
 
     fn flags(&self) -> u32 {
