@@ -13,7 +13,9 @@ impl Mark {
             self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
             self.align_clocks().await?;
             self.origin = self.oplog.marked_at();
-            self.start = self.moment(self.origin, (!has_definitions).then(|| self.start.catalog.clone())).await?;
+            // A collection that a restore has left in place is not made again, and so shows no definition.
+            let is_redefined = std::mem::take(&mut self.has_additions) || has_definitions;
+            self.start = self.moment(self.origin, (!is_redefined).then(|| self.start.catalog.clone())).await?;
         }
         Ok((self.start.clone(), counts))
     }
