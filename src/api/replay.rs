@@ -30,6 +30,7 @@ pub trait Copies {
     fn ports(&self, host: &Host, actor: usize) -> [u16; 2];
     /// Clears up after a call. True if its copy had died.
     async fn recover(&mut self, host: &Host<'_>, actor: usize, end: &End) -> Result<bool>;
+    fn can_start_anew(&self) -> bool;
     /// Where its output is.
     fn hint(&self, host: &Host) -> String;
 }
@@ -161,6 +162,10 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         };
         self.renewed.insert((scene, actor), request.into());
         Ok(true)
+    }
+
+    fn can_start_anew(&self) -> bool {
+        self.copies.can_start_anew()
     }
 
     fn linger(&self, scene: usize) -> Duration {

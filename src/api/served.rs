@@ -114,6 +114,10 @@ impl Copies for Started {
         host.seats[actor].recover(&host.site, end).await
     }
 
+    fn can_start_anew(&self) -> bool {
+        true
+    }
+
     fn hint(&self, host: &Host) -> String {
         host.service_hint()
     }

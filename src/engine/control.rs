@@ -49,6 +49,8 @@ impl<'a, W: World> TrialEngine<'a, W> {
         let help = "a program must do the same each time, and --ignore and --ignore-field leave out what does not";
         if self.world.subject() == Subject::Scenario {
             "an actor must do the same each time; or export `serializable = false`, and judge in `verify`".into()
+        } else if !self.world.can_start_anew() {
+            format!("an app that remembers the first call needs --serve with --restart; {help}")
         } else if self.world.lives_on() {
             format!(
                 "a service that remembers the first call needs --restart, and a slow poller a longer --settle; {help}"
@@ -87,7 +89,8 @@ impl<'a, W: World> TrialEngine<'a, W> {
                 if self.mend(&mut trial, &doubt, used).await? {
                     may_be_mended = true;
                 } else if doubt.has_control_failed && doubt.remedies.contains(&Remedy::Restart) {
-                    return Err(Stop::Refused { actor: doubt.actor, reason: reason(&doubt, used) });
+                    let reason = reason(&doubt, used, self.world.can_start_anew());
+                    return Err(Stop::Refused { actor: doubt.actor, reason });
                 }
             }
             if !may_be_mended {
@@ -187,8 +190,10 @@ fn lone_actor(trial: &Trial) -> Option<usize> {
     }
 }
 
-fn reason(doubt: &Doubt, used: &[Remedy]) -> String {
-    let remedies = if used.iter().any(|remedy| matches!(remedy, Remedy::Renew(_))) {
+fn reason(doubt: &Doubt, used: &[Remedy], can_start_anew: bool) -> String {
+    let remedies = if !can_start_anew {
+        "the app or a stub may remember earlier calls, and lab cannot start the test's process anew (--serve)"
+    } else if used.iter().any(|remedy| matches!(remedy, Remedy::Renew(_))) {
         "neither a new credential nor a new start of the service helps"
     } else if doubt.end.failure().is_some_and(Refusal::is_of_the_credential) {
         "a new start of the service does not help, and lab could not get a new credential from an earlier request"

@@ -32,6 +32,11 @@ pub trait Actors {
         Ok(false)
     }
 
+    /// Whether [`Start::Anew`] gives a service that remembers nothing.
+    fn can_start_anew(&self) -> bool {
+        true
+    }
+
     /// How long a service is known beforehand to go on working after it has replied.
     fn linger(&self, _scene: usize) -> Duration {
         Duration::ZERO

@@ -43,6 +43,10 @@ impl<A: Actors> World for Staged<'_, A> {
         self.stage.is_served() && !self.stage.restarts()
     }
 
+    fn can_start_anew(&self) -> bool {
+        self.actors.can_start_anew()
+    }
+
     /// A run in which slow background work has changed the data shows nothing, and is made again.
     async fn run(
         &mut self,

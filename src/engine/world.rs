@@ -25,6 +25,10 @@ pub trait World {
     fn waits(&self) -> &Waits;
     /// Whether a service goes on from one trial to the next, with all that it remembers.
     fn lives_on(&self) -> bool;
+    /// False for an app that lives in a test's own process.
+    fn can_start_anew(&self) -> bool {
+        true
+    }
     /// `next_action` is asked what must still happen, and is told whether background work may come.
     async fn run(
         &mut self,

@@ -31,8 +31,10 @@ pub struct Settings<'a> {
 /// Dropping it removes their files.
 pub struct Hooks {
     folder: TempDir,
-    listener: UnixListener,
 }
+
+/// Where the hooks call.
+pub struct Listener(UnixListener);
 
 /// What the hooks add to a variable, and what stands between its parts.
 struct Addition {
@@ -42,16 +44,17 @@ struct Addition {
 }
 
 impl Hooks {
-    pub fn install(settings: &Settings) -> Result<Self> {
+    pub fn install(settings: &Settings) -> Result<(Self, Listener)> {
         Self::try_to_install(settings).or_trouble("cannot put lab's hook in the temporary folder (TMPDIR)")
     }
 
-    fn try_to_install(settings: &Settings) -> io::Result<Self> {
+    fn try_to_install(settings: &Settings) -> io::Result<(Self, Listener)> {
         let private = std::fs::Permissions::from_mode(0o700);
         // Node knows its files by their real paths.
         let temporary = std::env::temp_dir().canonicalize()?;
         let folder = tempfile::Builder::new().prefix("lab-hook-").permissions(private).tempdir_in(temporary)?;
-        let hooks = Self { listener: UnixListener::bind(folder.path().join("socket"))?, folder };
+        let hooks = Self { folder };
+        let listener = Listener(UnixListener::bind(hooks.path("socket"))?);
         for (name, files) in [("node", &NODE), ("python", &PYTHON)] {
             std::fs::create_dir(hooks.path(name))?;
             files.extract(hooks.path(name))?;
@@ -72,7 +75,7 @@ impl Hooks {
                 std::fs::set_permissions(stand_in, std::fs::Permissions::from_mode(0o700))?;
             }
         }
-        Ok(hooks)
+        Ok((hooks, listener))
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -107,12 +110,14 @@ impl Hooks {
         self.additions().into_iter().chain([path]).map(joined).collect()
     }
 
-    pub async fn accept(&self) -> io::Result<Channel> {
-        self.listener.accept().await.map(|(stream, _)| Channel::new(stream))
-    }
-
     /// Where the latest fork of an actor has written its process id.
     pub(super) fn fork_file(&self, actor: usize) -> PathBuf {
         self.path(&format!("fork-{actor}"))
+    }
+}
+
+impl Listener {
+    pub async fn accept(&self) -> io::Result<Channel> {
+        self.0.accept().await.map(|(stream, _)| Channel::new(stream))
     }
 }

@@ -8,7 +8,7 @@ mod pause;
 mod protocol;
 mod switch;
 
-pub use install::{Hooks, Settings};
+pub use install::{Hooks, Listener, Settings};
 pub use pause::{Pause, Serving};
 pub use protocol::{Channel, Opening, Sender, Test};
 pub use switch::Switch;

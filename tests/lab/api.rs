@@ -23,6 +23,13 @@ pub fn findings(lab: &Lab) -> Vec<String> {
     lab.table("findings.csv").iter().map(|it| format!("{} {}", it["outcome"], it["routes"])).sorted().collect()
 }
 
+const IDS_OF_THE_SHOP: [&str; 5] =
+    ["duplicated-eb1429", "half-done-f3103d", "race-2846fa", "race-6a04a4", "race-f76304"];
+
+fn ids(lab: &Lab) -> Vec<String> {
+    lab.table("findings.csv").iter().map(|it| it["finding"].clone()).sorted().collect()
+}
+
 fn route(lab: &Lab, name: &str, column: &str) -> String {
     lab.table("routes.csv").into_iter().find(|row| row["route"] == name).unwrap()[column].clone()
 }
@@ -45,6 +52,7 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
         "race POST /products/{id}/restock + POST /products/{id}/restock",
     ];
     assert_eq!(findings(&lab), expected);
+    assert_eq!(ids(&lab), IDS_OF_THE_SHOP);
     let rows = lab.table("findings.csv");
     let xml = std::fs::read_to_string(lab.path("lab.xml")).unwrap();
     assert_eq!(
@@ -59,6 +67,13 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
 
     run(&format!("--only {}", rows[0]["finding"])).exits(1);
     assert_eq!((findings(&lab), lab.table("app.csv").len()), (vec![expected[2].to_owned()], 0));
+}
+
+#[test]
+fn the_shop_has_the_same_ids_through_its_test_client() {
+    let lab = need!(with_the_shop(), SHOP);
+    lab.run("api --members 1 -- pytest").exits(1).says("tried 9 of 9 routes");
+    assert_eq!(ids(&lab), IDS_OF_THE_SHOP);
 }
 
 #[test]
@@ -174,10 +189,9 @@ fn a_run_that_is_cut_short_saves_what_is_done() {
 #[test]
 fn what_cannot_be_recorded_gets_its_cause() {
     let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(forum(&lab, "", "", "true"), FLASK)).exits(4).says("sent no HTTP request").says("BASE_URL");
+    lab.run(&need!(forum(&lab, "", "", "true"), FLASK)).exits(4).says("BASE_URL").says("leave out --serve");
     lab.run(&forum(&lab, "", "", "ask $BASE_URL/health").unwrap()).exits(4).says("no request of the suite writes");
     lab.run("api --members 1 --timeout 1s --serve 'sleep 600' -- true").exits(4).says("not ready within --timeout");
-    lab.run("api -- true").exits(2).says("needs --serve");
 
     lab.write(
         "elsewhere.py",

@@ -21,6 +21,8 @@ mod figures;
 mod for_real;
 mod gate;
 mod harm;
+mod hooks_node;
+mod hooks_python;
 mod install;
 mod junit;
 mod kinds;

@@ -126,7 +126,7 @@ impl Reruns<'_> {
         host.start_over().await?;
         let name = format!("rerun-{}", self.count);
         let mut run = HookedSuite::start(self.job, host, &self.way, &name, &Settings { may_pause: true, tests })?;
-        let hooks = run.hooks.clone();
+
         let output = run.suite.output.clone();
         let ignored = self.first.ignored.clone();
         let mut live = Recording { ignored, works_late: self.first.works_late.clone(), ..Recording::default() };
@@ -142,7 +142,7 @@ impl Reruns<'_> {
                     }
                 }
                 learnt = recorder.recording.ids.len();
-                let paused = Paused { hooked, request: &arrival.request, hooks: &hooks, output: &output };
+                let paused = Paused { hooked, request: &arrival.request, hooks: &run.hooks, output: &output };
                 let was_done = self.try_at(paused, recorder.host, recorder.recording, &mut dictionary, record).await?;
                 done += usize::from(was_done);
             }

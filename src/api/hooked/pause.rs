@@ -272,6 +272,10 @@ impl Copies for TestsApp<'_> {
         if self.switch.take_untied_command() { Err(Problem::inconclusive(UNTIED)) } else { Ok(has_died) }
     }
 
+    fn can_start_anew(&self) -> bool {
+        self.pause.serving == Serving::FromForks
+    }
+
     fn hint(&self, _: &Host) -> String {
         self.output.hint_of("the suite's")
     }

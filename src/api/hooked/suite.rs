@@ -15,7 +15,7 @@ use super::Way;
 use crate::api::Job;
 use crate::api::recorder::{Arrival, Event, Hooked, Suite};
 use crate::api::recording::Place;
-use crate::hook::{Channel, Hooks, Opening, Sender, Settings, Test};
+use crate::hook::{Channel, Hooks, Listener, Opening, Sender, Settings, Test};
 use crate::problem::{Problem, Result};
 use crate::processes::Host;
 use crate::proxy::http::{Exchange, Message};
@@ -24,18 +24,18 @@ use crate::proxy::http::{Exchange, Message};
 pub struct HookedSuite {
     pub suite: Suite,
     _listening: AbortOnDropHandle<()>,
-    pub hooks: Rc<Hooks>,
+    pub hooks: Hooks,
 }
 
 impl HookedSuite {
     /// `name` is that of its output.
     pub fn start(job: Job, host: &Host, way: &Way, name: &str, settings: &Settings) -> Result<Self> {
-        let hooks = Rc::new(Hooks::install(settings)?);
+        let (hooks, listener) = Hooks::install(settings)?;
         let output = Rc::new(host.site.output(name)?);
         let process = way.entrance.start(&job.options.command, &hooks.variables(), &output.inlet, &output.inlet)?;
         let (sender, events) = mpsc::unbounded_channel();
         let gate = Gate { events: sender, count: 0.into(), by_test: RefCell::default(), senders: RefCell::default() };
-        let listening = tokio::task::spawn_local(Rc::new(gate).listen(hooks.clone()));
+        let listening = tokio::task::spawn_local(Rc::new(gate).listen(listener));
         Ok(Self { suite: Suite { process, output, events }, _listening: AbortOnDropHandle::new(listening), hooks })
     }
 }
@@ -50,10 +50,10 @@ struct Gate {
 }
 
 impl Gate {
-    async fn listen(self: Rc<Self>, hooks: Rc<Hooks>) {
+    async fn listen(self: Rc<Self>, listener: Listener) {
         let mut conversations = JoinSet::new();
         loop {
-            match hooks.accept().await {
+            match listener.accept().await {
                 Ok(channel) => drop(conversations.spawn_local(self.clone().converse(channel.into()))),
                 Err(error) => {
                     return self.tell(Event::Obstacle(Problem::trouble(format!("cannot hear a hook: {error}"))));

@@ -40,6 +40,11 @@ let copies = [];
 /** What `process.exit` throws in a trial, so that the code after it does not run. */
 class Exit extends Error {}
 
+/** @param {unknown} server */
+function isForTrials(server) {
+  return copies.some((copy) => copy.server === server);
+}
+
 function die() {
   const copy = copies[currentTrial()?.actor ?? 0];
   copy.hasDied = true;
@@ -93,4 +98,4 @@ async function serve(app, channel) {
   for (const each of undo.reverse()) each();
 }
 
-module.exports = { serve, watchDeaths };
+module.exports = { isForTrials, serve, watchDeaths };

@@ -2,6 +2,7 @@
 
 const net = require("node:net");
 const { currentCall } = require("./calls.cjs");
+const { isForTrials } = require("./pause.cjs");
 const { release, takeTurn } = require("./turn.cjs");
 const { wrap } = require("./wrap.cjs");
 
@@ -40,6 +41,8 @@ function watchServers() {
   });
   // The test gets its answer once lab has seen all that the request does.
   wrap(net.Socket.prototype, "push", (push, socket, args) => {
+    // An answer shows that its request has arrived somewhere.
+    if (clients.has(socket)) clients.set(socket, []);
     const wait = held.get(socket) ?? (clients.has(socket) && release());
     if (!wait) return push(...args);
     const pushed = wait.then(() => {
@@ -52,7 +55,8 @@ function watchServers() {
   });
   wrap(net.Server.prototype, "emit", (emit, server, args) => {
     const [event, request, response] = args;
-    if (event !== "request" || !takeSent(`${request.method} ${request.url}`)) return emit(...args);
+    const isOfATrial = () => isForTrials(server) || currentCall()?.isTrial;
+    if (event !== "request" || isOfATrial() || !takeSent(`${request.method} ${request.url}`)) return emit(...args);
     takeTurn(
       request,
       response,

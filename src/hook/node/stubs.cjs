@@ -66,8 +66,52 @@ function isolateStubs() {
   return [...isolateJest(), ...living(states).map(isolate), ...interceptors.flatMap(isolateNock)];
 }
 
+/** node:test hides the state of a mock. So this follows what each is told, and answers for it in a trial. */
+function watchNodeTest() {
+  const { mock } = require("node:test");
+  /** @type {WeakMap<object, { usual: Function, once: Map<number, Function> }>} */
+  const plans = new WeakMap();
+
+  /**
+   * @param {any} real
+   * @param {any[]} args the original, the implementation and the options, of which any may be absent
+   */
+  function standIn(real, args) {
+    const [original = () => {}, usual = original] = args.filter((it) => typeof it === "function");
+    const times = args.find((it) => it?.times)?.times ?? Number.POSITIVE_INFINITY;
+    const plan = { usual, once: new Map() };
+    const state = { calls: 0 };
+    plans.set(real.mock, plan);
+    function next() {
+      if (!currentTrial()) return real;
+      const number = real.mock.callCount() + own(state).calls++;
+      return plan.once.get(number) ?? (number < times ? plan.usual : original);
+    }
+    return new Proxy(real, { apply: (_, self, passed) => Reflect.apply(next(), self, passed) });
+  }
+
+  const context = Object.getPrototypeOf(mock.fn().mock);
+  wrap(context, "mockImplementation", (set, self, [usual]) => {
+    Object.assign(plans.get(self) ?? {}, { usual });
+    return set(usual);
+  });
+  wrap(context, "mockImplementationOnce", (set, self, [once, number]) => {
+    plans.get(self)?.once.set(number ?? self.callCount(), once);
+    return set(once, number);
+  });
+  const tracker = Object.getPrototypeOf(mock);
+  wrap(tracker, "fn", (make, _, args) => standIn(make(...args), args));
+  wrap(tracker, "method", (make, _, [object, name, ...rest]) => {
+    if (rest.some((it) => it?.getter || it?.setter)) return make(object, name, ...rest);
+    const original = object?.[name];
+    object[name] = standIn(make(object, name, ...rest), [original, ...rest]);
+    return object[name];
+  });
+}
+
 /** These libraries list their stubs nowhere, so they are noted as they are made. */
 function watchStubs() {
+  if (process.env.NODE_TEST_CONTEXT) watchNodeTest();
   onEmitter("Scope", (scope) => scopes.add(new WeakRef(scope)));
   wrap(Object, "defineProperty", (define, _, args) => {
     const [object, name, field] = args;

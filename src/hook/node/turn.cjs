@@ -2,6 +2,7 @@
 
 const { Call, tiesCommands } = require("./calls.cjs");
 const clock = require("./clock.cjs");
+const { serve } = require("./pause.cjs");
 const { Body, Channel } = require("./protocol.cjs");
 const { currentTest } = require("./runners.cjs");
 
@@ -111,7 +112,7 @@ async function takeTurn(request, response, app, handle) {
   const channel = new Channel();
   await clock.stopped(async () => {
     const order = await channel.report("request", { test, sender, request: message });
-    if (order.do === "serve") await require("./pause.cjs").serve(app, channel);
+    if (order.do === "serve") await serve(app, channel);
   });
 
   const call = new Call(0, false);

@@ -8,7 +8,7 @@ from types import ModuleType
 
 # For each module, the file and the function that take it in hand.
 WATCHERS = {
-    "pytest": ("pytest_plugin", "watch"),
+    "_pytest.config": ("runners", "watch_pytest"),
     "unittest": ("runners", "watch_unittest"),
     "werkzeug.test": ("clients", "watch_werkzeug"),
     "django.test.client": ("clients", "watch_django"),

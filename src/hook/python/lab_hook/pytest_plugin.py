@@ -1,23 +1,10 @@
 """Has pytest run its tests one after another, and only those that are wanted."""
 
-import sys
 from collections.abc import Generator
-from types import ModuleType
-from typing import Any
 
 import pytest
 
 from . import runners
-
-
-def watch(module: ModuleType) -> None:
-    create = module.PytestPluginManager.__init__
-
-    def create_with_this_plugin(manager: Any) -> None:
-        create(manager)
-        manager.register(sys.modules[__name__])
-
-    module.PytestPluginManager.__init__ = create_with_this_plugin
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -42,6 +42,18 @@ def wait_for_the_turn() -> None:
     os.environ[HAS_THE_TURN] = str(FOLDER)
 
 
+def watch_pytest(config: ModuleType) -> None:
+    create = config.PytestPluginManager.__init__
+
+    def create_with_the_plugin(manager: Any) -> None:
+        from . import pytest_plugin
+
+        create(manager)
+        manager.register(pytest_plugin)
+
+    config.PytestPluginManager.__init__ = create_with_the_plugin
+
+
 def watch_unittest(unittest: ModuleType) -> None:
     run_case = unittest.TestCase.run
     run_suite = unittest.TextTestRunner.run

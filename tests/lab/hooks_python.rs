@@ -1,0 +1,111 @@
+//! `lab api` with no `--serve`, on the Python suites of `tests/suites/python`.
+
+use nix::sys::signal::Signal;
+
+use crate::api::findings;
+use crate::need;
+use crate::support::programs::SERVICES;
+use crate::support::{Done, Lab, column, entries, files, python, repository};
+
+fn with_the_suites() -> Option<Lab> {
+    let lab = python("beanie, django, fastapi, flask, httpx, mongomock, motor, pytest_asyncio, pytest_timeout, xdist")
+        .and(Lab::for_programs())?;
+    for file in entries(repository("tests/suites/python")).filter(|it| it.is_file()) {
+        std::fs::copy(&file, lab.path("").join(file.file_name()?)).unwrap();
+    }
+    Some(lab)
+}
+
+fn api(lab: &Lab, line: &str) -> Done {
+    lab.run(&format!("api --members 1 {line}"))
+}
+
+#[test]
+fn the_wallets_give_their_two_bugs_through_starlettes_client_and_motor() {
+    let lab = need!(with_the_suites(), SERVICES);
+    api(&lab, "-- pytest test_wallets.py").exits(1).never_says("suite exited").never_says("a lock in memory");
+    let of_the_lost_update = ["race POST /payouts + POST /top-ups", "race POST /top-ups + POST /top-ups"];
+    assert_eq!(findings(&lab), [&["half-done POST /payouts"][..], &of_the_lost_update].concat());
+    assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
+}
+
+#[test]
+fn djangos_two_clients_under_unittest_and_only_reruns_one_test() {
+    let lab = need!(with_the_suites(), SERVICES);
+    let suite = "-- python3 -m unittest -v test_django";
+    api(&lab, &format!("--faults lost-write {suite}")).exits(1).never_says("suite exited");
+    assert_eq!(findings(&lab), ["race POST /likes + POST /likes", "race POST /visits + POST /visits"]);
+
+    let id = lab.table("findings.csv").pop().unwrap()["finding"].clone();
+    api(&lab, &format!("--only {id} {suite}")).exits(1).says(&id);
+    let rerun = std::fs::read_to_string(lab.latest("output/rerun-1.log")).unwrap();
+    assert!(rerun.contains("test_visits") && !rerun.contains("test_likes"), "{rerun}");
+}
+
+#[test]
+fn beanie_under_xdist_with_a_random_database_for_each_test_has_the_same_id_in_each_run() {
+    let lab = need!(with_the_suites(), SERVICES);
+    let suite = "-- pytest -n 2 test_async.py";
+    api(&lab, &format!("--faults lost-write --route '* /carts/*' {suite}")).exits(1).never_says("suite exited");
+    assert_eq!(findings(&lab), ["race DELETE /carts/{id} + PUT /carts/{id}"]);
+    // That of the example shop, whose carts are in the default database.
+    assert_eq!(column(&lab.table("findings.csv"), "finding"), ["race-6a04a4"]);
+    assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
+}
+
+#[test]
+fn an_app_that_does_not_work_in_a_fork_is_served_in_place_with_its_mocks_as_they_were() {
+    let lab = need!(with_the_suites(), SERVICES);
+    api(&lab, "--faults lost-write -- pytest test_async.py -k stock").exits(1).says("a lock in memory");
+    assert_eq!(findings(&lab), ["race POST /blocking + POST /blocking", "race POST /stock + POST /stock"]);
+    assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
+}
+
+#[test]
+fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and_crash() {
+    let lab = need!(with_the_suites(), SERVICES).with("PYTHONPATH", "own");
+    lab.write("own/sitecustomize.py", "IS_THE_USERS = True");
+    let done = api(&lab, "--faults lost-write,crash -- pytest test_corners.py").exits(1);
+    done.says("1 failed, 6 passed")
+        .says(r#"request 1 of "test_corners.py::test_counts[changes]" got 409, and not 200"#)
+        .says(r#"did not come to request 1 of "test_corners.py::test_counts[vanishes]""#);
+    assert_eq!(findings(&lab), ["server-error POST /exits + POST /exits", "unsafe-to-repeat POST /keyed"]);
+    assert_eq!(column(&lab.table("gaps.csv"), "routes"), ["POST /changes", "POST /vanishes"]);
+    for file in files(lab.latest("")) {
+        assert!(!std::fs::read_to_string(&file).unwrap().contains("ZZ-a-token"), "{}", file.display());
+    }
+}
+
+#[test]
+fn what_the_hook_cannot_see_gets_its_cause() {
+    let lab = need!(with_the_suites(), SERVICES);
+    api(&lab, "-- pytest test_corners.py -k mock").exits(4).says("a mock of MongoDB");
+    api(&lab, "-- sh -c 'curl $BASE_URL/orders'").exits(4).says("lab api --serve COMMAND");
+    lab.run("api --openapi /openapi.json -- true").exits(2).says("give its file");
+    // Each script has its turn when the other has just had one.
+    let script = "import os, sys, time, flask\n\
+        for turn in sys.argv[1]:\n\
+        \x20   while not os.path.exists(turn): time.sleep(0.01)\n\
+        \x20   flask.Flask('a').test_client().get('/')\n\
+        \x20   open(str(int(turn) + 1), 'w')";
+    lab.write("turns.py", script).write("1", "");
+    api(&lab, "-- sh -c 'python3 turns.py 13 & python3 turns.py 2; wait'").exits(4).says("side by side");
+}
+
+#[test]
+fn ctrl_c_in_a_pause_saves_what_is_done_and_leaves_nothing() {
+    let lab = need!(with_the_suites(), SERVICES);
+    let temporary = tempfile::tempdir().unwrap();
+    let lab = lab.with("TMPDIR", temporary.path());
+    let running = lab.start("api --members 1 -- pytest test_wallets.py").until_it_says("found half-done");
+    running.signal(Signal::SIGINT).exits(130).says("what was left when the run ended");
+    assert_eq!(findings(&lab), ["half-done POST /payouts"]);
+    assert!(entries(temporary.path().into()).all(|it| !it.to_string_lossy().contains("lab-hook")));
+    let is_in_the_folder =
+        |process: &std::path::PathBuf| process.join("cwd").read_link().is_ok_and(|it| it == lab.path(""));
+    assert_eq!(entries("/proc".into()).filter(is_in_the_folder).filter(|it| is_pytest(it)).count(), 0);
+}
+
+fn is_pytest(process: &std::path::Path) -> bool {
+    std::fs::read_to_string(process.join("cmdline")).is_ok_and(|line| line.contains("pytest"))
+}
