@@ -118,7 +118,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
         let ending = exit.map_or(format!("sent nothing for {idle}, and was ended"), |_| how_it_ended(exit));
         if recording.routes.is_empty() {
             let problem = Problem::inconclusive(format!("the suite {ending}, and sent no HTTP request to the service"));
-            return Err(problem.help(format!("{help}; {}", suite.output.hint())).into());
+            return Err(problem.help(format!("{}; {help}", suite.output.hint())).into());
         }
         recording.has_suite_failed = exit != Some(0);
         recording.has_refusals = host.site.network().has_refused();

@@ -95,9 +95,18 @@ impl Hooks {
         let put_back = self.additions().map(|Addition { variable, text, separator }| {
             let text = quote(&text);
             let joined = format!(r#"{text}"${{{variable}:+{separator}${variable}}}""#);
-            format!("case \"${variable}\" in {text}*) ;; *) export {variable}={joined} ;; esac\n")
+            format!(r#"case "${variable}" in {text}*) ;; *) export {variable}={joined} ;; esac"#)
         });
-        format!("#!/bin/sh\n{}exec {} \"$@\"\n", put_back.concat(), quote(&program.to_string_lossy()))
+        let own_path = std::env::var("PATH").unwrap_or_default();
+        let lines = [
+            "#!/bin/sh".to_owned(),
+            // A version manager's shim may look for the program on the `PATH` again, and would find this for ever.
+            format!(r#"[ "$LAB_HOOK_STAND_IN" != "$$ $0" ] || PATH={}"#, quote(&own_path)),
+            r#"export LAB_HOOK_STAND_IN="$$ $0""#.to_owned(),
+            put_back.join("\n"),
+            format!(r#"exec {} "$@""#, quote(&program.to_string_lossy())),
+        ];
+        lines.join("\n") + "\n"
     }
 
     /// Each keeps what the user has in it.

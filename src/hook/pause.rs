@@ -39,6 +39,9 @@ impl<'a> Pause<'a> {
 
     async fn ask(&self, order: Order) -> Result<Report> {
         match tokio::time::timeout(self.timeout, self.channel.ask(order)).await {
+            Ok(Ok(Report::MovedOn)) => Err(Problem::inconclusive(
+                "another test began during the pause, as when tests run concurrently or a stub ends its test",
+            )),
             Ok(Ok(report)) => Ok(report),
             Ok(Err(_)) => Err(Problem::inconclusive("the test's process ended during a trial")),
             Err(_) => Err(Problem::inconclusive("the test's process was stuck for all of --timeout")),

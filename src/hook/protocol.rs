@@ -3,7 +3,7 @@
 //! ```text
 //! hook: request
 //!                  lab: serve         hook: serving       (a pause, which may begin again)
-//!                  lab: check         hook: checked
+//!                  lab: check         hook: checked, or moved-on
 //!                  lab: end-calls     hook: calls-ended
 //! lab:  go
 //! hook: answer
@@ -69,6 +69,8 @@ pub(super) enum Report {
     Checked {
         has_died: bool,
     },
+    /// In place of `Checked`: the runner has gone on to another test.
+    MovedOn,
     CallsEnded,
     /// There is none if the caller hung up first.
     Answer {

@@ -66,11 +66,12 @@ fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and
     let lab = need!(with_the_suites(), SERVICES).with("PYTHONPATH", "own");
     lab.write("own/sitecustomize.py", "IS_THE_USERS = True");
     let done = api(&lab, "--faults lost-write,crash -- pytest test_corners.py").exits(1);
-    done.says("1 failed, 6 passed")
+    done.says("1 failed, 7 passed")
         .says(r#"request 1 of "test_corners.py::test_counts[changes]" got 409, and not 200"#)
         .says(r#"did not come to request 1 of "test_corners.py::test_counts[vanishes]""#);
     assert_eq!(findings(&lab), ["server-error POST /exits + POST /exits", "unsafe-to-repeat POST /keyed"]);
     assert_eq!(column(&lab.table("gaps.csv"), "routes"), ["POST /changes", "POST /vanishes"]);
+    assert!(lab.table("routes.csv").iter().any(|it| it["route"] == "POST /session/use" && it["schedules"] != "0"));
     for file in files(lab.latest("")) {
         assert!(!std::fs::read_to_string(&file).unwrap().contains("ZZ-a-token"), "{}", file.display());
     }

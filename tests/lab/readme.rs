@@ -3,13 +3,16 @@
 use std::process::Command;
 
 use crate::api::SHOP;
+use crate::hooks_node::{NODE, with_packages};
 use crate::need;
 use crate::support::{Lab, output_of, python, repository};
 
 /// How a command begins, the flags that make it shorter here, and its exit code.
-const COMMANDS: [(&str, &str, i32); 11] = [
+const COMMANDS: [(&str, &str, i32); 13] = [
     ("lab run hot-wallets", "--requests 10", 0),
-    ("lab api", "--members 1 --route '*/use' --route '*top-up'", 1),
+    ("lab api -- npm", "--members 1 --route '*top-ups' --faults rollback", 1),
+    ("lab api -- pytest", "--members 1 --route '*/use' --faults rollback", 1),
+    ("lab api --serve", "--members 1 --route '*top-up'", 1),
     ("lab doctor", "", 0),
     ("lab explain", "", 0),
     ("lab run swallowed-error", "", 0),
@@ -22,12 +25,13 @@ const COMMANDS: [(&str, &str, i32); 11] = [
 ];
 
 /// These build or install. `package.rs` tests the wheel.
-const ELSEWHERE: [&str; 4] = ["cargo test", "cargo install", "pip install", "packaging/wheel"];
+const ELSEWHERE: [&str; 5] = ["npm install", "cargo test", "cargo install", "pip install", "packaging/wheel"];
 
 #[test]
 fn each_command_of_the_readme_runs() {
     let lab = need!(python("pymongo, flask, pytest, requests, gunicorn").and(Lab::alone()), SHOP);
     output_of(Command::new("cp").arg("-R").arg(repository("docs")).arg(lab.path("")));
+    let lab = need!(with_packages(lab, "docs/examples/wallets"), NODE);
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
     let mut ran = Vec::new();
     let mut printed = String::new();
@@ -40,7 +44,8 @@ fn each_command_of_the_readme_runs() {
             }
             let line = line.replace("cargo run --", "lab");
             let (start, flags, code) = COMMANDS.iter().find(|it| line.starts_with(it.0)).expect(&line);
-            let shorter = line.replacen(start, &format!("{start} {flags}"), 1);
+            let command = start.split(" --").next().unwrap();
+            let shorter = line.replacen(command, &format!("{command} {flags}"), 1);
             printed += &lab.shell(&format!("{folder} && COLUMNS=200 \"$LAB\"{}", &shorter[3..])).exits(*code).out;
             ran.push(*start);
         }

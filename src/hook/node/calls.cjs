@@ -10,7 +10,7 @@ const OP_QUERY = 2004;
 /** Before this version, the driver may send a command from the context of another request. */
 const FIRST_DRIVER_THAT_TIES = [6, 4];
 
-/** @type {AsyncLocalStorage<Call>} */
+/** @type {AsyncLocalStorage<Call | undefined>} */
 const context = new AsyncLocalStorage();
 /** @type {Call | undefined} */
 let latest;
@@ -20,6 +20,7 @@ let hasOldDriver = false;
 class Call {
   /** Its own copies of the state of the stubs. @type {WeakMap<object, any>} */
   copies = new WeakMap();
+  isOver = false;
 
   /**
    * @param {number} actor the test's own request is 0
@@ -44,12 +45,23 @@ class Call {
   }
 
   end() {
+    this.isOver = true;
     if (latest === this) latest = undefined;
   }
 }
 
 function currentCall() {
   return hasOldDriver ? latest : context.getStore();
+}
+
+/** A stub may call back into its test, which then goes on in the context of a request that is over. */
+function isInARequest() {
+  return currentCall()?.isOver === false;
+}
+
+/** What follows is a test's own work, whoever has called it. */
+function leaveCall() {
+  if (context.getStore()) context.enterWith(undefined);
 }
 
 /** Of a trial. Where a library has lost the context, it is taken to be the latest. */
@@ -80,4 +92,4 @@ function markCommands() {
   });
 }
 
-module.exports = { Call, currentCall, currentTrial, markCommands, tiesCommands: () => !hasOldDriver };
+module.exports = { Call, currentTrial, isInARequest, leaveCall, markCommands, tiesCommands: () => !hasOldDriver };

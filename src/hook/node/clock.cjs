@@ -1,7 +1,7 @@
 // Keeps a test's timeouts from running while it waits for lab.
 
 const timers = require("node:timers");
-const { currentCall } = require("./calls.cjs");
+const { isInARequest } = require("./calls.cjs");
 const { wrap } = require("./wrap.cjs");
 
 const { setTimeout, clearTimeout } = timers;
@@ -42,7 +42,7 @@ async function stopped(wait) {
  * @type {Parameters<typeof wrap>[2]}
  */
 function setPostponed(set, _, [callback, ...rest]) {
-  if (typeof callback !== "function" || waiting || currentCall()) return set(callback, ...rest);
+  if (typeof callback !== "function" || waiting || isInARequest()) return set(callback, ...rest);
   let madeUp = total();
   /** @type {number | undefined} */
   let delay;

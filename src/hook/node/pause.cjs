@@ -2,13 +2,14 @@
 
 const { once } = require("node:events");
 const { Call, currentTrial } = require("./calls.cjs");
+const { currentTest } = require("./runners.cjs");
 const { isolateStubs } = require("./stubs.cjs");
 const { wrap } = require("./wrap.cjs");
 
 /** Stands for one copy of the service. */
 class Copy {
   hasDied = false;
-  /** @type {Call | undefined} */
+  /** @type {InstanceType<typeof Call> | undefined} */
   call;
 
   /**
@@ -80,11 +81,14 @@ function emitUnlessEscaped(emit, _, args) {
  * @param {import("./protocol.cjs").Channel} channel
  */
 async function serve(app, channel) {
+  const test = JSON.stringify(currentTest());
   copies = [new Copy(0, app), new Copy(1, app)];
   const undo = [wrap(process, "emit", emitUnlessEscaped), wrap(process, "exit", exitUnlessPaused), ...isolateStubs()];
   let order = await channel.report("serving", { ports: await Promise.all(copies.map((copy) => copy.listen())) });
   while (order.do !== "go") {
-    if (order.do === "check") {
+    if (order.do === "check" && JSON.stringify(currentTest()) !== test) {
+      order = await channel.report("moved-on");
+    } else if (order.do === "check") {
       order = await channel.report("checked", { has_died: copies[order.actor].takeDeath() });
     } else {
       for (const copy of copies) copy.server.closeAllConnections();

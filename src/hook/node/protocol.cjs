@@ -61,7 +61,10 @@ class Body {
    */
   add(chunk, encoding) {
     if (this.isTooLarge || !(typeof chunk === "string" || ArrayBuffer.isView(chunk))) return;
-    const bytes = Buffer.from(/** @type {any} */ (chunk), typeof encoding === "string" ? /** @type {any} */ (encoding) : undefined);
+    const bytes = Buffer.from(
+      /** @type {any} */ (chunk),
+      typeof encoding === "string" ? /** @type {any} */ (encoding) : undefined,
+    );
     this.#chunks.push(bytes);
     this.#length += bytes.length;
   }

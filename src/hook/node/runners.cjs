@@ -5,6 +5,7 @@ const fs = require("node:fs");
 const path = require("node:path");
 const vm = require("node:vm");
 const { isMainThread } = require("node:worker_threads");
+const { leaveCall } = require("./calls.cjs");
 const { afterEachStop } = require("./clock.cjs");
 const { folder, settings } = require("./protocol.cjs");
 const { onEmitter, wrap } = require("./wrap.cjs");
@@ -159,6 +160,7 @@ function watchRunners() {
   });
   onEmitter("Runner", (runner) => {
     mochaRunner = runner;
+    runner.on("test", leaveCall).on("hook", leaveCall);
   });
   // Mocha also compares the time that a test took.
   afterEachStop((length) => {

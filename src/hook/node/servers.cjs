@@ -1,7 +1,7 @@
 // Finds the requests that a test sends to a server of its own process, with whatever client.
 
 const net = require("node:net");
-const { currentCall } = require("./calls.cjs");
+const { isInARequest } = require("./calls.cjs");
 const { isForTrials } = require("./pause.cjs");
 const { release, takeTurn } = require("./turn.cjs");
 const { wrap } = require("./wrap.cjs");
@@ -20,7 +20,7 @@ function noteRequest(socket, data) {
   const line = typeof head === "string" && /^([A-Z-]+ \S+) HTTP\/1\.[01]\r\n/.exec(head)?.[1];
   if (!line) return;
   // What an app asks of a stub's server is part of its own work.
-  if (currentCall()) {
+  if (isInARequest()) {
     clients.delete(socket);
     return;
   }
@@ -55,7 +55,7 @@ function watchServers() {
   });
   wrap(net.Server.prototype, "emit", (emit, server, args) => {
     const [event, request, response] = args;
-    const isOfATrial = () => isForTrials(server) || currentCall()?.isTrial;
+    const isOfATrial = () => isForTrials(server) || isInARequest();
     if (event !== "request" || isOfATrial() || !takeSent(`${request.method} ${request.url}`)) return emit(...args);
     takeTurn(
       request,

@@ -18,7 +18,12 @@ function wrap(owner, name, around) {
   for (const key of Object.getOwnPropertySymbols(owner[name])) {
     Object.defineProperty(wrapper, key, Object.getOwnPropertyDescriptor(owner[name], key) ?? {});
   }
-  Object.defineProperty(owner, name, { value: wrapper, writable: true, configurable: true, enumerable: own?.enumerable });
+  Object.defineProperty(owner, name, {
+    value: wrapper,
+    writable: true,
+    configurable: true,
+    enumerable: own?.enumerable,
+  });
   return () => (own ? Object.defineProperty(owner, name, own) : delete owner[name]);
 }
 

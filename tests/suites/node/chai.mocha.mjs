@@ -19,6 +19,17 @@ describe("wallets", function () {
   beforeEach(() => mongoose.connection.dropDatabase().then(fill));
   after(() => mongoose.disconnect());
 
+  it("may end a test from within a request", (done) => {
+    app.get("/ends", (_, response) => {
+      response.json({});
+      done();
+    });
+    request
+      .execute(app)
+      .get("/ends")
+      .end(() => {});
+  });
+
   it("are topped up (with a stub that works once)", async () => {
     const userOf = sinon.stub(outside, "userOf").throws();
     userOf.onFirstCall().resolves("ann");

@@ -1,10 +1,11 @@
 """Flask's client, in tests that do not go the same way twice, or that cannot be tried."""
 
 import os
+import time
 from pathlib import Path
 
 import pytest
-from flask import Flask
+from flask import Flask, request
 from pymongo import MongoClient
 from pymongo.errors import DuplicateKeyError
 
@@ -44,6 +45,23 @@ def test_counts(name):
         pytest.skip()
     headers = {"Authorization": f"Bearer {TOKEN}"} | ({"Idempotency-Key": "1"} if name == "keyed" else {})
     assert app.test_client().post(f"/{name}", headers=headers).status_code == 200
+
+
+@app.post("/session/new")
+def log_in():
+    return {"token": f"until-{time.time() + 1.5}"}
+
+
+@app.post("/session/use")
+def use_the_session():
+    if float(request.authorization.token.removeprefix("until-")) < time.time():
+        return {}, 401
+    return count("sessions")
+
+
+def test_a_token_that_runs_out_during_the_pause():
+    token = app.test_client().post("/session/new").json["token"]
+    assert app.test_client().post("/session/use", headers={"Authorization": f"Bearer {token}"}).status_code == 200
 
 
 def test_the_users_own_settings_are_kept():

@@ -16,7 +16,8 @@ from .protocol import LARGEST_BODY, Headers, Request, Response
 from .turn import Turn
 from .wsgi import target_of
 
-Scope = Message = dict[str, Any]
+Scope = dict[str, Any]
+Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]

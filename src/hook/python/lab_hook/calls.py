@@ -111,7 +111,7 @@ def carry_calls_into_threads() -> None:
         return job
 
     threading.Thread.start = start_for_the_call  # type: ignore[method-assign]
-    ThreadPoolExecutor.submit = submit_for_the_call  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_for_the_call  # type: ignore[method-assign,assignment]
 
 
 @functools.cache

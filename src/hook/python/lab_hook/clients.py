@@ -53,7 +53,7 @@ def watch_django(module: ModuleType) -> None:
             nonlocal response
             own = response = handle(handler, environ)
             start_response(str(own.status_code), django_headers(own))
-            return own.streaming_content if own.streaming else [own.content]  # type: ignore[no-any-return]
+            return own.streaming_content if own.streaming else [own.content]
 
         body = wsgi.watched(application)(environ, lambda *_: None)
         if response.streaming:

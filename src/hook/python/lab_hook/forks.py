@@ -21,12 +21,9 @@ class Forks:
         # By actor.
         self.latest: dict[int, int] = {}
         self.failed: set[int] = set()
+        app.prepare_forks()
 
-    def __enter__(self) -> "Forks":
-        self.app.prepare_forks()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.end_calls()
 
     def start(self, actor: int, request: Request, reply: Reply, connection: socket.socket) -> None:

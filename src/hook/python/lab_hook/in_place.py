@@ -21,13 +21,10 @@ class InPlace:
         self.dead: set[int] = set()
         self.connections: list[socket.socket] = []
         self.stubs = contextlib.ExitStack()
-
-    def __enter__(self) -> "InPlace":
         if mock := sys.modules.get("unittest.mock"):
             self.stubs.enter_context(mocks_as_left(mock.NonCallableMock))
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.end_calls()
         self.stubs.close()
 

@@ -39,7 +39,8 @@ class Connection:
 def serve(app: App, channel: Channel, *, forks: bool) -> dict[str, Any]:
     """Gives the order that ends it."""
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Forks(app) if forks else InPlace(app))
+        server = Forks(app) if forks else InPlace(app)
+        stack.callback(server.close)
         selector = stack.enter_context(selectors.PollSelector())
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
         for actor, listener in enumerate(listeners):
