@@ -36,7 +36,7 @@ const GLANCE: Duration = Duration::from_millis(25);
 
 pub enum Event {
     Arrived(Arrival),
-    /// With the number of its arrival. A hook holds the answer back until the sender is dropped.
+    /// With the number of its arrival. A hook holds the test's own writes back until the sender is dropped.
     Ended(u64, Exchange, Option<oneshot::Sender<()>>),
     /// The tests have started a MongoDB of their own, and wait to find it empty.
     NewServer(oneshot::Sender<()>),

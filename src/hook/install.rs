@@ -22,6 +22,10 @@ static PYTHON: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/hook/python");
 /// which puts the hook back.
 const PROGRAMS: [&str; 4] = ["node", "python", "python3", "pytest"];
 
+/// A test's own commands of these kinds wait until `lab` has seen what its last request changed.
+const WRITES: [&str; 8] =
+    ["insert", "update", "delete", "findAndModify", "bulkWrite", "commitTransaction", "drop", "dropDatabase"];
+
 pub struct Settings<'a> {
     pub may_pause: bool,
     /// The only ones to run, where the runner can be told.
@@ -60,12 +64,13 @@ impl Hooks {
             files.extract(hooks.path(name))?;
         }
         let settings = json!({
-            "project": std::env::current_dir()?.to_string_lossy(),
-            "may_pause": settings.may_pause,
-            "tests": settings.tests,
-            "largest_body": LARGEST_BODY.0,
-            "marks": ACTOR_MARKS,
-        });
+                   "project": std::env::current_dir()?.to_string_lossy(),
+                   "may_pause": settings.may_pause,
+                   "tests": settings.tests,
+                   "largest_body": LARGEST_BODY.0,
+                   "marks": ACTOR_MARKS,
+        "writes": WRITES,
+               });
         std::fs::write(hooks.path("settings.json"), settings.to_string())?;
         std::fs::create_dir(hooks.path("bin"))?;
         for name in PROGRAMS {

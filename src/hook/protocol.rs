@@ -147,7 +147,7 @@ impl Channel {
         }
     }
 
-    /// Lets the test's own request through, and gives its answer. The test does not get that until [`Self::go_on`].
+    /// Lets the test's own request through, and gives its answer. The test's own writes then wait for [`Self::go_on`].
     pub async fn let_through(&self) -> io::Result<Option<Response>> {
         let Report::Answer { response } = self.ask(Order::Go).await? else { return Err(out_of_turn()) };
         let Some(SentResponse { status, headers, body, is_whole }) = response else { return Ok(None) };

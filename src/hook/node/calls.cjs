@@ -7,6 +7,8 @@ const { wrap } = require("./wrap.cjs");
 
 const OP_MSG = 2013;
 const OP_QUERY = 2004;
+/** Where a command begins in its message. */
+const NAME_OFFSET = 26;
 /** Before this version, the driver may send a command from the context of another request. */
 const FIRST_DRIVER_THAT_TIES = [6, 4];
 
@@ -77,13 +79,21 @@ function noteDriver(message) {
   hasOldDriver ||= (Number(version[1]) - major || Number(version[2]) - minor) < 0;
 }
 
+/** Of a whole request of MongoDB's protocol. @param {unknown} data */
+function kindOf(data) {
+  const hasAHeader = Buffer.isBuffer(data) && data.length > NAME_OFFSET && data.readUInt32LE(0) === data.length;
+  return hasAHeader && data.readUInt32LE(8) === 0 ? data.readUInt32LE(12) : undefined;
+}
+
+/** @param {any} data @returns {string | undefined} its name */
+function commandIn(data) {
+  return kindOf(data) === OP_MSG ? data.toString("latin1", NAME_OFFSET, data.indexOf(0, NAME_OFFSET)) : undefined;
+}
+
 function markCommands() {
   wrap(net.Socket.prototype, "write", (write, socket, [data, ...rest]) => {
-    if (!Buffer.isBuffer(data) || data.length < 16 || data.readUInt32LE(0) !== data.length || data.readUInt32LE(8)) {
-      return write(data, ...rest);
-    }
-    const kind = data.readUInt32LE(12);
-    if (!socket.bytesWritten && [OP_MSG, OP_QUERY].includes(kind)) noteDriver(data);
+    const kind = kindOf(data);
+    if ((kind === OP_MSG || kind === OP_QUERY) && !socket.bytesWritten) noteDriver(data);
     const call = currentCall();
     if (!call || kind !== OP_MSG) return write(data, ...rest);
     const marked = Buffer.from(data);
@@ -92,4 +102,12 @@ function markCommands() {
   });
 }
 
-module.exports = { Call, currentTrial, isInARequest, leaveCall, markCommands, tiesCommands: () => !hasOldDriver };
+module.exports = {
+  Call,
+  commandIn,
+  currentTrial,
+  isInARequest,
+  leaveCall,
+  markCommands,
+  tiesCommands: () => !hasOldDriver,
+};

@@ -6,6 +6,7 @@ const { settings } = require("./protocol.cjs");
 require("./clock.cjs").watchTimers();
 require("./runners.cjs").watchRunners();
 require("./calls.cjs").markCommands();
+require("./turn.cjs").holdTestsWrites();
 require("./servers.cjs").watchServers();
 require("./fastify.cjs").watchFastify();
 require("./own_mongod.cjs").watchOwnMongod();

@@ -3,13 +3,11 @@
 const net = require("node:net");
 const { isInARequest } = require("./calls.cjs");
 const { isForTrials } = require("./pause.cjs");
-const { release, takeTurn } = require("./turn.cjs");
+const { takeTurn } = require("./turn.cjs");
 const { wrap } = require("./wrap.cjs");
 
 /** The sockets of the tests' clients, each with the requests that have not arrived yet. @type {Map<net.Socket, string[]>} */
 const clients = new Map();
-/** For a client whose answer is held back, when what has come so far is passed on. @type {WeakMap<net.Socket, Promise<unknown>>} */
-const held = new WeakMap();
 
 /**
  * @param {net.Socket} socket
@@ -39,19 +37,10 @@ function watchServers() {
     noteRequest(socket, args[0]);
     return write(...args);
   });
-  // The test gets its answer once lab has seen all that the request does.
+  // An answer shows that its request has arrived somewhere.
   wrap(net.Socket.prototype, "push", (push, socket, args) => {
-    // An answer shows that its request has arrived somewhere.
     if (clients.has(socket)) clients.set(socket, []);
-    const wait = held.get(socket) ?? (clients.has(socket) && release());
-    if (!wait) return push(...args);
-    const pushed = wait.then(() => {
-      if (held.get(socket) === pushed) held.delete(socket);
-      push(...args);
-      if (args[0] === null) socket.read(0);
-    });
-    held.set(socket, pushed);
-    return true;
+    return push(...args);
   });
   wrap(net.Server.prototype, "emit", (emit, server, args) => {
     const [event, request, response] = args;

@@ -1,10 +1,12 @@
 // Takes one request of a test past lab.
 
-const { Call, tiesCommands } = require("./calls.cjs");
+const net = require("node:net");
+const { Call, commandIn, isInARequest, tiesCommands } = require("./calls.cjs");
 const clock = require("./clock.cjs");
 const { serve } = require("./pause.cjs");
-const { Body, Channel } = require("./protocol.cjs");
+const { Body, Channel, settings } = require("./protocol.cjs");
 const { currentTest } = require("./runners.cjs");
+const { wrap } = require("./wrap.cjs");
 
 /**
  * @typedef {import("node:http").IncomingMessage} Request
@@ -20,9 +22,13 @@ const { nextTick } = process;
 /** The answers that lab is still looking at. @type {Set<Promise<void>>} */
 const closing = new Set();
 
-/** @returns {Promise<unknown> | undefined} if a test must not get its answer yet, when it may */
-function release() {
-  return closing.size ? Promise.all(closing) : undefined;
+/** Keeps a test's own writes from passing for those of the request that it has just had its answer from. */
+function holdTestsWrites() {
+  wrap(net.Socket.prototype, "write", (write, _, args) => {
+    if (!closing.size || isInARequest() || !settings.writes.includes(commandIn(args[0]) ?? "")) return write(...args);
+    clock.stopped(() => Promise.all(closing)).then(() => write(...args));
+    return true;
+  });
 }
 
 /**
@@ -117,17 +123,17 @@ async function takeTurn(request, response, app, handle) {
 
   const call = new Call(0, false);
   onAnswer(response, (answer) => {
-    const closed = clock
-      .stopped(() => channel.report("answer", { response: answer }))
-      .then(() => {
-        channel.close();
-        call.end();
-        closing.delete(closed);
-      });
+    // With an old driver, whatever follows would pass for the request's.
+    if (!tiesCommands()) call.end();
+    const closed = channel.report("answer", { response: answer }).then(() => {
+      channel.close();
+      call.end();
+      closing.delete(closed);
+    });
     closing.add(closed);
   });
   // Outside the promise, so that what the app throws is as uncaught as ever.
   nextTick(() => call.begin([request, response], handle));
 }
 
-module.exports = { release, takeTurn };
+module.exports = { holdTestsWrites, takeTurn };

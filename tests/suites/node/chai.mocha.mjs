@@ -30,6 +30,20 @@ describe("wallets", function () {
       .end(() => {});
   });
 
+  it("get their answer while the work that follows it goes on", async () => {
+    let hasAnswer = false;
+    const followed = new Promise((resolve) => {
+      app.post("/accepts", async (_, response) => {
+        response.json({});
+        for (let round = 0; round < 200 && !hasAnswer; round++) await Wallet.findOne();
+        resolve(hasAnswer);
+      });
+    });
+    await request.execute(app).post("/accepts");
+    hasAnswer = true;
+    expect(await followed).to.equal(true);
+  });
+
   it("are topped up (with a stub that works once)", async () => {
     const userOf = sinon.stub(outside, "userOf").throws();
     userOf.onFirstCall().resolves("ann");

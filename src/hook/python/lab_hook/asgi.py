@@ -175,7 +175,7 @@ def watched(application: Application) -> Application:
             with calls.working_for(calls.Call()):
                 await application(scope, receive_again, keep_and_send)
         finally:
-            await in_a_thread(lambda: turn.end(answer.response()))
+            turn.end(answer.response())
 
     return watch
 

@@ -16,6 +16,8 @@ from .protocol import SETTINGS
 
 HEADER = struct.Struct("<IIII")
 OP_MSG = 2013
+# Where a command begins in its message.
+NAME_OFFSET = 26
 
 
 @dataclass(eq=False)
@@ -58,20 +60,29 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-def marked(data: Any, *, blocks: bool) -> Any:
-    call = of_this_process or current.get()
-    if call is None or not isinstance(data, bytes | bytearray | memoryview) or len(data) < HEADER.size:
-        return data
-    length, number, answered, kind = HEADER.unpack_from(data)
-    if (length, answered, kind) != (len(data), 0, OP_MSG):
-        return data
-    call.blocks_a_loop |= blocks and running_loop() is not None
-    return HEADER.pack(length, number, SETTINGS["marks"][call.actor], kind) + bytes(data[HEADER.size :])
+def command_in(data: Any) -> str | None:
+    """Its name, if this is a whole request of MongoDB's protocol."""
+    if not isinstance(data, bytes | bytearray | memoryview) or len(data) <= NAME_OFFSET:
+        return None
+    length, _, answered, kind = HEADER.unpack_from(data)
+    name = bytes(data[NAME_OFFSET : NAME_OFFSET + 32]).partition(b"\0")[0]
+    return name.decode("latin-1") if (length, answered, kind) == (len(data), 0, OP_MSG) else None
 
 
-def mark_commands() -> None:
+def mark_commands(before_a_tests_write: Callable[[], None]) -> None:
     send = socket.socket.send
     send_all = socket.socket.sendall
+
+    def marked(data: Any, *, blocks: bool) -> Any:
+        command = command_in(data)
+        call = of_this_process or current.get()
+        if call is None and command in SETTINGS["writes"]:
+            before_a_tests_write()
+        if call is None or command is None:
+            return data
+        call.blocks_a_loop |= blocks and running_loop() is not None
+        length, number, _, kind = HEADER.unpack_from(data)
+        return HEADER.pack(length, number, SETTINGS["marks"][call.actor], kind) + bytes(data[HEADER.size :])
 
     def send_marked(self: socket.socket, data: Any, *flags: int) -> int:
         return send(self, marked(data, blocks=False), *flags)
@@ -115,6 +126,6 @@ def carry_calls_into_threads() -> None:
 
 
 @functools.cache
-def follow() -> None:
-    mark_commands()
+def follow(before_a_tests_write: Callable[[], None]) -> None:
+    mark_commands(before_a_tests_write)
     carry_calls_into_threads()
