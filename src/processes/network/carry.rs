@@ -72,7 +72,7 @@ async fn to_internet(call: &Call, address: SocketAddr, entrance: &Entrance) -> i
     if network.carried.borrow().contains(&call.socket_id()?) {
         return Err(Errno::EISCONN.into());
     }
-    let destination = network.destination(address).await;
+    let destination = network.destination_at_first(address).await;
     let mut contact = maybe_done(TcpStream::connect(address).boxed_local());
     let patience = match destination.at_connect() {
         AtConnect::Closed => return Err(Errno::ECONNREFUSED.into()),

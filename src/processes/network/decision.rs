@@ -33,6 +33,8 @@ pub enum Owner {
     /// It is on this machine, and nothing listens there.
     Nobody,
     AnotherMachine,
+    /// `lab` has not looked.
+    Unknown,
 }
 
 /// What happens when a process calls `connect`.

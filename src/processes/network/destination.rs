@@ -18,7 +18,17 @@ impl Network {
         canonical(address.ip()) == Ipv4Addr::LOCALHOST && self.lab_ports.borrow().contains(&address.port())
     }
 
-    pub(super) async fn destination(&self, address: SocketAddr) -> Destination {
+    /// Finding out who listens takes long, and tests open many connections to MongoDB. So where a driver has been before,
+    /// it is put off until a first message shows that this is no driver.
+    pub(super) async fn destination_at_first(&self, address: SocketAddr) -> Destination {
+        if !self.mongodb_addresses.borrow().contains(&key(address)) {
+            return self.destination(address).await;
+        }
+        let owner = Owner::Unknown;
+        Destination { port: address.port(), owner, is_allowed: false, has_mongodb_port: true, is_mongodb_host: false }
+    }
+
+    async fn destination(&self, address: SocketAddr) -> Destination {
         let port = address.port();
         let owner = self.owners.of(address);
         let is_allowed_as_such = self.hosts_allowed_at(port).any(|host| match host {
@@ -39,10 +49,13 @@ impl Network {
     /// site gives `lab` other addresses than it gives the program.
     pub(super) async fn with_message(
         &self,
-        known: Destination,
+        mut known: Destination,
         address: SocketAddr,
         message: &FirstMessage,
     ) -> Destination {
+        if known.owner == Owner::Unknown && !matches!(message, FirstMessage::MongoDb) {
+            known = self.destination(address).await;
+        }
         let FirstMessage::Tls(name) = message else { return known };
         if known.owner != Owner::AnotherMachine {
             return known;
