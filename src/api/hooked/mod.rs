@@ -2,7 +2,9 @@
 //! each request of the plan, and there the test's own app serves the trials.
 
 mod agenda;
+mod app;
 mod pause;
+mod probe;
 mod suite;
 
 use std::collections::HashSet;

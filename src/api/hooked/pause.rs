@@ -1,36 +1,31 @@
 //! The trials of one request, while its test is paused before it.
 
 use std::rc::Rc;
-use std::time::Duration;
-
-use itertools::Itertools;
 
 use super::Reruns;
 use super::agenda::Work;
+use super::app::TestsApp;
+use super::probe::{passing_databases, repeated};
 use crate::api::dictionary::{Dictionary, Ids};
 use crate::api::meetings::Meeting;
 use crate::api::plan::{Call, Pair, Round, Scene};
-use crate::api::recorder::{Hooked, LINGER, linger, watch};
-use crate::api::recording::{Recorded, Recording, Sample};
-use crate::api::replay::{Copies, Replay};
+use crate::api::recorder::Hooked;
+use crate::api::recording::{Recording, Sample};
+use crate::api::replay::Replay;
 use crate::api::trials::Trials;
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::Moment;
-use crate::engine::{Run, RunRecord, Staged, Start, TrialEngine};
-use crate::hook::{Hooks, Pause, Serving, Switch};
+use crate::engine::{Run, RunRecord, Staged, TrialEngine};
+use crate::hook::{Hooks, Pause, Serving};
 use crate::problem::{Kind, Problem, Result};
-use crate::processes::{Host, Output, learn_secrets, time_to_die};
-use crate::proxy::Mode;
-use crate::proxy::http::{Message, send};
+use crate::processes::{Host, Output};
+use crate::proxy::http::Message;
 use crate::results::Routes;
-use crate::text::listed;
-use crate::trace::End;
 
 const SHARED_PROCESS: &str = "two instances of the service, and crash: both requests ran in the test's own process, \
     where a lock in memory can hide a race between instances (--serve)";
 const OLD_DRIVER: &str = "races: the MongoDB driver is too old for lab to tell the commands of two requests apart; \
     use version 6.4 or later (Mongoose 8.3), or --serve";
-const UNTIED: &str = "a command came that lab cannot tie to either request, as from a worker that both share (--serve)";
 
 /// A request that its hook holds back.
 #[derive(Clone, Copy)]
@@ -40,13 +35,6 @@ pub struct Paused<'a> {
     pub hooks: &'a Hooks,
     /// Of this run of the suite.
     pub output: &'a Output,
-}
-
-/// The app of a paused test.
-struct TestsApp<'a> {
-    pause: Pause<'a>,
-    switch: Rc<Switch>,
-    output: &'a Output,
 }
 
 impl Reruns<'_> {
@@ -175,108 +163,5 @@ impl Reruns<'_> {
         // If the process has ended, so have its calls.
         let _ = pause.end_calls().await;
         Ok(())
-    }
-}
-
-/// `probe` has one request. Gives it, or how it differs from the `first` run's.
-fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String> {
-    let Some((name, route)) = probe.routes.first_key_value() else { return Err("got no answer in time".to_owned()) };
-    let sample = route.samples().next();
-    let lacking = first.changed.iter().filter(|name| sample.is_none_or(|it| !it.changed.contains(*name))).collect_vec();
-    match (route.statuses.first().copied().flatten(), sample) {
-        (None, _) => Err("got no answer".to_owned()),
-        (Some(status), _) if status != first.status => Err(format!("got {status}, and not {}", first.status)),
-        _ if *name != first.route => Err(format!("went to {name}")),
-        _ if !lacking.is_empty() => Err(format!("did not write {}", listed(&lacking))),
-        (_, sample) => sample.cloned().ok_or_else(|| "did not write".to_owned()),
-    }
-}
-
-/// Those of the `probe` that the `first` run did not have, or that were one of several with the same collection there.
-fn passing_databases(first: &Recording, probe: &Recording) -> Vec<String> {
-    let passing = probe.databases.iter().flat_map(|(collection, databases)| {
-        let known = first.databases.get(collection);
-        databases.iter().filter(move |name| known.is_some_and(|known| known.len() > 1 || !known.contains(*name)))
-    });
-    passing.cloned().collect()
-}
-
-impl TestsApp<'_> {
-    /// Sends the request once, and records it.
-    async fn probe(
-        &mut self,
-        host: &mut Host<'_>,
-        request: &Message,
-        first: &Sample,
-        before: &Moment,
-    ) -> Result<Recording> {
-        let lane = host.stage.lanes[0].clone();
-        // A fork that needs one of the test's threads waits for ever.
-        let in_a_fork = self.pause.serving == Serving::FromForks;
-        let limit = if in_a_fork { lane.wire.longest_loss + 3 * first.duration } else { host.stage.waits.timeout };
-        self.output.note(&format!("paused before {}", request.line()));
-        host.put_back(before).await?;
-        watch(&lane);
-        let exchange = tokio::time::timeout(limit, send(self.pause.ports[0], request)).await;
-        lane.is_called.set(false);
-        linger(&lane, if first.works_late { LINGER } else { Duration::ZERO }).await;
-        lane.mode.set(Mode::Idle);
-        self.pause.end_calls().await?;
-        lane.abort_transactions().await;
-        self.pause.take_death(0).await?;
-
-        let mut probe = Recording { ignored: host.site.options.ignored.clone(), ..Recording::default() };
-        if let Ok(exchange) = exchange {
-            learn_secrets(&exchange);
-            host.mark().poll().await?;
-            probe.add(Recorded {
-                exchange,
-                place: first.place.clone(),
-                before: before.clone(),
-                steps: lane.wire.steps().clone(),
-                counts: host.mark().counts().clone(),
-                refusal: None,
-                works_late: first.works_late,
-            });
-        }
-        Ok(probe)
-    }
-}
-
-impl Copies for TestsApp<'_> {
-    async fn prepare(&mut self, host: &mut Host<'_>, data: &Moment, start: Start, _: usize) -> Result<()> {
-        if start != Start::AsLeft {
-            self.pause.end_calls().await?;
-            host.site.end_transactions().await?;
-        }
-        host.put_back(data).await
-    }
-
-    fn note(&self, _: &Host, trial: &str, _: usize) {
-        self.output.note(trial);
-    }
-
-    fn ports(&self, _: &Host, actor: usize) -> [u16; 2] {
-        [self.pause.ports[actor]; 2]
-    }
-
-    async fn recover(&mut self, host: &Host<'_>, actor: usize, end: &End) -> Result<bool> {
-        let death = async || self.pause.take_death(actor).await.map(|has_died| has_died.then_some(())).transpose();
-        let has_died = crate::wait::briskly(time_to_die(end), death).await.transpose()?.is_some();
-        if end.answer().is_none() {
-            self.pause.end_calls().await?;
-        }
-        if has_died {
-            host.stage.lanes[actor].abort_transactions().await;
-        }
-        if self.switch.take_untied_command() { Err(Problem::inconclusive(UNTIED)) } else { Ok(has_died) }
-    }
-
-    fn can_start_anew(&self) -> bool {
-        self.pause.serving == Serving::FromForks
-    }
-
-    fn hint(&self, _: &Host) -> String {
-        self.output.hint_of("the suite's")
     }
 }

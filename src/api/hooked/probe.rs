@@ -1,0 +1,32 @@
+//! A **probe** is the first sending of a paused request, as a recording of that one request. This is what it shows. It is
+//! all pure.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use crate::api::recording::{Recording, Sample};
+use crate::text::listed;
+
+/// Gives the request, or how it differs from the `first` run's.
+pub fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String> {
+    let Some((name, route)) = probe.routes.first_key_value() else { return Err("got no answer in time".to_owned()) };
+    let sample = route.samples().next();
+    let lacking = first.changed.iter().filter(|name| sample.is_none_or(|it| !it.changed.contains(*name))).collect_vec();
+    match (route.statuses.first().copied().flatten(), sample) {
+        (None, _) => Err("got no answer".to_owned()),
+        (Some(status), _) if status != first.status => Err(format!("got {status}, and not {}", first.status)),
+        _ if *name != first.route => Err(format!("went to {name}")),
+        _ if !lacking.is_empty() => Err(format!("did not write {}", listed(&lacking))),
+        (_, sample) => sample.cloned().ok_or_else(|| "did not write".to_owned()),
+    }
+}
+
+/// Those of the `probe` that the `first` run did not have, or that were one of several with the same collection there.
+pub fn passing_databases(first: &Recording, probe: &Recording) -> Vec<String> {
+    let passing = probe.databases.iter().flat_map(|(collection, databases)| {
+        let known = first.databases.get(collection);
+        databases.iter().filter(move |name| known.is_some_and(|known| known.len() > 1 || !known.contains(*name)))
+    });
+    passing.cloned().collect()
+}
