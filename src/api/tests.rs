@@ -7,7 +7,7 @@ use itertools::Itertools;
 use proptest::prelude::*;
 
 use super::plan::{Plan, plan};
-use super::recording::{Recorded, Recording};
+use super::recording::{Place, Recorded, Recording};
 use super::trials::Trials;
 use super::untried::state_of_suite;
 use super::{Choice, Part};
@@ -15,6 +15,7 @@ use crate::coverage::Coverage;
 use crate::data::Counts;
 use crate::engine::memory::{Cure, Handler, Memory, Route, Symptom, Trouble, meta, nobody};
 use crate::engine::{Accepted, Policy, RaceOptions, RunRecord, TrialEngine};
+use crate::hook::Test;
 use crate::mongo::oplog::WriteKind;
 use crate::proxy::http::Exchange;
 use crate::results::{CoverageRow, CoverageState, Finding, GapRow, Routes, RunKind, SavedRun, Verdict, WorkKind};
@@ -22,16 +23,19 @@ use crate::trace::faults::{OF_ONE_CALL, offered};
 use crate::trace::step::{Edit, Step};
 
 /// A request's line, its status, and the collection that it writes.
-type Row<'a> = (&'a str, u16, Option<&'a str>);
+pub(super) type Row<'a> = (&'a str, u16, Option<&'a str>);
 
-fn recording(rows: &[Row]) -> Recording {
+pub(super) fn recording(rows: &[Row]) -> Recording {
     let mut recording = Recording::default();
     for &(line, status, collection) in rows {
         let write = |name| Step::made(0, name, Edit::Update(doc! { "$inc": { "n": 1 } }), Vec::new());
         let writes = collection.iter().map(|name| ((name.to_string(), WriteKind::Update), 1)).collect();
         recording.add(Recorded {
             exchange: Exchange::made(line, "", status, ""),
-            place: None,
+            place: Some(Place {
+                test: Test { file: String::new(), name: "a test".into() },
+                number: recording.requests + 1,
+            }),
             before: Default::default(),
             steps: collection.into_iter().map(write).collect(),
             counts: Counts { writes, ..Counts::default() },
@@ -43,7 +47,7 @@ fn recording(rows: &[Row]) -> Recording {
     recording
 }
 
-fn choice() -> Choice {
+pub(super) fn choice() -> Choice {
     let search = RaceOptions { keep_going: true, ..RaceOptions::default() };
     Choice { faults: offered(OF_ONE_CALL), search, ..Choice::default() }
 }

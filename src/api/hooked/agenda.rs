@@ -132,3 +132,58 @@ fn in_words(Place { test, number }: &Place) -> String {
         (name, _) => format!("request {number} of \"{}\"", crate::text::quoted(name, 200)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::plan::plan;
+    use crate::api::tests::{choice, recording};
+    use crate::results::WorkKind;
+
+    /// Of two requests of one route, with their places.
+    fn planned(coverage: &mut Coverage) -> (Agenda, Vec<Place>) {
+        let recording = recording(&[("POST /a?1", 200, Some("app.a")), ("POST /a?2", 200, Some("app.a"))]);
+        let plan = plan(&recording, &[], &choice(), None, coverage).unwrap();
+        let mut agenda = Agenda::default();
+        for round in plan.rounds {
+            agenda.add(round, &plan.scenes, coverage);
+        }
+        let places = agenda.places().cloned().collect();
+        (agenda, places)
+    }
+
+    fn try_at(agenda: &mut Agenda, place: &Place, coverage: &mut Coverage) {
+        for pair in agenda.take(place).unwrap().pairs {
+            coverage.settle(pair.ticket, State::Tried);
+        }
+        agenda.finish("POST /a", None, coverage);
+    }
+
+    fn state_of_the_route(coverage: &Coverage) -> String {
+        let row = coverage.rows().into_iter().find(|row| row.kind == WorkKind::Route).unwrap();
+        format!("{} {}", row.state, row.reason)
+    }
+
+    #[test]
+    fn a_route_is_tried_only_when_each_of_its_requests_is_even_if_that_takes_another_run() {
+        let mut coverage = Coverage::default();
+        let (mut agenda, places) = planned(&mut coverage);
+        try_at(&mut agenda, &places[0], &mut coverage);
+        agenda.note_unreached(&[places[1].clone()].into(), "");
+        assert_eq!(state_of_the_route(&coverage), "gap what was left when the run ended");
+        try_at(&mut agenda, &places[1], &mut coverage);
+        agenda.give_up(&mut coverage);
+        assert!(coverage.is_whole());
+    }
+
+    #[test]
+    fn a_request_that_no_run_repeats_is_one_gap_for_its_route_and_its_pairs() {
+        let mut coverage = Coverage::default();
+        let (mut agenda, places) = planned(&mut coverage);
+        agenda.note_difference(&places[0], "got 409");
+        try_at(&mut agenda, &places[1], &mut coverage);
+        agenda.give_up(&mut coverage);
+        assert_eq!(state_of_the_route(&coverage), r#"gap when the suite ran again, request 1 of "a test" got 409"#);
+        assert_eq!(coverage.gaps().iter().map(|gap| gap.cause).collect_vec(), [GapCause::DoesNotRepeat]);
+    }
+}

@@ -30,3 +30,28 @@ pub fn passing_databases(first: &Recording, probe: &Recording) -> Vec<String> {
     });
     passing.cloned().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::tests::{Row, recording};
+
+    #[test]
+    fn a_probe_must_have_the_status_the_route_and_the_writes_of_the_first_run() {
+        let first = recording(&[("POST /pay", 200, Some("first.wallets"))]);
+        let difference = |probe: &[Row]| repeated(first.samples().next().unwrap(), &recording(probe)).err();
+        assert_eq!(difference(&[("POST /pay", 200, Some("second.wallets"))]), None);
+        assert_eq!(difference(&[("POST /pay", 201, Some("first.wallets"))]).unwrap(), "got 201, and not 200");
+        assert_eq!(difference(&[("POST /other", 200, Some("first.wallets"))]).unwrap(), "went to POST /other");
+        assert_eq!(difference(&[("POST /pay", 200, Some("first.logs"))]).unwrap(), "did not write wallets");
+        assert_eq!(difference(&[]).unwrap(), "got no answer in time");
+    }
+
+    #[test]
+    fn a_database_passes_if_it_is_new_in_this_run_or_one_of_several_alike() {
+        let of = |names: &[&str]| recording(&names.iter().map(|name| ("POST /a", 200, Some(*name))).collect_vec());
+        let first = of(&["shop.carts", "test1.notes", "test2.notes"]);
+        assert_eq!(passing_databases(&first, &of(&["shop.carts"])), [""; 0]);
+        assert_eq!(passing_databases(&first, &of(&["x9f3.carts", "test1.notes"])), ["x9f3", "test1"]);
+    }
+}
