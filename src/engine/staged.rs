@@ -205,6 +205,9 @@ impl<'a, A: Actors> Staged<'a, A> {
 
     async fn call_unheld(&mut self, trial: Trial<'_>, actor: usize, limit: Duration, trace: &mut Trace) -> Result<End> {
         let stage = &self.stage;
+        if trial.wait == Wait::Learning {
+            stage.wire.listen_afresh();
+        }
         let call = self.actors.call(actor)?;
         let pace = Pace { linger: self.linger(trial.scene), gathering: Gathering::AsLearnt, together: &self.together };
         let end =

@@ -79,6 +79,10 @@ impl Background {
     /// `own` are the shapes that calls have sent.
     pub fn set_strays_aside(&mut self, own: &HashSet<u64>) {
         self.set_aside.extend(self.strays.difference(own));
+        self.forget_all_but_polls();
+    }
+
+    pub fn forget_all_but_polls(&mut self) {
         self.heard.retain(|_, heard| heard.is_poll);
     }
 

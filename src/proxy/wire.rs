@@ -124,6 +124,11 @@ impl Wire {
         self.saw_late_work.set(false);
     }
 
+    /// What earlier calls did after their replies must not make the like, in the next call, seem to keep coming.
+    pub fn listen_afresh(&self) {
+        self.background.borrow_mut().forget_all_but_polls();
+    }
+
     /// Waits until each poll of a collection that the trial has written has come once more.
     pub async fn wait_for_polls(&self, limit: Duration) {
         let written =
