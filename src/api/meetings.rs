@@ -109,16 +109,19 @@ impl Meeting {
                 Some("user".to_owned())
             }
             Some(Refusal::Status(412)) => Some("version".to_owned()),
-            // In the first one's test, it lacks the stubs, the settings and the keys of its own.
-            failure if self.second.place.is_some() && (alone.steps.is_empty() || is_an_error(failure)) => {
-                Some("test".to_owned())
-            }
             _ => self.unaimed_in(alone).map(|collection| format!("document in {collection}")),
         };
         let status = end.last_request().and_then(|it| it.status).map_or("no answer".to_owned(), |it| it.to_string());
         let first = &self.first.route;
         let second = &self.second.route;
+        let lacks_its_test = self.second.place.is_some() && (alone.steps.is_empty() || is_an_error(end.failure()));
         match lack {
+            None if lacks_its_test && self.refused.is_none() => {
+                let reason = format!(
+                    "in the test of {first}, {second} got {status}; it may need the stubs, the keys or the app of its own test (--serve)"
+                );
+                State::Gap(Gap::new(&self.routes(), GapCause::NotAimed, reason))
+            }
             Some(lack) => {
                 let reason =
                     format!("lab could not aim {second} at the {lack} of {first}, and it got {status} (lab race)");

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use itertools::Itertools;
 
+use super::meetings::Meeting;
 use super::plan::{Pair, Round, Scene};
 use super::recording::Sample;
 use super::values::collection_of;
@@ -302,7 +303,12 @@ impl<'a, W: World> Trials<'a, W> {
         if let Stop::Refused { actor, .. } = stop {
             return self.give_up_on(self.scenes[pair.scene].0[actor].control, stop).map(State::Gap);
         }
-        Ok(State::Gap(stop.confined().into_gap(&pair.meeting.routes())?))
+        let mut gap = stop.confined().into_gap(&pair.meeting.routes())?;
+        let Meeting { first, second, .. } = &pair.meeting;
+        if second.place.is_some() && !pair.meeting.is_with_itself() {
+            gap.reason = format!("with {} re-aimed, in the test of {}: {}", second.route, first.route, gap.reason);
+        }
+        Ok(State::Gap(gap))
     }
 }
 

@@ -9,6 +9,6 @@ mod protocol;
 mod switch;
 
 pub use install::{Hooks, Listener, Settings};
-pub use pause::{Pause, Serving};
-pub use protocol::{Channel, Opening, Sender, Test};
+pub use pause::Pause;
+pub use protocol::{Channel, Opening, Sender, Serving, Test};
 pub use switch::Switch;

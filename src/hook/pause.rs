@@ -6,16 +6,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::protocol::{Order, Report, out_of_turn};
-use super::{Channel, Hooks};
+use super::{Channel, Hooks, Serving};
 use crate::problem::{Problem, Result};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Serving {
-    /// Each request has a process of its own.
-    FromForks,
-    /// The requests share the test's process.
-    InPlace,
-}
 
 #[derive(Clone, Copy)]
 pub struct Pause<'a> {
@@ -31,7 +23,7 @@ impl<'a> Pause<'a> {
     /// It ends when the request is let through, or when another begins on the same channel.
     pub async fn begin(channel: &'a Channel, serving: Serving, timeout: Duration) -> Result<Self> {
         let pause = Self { serving, ports: [0; 2], channel, timeout };
-        match pause.ask(Order::Serve { forks: serving == Serving::FromForks }).await? {
+        match pause.ask(Order::Serve { serving }).await? {
             Report::Serving { ports } => Ok(Self { ports, ..pause }),
             _ => Err(Problem::trouble(out_of_turn().to_string())),
         }

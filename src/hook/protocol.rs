@@ -30,12 +30,25 @@ pub struct Test {
 }
 
 /// The process that a request comes from.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Sender {
     pub process: u32,
-    pub can_fork: bool,
+    /// Those that its hook has, with the one first that is most like a real server.
+    pub servings: Vec<Serving>,
     /// Its driver lets the hook tell the commands of two requests apart.
     pub ties_commands: bool,
+}
+
+/// A way of serving trials.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Serving {
+    /// Each request has a process of its own.
+    FromForks,
+    /// The same, inside the context that the test has pushed. That may hold a login, but also what earlier requests read.
+    FromForksInContext,
+    /// The requests share the test's process.
+    InPlace,
 }
 
 /// The first thing that a hook says on a connection.
@@ -83,7 +96,7 @@ pub(super) enum Report {
 pub(super) enum Order {
     Go,
     Serve {
-        forks: bool,
+        serving: Serving,
     },
     /// Asks whether an actor's app has died since this was last asked.
     Check {

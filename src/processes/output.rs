@@ -99,7 +99,8 @@ impl Output {
     }
 
     pub fn hint_of(&self, whose: &str) -> String {
-        let last = self.last_exception().or_else(|| self.last_line()).map(|line| format!(", and ends: {line}"));
+        let last = self.last_exception().or_else(|| self.last_line().filter(|line| !line.contains("--- lab:")));
+        let last = last.map(|line| format!(", and ends: {line}"));
         format!("{whose} output is in {}{}", self.reader.saved.borrow().file.path.display(), last.unwrap_or_default())
     }
 }

@@ -75,7 +75,9 @@ fn vitest_with_typescript_fetch_and_fastifys_inject() {
     }
     // Each file has an app of its own.
     assert!(
-        column(&lab.table("gaps.csv"), "reason").iter().all(|it| it.contains("at the test of") && it.contains("404"))
+        column(&lab.table("gaps.csv"), "reason")
+            .iter()
+            .all(|it| it.contains("the app of its own test") && it.contains("404"))
     );
     assert!(!lab.latest("output/rerun-2.log").exists());
 }

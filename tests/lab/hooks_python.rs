@@ -78,6 +78,14 @@ fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and
 }
 
 #[test]
+fn a_race_is_found_behind_what_the_tests_context_has_cached_and_in_work_after_the_answer() {
+    let lab = need!(with_the_suites(), SERVICES);
+    let done = api(&lab, "--faults rollback -- pytest test_flask.py").exits(1);
+    done.says("tried 3 of 3 routes").says("such as Flask's g").never_says("background");
+    assert_eq!(findings(&lab), ["race POST /later + POST /later", "race POST /spend + POST /spend"]);
+}
+
+#[test]
 fn what_the_hook_cannot_see_gets_its_cause() {
     let lab = need!(with_the_suites(), SERVICES);
     api(&lab, "-- pytest test_corners.py -k mock").exits(4).says("a mock of MongoDB");

@@ -34,7 +34,7 @@ impl TestsApp<'_> {
     ) -> Result<Recording> {
         let lane = host.stage.lanes[0].clone();
         // A fork that needs one of the test's threads waits for ever.
-        let in_a_fork = self.pause.serving == Serving::FromForks;
+        let in_a_fork = self.pause.serving != Serving::InPlace;
         let limit = if in_a_fork { lane.wire.longest_loss + 3 * first.duration } else { host.stage.waits.timeout };
         self.output.note(&format!("paused before {}", request.line()));
         host.put_back(before).await?;
@@ -95,7 +95,7 @@ impl Copies for TestsApp<'_> {
     }
 
     fn can_start_anew(&self) -> bool {
-        self.pause.serving == Serving::FromForks
+        self.pause.serving != Serving::InPlace
     }
 
     fn hint(&self, _: &Host) -> String {

@@ -24,6 +24,8 @@ use crate::results::Routes;
 
 const SHARED_PROCESS: &str = "two instances of the service, and crash: both requests ran in the test's own process, \
     where a lock in memory can hide a race between instances (--serve)";
+const TESTS_CONTEXT: &str = "reads that the app leaves out because it finds their results in the test's own context, \
+    such as Flask's g; a request does not work without that context (--serve)";
 const OLD_DRIVER: &str = "races: the MongoDB driver is too old for lab to tell the commands of two requests apart; \
     use version 6.4 or later (Mongoose 8.3), or --serve";
 
@@ -80,9 +82,8 @@ impl Reruns<'_> {
         before: &Moment,
         record: &mut RunRecord,
     ) -> Result<Result<(TestsApp<'p>, Rc<Sample>), String>> {
-        let ways = paused.hooked.sender.can_fork.then_some(Serving::FromForks).into_iter().chain([Serving::InPlace]);
         let mut how = String::new();
-        for serving in ways {
+        for &serving in &paused.hooked.sender.servings {
             let tried = async {
                 let pause = Pause::begin(&paused.hooked.channel, serving, host.stage.waits.timeout).await?;
                 let mut app = TestsApp { pause, switch: self.way.switch.clone(), output: paused.output };
@@ -133,13 +134,16 @@ impl Reruns<'_> {
         live: &Recording,
         record: &mut RunRecord,
     ) -> Run<()> {
-        let has_forks = app.pause.serving == Serving::FromForks;
+        let has_forks = app.pause.serving != Serving::InPlace;
         for lane in &host.stage.lanes {
             *lane.kill.borrow_mut() = Pause::killer(paused.hooks, lane.actor);
         }
-        if !has_forks {
-            record.coverage.add_limits([SHARED_PROCESS.to_owned()]);
-        }
+        let limit = match app.pause.serving {
+            Serving::FromForks => None,
+            Serving::FromForksInContext => Some(TESTS_CONTEXT),
+            Serving::InPlace => Some(SHARED_PROCESS),
+        };
+        record.coverage.add_limits(limit.map(String::from));
         if !paused.hooked.sender.ties_commands {
             let gap = Gap::new(&Routes::whole_service(), GapCause::NotTied, OLD_DRIVER);
             for pair in round.pairs.drain(..) {

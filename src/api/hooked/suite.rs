@@ -77,7 +77,7 @@ impl Gate {
 
     async fn converse(self: Rc<Self>, channel: Rc<Channel>) -> io::Result<()> {
         match channel.opening().await? {
-            Opening::Request { sender, .. } if self.is_beside_another(sender) => self.stop(in_parallel()).await,
+            Opening::Request { sender, .. } if self.is_beside_another(&sender) => self.stop(in_parallel()).await,
             Opening::Request { test, sender, request } => self.take_a_turn(&channel, test, sender, request).await,
             Opening::OwnMongod { is_replica_set: true } => self.stop(own_replica_set()).await,
             Opening::OwnMongod { is_replica_set: false } => self.wait_for(Event::NewServer).await,
@@ -92,7 +92,7 @@ impl Gate {
     }
 
     /// Whether another process has begun to send requests since this one did.
-    fn is_beside_another(&self, sender: Sender) -> bool {
+    fn is_beside_another(&self, sender: &Sender) -> bool {
         let mut senders = self.senders.borrow_mut();
         senders.insert(sender.process);
         senders.last() != Some(&sender.process)

@@ -111,7 +111,7 @@ function onAnswer(response, tell) {
  */
 async function takeTurn(request, response, app, handle) {
   const test = currentTest();
-  const sender = { process: process.pid, can_fork: false, ties_commands: tiesCommands() };
+  const sender = { process: process.pid, servings: ["in-place"], ties_commands: tiesCommands() };
   const raw = request.rawHeaders;
   const headers = raw.flatMap((name, at) => (at % 2 === 0 && raw[at + 1] !== undefined ? [[name, raw[at + 1]]] : []));
   const message = { method: request.method, target: request.url, headers, body: await bodyOf(request) };

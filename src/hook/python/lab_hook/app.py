@@ -11,6 +11,9 @@ Reply = Callable[[Response], None]
 
 
 class App(Protocol):
+    # The ways of serving that suit it, in the order in which lab tries them.
+    servings: list[str]
+
     def prepare_forks(self) -> None: ...
 
     def serve_in_a_fork(self, request: Request, reply: Reply) -> None: ...

@@ -56,6 +56,7 @@ class Answer:
 
 class AsgiApp:
     def __init__(self, application: Application, scope: Scope) -> None:
+        self.servings = ["from-forks", "in-place"]
         self.application = application
         self.scope = dict(scope)
         self.loop = calls.running_loop()

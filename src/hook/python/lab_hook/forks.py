@@ -1,6 +1,7 @@
 """Serves each request from a fork, which finds all as the test left it, and takes its changes with it."""
 
 import contextlib
+import contextvars
 import os
 import signal
 import socket
@@ -15,8 +16,9 @@ from .protocol import FOLDER, Request
 
 
 class Forks:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, *, keeps_context: bool) -> None:
         self.app = app
+        self.keeps_context = keeps_context
         self.running: set[int] = set()
         # By actor.
         self.latest: dict[int, int] = {}
@@ -44,8 +46,9 @@ class Forks:
             (FOLDER / f"fork-{actor}").write_text(str(os.getpid()))
             give_up_shared_streams(connection.fileno())
             call = calls.of_this_process = calls.Call(actor)
-            with calls.working_for(call):
-                self.app.serve_in_a_fork(request, reply)
+            context = contextvars.copy_context() if self.keeps_context else contextvars.Context()
+            context.run(calls.current.set, call)
+            context.run(self.app.serve_in_a_fork, request, reply)
             call.wait_for_its_work()
             code = 0
         except BaseException:

@@ -36,10 +36,10 @@ class Connection:
         self.socket.close()
 
 
-def serve(app: App, channel: Channel, *, forks: bool) -> dict[str, Any]:
+def serve(app: App, channel: Channel, serving: str) -> dict[str, Any]:
     """Gives the order that ends it."""
     with contextlib.ExitStack() as stack:
-        server = Forks(app) if forks else InPlace(app)
+        server = InPlace(app) if serving == "in-place" else Forks(app, keeps_context=serving != "from-forks")
         stack.callback(server.close)
         selector = stack.enter_context(selectors.PollSelector())
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]

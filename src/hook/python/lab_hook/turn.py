@@ -19,13 +19,13 @@ class Turn:
         wait_for_lab()
         with clock.stopped():
             self.channel = Channel()
-            sender = {"process": os.getpid(), "can_fork": True, "ties_commands": True}
+            sender = {"process": os.getpid(), "servings": app.servings, "ties_commands": True}
             self.channel.report("request", test=runners.current_test, sender=sender, request=encoded(request))
             order = self.channel.next_order()
             while order["do"] == "serve":
                 from . import pause  # Most processes never pause.
 
-                order = pause.serve(app, self.channel, forks=order["forks"])
+                order = pause.serve(app, self.channel, order["serving"])
 
     def end(self, response: Response) -> None:
         self.channel.report("answer", response=encoded(response))

@@ -60,6 +60,7 @@ class Answer:
 
 class WsgiApp:
     def __init__(self, application: Application, environ: Environ) -> None:
+        self.servings = ["from-forks", "from-forks-in-context", "in-place"]
         self.application = application
         self.environ = {key: value for key, value in environ.items() if not is_a_header(key)}
         for key in NOT_FOR_TRIALS:
