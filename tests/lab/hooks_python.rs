@@ -90,6 +90,8 @@ fn what_the_hook_cannot_see_gets_its_cause() {
     let lab = need!(with_the_suites(), SERVICES);
     api(&lab, "-- pytest test_corners.py -k mock").exits(4).says("a mock of MongoDB");
     api(&lab, "-- sh -c 'curl $BASE_URL/orders'").exits(4).says("lab api --serve COMMAND");
+    lab.write("own.py", "import subprocess\nsubprocess.run(['mongod', '--dbpath', '.', '--replSet', 'own'])");
+    api(&lab, "-- python3 own.py").exits(4).says("a replica set of their own");
     lab.run("api --openapi /openapi.json -- true").exits(2).says("give its file");
     // Each script has its turn when the other has just had one.
     let script = "import os, sys, time, flask\n\

@@ -11,8 +11,8 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-const KINDS: [&str; 12] =
-    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps"];
+const KINDS: [&str; 13] =
+    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps", "hooked"];
 
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {
@@ -39,10 +39,12 @@ fn each_kind_of_run_of_format_1_opens_whole() {
         .says("tried 1 of 3 routes")
         .says("? gap-54c764: POST /stock/add")
         .says("no test calls it");
+    lab.run("show hooked").exits(0).says("balance is 105, not 75").says("a lock in memory can hide a race");
     for run in KINDS {
         lab.run(&format!("report {run} -o page.html")).exits(0);
         let same = match run {
             "api" => "0 new, 0 gone, 5 unchanged",
+            "hooked" => "0 new, 0 gone, 3 unchanged",
             "gaps" => "0 new, 0 gone, 0 unchanged",
             _ => "No setting differs",
         };

@@ -1,4 +1,4 @@
-"""lab's hook for Python. It does nothing until a test runner or a test client is imported."""
+"""lab's hook for Python. It only watches until a test client sends a request."""
 
 import importlib
 import sys
@@ -10,6 +10,7 @@ from types import ModuleType
 WATCHERS = {
     "_pytest.config": ("runners", "watch_pytest"),
     "unittest": ("runners", "watch_unittest"),
+    "subprocess": ("own_mongod", "watch_subprocess"),
     "werkzeug.test": ("clients", "watch_werkzeug"),
     "django.test.client": ("clients", "watch_django"),
     "starlette.testclient": ("clients", "watch_starlette"),
