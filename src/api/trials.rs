@@ -35,8 +35,6 @@ pub struct Trials<'a, W> {
     /// By the scene of a sample that has been sent again: its case in the batch, or why it has none.
     cases: HashMap<usize, Result<usize, Gap>>,
     pub so_far: SoFar,
-    /// The two requests have processes of their own, so that one can be killed.
-    pub can_crash: bool,
 }
 
 /// What goes on from the trials at one pause of a test to those at the next.
@@ -61,15 +59,7 @@ enum Begun {
 
 impl<'a, W: World> Trials<'a, W> {
     pub fn new(engine: TrialEngine<'a, W>, choice: &'a Choice, scenes: &'a [Scene]) -> Self {
-        Self {
-            engine,
-            choice,
-            scenes,
-            batch: Batch::default(),
-            cases: HashMap::new(),
-            so_far: SoFar::default(),
-            can_crash: true,
-        }
+        Self { engine, choice, scenes, batch: Batch::default(), cases: HashMap::new(), so_far: SoFar::default() }
     }
 
     /// For some of the trials of a run, which goes on whatever becomes of these.
@@ -181,7 +171,7 @@ impl<'a, W: World> Trials<'a, W> {
                     Some(untried::NOT_NEEDED.to_owned())
                 } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
                     Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
-                } else if fault == AppFault::Crash && !self.can_crash {
+                } else if fault == AppFault::Crash && !self.engine.world.can_start_anew() {
                     Some("of crash, which would end the test's own process (--serve)".to_owned())
                 } else {
                     why_not_tried(&attempt, &self.choice.faults, APP)

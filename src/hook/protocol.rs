@@ -51,6 +51,12 @@ pub enum Serving {
     InPlace,
 }
 
+impl Serving {
+    pub fn has_forks(self) -> bool {
+        self != Self::InPlace
+    }
+}
+
 /// The first thing that a hook says on a connection.
 pub enum Opening {
     Request {

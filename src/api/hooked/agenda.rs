@@ -74,8 +74,8 @@ impl Agenda {
     }
 
     /// The caller must then call [`Self::finish`].
-    pub fn take(&mut self, place: &Place) -> Option<Work> {
-        self.waiting.shift_remove(place)
+    pub fn take(&mut self, place: &Place) -> Work {
+        self.waiting.shift_remove(place).expect("a test pauses only where work is waiting")
     }
 
     /// `gap` is what has kept a request of this route from its faults.
@@ -153,7 +153,7 @@ mod tests {
     }
 
     fn try_at(agenda: &mut Agenda, place: &Place, coverage: &mut Coverage) {
-        for pair in agenda.take(place).unwrap().pairs {
+        for pair in agenda.take(place).pairs {
             coverage.settle(pair.ticket, State::Tried);
         }
         agenda.finish("POST /a", None, coverage);

@@ -8,7 +8,7 @@ use crate::api::recording::{Recorded, Recording, Sample};
 use crate::api::replay::Copies;
 use crate::data::Moment;
 use crate::engine::Start;
-use crate::hook::{Pause, Serving, Switch};
+use crate::hook::{Pause, Switch};
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Output, learn_secrets, time_to_die};
 use crate::proxy::Mode;
@@ -34,7 +34,7 @@ impl TestsApp<'_> {
     ) -> Result<Recording> {
         let lane = host.stage.lanes[0].clone();
         // A fork that needs one of the test's threads waits for ever.
-        let in_a_fork = self.pause.serving != Serving::InPlace;
+        let in_a_fork = self.pause.serving.has_forks();
         let limit = if in_a_fork { lane.wire.longest_loss + 3 * first.duration } else { host.stage.waits.timeout };
         self.output.note(&format!("paused before {}", request.line()));
         host.put_back(before).await?;
@@ -95,7 +95,7 @@ impl Copies for TestsApp<'_> {
     }
 
     fn can_start_anew(&self) -> bool {
-        self.pause.serving != Serving::InPlace
+        self.pause.serving.has_forks()
     }
 
     fn hint(&self, _: &Host) -> String {

@@ -56,8 +56,8 @@ impl Reruns<'_> {
         let was_done = match self.begin(paused, host, &first, &before, record).await? {
             Ok((app, sample)) => {
                 dictionary.learn(&Ids::all_of(&first), &Ids::all_of(&sample));
-                let round = self.agenda.take(place).map(|work| self.carry_over(work, &sample, dictionary));
-                let (scenes, round) = round.unwrap_or_default();
+                let work = self.agenda.take(place);
+                let (scenes, round) = self.carry_over(work, &sample, dictionary);
                 self.run_trials(paused, app, host, (&scenes, round), live, record).await?;
                 self.progress.advance(&first.route);
                 true
@@ -134,7 +134,6 @@ impl Reruns<'_> {
         live: &Recording,
         record: &mut RunRecord,
     ) -> Run<()> {
-        let has_forks = app.pause.serving != Serving::InPlace;
         for lane in &host.stage.lanes {
             *lane.kill.borrow_mut() = Pause::killer(paused.hooks, lane.actor);
         }
@@ -157,7 +156,7 @@ impl Reruns<'_> {
         let mut engine = TrialEngine::new(Staged::new(Replay::new(host, app, scenes, &live.logins), stage), &user);
         engine.deadline = self.job.deadline;
         let mut trials = Trials::new(engine, &self.job.options.choice, scenes).after(std::mem::take(&mut self.so_far));
-        trials.can_crash = has_forks;
+
         let stopped = user.unless_interrupted(trials.run(vec![round], record)).await;
         trials.save_faults(record)?;
         self.so_far = std::mem::take(&mut trials.so_far);
