@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use crate::need;
 use crate::support::programs::{FLASK, serve};
 use crate::support::servers::A_SERVER;
-use crate::support::{Lab, column, python, repository};
+use crate::support::{Done, Lab, column, python, repository};
 
 pub const SHOP: &str = "Python with tests/programs/requirements.txt";
 
@@ -17,6 +17,11 @@ pub fn with_the_shop() -> Option<Lab> {
         lab.write(name, std::fs::read(repository("docs/examples/store").join(name)).unwrap());
     }
     Some(lab)
+}
+
+/// One member starts soonest.
+pub fn api(lab: &Lab, line: &str) -> Done {
+    lab.run(&format!("api --members 1 {line}"))
 }
 
 pub fn findings(lab: &Lab) -> Vec<String> {
@@ -189,7 +194,11 @@ fn a_run_that_is_cut_short_saves_what_is_done() {
 #[test]
 fn what_cannot_be_recorded_gets_its_cause() {
     let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(forum(&lab, "", "", "true"), FLASK)).exits(4).says("BASE_URL").says("leave out --serve");
+    lab.run(&need!(forum(&lab, "", "", "true"), FLASK))
+        .exits(4)
+        .says("sent no HTTP request")
+        .says("BASE_URL")
+        .says("leave out --serve");
     lab.run(&forum(&lab, "", "", "ask $BASE_URL/health").unwrap()).exits(4).says("no request of the suite writes");
     lab.run("api --members 1 --timeout 1s --serve 'sleep 600' -- true").exits(4).says("not ready within --timeout");
 

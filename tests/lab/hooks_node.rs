@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::api::findings;
+use crate::api::{api, findings};
 use crate::need;
 use crate::support::servers::mongod;
-use crate::support::{Done, Lab, column, entries, repository};
+use crate::support::{Lab, column};
 
 pub const NODE: &str = "in LAB_TEST_DRIVERS what tests/drivers/install builds";
 
@@ -20,15 +20,7 @@ pub fn with_packages(lab: Lab, folder: &str) -> Option<Lab> {
 }
 
 fn with_files_of(folder: &str) -> Option<Lab> {
-    let lab = with_packages(Lab::for_programs()?, "")?;
-    for file in entries(repository(folder)).filter(|it| it.is_file()) {
-        std::fs::copy(&file, lab.path("").join(file.file_name()?)).unwrap();
-    }
-    Some(lab)
-}
-
-fn api(lab: &Lab, line: &str) -> Done {
-    lab.run(&format!("api --members 1 {line}"))
+    with_packages(Lab::for_programs()?.with_files_of(folder), "")
 }
 
 /// A pause that has spoilt its test would have made the suite run a third time.

@@ -2,22 +2,15 @@
 
 use nix::sys::signal::Signal;
 
-use crate::api::findings;
+use crate::api::{api, findings};
 use crate::need;
 use crate::support::programs::SERVICES;
-use crate::support::{Done, Lab, column, entries, files, python, repository};
+use crate::support::{Lab, column, entries, files, python};
 
 fn with_the_suites() -> Option<Lab> {
     let lab = python("beanie, django, fastapi, flask, httpx, mongomock, motor, pytest_asyncio, pytest_timeout, xdist")
         .and(Lab::for_programs())?;
-    for file in entries(repository("tests/suites/python")).filter(|it| it.is_file()) {
-        std::fs::copy(&file, lab.path("").join(file.file_name()?)).unwrap();
-    }
-    Some(lab)
-}
-
-fn api(lab: &Lab, line: &str) -> Done {
-    lab.run(&format!("api --members 1 {line}"))
+    Some(lab.with_files_of("tests/suites/python"))
 }
 
 #[test]

@@ -140,8 +140,13 @@ impl Lab {
 
     /// Copies the inputs of `tests/cases` to this folder.
     pub fn with_cases(self) -> Self {
-        for case in entries(repository("tests/cases")) {
-            fs::copy(&case, self.path("").join(case.file_name().unwrap())).unwrap();
+        self.with_files_of("tests/cases")
+    }
+
+    /// Copies the files of a folder of the repository to this folder.
+    pub fn with_files_of(self, folder: &str) -> Self {
+        for file in entries(repository(folder)).filter(|it| it.is_file()) {
+            fs::copy(&file, self.path("").join(file.file_name().unwrap())).unwrap();
         }
         self
     }
