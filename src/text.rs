@@ -1,8 +1,10 @@
 //! Wording that every layer shares.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use itertools::Itertools;
+use regex::Regex;
 
 use crate::secret;
 
@@ -85,6 +87,15 @@ pub fn shortened(text: &str, most: usize) -> String {
     cut(&secret::hide(&text[..text.floor_char_boundary(end + LONGEST_SECRET)]), most)
 }
 
+/// Each ObjectId and UUID by its two ends, as in 6b35…b533.
+pub fn with_short_ids(text: &str) -> String {
+    static ID: LazyLock<Regex> = LazyLock::new(|| {
+        let id = r"\b([0-9a-f]{4})(?:[0-9a-f]{16}|[0-9a-f]{4}(?:-[0-9a-f]{4}){3}-[0-9a-f]{8})([0-9a-f]{4})\b";
+        Regex::new(&format!(r#"(?-u)(?:ObjectId|UUID)\("{id}"\)|{id}"#)).expect("a valid pattern")
+    });
+    ID.replace_all(&secret::hide(text), "${1}${3}…${2}${4}").into_owned()
+}
+
 fn cut(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -126,6 +137,13 @@ mod tests {
     fn cutting_a_text_leaves_no_part_of_a_secret() {
         let hidden = secret::stand_in("cut-in-the-middle");
         assert_eq!(shortened("it is cut-in-the-middle", 22), format!("it is {hidden}"));
+    }
+
+    #[test]
+    fn an_id_is_shown_by_its_ends() {
+        let text =
+            r#"ObjectId("6b35aaaaaaaaaaaaaaaab533") /a/12345678-aaaa-bbbb-cccc-ddddddddeeee 6b35aaaaaaaaaaaaaaaab5330"#;
+        assert_eq!(with_short_ids(text), "6b35…b533 /a/1234…eeee 6b35aaaaaaaaaaaaaaaab5330");
     }
 
     #[test]

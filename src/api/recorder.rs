@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hyper::header::{ACCEPT, HeaderName, UPGRADE};
+use itertools::Itertools;
 use tokio::sync::{mpsc, oneshot};
 
 use super::recording::{Place, Recorded, Recording, Refused};
 use super::untried::Untried;
-use crate::data::Moment;
+use crate::data::{Counts, Moment};
 use crate::engine::{Run, Stop};
 use crate::hook::{Channel, Sender};
 use crate::notice::User;
@@ -109,10 +110,10 @@ impl<'r, 'a> Recorder<'r, 'a> {
         self.pass_the_turn();
         self.end_the_rest();
         let idle = span(self.longest_silence());
+        self.host.stage.wire.set_strays_aside();
+        self.host.stage.lanes[0].mode.set(Mode::Idle);
+        self.move_on().await?;
         let Self { host, recording, suite, .. } = self;
-        host.stage.wire.set_strays_aside();
-        host.stage.lanes[0].mode.set(Mode::Idle);
-        host.mark().move_on().await?;
         recording.join_alike();
         let exit = suite.process.exit();
         let ending = exit.map_or(format!("sent nothing for {idle}, and was ended"), |_| how_it_ended(exit));
@@ -160,13 +161,21 @@ impl<'r, 'a> Recorder<'r, 'a> {
     }
 
     pub async fn let_through(&mut self, Arrival { number, request, go, hooked }: Arrival) -> Result<()> {
-        let (before, _) = self.host.mark().move_on().await?;
+        let (before, _) = self.move_on().await?;
         // Its caller may have given up.
         if go.send(()).is_ok() {
             watch(&self.host.stage.lanes[0]);
             self.turn = Some(Turn { number, request, place: hooked.map(|it| it.place), before, began: Instant::now() });
         }
         Ok(())
+    }
+
+    /// Gives the data as it is now, and the writes since this was last asked.
+    async fn move_on(&mut self) -> Result<(Moment, Counts)> {
+        let (now, counts) = self.host.mark().move_on().await?;
+        let changed = counts.writes.keys().map(|(name, _)| name).dedup();
+        self.recording.writes.extend(changed.filter_map(|name| Some((name.clone(), now.time()?))));
+        Ok((now, counts))
     }
 
     async fn take(&mut self, event: Event) -> Result<()> {
@@ -251,7 +260,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
             return Ok(());
         }
         let steps = lane.wire.steps().clone();
-        let (_, counts) = self.host.mark().move_on().await?;
+        let (_, counts) = self.move_on().await?;
         let network = self.host.site.network();
         let refusal = if network.has_refused_since(turn.began) {
             Some(Refused::DuringIt)

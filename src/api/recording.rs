@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use bson::Timestamp;
 use hyper::Method;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -45,6 +46,8 @@ pub struct Recording {
     pub ids: IndexMap<Place, Ids>,
     /// For each collection that a request has used, the databases that have it.
     pub databases: BTreeMap<String, BTreeSet<String>>,
+    /// Each collection that a request or a test has changed, with a time at which the result can be read.
+    pub writes: Vec<(String, Timestamp)>,
 }
 
 /// What a request is known by in every run of a suite that has a hook.

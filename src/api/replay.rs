@@ -1,6 +1,6 @@
 //! Recorded requests, sent again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use futures_util::FutureExt;
 use super::logins::{Login, Logins};
 use super::plan::Scene;
 use super::recorder::LINGER;
+use super::recording::Recording;
+use super::values::collection_of;
 use crate::data::{Mark, Moment};
 use crate::engine::{Actors, Renewal, Start, Trial};
 use crate::explore::Call;
@@ -40,6 +42,8 @@ pub struct Replay<'a, 'h, C> {
     copies: C,
     scenes: &'a [Scene],
     logins: &'a Logins,
+    /// The suite's first run.
+    recording: &'a Recording,
     current: usize,
     /// By scene and actor, a request with credentials that its copy of the service has given.
     renewed: HashMap<(usize, usize), Rc<Message>>,
@@ -48,8 +52,23 @@ pub struct Replay<'a, 'h, C> {
 }
 
 impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
-    pub fn new(host: &'a mut Host<'h>, copies: C, scenes: &'a [Scene], logins: &'a Logins) -> Self {
-        Self { host, copies, scenes, logins, current: 0, renewed: HashMap::new(), with_sessions: HashMap::new() }
+    pub fn new(
+        host: &'a mut Host<'h>,
+        copies: C,
+        scenes: &'a [Scene],
+        logins: &'a Logins,
+        recording: &'a Recording,
+    ) -> Self {
+        Self {
+            host,
+            copies,
+            scenes,
+            logins,
+            recording,
+            current: 0,
+            renewed: HashMap::new(),
+            with_sessions: HashMap::new(),
+        }
     }
 
     fn data_of(&self, scene: usize) -> Moment {
@@ -123,9 +142,12 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         let reader = reader.expecting(&request, call.sample.status, &call.sample.signs);
         let ports = self.copies.ports(self.host, actor);
         let wire = self.host.stage.wire.clone();
+        let test = call.sample.place.as_ref().map(|place| place.test.to_string()).unwrap_or_default();
         let call = async move {
             let exchanges = &[send(ports[0], &request).await];
-            Ok(reader.read(Heard { exit: None, printed: None, exchanges, steps: &wire.steps(), ports }))
+            let mut answer = reader.read(Heard { exit: None, printed: None, exchanges, steps: &wire.steps(), ports });
+            answer.requests[0].test = test;
+            Ok(answer)
         };
         Ok(call.boxed_local())
     }
@@ -162,6 +184,15 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         };
         self.renewed.insert((scene, actor), request.into());
         Ok(true)
+    }
+
+    async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
+        let mark = self.host.mark();
+        let mut times = Vec::from_iter(mark.time().map(|time| (namespace.to_owned(), time)));
+        times.extend(
+            self.recording.writes.iter().filter(|(it, _)| collection_of(it) == collection_of(namespace)).cloned(),
+        );
+        mark.may_have_had_twins(&times, fields).await
     }
 
     fn can_start_anew(&self) -> bool {

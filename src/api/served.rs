@@ -51,10 +51,10 @@ pub async fn try_all(
     record: &mut RunRecord,
 ) -> Run<()> {
     let stage = host.stage.clone();
-    let replay = Replay::new(host, Started, &plan.scenes, &recording.logins);
+    let replay = Replay::new(host, Started, &plan.scenes, &recording.logins, recording);
     let mut engine = TrialEngine::new(Staged::new(replay, stage), job.user);
     engine.deadline = job.deadline;
-    let mut trials = Trials::new(engine, &job.options.choice, &plan.scenes);
+    let mut trials = Trials::new(engine, &job.options.choice, &plan.scenes, &record.findings.policy);
     let stopped = job.user.unless_interrupted(trials.run(plan.rounds, record)).await;
     trials.save_faults(record)?;
     record.coverage.add_limits(trials.so_far.left_out());

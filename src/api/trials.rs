@@ -12,8 +12,8 @@ use super::values::collection_of;
 use super::{Choice, untried};
 use crate::coverage::{Gap, State};
 use crate::engine::{
-    Attempt, Batch, Clean, Event, LeftOutOfFaults, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine, Wait,
-    World, why_not_tried,
+    Attempt, Batch, Clean, Event, LeftOutOfFaults, Policy, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine,
+    Wait, World, why_not_tried,
 };
 use crate::explore::Gathering;
 use crate::oracle::clean::has_a_change;
@@ -58,8 +58,15 @@ enum Begun {
 }
 
 impl<'a, W: World> Trials<'a, W> {
-    pub fn new(engine: TrialEngine<'a, W>, choice: &'a Choice, scenes: &'a [Scene]) -> Self {
-        Self { engine, choice, scenes, batch: Batch::default(), cases: HashMap::new(), so_far: SoFar::default() }
+    pub fn new(engine: TrialEngine<'a, W>, choice: &'a Choice, scenes: &'a [Scene], policy: &Policy) -> Self {
+        Self {
+            engine,
+            choice,
+            scenes,
+            batch: Batch::new(policy.clone()),
+            cases: HashMap::new(),
+            so_far: SoFar::default(),
+        }
     }
 
     /// For some of the trials of a run, which goes on whatever becomes of these.

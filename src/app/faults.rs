@@ -66,7 +66,7 @@ pub async fn examine(
         let programs =
             Programs::new(host, std::slice::from_ref(&options.command), answer_scope, options.compares_output)?;
         let engine = TrialEngine::new(Staged::new(programs, stage), user);
-        let mut examination = Examination { options, engine, batch: Batch::default(), ticket: None };
+        let mut examination = Examination { options, engine, batch: Batch::new(program.policy.clone()), ticket: None };
         let stopped = user.unless_interrupted(examination.run(record)).await;
         let (log, mut measured) = record.log.begin_trial(0, 1, program.round_trips.variant());
         distance.finish(&mut measured, &log).await;

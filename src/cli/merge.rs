@@ -20,6 +20,9 @@ pub struct Args {
     /// Appends a summary in Markdown
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<PathBuf>,
+    /// Writes the findings as SARIF, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {

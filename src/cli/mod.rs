@@ -38,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 use self::config::Config;
 use self::console::Console;
 pub use self::exit::Exit;
-use self::reports::Junit;
+use self::reports::{Files, Reports};
 use crate::cluster::Home;
 use crate::engine::Accepted;
 use crate::notice::User;
@@ -105,7 +105,7 @@ enum Action {
 struct Invocation {
     common: flags::Common,
     user: User,
-    junit: RefCell<Junit>,
+    reports: RefCell<Reports>,
     /// From `lab.toml`.
     accepted: Vec<Accepted>,
 }
@@ -129,26 +129,35 @@ pub async fn main() -> Exit {
         Ok(cli) => cli,
         Err(error) => return console::usage(&error),
     };
-    let invocation = Invocation { common: cli.common, junit: RefCell::default(), user, accepted };
-    let of_program = |args: &program::ProgramArgs| (args.junit.clone(), args.markdown.clone());
-    let (junit, markdown) = match &cli.command {
-        Action::Run(args) => (args.junit.clone(), args.markdown.clone()),
-        Action::Merge(args) => (args.junit.clone(), args.markdown.clone()),
-        Action::Show(args) => (None, args.markdown.clone()),
-        Action::Api(args) => of_program(&args.program),
-        Action::App(args) => of_program(&args.program),
-        Action::Race(args) => of_program(&args.program),
-        _ => (None, None),
-    };
-    let write = |report: &Junit| junit.as_deref().map_or(Ok(()), |path| report.write(path));
-    if let Err(problem) = write(&Junit::unfinished()) {
+    let invocation = Invocation { common: cli.common, reports: RefCell::default(), user, accepted };
+    let files = files_of(&cli.command);
+    if let Err(problem) = Reports::unfinished().replace(&files) {
         return console::problem(&problem);
     }
     let exit = dispatch(cli.command, &invocation).await.unwrap_or_else(|problem| invocation.report(&problem));
-    let reports = invocation.junit.borrow();
-    let written = write(&reports).and(markdown.map_or(Ok(()), |path| reports.append_markdown(&path)));
+    let reports = invocation.reports.borrow();
+    let written = reports.replace(&files).and(reports.append(&files));
     let exit = written.map_or_else(|problem| exit.max(console::problem(&problem)), |()| exit);
     if invocation.user.interrupt.is_cancelled() { Exit::Interrupted } else { exit }
+}
+
+fn files_of(command: &Action) -> Files {
+    let of_program = |args: &program::ProgramArgs| Files {
+        junit: args.junit.clone(),
+        markdown: args.markdown.clone(),
+        sarif: args.sarif.clone(),
+    };
+    match command {
+        Action::Run(args) => Files { junit: args.junit.clone(), markdown: args.markdown.clone(), sarif: None },
+        Action::Merge(args) => {
+            Files { junit: args.junit.clone(), markdown: args.markdown.clone(), sarif: args.sarif.clone() }
+        }
+        Action::Show(args) => Files { junit: None, markdown: args.markdown.clone(), sarif: args.sarif.clone() },
+        Action::Api(args) => of_program(&args.program),
+        Action::App(args) => of_program(&args.program),
+        Action::Race(args) => of_program(&args.program),
+        _ => Files::default(),
+    }
 }
 
 /// The command line with what `lab.toml` adds to it, and the accepted findings.
@@ -205,7 +214,7 @@ async fn dispatch(command: Action, invocation: &Invocation) -> Result<Exit> {
 impl Invocation {
     /// For a problem that no saved run tells of.
     fn report(&self, problem: &Problem) -> Exit {
-        self.junit.borrow_mut().problems.push(problem.clone());
+        self.reports.borrow_mut().problems.push(problem.clone());
         console::problem(problem)
     }
     /// From here on a signal asks for an orderly end, since there will be something to clear up. Ctrl-C

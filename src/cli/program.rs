@@ -15,7 +15,7 @@ use crate::engine::{Only, Policy};
 use crate::link::RoundTrips;
 use crate::problem::{Problem, Result};
 use crate::processes::{Allowed, Inherited, Login, Network, ProgramOptions};
-use crate::results::{AppFault, GAP, Routes, RunWriter, TrialOutcome};
+use crate::results::{AppFault, GAP, Routes, RunWriter, Severity, TrialOutcome};
 use crate::saving::Ended;
 use crate::text::span;
 use crate::trace::faults::{FAULTS, Offer};
@@ -72,7 +72,10 @@ pub struct ProgramArgs {
     /// Counts these as findings too: gave-up, order-matters
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = allowed_outcome)]
     fail_on: Vec<TrialOutcome>,
-    /// Tries only what gave this finding
+    /// The least severity that sets the exit code: low or high [default: low]
+    #[arg(long, value_name = "LEVEL", value_parser = severity)]
+    severity: Option<Severity>,
+    /// Tries only what gave this finding, and tells it in full
     #[arg(long, value_name = "ID", value_parser = finding)]
     only: Option<String>,
     /// How long the program may run [default: 60s]
@@ -90,6 +93,9 @@ pub struct ProgramArgs {
     /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<std::path::PathBuf>,
+    /// Writes the findings as SARIF, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<std::path::PathBuf>,
     /// Adds this run's findings and gaps to lab.toml as accepted, and removes the entries that it no longer meets
     #[arg(long)]
     accept: bool,
@@ -109,6 +115,10 @@ fn variable(name: &str) -> Result<String, &'static str> {
 fn allowed_outcome(name: &str) -> Result<TrialOutcome, &'static str> {
     let allowed = [TrialOutcome::GaveUp, TrialOutcome::OrderMatters];
     name.parse().ok().filter(|outcome| allowed.contains(outcome)).ok_or("it takes gave-up and order-matters")
+}
+
+fn severity(name: &str) -> Result<Severity, &'static str> {
+    name.parse().map_err(|_| "it takes low or high")
 }
 
 /// Of an id such as "race-3f9a2c", the word before its hash.
@@ -182,6 +192,7 @@ impl ProgramArgs {
             ("--verify", self.verify.clone()),
             ("--effects", self.effects.clone()),
             ("--only", self.only.clone()),
+            ("--severity", self.severity.map(|severity| severity.to_string())),
             ("--timeout", self.timeout.map(span)),
             ("--rtt", self.rtt.map(span)),
             ("--member-rtt", self.member_rtt.map(span)),
@@ -211,6 +222,7 @@ impl ProgramArgs {
                 only: self.only.map(|id| look_up(id, invocation)),
                 accepted: invocation.accepted.clone(),
                 accepts_all: self.accept,
+                lets_low_pass: self.severity == Some(Severity::High),
                 ..Policy::default()
             },
             round_trips: RoundTrips { client: self.rtt, member: self.member_rtt },

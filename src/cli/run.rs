@@ -174,6 +174,6 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
             batch.skipped.iter().map(|why| Mark::Note.on(format!("skipped: {why}"))).collect(),
         )])?;
     }
-    invocation.junit.borrow_mut().skipped.extend(batch.skipped);
+    invocation.reports.borrow_mut().skipped.extend(batch.skipped);
     Ok(batch.exit)
 }

@@ -15,12 +15,15 @@ pub struct Args {
     /// Appends a summary in Markdown, as $GITHUB_STEP_SUMMARY wants
     #[arg(long, value_name = "FILE")]
     pub markdown: Option<std::path::PathBuf>,
+    /// Writes the findings as SARIF, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<std::path::PathBuf>,
 }
 
 pub fn run(args: &Args, invocation: &Invocation) -> Result<Exit> {
     let results_folder = invocation.common.results_folder();
     let run = args.run.as_ref().map_or_else(|| results_folder.latest(), |name| results_folder.open(name))?;
-    invocation.junit.borrow_mut().runs.push(run.folder.clone());
+    invocation.reports.borrow_mut().runs.push(run.folder.clone());
     print(&run).map(|()| Exit::Held)
 }
 
@@ -33,7 +36,7 @@ fn print(run: &SavedRun) -> Result<()> {
 
 /// Prints a run that has just ended by reading back what was saved, and then what cut it short.
 pub fn ended(ended: &Ended, invocation: &Invocation) -> (Option<SavedRun>, Exit) {
-    invocation.junit.borrow_mut().runs.push(ended.folder.clone());
+    invocation.reports.borrow_mut().runs.push(ended.folder.clone());
     let saved = SavedRun::open(&ended.folder).and_then(|run| print(&run).map(|()| run));
     let problem = ended.problem.as_ref().or(saved.as_ref().err());
     let exit = problem.map_or(Exit::Held, console::problem).max(ended.verdict.into());

@@ -221,7 +221,16 @@ impl Comparer<'_> {
         let document = item.name(path);
         let field = path.to_owned();
         Mismatch {
-            difference: Difference { trial: 0, collection, document, field, actual, expected, finding: String::new() },
+            difference: Difference {
+                trial: 0,
+                collection,
+                document,
+                field,
+                actual,
+                expected,
+                finding: String::new(),
+                schedule: String::new(),
+            },
             of_values: None,
         }
     }

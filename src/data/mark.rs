@@ -51,6 +51,12 @@ pub struct Moment {
     pub(super) copies: BTreeMap<String, Rc<Documents>>,
 }
 
+impl Moment {
+    pub fn time(&self) -> Option<Timestamp> {
+        self.at
+    }
+}
+
 /// By the canonical form of their `_id`, in the collection's order.
 pub(super) type Documents = IndexMap<String, RawDocumentBuf>;
 

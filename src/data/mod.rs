@@ -17,6 +17,7 @@ mod snapshot;
 mod tests;
 mod time;
 mod travel;
+mod twins;
 mod variation;
 mod writes;
 

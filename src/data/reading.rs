@@ -11,6 +11,10 @@ use super::matching::Row;
 use super::snapshot::Change;
 use super::variation::{Term, Variations};
 
+/// A document is named by some of its first fields.
+const MOST_NAMING_KEYS: usize = 12;
+const MOST_NAMING_FIELDS: usize = 5;
+
 pub struct Reading<'a> {
     run: &'a Snapshot,
     variations: &'a HashMap<String, Variations>,
@@ -27,6 +31,8 @@ pub struct Item {
     pub leaves: BTreeMap<String, (Leaf, Term)>,
     /// Of an entry, the name that the object around it has too.
     owner: Option<u64>,
+    /// Of the document, in its own order.
+    keys: Vec<String>,
 }
 
 impl<'a> Reading<'a> {
@@ -63,9 +69,12 @@ impl<'a> Reading<'a> {
             }
             (place, (leaf, term))
         };
+        let stored = change.after.iter().chain(&change.before).take(1).flat_map(|document| document.iter().flatten());
+        let keys = stored.map(|(key, _)| key.as_str().to_owned()).take(MOST_NAMING_KEYS).collect_vec();
         let parts = change.after.iter().chain(&change.before).take(1).flat_map(|document| variations.parts(document));
         let item = |part: super::flat::Part| Item {
             is_deleted: change.after.is_none(),
+            keys: if part.entry.is_none() { keys.clone() } else { Vec::new() },
             owner: part.entry.as_ref().map(|(_, object)| hash((at, object))),
             entry: part.entry.map(|(path, _)| path),
             leaves: part.leaves.into_iter().map(read).collect(),
@@ -94,22 +103,25 @@ impl Item {
         is_stable.then(|| hash(terms.iter().map(|term| term.shape).collect_vec()))
     }
 
-    /// By its `_id` if that says anything, and otherwise by its stable values but that at `path`. A whole document
-    /// in which everything varies is named by the values that it has this time.
+    /// For a difference at `path`, its `_id`. A whole document is named by its first fields that do not vary, or else by
+    /// the values that it has this time.
     pub fn name(&self, path: &str) -> String {
-        let is_stable = |(leaf, term): &&(Leaf, Term)| {
-            !term.varies() && leaf.plain().is_some_and(|value| !super::atom::is_id(value)) && leaf.path != path
-        };
-        if let Some((id, _)) = self.leaves.get(ID).filter(is_stable).filter(|_| !path.is_empty()) {
+        if let Some((id, _)) = self.leaves.get(ID).filter(|_| !path.is_empty()) {
             return id.shown();
         }
-        // A date takes most of the room, and tells a reader least.
-        let is_date = |(leaf, _): &&(Leaf, Term)| leaf.plain().is_some_and(|value| value.as_datetime().is_some());
-        let mut fields = self.leaves.values().filter(is_stable).sorted_by_key(is_date).take(12).collect_vec();
+        let is_stable = |(leaf, term): &&(Leaf, Term)| !term.varies() && leaf.plain().is_some() && leaf.path != path;
+        let place = |(leaf, _): &&(Leaf, Term)| {
+            // A date takes most of the room, and tells a reader least.
+            let is_date = leaf.plain().is_some_and(|value| value.as_datetime().is_some());
+            let key = self.keys.iter().position(|key| leaf.path.split('.').next() == Some(key));
+            (is_date, key.unwrap_or(usize::MAX))
+        };
+        let mut fields = self.leaves.values().filter(is_stable).collect_vec();
         if fields.is_empty() && path.is_empty() {
-            fields.extend(self.leaves.values().filter(|(leaf, _)| leaf.path != ID).take(12));
+            fields.extend(self.leaves.values());
         }
-        let fields = fields.into_iter().map(|(leaf, _)| format!("{}: {}", leaf.path, leaf.shown())).join(", ");
+        let fields = fields.into_iter().sorted_by_key(place).take(MOST_NAMING_FIELDS);
+        let fields = fields.map(|(leaf, _)| format!("{}: {}", leaf.path, leaf.shown())).join(", ");
         crate::text::shortened(&format!("{{{fields}}}"), if path.is_empty() { 160 } else { 70 })
     }
 }

@@ -74,7 +74,8 @@ impl<'a, W: World> TrialEngine<'a, W> {
             if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Err(Stop::OutOfTime);
             }
-            let (mut trace, run) = self.world.run(trial, habits, &next_action).await?;
+            // It is large, and each caller's frame would hold a copy.
+            let (mut trace, run) = Box::pin(self.world.run(trial, habits, &next_action)).await?;
             if trial.is_verified {
                 trace.checks = self.world.verify(&trace).await?;
             }
@@ -149,7 +150,7 @@ impl<'a, W: World> TrialEngine<'a, W> {
     async fn control(&mut self, scene: usize, actor: usize) -> Run<End> {
         let plan = Order::Alone(actor).into();
         let (trace, _) =
-            self.world.run(Trial::new(scene, "control", &plan), &mut Habits::default(), |_, _| None).await?;
+            Box::pin(self.world.run(Trial::new(scene, "control", &plan), &mut Habits::default(), |_, _| None)).await?;
         Ok(trace.first_end().clone())
     }
 

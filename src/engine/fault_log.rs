@@ -42,6 +42,7 @@ pub(super) fn timeline(attempt: &Attempt, trace: &Trace) -> Vec<results::Step> {
             outcome: if error.is_some() { StepOutcome::Error } else { StepOutcome::Ok },
             code: error.and_then(|error| error.code),
             labels: error.map(|error| error.labels.clone()).unwrap_or_default(),
+            location: step.source.as_ref().map(|source| source.location.to_string()).unwrap_or_default(),
             ..row(if step.is_background { "background" } else { &session }, with_note(step), &step.time)
         });
     }
@@ -96,11 +97,12 @@ impl Batch {
 /// Gives what the trial means for the run.
 fn save_fault(tried: &Tried, route: &Routes, findings: &mut Findings, writer: &RunWriter) -> Verdict {
     let Tried { attempt, judgement, .. } = tried;
-    let Sighting { id, verdict, culprit } = findings.add(route, Some(attempt.fault()), judgement);
+    let Sighting { id, verdict, culprit, .. } =
+        findings.add(route, Some(attempt.fault()), judgement, tried.story.clone());
     for step in &tried.timeline {
         writer.add(step);
     }
-    for difference in judgement.saved_differences(attempt.number, &id) {
+    for difference in judgement.saved_differences(attempt.number, &id, "") {
         writer.add(&difference);
     }
     writer.add(&AppTrial {
@@ -110,7 +112,7 @@ fn save_fault(tried: &Tried, route: &Routes, findings: &mut Findings, writer: &R
         exit_code: tried.exit,
         outcome: judgement.outcome,
         detail: judgement.detail.clone(),
-        cause: judgement.remedy.as_ref().map(|remedy| remedy.cause),
+        cause: judgement.cause(),
         evidence: judgement.remedy.as_ref().map(|remedy| remedy.evidence.clone()).unwrap_or_default(),
         answer: tried.answer.clone(),
         note: if tried.has_lost_a_service {

@@ -1,17 +1,19 @@
 //! Tries faults, one trial for each.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::chance::{Experiment, rule_out_chance};
+use super::sources::Sources;
+use super::story::Story;
 use super::suspects::Repeats;
-use super::{Clean, Run, Start, Subject, Trial, TrialEngine, Wait, World, fault_log};
+use super::{Clean, Policy, Run, Start, Subject, Trial, TrialEngine, Wait, World, fault_log};
 use crate::coverage::{Coverage, Gap, State, Ticket};
 use crate::explore::points::{self, Target};
 use crate::explore::{Habits, Order, Plan};
 use crate::oracle::{self, FaultOracle, Judgement, has_reached_the_program};
-use crate::results::{AppFault, Routes, Step, TrialOutcome, WorkKind};
+use crate::results::{AppFault, Cause, Routes, Severity, Step, TrialOutcome, WorkKind};
 use crate::trace::Trace;
 
 /// A call that gets faults.
@@ -38,6 +40,8 @@ pub struct Tried {
     pub exit: Option<i32>,
     pub answer: String,
     pub timeline: Vec<Step>,
+    /// If it shows a finding.
+    pub(super) story: Option<Story>,
     pub time: Range<Instant>,
     pub has_lost_a_service: bool,
     /// Where a second fault could be put.
@@ -56,6 +60,10 @@ pub enum Event<'e> {
 #[derive(Default)]
 pub struct Batch {
     pub cases: Vec<Case>,
+    /// It says which trials show a finding, and so are to be located.
+    policy: Policy,
+    /// By finding, severity and cause: the case of its first trial, and where that one's commands came from.
+    sources: HashMap<(String, Severity, Option<Cause>), (usize, Sources)>,
     /// The run has other cases too.
     pub is_one_of_many: bool,
     waiting: Vec<Attempt>,
@@ -102,6 +110,10 @@ impl Tried {
 }
 
 impl Batch {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
     /// Gives its place.
     pub fn add_case(&mut self, routes: Routes, clean: Clean) -> usize {
         self.cases.push(Case { routes, clean, gap: None });
@@ -210,11 +222,42 @@ impl Batch {
             self.confirmed.insert((attempt.case, judgement.fields()));
         }
 
-        self.keep(attempt.clone(), &trace, judgement, time.clone());
+        let located = self.locate(engine, attempt, wait, &judgement, &mut trace).await;
+        if matches!(located, Ok(true)) {
+            time.end = Instant::now();
+        }
+        judgement.fit_remedy_to_source(&trace);
+        self.keep(attempt.clone(), &trace, judgement, time.clone(), engine.world.names());
+        located?;
         if engine.world.take_late_work() {
             self.suspect_late_work(time.start - engine.world.waits().late..time.end);
         }
         Ok(())
+    }
+
+    /// Gives the steps of a finding their lines of source. True if that took a repeat of the trial.
+    async fn locate(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        attempt: &Attempt,
+        wait: Wait,
+        judgement: &Judgement,
+        trace: &mut Trace,
+    ) -> Run<bool> {
+        let routes = &self.cases[attempt.case].routes;
+        let fault = Some(attempt.fault());
+        let is_wanted = self.policy.wants(routes, fault, judgement) && engine.world.can_locate() && !trace.has_hung();
+        let Some(id) = self.policy.id(routes, fault, judgement).filter(|_| is_wanted) else { return Ok(false) };
+        let key = (id, judgement.severity, judgement.cause());
+        let is_new = !self.sources.contains_key(&key);
+        if is_new {
+            let located = self.run_as(engine, attempt, Start::AsLeft, wait, true).await?;
+            self.sources.insert(key.clone(), (attempt.case, Sources::of(&located)));
+        }
+        if let Some((_, sources)) = self.sources.get(&key).filter(|(case, _)| *case == attempt.case) {
+            sources.put_on(trace);
+        }
+        Ok(is_new)
     }
 
     pub(super) async fn run_trial(
@@ -224,8 +267,19 @@ impl Batch {
         start: Start,
         wait: Wait,
     ) -> Run<Trace> {
+        self.run_as(engine, attempt, start, wait, false).await
+    }
+
+    async fn run_as(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        attempt: &Attempt,
+        start: Start,
+        wait: Wait,
+        is_located: bool,
+    ) -> Run<Trace> {
         let clean = &self.cases[attempt.case].clean;
-        let name = format!("trial-{}", attempt.number);
+        let name = format!("trial-{}{}", attempt.number, if is_located { "-located" } else { "" });
         let plan = attempt.plan();
         let oracle = FaultOracle { strikes: &plan.strikes, ..clean.oracle() };
         let earlier = &clean.reference.first.left.snapshot;
@@ -237,7 +291,8 @@ impl Batch {
             wait,
             earlier: Some(earlier),
             short_limit: may_hold_a_lease.then(|| (timeout / 6).max(3 * usual).min(timeout)),
-            is_verified: true,
+            is_verified: !is_located,
+            is_located,
             ..Trial::new(clean.scene, &name, &plan)
         };
         let next_action = |trace: &Trace, may_wait| oracle.next_action(trace, may_wait);
@@ -250,7 +305,8 @@ impl Batch {
         FaultOracle { strikes: &attempt.plan().strikes, ..self.cases[attempt.case].clean.oracle() }.judge(trace)
     }
 
-    fn keep(&mut self, attempt: Attempt, trace: &Trace, judgement: Judgement, time: Range<Instant>) {
+    fn keep(&mut self, attempt: Attempt, trace: &Trace, judgement: Judgement, time: Range<Instant>, names: &[String]) {
+        let id = self.policy.id(&self.cases[attempt.case].routes, Some(attempt.fault()), &judgement);
         let counts = &self.cases[attempt.case].clean.counts;
         let first = trace.first_end();
         let is_new = |step: &&crate::trace::step::Step| {
@@ -260,6 +316,7 @@ impl Batch {
             exit: first.answer().and_then(|answer| answer.exit),
             answer: first.text().to_owned(),
             timeline: fault_log::timeline(&attempt, trace),
+            story: id.map(|_| Story::new(attempt.number, &judgement, trace, names)),
             has_lost_a_service: trace.has_lost_a_service,
             further: points::after_the_fault(trace, 0, counts),
             new_commands: trace

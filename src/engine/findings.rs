@@ -4,10 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexMap;
 
+use super::story::Story;
 use crate::notice::User;
 use crate::oracle::Judgement;
 use crate::problem::{Problem, Result};
-use crate::results::{self, APP_DATABASE, AppFault, Finding, Routes, RunKind, RunWriter, TrialOutcome, Verdict};
+use crate::results::{
+    self, APP_DATABASE, AppFault, Finding, Routes, RunKind, RunWriter, Severity, TrialOutcome, Verdict,
+};
 
 /// What counts as a finding, and which findings count.
 #[derive(Clone, Default)]
@@ -16,6 +19,8 @@ pub struct Policy {
     pub accepted: Vec<Accepted>,
     /// `--accept`
     pub accepts_all: bool,
+    /// `--severity high`
+    pub lets_low_pass: bool,
     pub only: Option<Only>,
     /// All that `rollback` shows is one finding, whatever the route.
     pub joins_rollbacks: bool,
@@ -52,7 +57,7 @@ pub struct Findings {
 
 struct Found {
     finding: Finding,
-    culprit: String,
+    story: Story,
     collections: BTreeSet<String>,
 }
 
@@ -61,6 +66,8 @@ pub struct Sighting {
     pub id: String,
     pub verdict: Verdict,
     pub culprit: String,
+    /// It is the one that the finding is told by, so far.
+    pub speaks: bool,
 }
 
 impl Accepted {
@@ -86,6 +93,11 @@ impl Only {
 impl Policy {
     pub fn accepts(&self, id: &str) -> bool {
         self.accepts_all || self.accepted.iter().any(|accepted| accepted.id == id)
+    }
+
+    /// Whether a finding sets the exit code.
+    fn counts(&self, id: &str, severity: Option<Severity>) -> bool {
+        !self.accepts(id) && !(self.lets_low_pass && severity == Some(Severity::Low))
     }
 
     /// False for the id of an outcome that is a finding only under a `--fail-on` which this run lacks.
@@ -148,11 +160,21 @@ impl Findings {
     }
 
     pub fn verdict(&self) -> Verdict {
-        self.findings().filter(|it| !it.accepted).map(Finding::verdict).max().unwrap_or(Verdict::Held)
+        let counted = self.findings().filter(|it| self.policy.counts(&it.finding, it.severity));
+        counted.map(Finding::verdict).max().unwrap_or(Verdict::Held)
     }
 
-    pub fn has_accepted(&self) -> bool {
-        self.findings().any(|finding| finding.accepted)
+    /// Whether there is one that is accepted, or that `--severity` lets pass.
+    pub fn has_let_one_pass(&self) -> bool {
+        self.findings().any(|it| !self.policy.counts(&it.finding, it.severity))
+    }
+
+    /// Whether the trial would tell its finding better than any so far, wherever its commands come from.
+    pub(super) fn would_speak(&self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> bool {
+        let Some(id) = self.policy.id(routes, fault, judgement) else { return false };
+        let weight = (Some(judgement.severity), judgement.remedy.is_some());
+        let is_better = |Found { finding, .. }: &Found| weight > (finding.severity, !finding.remedy.is_empty());
+        self.policy.wants(routes, fault, judgement) && self.all.get(&id).is_none_or(is_better)
     }
 
     /// For each finding, the collections that it is about.
@@ -178,44 +200,59 @@ impl Findings {
         }
     }
 
-    pub(super) fn add(&mut self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> Sighting {
+    /// A trial that [`Self::would_speak`] must have its `story`.
+    pub(super) fn add(
+        &mut self,
+        routes: &Routes,
+        fault: Option<AppFault>,
+        judgement: &Judgement,
+        story: Option<Story>,
+    ) -> Sighting {
         let Some(id) = self.policy.id(routes, fault, judgement) else {
-            return Sighting { id: String::new(), verdict: Verdict::Held, culprit: String::new() };
+            return Sighting { id: String::new(), verdict: Verdict::Held, culprit: String::new(), speaks: false };
         };
         self.announce(routes, fault, judgement);
-        let accepted = self.policy.accepts(&id);
         let is_joined = self.policy.is_joined(fault, judgement);
-        let culprit = if is_joined { AppFault::Rollback.to_string() } else { judgement.culprit() };
-        let remedy = judgement.remedy.as_ref().and_then(|it| results::remedy(Some(it.cause), &it.evidence));
-        let finding = Finding {
-            finding: id.clone(),
-            cause: 0,
-            outcome: if is_joined { TrialOutcome::Lost } else { judgement.outcome },
-            routes: if is_joined { Routes::whole_service() } else { routes.clone() },
-            fault,
-            trials: 0,
-            detail: judgement.detail.clone(),
-            remedy: remedy.unwrap_or_default(),
-            accepted,
-        };
-        let known = self.all.entry(id.clone()).or_insert_with(|| Found {
-            finding: finding.clone(),
-            culprit: culprit.clone(),
+        let source = story.as_ref().and_then(|story| story.source.clone());
+        let location = source.as_ref().map(|source| &source.location);
+        let culprit = if is_joined { AppFault::Rollback.to_string() } else { judgement.culprit(location) };
+        let trials = 1 + self.all.get(&id).map_or(0, |known| known.finding.trials);
+        let found = story.map(|story| Found {
+            finding: Finding {
+                finding: id.clone(),
+                cause: 0,
+                outcome: if is_joined { TrialOutcome::Lost } else { judgement.outcome },
+                routes: if is_joined { Routes::whole_service() } else { routes.clone() },
+                fault,
+                trials,
+                detail: judgement.detail.clone(),
+                remedy: judgement.remedy.as_ref().map(|it| results::remedy(it.cause, &it.evidence)).unwrap_or_default(),
+                accepted: self.policy.accepts(&id),
+                severity: Some(judgement.severity),
+                location: location.cloned(),
+                test: story.test(),
+                harm: story.harm.clone(),
+                source: source.as_ref().map(|source| source.text.clone()).unwrap_or_default(),
+                culprit: culprit.clone(),
+                trial: Some(story.trial),
+                schedule: story.schedule.clone(),
+            },
             collections: judgement.collections().into_iter().map(String::from).collect(),
+            story,
         });
-        // The simplest trial that shows its cause speaks for it.
-        if known.finding.remedy.is_empty() && !finding.remedy.is_empty() {
-            known.finding = Finding { trials: known.finding.trials, ..finding };
-            known.culprit = culprit.clone();
-        }
-        known.finding.trials += 1;
-        let verdict = if accepted { Verdict::Held } else { judgement.outcome.verdict(&self.policy.fail_on) };
-        Sighting { id, verdict, culprit }
+        // Of equals, the first is the simplest.
+        let speaker = found.filter(|new| self.all.get(&id).is_none_or(|it| new.finding.weight() > it.finding.weight()));
+        let speaks = speaker.is_some();
+        self.all.extend(speaker.map(|found| (id.clone(), found)));
+        self.all[&id].finding.trials = trials;
+        let counts = self.policy.counts(&id, Some(judgement.severity));
+        let verdict = if counts { judgement.outcome.verdict(&self.policy.fail_on) } else { Verdict::Held };
+        Sighting { id, verdict, culprit, speaks }
     }
 
     pub(super) fn save(&self, writer: &RunWriter) {
-        let blamed = self.all.values().map(|found| (found.finding.clone(), found.culprit.clone()));
-        for finding in results::by_cause(blamed.collect()) {
+        for finding in results::by_cause(self.findings().cloned().collect()) {
+            self.all[&finding.finding].story.save(&finding.finding, writer);
             writer.add(&finding);
         }
     }

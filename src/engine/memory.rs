@@ -288,9 +288,7 @@ impl Call {
     /// With no status, the service has died.
     fn end(&mut self, status: Option<u16>) {
         self.shared.borrow_mut().trace.has_lost_a_service |= status.is_none();
-        let now = Instant::now();
-        let request =
-            HttpRequest { route: String::new(), line: String::new(), status, credentials: Vec::new(), time: now..now };
+        let request = HttpRequest::made("", status);
         self.answer = Some(Rc::new(Answer {
             failure: status.map_or(Some(Refusal::Error), |status| (status >= 400).then_some(Refusal::Status(status))),
             text: status.map_or("got no answer".to_owned(), |status| format!("got {status}")),

@@ -16,9 +16,13 @@ mod race_log;
 mod record;
 mod search;
 mod serial;
+mod shown_request;
+mod shown_step;
+mod sources;
 mod stage;
 mod staged;
 mod stop;
+mod story;
 mod suspects;
 #[cfg(test)]
 mod tests;

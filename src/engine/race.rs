@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::findings::Sighting;
 use super::not_tried::left_out_of_race;
 use super::race_log::{Shown, save_schedule};
-use super::search::{Flow, Racer, Scheduled};
+use super::search::{Flow, Keeper, Racer, Scheduled};
 use super::{Findings, Progress, RaceOptions, Run, Serials, Subject, TrialEngine, World};
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::describe_varying;
@@ -22,6 +22,7 @@ use crate::text::counted;
 const ENOUGH: Covered = Covered::Switches(2);
 const UNFINISHED: &str = "held in the schedules that ran, but the search did not finish";
 const ACCEPTED: &str = "held, apart from the accepted findings";
+const ACCEPTED_OR_LOW: &str = "held, apart from the findings that are accepted or low";
 
 /// One race as one trial of a run.
 pub struct Race<'a> {
@@ -62,7 +63,7 @@ impl Race<'_> {
         if self.options.schedule.is_none() {
             self.log.set_caveat(Some(UNFINISHED));
         }
-        let mut progress = self.shows_progress.then(|| {
+        let progress = self.shows_progress.then(|| {
             let (expected, is_whole) = racer.estimate(names.len());
             if self.options.schedule.is_none() {
                 let about = if is_whole { "about" } else { "at least" };
@@ -70,17 +71,10 @@ impl Race<'_> {
             }
             Progress::new(engine.user, "schedule", expected as usize)
         });
-        let began = Instant::now();
         engine.world.take_late_work();
-        let take = |scheduled: Scheduled| {
-            if let Some(progress) = &mut progress {
-                progress.advance("");
-            }
-            *self.summary[Figure::Schedules].get_or_insert(0.0) += 1.0;
-            self.summary[Figure::SearchSeconds] = Some(began.elapsed().as_secs_f64());
-            self.save(scheduled, &names, answers, &mut shown)
-        };
-        let searched = racer.run(engine, take).await;
+        let mut keeper = Keeping { race: &mut self, names: &names, answers, shown, progress, began: Instant::now() };
+        let searched = racer.run(engine, &mut keeper).await;
+        drop(keeper);
         let fields = racer.serials.all.iter().flat_map(|serial| serial.varying_fields()).collect();
         if let Some(names) = describe_varying(fields, self.database) {
             self.log.observe(VARYING_FIELDS, names, None)?;
@@ -97,7 +91,8 @@ impl Race<'_> {
             let reason = "a service did some of a call's work when the call was taken to be over; raise --settle, or leave out what it writes with --ignore";
             State::Gap(Gap::new(self.routes, GapCause::LateWork, reason))
         } else if racer.with_faults.is_empty() && (is_whole || racer.covered >= ENOUGH && !racer.was_stopped) {
-            self.log.set_caveat(self.findings.has_accepted().then_some(ACCEPTED));
+            let caveat = if self.findings.policy.lets_low_pass { ACCEPTED_OR_LOW } else { ACCEPTED };
+            self.log.set_caveat(self.findings.has_let_one_pass().then_some(caveat));
             State::Tried
         } else if racer.was_stopped || racer.has_diverged {
             // A finding that counts stands for the rest, and so does a violation that a scenario is there to show.
@@ -128,7 +123,7 @@ impl Race<'_> {
         let log = self.log;
         let outcome = scheduled.judgement.outcome;
         scheduled.judgement.leave_out(self.database);
-        if !self.findings.policy.wants(self.routes, scheduled.fault.as_ref().map(|it| it.0), &scheduled.judgement) {
+        if !self.findings.policy.wants(self.routes, scheduled.fault(), &scheduled.judgement) {
             return Ok(Flow::GoOn);
         }
         let Sighting { id, verdict, .. } =
@@ -161,5 +156,30 @@ impl Race<'_> {
         }
         let stops = verdict == Verdict::Violated && !self.options.keep_going && !log.awaits_a_violation();
         log.writer.flush().map(|()| if stops { Flow::Stop } else { Flow::GoOn })
+    }
+}
+
+/// A race while its search hands it schedules.
+struct Keeping<'k, 'a> {
+    race: &'k mut Race<'a>,
+    names: &'k [String],
+    answers: Answers,
+    shown: HashSet<Shown>,
+    progress: Option<Progress<'k>>,
+    began: Instant,
+}
+
+impl Keeper for Keeping<'_, '_> {
+    fn would_tell(&self, scheduled: &Scheduled) -> bool {
+        self.race.findings.would_speak(self.race.routes, scheduled.fault(), &scheduled.judgement)
+    }
+
+    fn take(&mut self, scheduled: Scheduled) -> Result<Flow> {
+        if let Some(progress) = &mut self.progress {
+            progress.advance("");
+        }
+        *self.race.summary[Figure::Schedules].get_or_insert(0.0) += 1.0;
+        self.race.summary[Figure::SearchSeconds] = Some(self.began.elapsed().as_secs_f64());
+        self.race.save(scheduled, self.names, self.answers, &mut self.shown)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Findings;
 use super::findings::Sighting;
 use super::search::Scheduled;
+use super::story::Story;
 use crate::explore::written;
 use crate::results::{RaceRow, RaceStep, Routes, RunWriter, StepKind, TrialOutcome};
 use crate::trace::step::{Fate, Step};
@@ -26,28 +27,34 @@ pub(super) fn save_schedule(
     writer: &RunWriter,
 ) -> Sighting {
     let Scheduled { trace, judgement, switches, .. } = scheduled;
-    let sighting = findings.add(routes, scheduled.fault.as_ref().map(|it| it.0), judgement);
+    let schedule = written(&scheduled.schedule);
+    let story = findings.would_speak(routes, scheduled.fault(), judgement).then(|| {
+        let mut story = Story::new(trial, judgement, trace, names);
+        story.schedule = schedule.clone();
+        story
+    });
+    let sighting = findings.add(routes, scheduled.fault(), judgement, story);
     let row = RaceRow {
         trial,
-        schedule: written(&scheduled.schedule),
+        schedule,
         switches: *switches,
         outcome: judgement.outcome,
         detail: judgement.detail.clone(),
-        cause: judgement.remedy.as_ref().map(|remedy| remedy.cause),
+        cause: judgement.cause(),
         evidence: judgement.remedy.as_ref().map(|remedy| remedy.evidence.clone()).unwrap_or_default(),
         fault: scheduled.fault.as_ref().map(|(fault, place)| format!("{fault} at {place}")).unwrap_or_default(),
         finding: sighting.id.clone(),
         culprit: sighting.culprit.clone(),
     };
-    if shown.insert((
-        row.outcome,
-        row.finding.clone(),
-        trace.checks.violated().map(|check| check.name.clone()).collect(),
-    )) {
+    let failed_checks = trace.checks.violated().map(|check| check.name.clone()).collect();
+    let is_the_first = shown.insert((row.outcome, row.finding.clone(), failed_checks));
+    if is_the_first {
         for step in steps(scheduled, &row, names).iter() {
             writer.add(step);
         }
-        for difference in judgement.saved_differences(trial, &row.finding) {
+    }
+    if is_the_first || sighting.speaks {
+        for difference in judgement.saved_differences(trial, &row.finding, &row.schedule) {
             writer.add(&difference);
         }
     }

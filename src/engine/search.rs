@@ -1,12 +1,13 @@
 //! Searches the schedules of a race, and makes sure of what it finds.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::chance::{Experiment, rule_out_chance};
+use super::sources::Sources;
 use super::{RaceOptions, Run, Serials, Start, Subject, Switches, Trial, TrialEngine, World};
 use crate::explore::{Covered, Gathering, Habits, Order, Plan, ScheduleRun, Search, Then, estimate, points};
 use crate::oracle::{Judgement, RaceOracle};
@@ -40,6 +41,13 @@ pub enum Flow {
     Stop,
 }
 
+/// Whom the schedules are handed to.
+pub trait Keeper {
+    /// Whether a finding will be told by this one, so that its commands are to be located.
+    fn would_tell(&self, scheduled: &Scheduled) -> bool;
+    fn take(&mut self, scheduled: Scheduled) -> Result<Flow>;
+}
+
 pub struct Racer<'o> {
     pub serials: Serials,
     pub habits: Habits,
@@ -57,6 +65,8 @@ pub struct Racer<'o> {
     gathering: Gathering,
     /// The kinds of finding that have come a second time, after further serial runs.
     confirmed: HashSet<Kind>,
+    /// By collection and fields, whether a unique index might refuse data that the user stores.
+    twins: HashMap<(String, BTreeSet<String>), bool>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -90,6 +100,10 @@ impl Scheduled {
         let (judgement, trace) = oracle.order_matters()?;
         let schedule = trace.steps.iter().filter(|step| !step.is_background).map(|step| step.actor).collect();
         Some(Self { schedule, switches: 0, fault: None, trace: trace.clone(), compared: judgement.outcome, judgement })
+    }
+
+    pub fn fault(&self) -> Option<AppFault> {
+        self.fault.as_ref().map(|(fault, _)| *fault)
     }
 
     fn kind(&self) -> Kind {
@@ -132,6 +146,7 @@ impl<'o> Racer<'o> {
             options,
             gathering: Gathering::AsLearnt,
             confirmed: HashSet::new(),
+            twins: HashMap::new(),
         }
     }
 
@@ -155,19 +170,15 @@ impl<'o> Racer<'o> {
         estimate(&self.serials.accesses(actors), self.bound, self.most())
     }
 
-    /// Hands each schedule to `take`.
-    pub async fn run(
-        &mut self,
-        engine: &mut TrialEngine<'_, impl World>,
-        mut take: impl FnMut(Scheduled) -> Result<Flow>,
-    ) -> Run<()> {
+    /// Hands each schedule to `keeper`.
+    pub async fn run(&mut self, engine: &mut TrialEngine<'_, impl World>, keeper: &mut impl Keeper) -> Run<()> {
         match &self.options.schedule {
             Some(first) => {
-                let (scheduled, _) =
-                    self.try_surely(engine, &Order::Schedule(first.clone(), Then::ByNumber).into()).await?;
-                self.hand_over(scheduled, &mut take)?;
+                let plan = Order::Schedule(first.clone(), Then::ByNumber).into();
+                let (scheduled, _) = self.try_surely(engine, &plan).await?;
+                self.hand_over(engine, &plan, scheduled, keeper).await?;
             }
-            None => self.search(engine, &mut take).await?,
+            None => self.search(engine, keeper).await?,
         }
         self.with_faults.reverse();
         while !self.was_stopped
@@ -176,17 +187,14 @@ impl<'o> Racer<'o> {
         {
             let (scheduled, _) = self.try_surely(engine, &plan).await?;
             if let Some(&(_, fault)) = scheduled.trace.faults.first() {
-                self.hand_over(Scheduled { schedule, fault: Some((fault, place)), ..scheduled }, &mut take)?;
+                let scheduled = Scheduled { schedule, fault: Some((fault, place)), ..scheduled };
+                self.hand_over(engine, &plan, scheduled, keeper).await?;
             }
         }
         Ok(())
     }
 
-    async fn search(
-        &mut self,
-        engine: &mut TrialEngine<'_, impl World>,
-        take: &mut impl FnMut(Scheduled) -> Result<Flow>,
-    ) -> Run<()> {
+    async fn search(&mut self, engine: &mut TrialEngine<'_, impl World>, keeper: &mut impl Keeper) -> Run<()> {
         let mut search = self.new_search();
         let mut seen = HashSet::new();
         let mut new_starts = 0;
@@ -215,22 +223,64 @@ impl<'o> Racer<'o> {
             }
             self.has_diverged |= !repeats && !has_hung || scheduled.judgement.outcome == TrialOutcome::Diverged;
             if seen.insert(scheduled.schedule.clone()) || !repeats || !has_held {
-                self.hand_over(scheduled, take)?;
+                let plan = Order::Schedule(scheduled.schedule.clone(), Then::FewestSwitches).into();
+                self.hand_over(engine, &plan, scheduled, keeper).await?;
             }
         }
         self.covered = if self.has_diverged { Covered::Nothing } else { search.covered() };
         Ok(())
     }
 
-    fn hand_over(&mut self, scheduled: Scheduled, take: &mut impl FnMut(Scheduled) -> Result<Flow>) -> Result<()> {
+    /// `plan` gives the schedule again.
+    async fn hand_over(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        plan: &Plan,
+        mut scheduled: Scheduled,
+        keeper: &mut impl Keeper,
+    ) -> Run<()> {
         self.count += 1;
+        self.check_the_index(&mut engine.world, &mut scheduled.judgement).await;
+        let is_wanted = engine.world.can_locate() && !scheduled.trace.has_hung() && keeper.would_tell(&scheduled);
+        let located = if is_wanted { self.locate(engine, plan, &mut scheduled).await } else { Ok(()) };
         if scheduled.fault.is_none() && scheduled.judgement.has_held() {
             self.plan_faults(&scheduled);
         }
         // What a hang leaves behind would spoil the next schedule.
         let has_hung = scheduled.judgement.outcome == TrialOutcome::Hung;
-        self.was_stopped = take(scheduled)? == Flow::Stop || has_hung;
+        self.was_stopped = keeper.take(scheduled)? == Flow::Stop || has_hung;
+        located
+    }
+
+    async fn check_the_index(&mut self, world: &mut impl World, judgement: &mut Judgement) {
+        let Some(index) = judgement.advised_index() else { return };
+        if !self.twins.contains_key(index) {
+            self.twins.insert(index.clone(), world.may_have_twins(&index.0, &index.1).await);
+        }
+        if self.twins[index] {
+            judgement.advise_without_an_index();
+        }
+    }
+
+    async fn locate(
+        &self,
+        engine: &mut TrialEngine<'_, impl World>,
+        plan: &Plan,
+        scheduled: &mut Scheduled,
+    ) -> Run<()> {
+        let names = engine.world.names().to_vec();
+        let oracle = self.serials.oracle(&names);
+        let trial = Trial { is_verified: false, is_located: true, ..Self::trial(&self.serials, self.gathering, plan) };
+        // Slower actors must teach the search nothing.
+        let (located, _) = engine.run(trial, &mut self.habits.clone(), |trace, _| oracle.next_action(trace)).await?;
+        Sources::of(&located).put_on(&mut scheduled.trace);
+        scheduled.judgement.fit_remedy_to_source(&scheduled.trace);
         Ok(())
+    }
+
+    fn trial<'t>(serials: &'t Serials, gathering: Gathering, plan: &'t Plan) -> Trial<'t> {
+        let earlier = Some(&serials.alone(0).left.snapshot);
+        Trial { gathering, earlier, is_verified: true, ..Trial::new(serials.scene, "a schedule", plan) }
     }
 
     fn plan_faults(&mut self, Scheduled { schedule, trace, .. }: &Scheduled) {
@@ -305,12 +355,7 @@ impl<'o> Racer<'o> {
     async fn try_once(&mut self, engine: &mut TrialEngine<'_, impl World>, plan: &Plan) -> Run<(Trace, ScheduleRun)> {
         let names = engine.world.names().to_vec();
         let oracle = self.serials.oracle(&names);
-        let trial = Trial {
-            gathering: self.gathering,
-            earlier: Some(&self.serials.alone(0).left.snapshot),
-            is_verified: true,
-            ..Trial::new(self.serials.scene, "a schedule", plan)
-        };
+        let trial = Self::trial(&self.serials, self.gathering, plan);
         let mut lessons = 0;
         loop {
             let (trace, run) = engine.run(trial, &mut self.habits, |trace, _| oracle.next_action(trace)).await?;

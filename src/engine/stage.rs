@@ -1,5 +1,6 @@
 //! Actors whose commands go to a real cluster, and their ways there.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use super::{Renewal, Start, Subject, Trial, Waits};
 use crate::cluster::Deployment;
 use crate::data::Mark;
 use crate::explore::Call;
+use crate::hook::Locator;
 use crate::problem::Result;
 use crate::proxy::{ClusterFacts, Lane, Wire};
 use crate::trace::{Checks, End, Observed, Trace};
@@ -32,6 +34,12 @@ pub trait Actors {
         Ok(false)
     }
 
+    /// See [`super::World::may_have_twins`].
+    async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
+        let mark = self.mark();
+        mark.may_have_had_twins(&Vec::from_iter(mark.time().map(|time| (namespace.to_owned(), time))), fields).await
+    }
+
     /// Whether [`Start::Anew`] gives a service that remembers nothing.
     fn can_start_anew(&self) -> bool {
         true
@@ -54,6 +62,8 @@ pub struct Stage<'a> {
     pub waits: Waits,
     /// `--restart`
     pub always_restarts: bool,
+    /// A scenario has none.
+    pub locator: Option<Rc<Locator>>,
 }
 
 impl<'a> Stage<'a> {
@@ -67,7 +77,7 @@ impl<'a> Stage<'a> {
         let facts = ClusterFacts { is_sharded: deployment.is_sharded, ..facts };
         let wire = Rc::new(Wire::new(&deployment.client, facts, waits.timeout));
         let lanes = (0..names.len()).map(|actor| Lane::new(actor, &wire)).collect();
-        Self { subject, deployment, wire, lanes, names, waits, always_restarts: false }
+        Self { subject, deployment, wire, lanes, names, waits, always_restarts: false, locator: None }
     }
 
     pub fn is_served(&self) -> bool {

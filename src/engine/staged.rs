@@ -1,7 +1,7 @@
 //! The world of actors on a real cluster: it takes one plan to its trace.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -45,6 +45,14 @@ impl<A: Actors> World for Staged<'_, A> {
 
     fn can_start_anew(&self) -> bool {
         self.actors.can_start_anew()
+    }
+
+    fn can_locate(&self) -> bool {
+        self.stage.locator.as_ref().is_some_and(|locator| locator.has_a_hook())
+    }
+
+    async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
+        self.actors.may_have_twins(namespace, fields).await
     }
 
     /// A run in which slow background work has changed the data shows nothing, and is made again.
@@ -124,11 +132,17 @@ impl<'a, A: Actors> Staged<'a, A> {
             lane.begin_trial(&trial.plan.strikes);
         }
 
+        let locator = self.stage.locator.clone().filter(|_| trial.is_located);
         let mut trace = Trace::default();
-        let run = self.first_calls(trial, habits, &mut trace).await?;
-        self.roll_back().await?;
-        self.look(trial, &mut trace).await?;
-        self.go_on(trial, &mut trace, next_action).await?;
+        let calls = self.all_calls(trial, habits, &mut trace, next_action);
+        let run = match locator {
+            Some(locator) => {
+                let (run, located) = locator.during(calls).await;
+                located.put_on(&mut trace.steps);
+                run?
+            }
+            None => calls.await?,
+        };
         let mode = if self.stage.is_served() { Mode::Idle } else { Mode::Open };
         for lane in &self.stage.lanes {
             lane.end_faults();
@@ -136,6 +150,19 @@ impl<'a, A: Actors> Staged<'a, A> {
         }
         trace.has_lost_a_service &= !trace.has_met(AppFault::Crash);
         Ok((trace, run))
+    }
+
+    async fn all_calls(
+        &mut self,
+        trial: Trial<'_>,
+        habits: &mut Habits,
+        trace: &mut Trace,
+        next_action: impl Fn(&Trace, bool) -> Option<NextAction>,
+    ) -> Result<ScheduleRun> {
+        let run = self.first_calls(trial, habits, trace).await?;
+        self.roll_back().await?;
+        self.look(trial, trace).await?;
+        self.go_on(trial, trace, next_action).await.map(|()| run)
     }
 
     async fn first_calls(&mut self, trial: Trial<'_>, habits: &mut Habits, trace: &mut Trace) -> Result<ScheduleRun> {

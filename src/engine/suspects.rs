@@ -10,6 +10,7 @@ use std::time::Instant;
 use itertools::Itertools;
 
 use super::chance::{Experiment, rule_out_chance};
+use super::story::Story;
 use super::{Attempt, Batch, Run, Start, TrialEngine, Tried, Wait, World};
 use crate::oracle::FaultOracle;
 use crate::results::TrialOutcome;
@@ -120,6 +121,7 @@ impl Batch {
         if let Some(judgement) = self.cases[case].clean.oracle().judge_next_call(&next)
             && let Some(tried) = self.tried.get_mut(&attempt.number)
         {
+            tried.story = Some(Story::new(attempt.number, &judgement, &next, engine.world.names()));
             tried.judgement = judgement;
         }
         Ok(())

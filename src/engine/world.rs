@@ -1,5 +1,6 @@
 //! What the engine needs of the thing that it tries.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -27,6 +28,14 @@ pub trait World {
     fn lives_on(&self) -> bool;
     /// False for an app that lives in a test's own process.
     fn can_start_anew(&self) -> bool {
+        true
+    }
+    /// Whether a trial that asks for it can learn which lines have sent its commands.
+    fn can_locate(&self) -> bool {
+        false
+    }
+    /// False only if no two documents that the user's own runs have stored share their values of these fields.
+    async fn may_have_twins(&mut self, _namespace: &str, _fields: &BTreeSet<String>) -> bool {
         true
     }
     /// `next_action` is asked what must still happen, and is told whether background work may come.
@@ -127,6 +136,8 @@ pub struct Trial<'t> {
     pub short_limit: Option<Duration>,
     /// Its trace gets the user's invariants.
     pub is_verified: bool,
+    /// Its steps get their lines of source.
+    pub is_located: bool,
 }
 
 impl<'t> Trial<'t> {
@@ -141,6 +152,7 @@ impl<'t> Trial<'t> {
             earlier: None,
             short_limit: None,
             is_verified: false,
+            is_located: false,
         }
     }
 }

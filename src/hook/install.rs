@@ -1,4 +1,4 @@
-//! Puts the hooks where one run of a suite finds them, through its environment alone.
+//! Puts the hooks where the user's processes find them, through their environment alone.
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -10,7 +10,7 @@ use shell_words::quote;
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 
-use super::{Channel, Test};
+use super::{Channel, Locator, Test, locator};
 use crate::problem::{Context, Result};
 use crate::proxy::ACTOR_MARKS;
 use crate::proxy::http::LARGEST_BODY;
@@ -26,6 +26,7 @@ const PROGRAMS: [&str; 4] = ["node", "python", "python3", "pytest"];
 const WRITES: [&str; 8] =
     ["insert", "update", "delete", "findAndModify", "bulkWrite", "commitTransaction", "drop", "dropDatabase"];
 
+/// For one run of a suite.
 pub struct Settings<'a> {
     pub may_pause: bool,
     /// The only ones to run, where the runner can be told.
@@ -48,39 +49,51 @@ struct Addition {
 }
 
 impl Hooks {
-    pub fn install(settings: &Settings) -> Result<(Self, Listener)> {
-        Self::try_to_install(settings).or_trouble("cannot put lab's hook in the temporary folder (TMPDIR)")
+    pub fn for_tests(settings: &Settings, locator: Option<&Locator>) -> Result<(Self, Listener)> {
+        let install = || -> io::Result<_> {
+            let hooks = Self::install(Some(settings), locator.map(Locator::folder))?;
+            let listener = Listener(UnixListener::bind(hooks.path("socket"))?);
+            Ok((hooks, listener))
+        };
+        install().or_trouble("cannot put lab's hook in the temporary folder (TMPDIR)")
     }
 
-    fn try_to_install(settings: &Settings) -> io::Result<(Self, Listener)> {
-        let private = std::fs::Permissions::from_mode(0o700);
+    /// Without `tests`, they only locate commands. They do that in `locators_folder`, or else in their own.
+    pub(super) fn install(tests: Option<&Settings>, locators_folder: Option<&Path>) -> io::Result<Self> {
+        // A service may change to another user, and Node does not start if it cannot read its hook.
+        let permissions = std::fs::Permissions::from_mode(if tests.is_some() { 0o700 } else { 0o755 });
         // Node knows its files by their real paths.
         let temporary = std::env::temp_dir().canonicalize()?;
-        let folder = tempfile::Builder::new().prefix("lab-hook-").permissions(private).tempdir_in(temporary)?;
+        let folder = tempfile::Builder::new().prefix("lab-hook-").permissions(permissions).tempdir_in(temporary)?;
         let hooks = Self { folder };
-        let listener = Listener(UnixListener::bind(hooks.path("socket"))?);
         for (name, files) in [("node", &NODE), ("python", &PYTHON)] {
             std::fs::create_dir(hooks.path(name))?;
             files.extract(hooks.path(name))?;
         }
         let settings = json!({
-                   "project": std::env::current_dir()?.to_string_lossy(),
-                   "may_pause": settings.may_pause,
-                   "tests": settings.tests,
-                   "largest_body": LARGEST_BODY.0,
-                   "marks": ACTOR_MARKS,
-        "writes": WRITES,
-               });
+            "project": std::env::current_dir()?.to_string_lossy(),
+                   "watches_tests": tests.is_some(),
+            "may_pause": tests.is_some_and(|it| it.may_pause),
+            "tests": tests.and_then(|it| it.tests),
+            "largest_body": LARGEST_BODY.0,
+            "marks": ACTOR_MARKS,
+            "writes": WRITES,
+            "locator": locator::settings(locators_folder.unwrap_or(hooks.folder())),
+        });
         std::fs::write(hooks.path("settings.json"), settings.to_string())?;
         std::fs::create_dir(hooks.path("bin"))?;
         for name in PROGRAMS {
             if let Ok(program) = which::which(name) {
                 let stand_in = hooks.path("bin").join(name);
                 std::fs::write(&stand_in, hooks.stand_in_for(&program))?;
-                std::fs::set_permissions(stand_in, std::fs::Permissions::from_mode(0o700))?;
+                std::fs::set_permissions(stand_in, std::fs::Permissions::from_mode(0o755))?;
             }
         }
-        Ok((hooks, listener))
+        Ok(hooks)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -29,6 +29,12 @@ pub struct Test {
     pub name: String,
 }
 
+impl std::fmt::Display for Test {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(if self.name.is_empty() { &self.file } else { &self.name })
+    }
+}
+
 /// The process that a request comes from.
 #[derive(Clone, Deserialize)]
 pub struct Sender {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bson::{Bson, Document};
 
 use crate::data::{overlaps, without_indexes};
-use crate::mongo::value::equal;
+use crate::mongo::value::{equal, integer};
 use crate::results::{StepKind, short_name};
 use crate::trace::Trace;
 use crate::trace::faults::{self, Action};
@@ -67,13 +67,50 @@ pub fn equalities(filter: &Document) -> Vec<(&str, &Bson)> {
     filter.iter().flat_map(of).collect()
 }
 
+/// Whether the filter asks for nothing but equal values. It may leave out the document that is being changed.
+pub fn is_only_equalities(filter: &Document) -> bool {
+    filter.iter().all(|(key, value)| match value {
+        Bson::Array(filters) if key == "$and" => filters.iter().filter_map(Bson::as_document).all(is_only_equalities),
+        Bson::Document(test) if test.keys().any(|key| key.starts_with('$')) => {
+            !key.starts_with('$') && test.keys().all(|test| test == "$eq" || test == "$ne" && key == "_id")
+        }
+        _ => !key.starts_with('$') && !matches!(value, Bson::RegularExpression(_)),
+    })
+}
+
+/// Of the one document that a statement is about, if it says.
+pub fn id_of(statement: &Statement) -> Option<&Bson> {
+    let inserted = if let Edit::Insert(document) = &statement.edit { document.get("_id") } else { None };
+    inserted.or(equalities(&statement.filter).into_iter().find(|(key, _)| *key == "_id").map(|(_, id)| id))
+}
+
 /// False if their filters or documents show that they are about different documents.
 pub fn may_meet(a: &Statement, b: &Statement) -> bool {
-    fn id(statement: &Statement) -> Option<&Bson> {
-        let inserted = if let Edit::Insert(document) = &statement.edit { document.get("_id") } else { None };
-        inserted.or(equalities(&statement.filter).into_iter().find(|(key, _)| *key == "_id").map(|(_, id)| id))
-    }
-    a.namespace == b.namespace && id(a).zip(id(b)).is_none_or(|(a, b)| equal(a, b))
+    a.namespace == b.namespace && id_of(a).zip(id_of(b)).is_none_or(|(a, b)| equal(a, b))
+}
+
+/// Of the documents that a step got, the one that a statement may be about.
+pub fn document_for<'a>(step: &'a Step, statement: &Statement) -> Option<&'a Document> {
+    let is_it = |document: &&Document| id_of(statement).zip(document.get("_id")).is_none_or(|(a, b)| equal(a, b));
+    step.documents().iter().find(is_it)
+}
+
+/// Whether a write only raises counts by 1 and notes the time, as one does that keeps track of a key's use.
+pub fn only_counts(write: &Step) -> bool {
+    let is_a_tick = |(operator, fields): (&String, &Bson)| {
+        fields.as_document().into_iter().flat_map(Document::values).all(|value| match operator.as_str() {
+            "$inc" => integer(value) == Some(1),
+            _ => operator == "$currentDate" || value.as_datetime().is_some(),
+        })
+    };
+    let is_ticks =
+        |it: &Statement| matches!(&it.edit, Edit::Update(all) if !all.is_empty() && all.iter().all(is_a_tick));
+    write.request.statements.iter().all(is_ticks)
+}
+
+/// Whether these writes could be made in a transaction. GridFS refuses one, and so do `$out` and `$merge`.
+pub fn fit_a_transaction(writes: &[&Step]) -> bool {
+    writes.iter().all(|step| step.request.kind != StepKind::Other && !step.request.namespace().ends_with(".chunks"))
 }
 
 pub fn overtaken(trace: &Trace) -> Vec<Overtaken<'_>> {
@@ -92,7 +129,11 @@ pub fn overtaken(trace: &Trace) -> Vec<Overtaken<'_>> {
     {
         let has_read = |step: &Step| {
             let is_read = step.request.kind == StepKind::Read || !step.documents().is_empty();
-            step.actor == write.actor && is_read && step.request.statements.iter().any(|read| may_meet(read, own))
+            let has_another = !step.documents().is_empty() && document_for(step, own).is_none();
+            step.actor == write.actor
+                && is_read
+                && !has_another
+                && step.request.statements.iter().any(|read| may_meet(read, own))
         };
         let Some(read) = steps[..at].iter().rposition(has_read) else { continue };
         let others = steps
@@ -108,6 +149,11 @@ pub fn overtaken(trace: &Trace) -> Vec<Overtaken<'_>> {
 }
 
 impl Overtaken<'_> {
+    /// The document as the actor had read it.
+    pub fn as_read(&self) -> Option<&Document> {
+        document_for(self.read, self.own)
+    }
+
     /// Whether it sets this path to a value of its own, after the other has changed it.
     pub fn overwrites(&self, namespace: &str, path: &str) -> bool {
         self.own.namespace == namespace

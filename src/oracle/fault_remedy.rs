@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::evidence::{changes, fields_in};
+use super::evidence::{changes, fields_in, fit_a_transaction, only_counts};
 use super::{Judgement, Remedy};
 use crate::results::AppFault::*;
 use crate::results::Cause::{self, *};
 use crate::results::TrialOutcome::*;
-use crate::results::{EFFECTS, RESULTS};
+use crate::results::{EFFECTS, RESULTS, StepKind};
 use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::step::{Edit, Fate, Step};
@@ -17,17 +17,22 @@ use crate::trace::step::{Edit, Fate, Step};
 pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy> {
     let evidence = Evidence::new(trace, clean, judgement);
     let (cause, step) = evidence.cause()?;
-    let Some(step) = step else { return Some(Remedy { cause, evidence: String::new(), culprit: Default::default() }) };
+    let Some(step) = step else {
+        return Some(Remedy { cause, evidence: String::new(), culprit: Default::default(), step: None });
+    };
+    // It may be a step of the clean run.
+    let own = trace.steps.iter().position(|it| std::ptr::eq(it, step));
+    let place = own.or_else(|| trace.steps.iter().position(|it| it.request.shape == step.request.shape));
     let changed = step.request.statements.iter().flat_map(changes).map(|(_, path)| path);
     let namespace = step.request.namespace();
     let fields = changed.filter(|path| !path.is_empty()).collect::<BTreeSet<_>>();
     let evidence = match cause {
         WritesApart => {
-            listed(&evidence.usual.iter().map(|step| step.request.target.as_str()).unique().take(5).collect_vec())
+            listed(&evidence.usual.iter().map(|step| step.request.method.as_str()).unique().take(5).collect_vec())
         }
         _ => format!("{}, at {}", fields_in(&fields, namespace), step.request.text),
     };
-    Some(Remedy { cause, evidence, culprit: (namespace.to_owned(), fields) })
+    Some(Remedy { cause, evidence, culprit: (namespace.to_owned(), fields), step: place })
 }
 
 struct Evidence<'a> {
@@ -78,6 +83,20 @@ impl<'a> Evidence<'a> {
         self.since.iter().find(|step| step.has_written() && self.differs(step) && !is_usual(step))
     }
 
+    /// Of the writes that the failed call has left. A count of its key's uses comes first in every request.
+    fn first_of_the_work(&self) -> Option<&'a Step> {
+        self.trace.landed_in_first_calls().min_by_key(|step| only_counts(step))
+    }
+
+    /// Of a call that also stores a file in GridFS.
+    fn write_beside_an_upload(&self) -> Option<&'a Step> {
+        let mut inserts = self.usual.iter().filter(|step| step.request.kind == StepKind::Insert);
+        let bucket = inserts.find_map(|step| step.request.namespace().strip_suffix(".chunks"))?;
+        let is_of_the_file =
+            |step: &Step| step.request.namespace().strip_prefix(bucket).is_some_and(|it| it.starts_with('.'));
+        self.usual.iter().copied().filter(|step| !is_of_the_file(step)).min_by_key(|step| only_counts(step))
+    }
+
     /// With the command to blame, if it is about one.
     fn cause(&self) -> Option<(Cause, Option<&'a Step>)> {
         let outcome = self.judgement.outcome;
@@ -86,6 +105,12 @@ impl<'a> Evidence<'a> {
         let only = |name: &str| self.judgement.collections().into_iter().eq([name]);
         let is_one_unit =
             self.usual.iter().map(|step| step.transaction()).all_equal_value().is_ok_and(|it| it.is_some());
+        let has_only_repeated_an_effect =
+            self.judgement.final_differences().iter().all(|it| it.collection == EFFECTS && it.is_surplus())
+                && !self.judgement.differences.is_empty();
+        // A worker's writes cannot join a call's transaction.
+        let own = self.usual.iter().copied().filter(|step| !step.is_background).collect_vec();
+        let can_be_one_unit = !is_one_unit && own.len() > 1 && fit_a_transaction(&own);
         let no_key = |step: &Step| if step.request.transaction.is_some() { NoKey } else { NoKeyNoTransaction };
         // The first write of the last attempt.
         let attempt = || self.since.iter().skip(1).find(|it| it.has_written() && it.request.transaction.is_some());
@@ -95,8 +120,11 @@ impl<'a> Evidence<'a> {
             (NotFired, _) => return Some((NotRepeatable, None)),
             (TestFailed, _) => return attempt().is_none().then_some((NoRetry, None)),
             (Hung, _) => return (self.since.len() > 20).then_some((NeverEnds, None)),
-            (Duplicated | UnsafeToRepeat, _) if only(EFFECTS) => return Some((EffectRepeated, None)),
-            (Lost, _) if only(EFFECTS) => return Some((EffectMissed, None)),
+            (Duplicated | UnsafeToRepeat | HalfDone, _) if has_only_repeated_an_effect => {
+                let is_of_a_callback = self.trace.repeats.is_empty() && struck?.request.transaction.is_some();
+                return Some((if is_of_a_callback { EffectRepeated } else { EffectWithoutKey }, None));
+            }
+            (Lost | HalfDone, _) if only(EFFECTS) => return Some((EffectMissed, None)),
             (_, Rollback) => (BelowMajority, struck?),
             (Lost | WrongData | WrongAnswer | Duplicated, StaleRead) => (ReadFromSecondary, struck?),
             (Lost | WrongData | WrongAnswer | Duplicated, FailedRead)
@@ -104,9 +132,12 @@ impl<'a> Evidence<'a> {
             {
                 (ReadErrorSwallowed, struck?)
             }
-            (HalfDone, _) if !is_one_unit && self.usual.len() > 1 => (WritesApart, self.usual[0]),
+            (HalfDone, _) if can_be_one_unit => (WritesApart, self.first_of_the_work().unwrap_or(own[0])),
+            (HalfDone | UnsafeToRepeat, _) if let Some(write) = self.write_beside_an_upload() => {
+                (FileBesideWrite, write)
+            }
             (UnsafeToRepeat, _) | (Duplicated, Crash | Resend) => self.repeated().map(|step| (no_key(step), step))?,
-            (Lost, _) if !self.trace.repeats.is_empty() && !is_one_unit => (KeyStoredApart, self.missing()?),
+            (Lost, _) if !self.trace.repeats.is_empty() && can_be_one_unit => (KeyStoredApart, self.missing()?),
             (Duplicated, _) => {
                 let step = self.repeated()?;
                 let cause = match (struck?.request.transaction, step.request.transaction) {

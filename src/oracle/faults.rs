@@ -6,12 +6,12 @@ use itertools::Itertools;
 
 use super::counter::counters;
 use super::leftover::Leftover;
-use super::{Judgement, NextAction, Reference, chance, fault_remedy};
+use super::{Judgement, NextAction, Reference, chance, fault_remedy, severity};
 use crate::data::Counts;
 use crate::mongo::oplog::WriteKind;
 use crate::results::AppFault::{Crash, Resend, StaleRead};
-use crate::results::EFFECTS;
 use crate::results::TrialOutcome::*;
+use crate::results::{EFFECTS, Severity};
 use crate::text::counted;
 use crate::trace::faults::Strike;
 use crate::trace::{Observed, Refusal, Trace, When};
@@ -99,6 +99,7 @@ impl FaultOracle<'_> {
         };
         if let Some(check) = trace.checks.violated().next() {
             let failure = format!("{} failed: {}", check.name, check.actual);
+            judgement.severity = Severity::High;
             if judgement.outcome <= TestFailed {
                 judgement.detail += &format!("; {failure}")
             } else {
@@ -141,7 +142,8 @@ impl FaultOracle<'_> {
         let left = &trace.left;
         let has_succeeded = trace.last_end().has_succeeded();
         if has_failed(trace) && !has_succeeded && left.snapshot.is_empty() {
-            return Judgement::new(GaveUp, "it reported failure, and left nothing");
+            let severity = severity::of_a_clean_failure(trace.last_end().failure(), trace);
+            return Judgement { severity, ..Judgement::new(GaveUp, "it reported failure, and left nothing") };
         }
         let leftovers = self.leftovers(trace);
         let mut differences = self.clean.differences(left);
@@ -169,15 +171,13 @@ impl FaultOracle<'_> {
             _ if usual.iter().any(|name| self.has_fewer(&left.counts, name)) => Lost,
             _ => WrongData,
         };
-        // Nobody has promised that it may be sent again, so what the failure left is the finding.
+        // Nobody has promised that it may be sent again, so what the failure left decides the id.
         if let Some(first) = was_repeated.filter(|_| outcome == HalfDone && self.standard == Standard::SingleCall) {
-            let again = "sending it again a day later does not mend that".to_owned();
-            return Judgement::of_differences(
-                HalfDone,
-                "it left a part of its work: ",
-                self.clean.differences(&first.before),
-                vec![again],
-            );
+            let again = if has_succeeded { "succeeds" } else { "fails" };
+            let before = format!("it left a part of its work; sent again a day later it {again}, and then ");
+            let told = Judgement::of_differences(HalfDone, &before, differences, Vec::new());
+            let after_resending = Some(told.differences);
+            return Judgement { differences: self.clean.differences(&first.before), after_resending, ..told };
         }
         let counts = self.count_differences(&left.counts, &differing);
         Judgement::of_differences(outcome, &so_far, differences, counts)
@@ -192,7 +192,8 @@ impl FaultOracle<'_> {
         let misstatements = if trace.repeats.is_empty() { self.clean.misstatements(trace, &names) } else { Vec::new() };
         match trace.first_end().failure() {
             Some(refusal @ Refusal::Status(status)) if refusal.denies_the_work() && trace.repeats.is_empty() => {
-                Judgement::new(WrongAnswer, format!("it was refused with {status}, and did the work in full"))
+                let detail = format!("it was refused with {status}, and did the work in full");
+                Judgement { severity: severity::of_a_refusal(trace), ..Judgement::new(WrongAnswer, detail) }
             }
             None if !misstatements.is_empty() => {
                 let differences = misstatements.into_iter().map(|it| it.difference).collect();

@@ -6,11 +6,15 @@ mod counter;
 mod evidence;
 mod fault_remedy;
 mod faults;
+mod harm;
 mod leftover;
+mod part;
 mod race;
+mod race_checks;
 mod race_remedy;
 mod reference;
 mod refusal;
+mod severity;
 mod stale_answer;
 
 use std::collections::BTreeSet;
@@ -20,13 +24,15 @@ use itertools::Itertools;
 pub use chance::{Odds, Ruling};
 pub use evidence::has_reached_the_program;
 pub use faults::{FaultOracle, Standard, describe};
+pub use harm::harm;
+pub use part::{blamed_step, fields_that_matter, roles};
 pub use race::{Answers, RaceOracle, named, who_waits};
 pub use reference::Reference;
 pub use refusal::{is_refused_before_a_fault, refused, sessions};
 
-use crate::results::{APP_DATABASE, Cause, Difference, TrialOutcome, Verdict};
+use crate::results::{APP_DATABASE, Cause, Difference, Location, Severity, TrialOutcome, Verdict};
 use crate::text::counted;
-use crate::trace::When;
+use crate::trace::{Trace, When};
 
 const MOST_SAVED_DIFFERENCES: usize = 100;
 
@@ -34,7 +40,11 @@ const MOST_SAVED_DIFFERENCES: usize = 100;
 pub struct Judgement {
     pub outcome: TrialOutcome,
     pub detail: String,
+    pub severity: Severity,
+    /// They decide the outcome, and the id of its finding.
     pub differences: Vec<Difference>,
+    /// Of a call that was left half-done: what still differs when it has been sent again.
+    pub after_resending: Option<Vec<Difference>>,
     pub remedy: Option<Remedy>,
     pub warning: Option<String>,
 }
@@ -47,6 +57,8 @@ pub struct Remedy {
     pub evidence: String,
     /// The collection and the fields to blame. Findings that share these and the cause have one fix.
     pub culprit: (String, BTreeSet<String>),
+    /// The place in the trace of the command to change.
+    pub step: Option<usize>,
 }
 
 /// What must still happen in a trial before it can be judged.
@@ -59,7 +71,49 @@ pub enum NextAction {
 
 impl Judgement {
     pub fn new(outcome: TrialOutcome, detail: impl Into<String>) -> Self {
-        Self { outcome, detail: detail.into(), differences: Vec::new(), remedy: None, warning: None }
+        Self {
+            outcome,
+            detail: detail.into(),
+            severity: Severity::High,
+            differences: Vec::new(),
+            after_resending: None,
+            remedy: None,
+            warning: None,
+        }
+    }
+
+    /// How the data differs in the end.
+    pub fn final_differences(&self) -> &[Difference] {
+        self.after_resending.as_ref().unwrap_or(&self.differences)
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.remedy.as_ref().map(|remedy| remedy.cause)
+    }
+
+    /// An ODM's `save` has no filter, operator or option that the user could change.
+    pub fn fit_remedy_to_source(&mut self, trace: &Trace) {
+        let Some(remedy) = &mut self.remedy else { return };
+        let source = remedy.step.and_then(|at| trace.steps[at].source.as_ref()).filter(|it| !it.location.is_near);
+        if source.is_some_and(|it| it.text.contains(".save")) {
+            remedy.cause = match remedy.cause {
+                Cause::StaleValue | Cause::WrittenBackWhole => Cause::StaleSave,
+                Cause::UpsertAfterDelete => Cause::SaveAfterDelete,
+                other => other,
+            };
+        }
+    }
+
+    /// The collection and the fields of the unique index that its remedy asks for.
+    pub fn advised_index(&self) -> Option<&(String, BTreeSet<String>)> {
+        self.remedy.as_ref().filter(|it| it.cause == Cause::NoUniqueIndex).map(|it| &it.culprit)
+    }
+
+    /// For where that index would refuse data that the user's own runs store.
+    pub fn advise_without_an_index(&mut self) {
+        if let Some(remedy) = &mut self.remedy {
+            remedy.cause = Cause::CheckBeforeInsert;
+        }
     }
 
     /// `before` and `after` stand around the first few differences.
@@ -83,7 +137,16 @@ impl Judgement {
     }
 
     /// Findings that have the same have one fix.
-    pub fn culprit(&self) -> String {
+    pub fn culprit(&self, location: Option<&Location>) -> String {
+        let cause = self.cause().map_or(self.outcome.to_string(), |cause| cause.to_string());
+        match location {
+            Some(location) if !location.is_near => format!("{cause} {location}"),
+            Some(location) => format!("{} {location}", self.culprit_in_the_data()),
+            None => self.culprit_in_the_data(),
+        }
+    }
+
+    fn culprit_in_the_data(&self) -> String {
         let field = |it: &Difference| format!("{}:{}", it.collection, crate::data::without_indexes(&it.field));
         match &self.remedy {
             Some(Remedy { cause, culprit: (collection, fields), .. }) if !collection.is_empty() => {
@@ -108,9 +171,14 @@ impl Judgement {
         }
     }
 
-    pub fn saved_differences(&self, trial: u32, finding: &str) -> impl Iterator<Item = Difference> {
-        let saved = move |it: &Difference| Difference { trial, finding: finding.to_owned(), ..it.clone() };
-        self.differences.iter().take(MOST_SAVED_DIFFERENCES).map(saved)
+    pub fn saved_differences(&self, trial: u32, finding: &str, schedule: &str) -> impl Iterator<Item = Difference> {
+        let saved = move |it: &Difference| Difference {
+            trial,
+            finding: finding.to_owned(),
+            schedule: schedule.to_owned(),
+            ..it.clone()
+        };
+        self.final_differences().iter().take(MOST_SAVED_DIFFERENCES).map(saved)
     }
 
     /// The fields that differ, each with its collection.

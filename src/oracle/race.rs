@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::counter::counters;
 use super::leftover::Leftover;
-use super::{Judgement, NextAction, Reference, chance, evidence, race_remedy, stale_answer};
+use super::{Judgement, NextAction, Reference, chance, evidence, race_remedy, severity, stale_answer};
 use crate::results::TrialOutcome::{self, *};
-use crate::results::{AppFault, Difference, StepKind};
+use crate::results::{AppFault, Difference, Severity, StepKind};
 use crate::text::listed;
 use crate::trace::{End, Refusal, Trace, When};
 
@@ -38,7 +38,7 @@ pub fn named(order: &[usize], names: &[String]) -> String {
 }
 
 /// Of the ways to read a result, the mildest counts.
-fn severity(outcome: TrialOutcome) -> usize {
+fn gravity(outcome: TrialOutcome) -> usize {
     [Serial, GaveUp, Differs, WrongAnswer].iter().position(|each| *each == outcome).unwrap_or(usize::MAX)
 }
 
@@ -59,15 +59,18 @@ impl<'a> RaceOracle<'a> {
             _ => self.nearest(trace),
         };
         if let Some(detail) = self.server_error(trace).filter(|_| ![Race, Hung].contains(&judgement.outcome)) {
-            judgement = Judgement::new(ServerError, detail);
+            let clean_failure = (judgement.outcome == GaveUp).then_some(Refusal::Status(500));
+            let severity = severity::of_a_clean_failure(clean_failure, trace);
+            judgement = Judgement { severity, ..Judgement::new(ServerError, detail) };
         }
         let broken = trace.checks.violated().map(|check| format!("`{}` failed", check.name)).collect_vec();
         if !broken.is_empty() && judgement.outcome != Hung {
             let found = (judgement.outcome <= ServerError).then(|| judgement.detail.clone());
             judgement.outcome = Race;
+            judgement.severity = Severity::High;
             judgement.detail = found.into_iter().chain(broken).join("; ");
         }
-        Judgement { remedy: race_remedy::of(trace, &judgement), ..judgement }
+        Judgement { remedy: race_remedy::of(trace, &judgement, self.serials), ..judgement }
     }
 
     /// How two orders of all the actors leave different data, if any do, with the trace of the second.
@@ -146,7 +149,7 @@ impl<'a> RaceOracle<'a> {
         let weight = |(it, serial): &(Judgement, &Reference)| {
             let has_no_surplus = !it.differences.iter().any(Difference::is_surplus);
             let tie = (has_no_surplus, it.collections().into_iter().map(str::to_owned).collect_vec());
-            (severity(it.outcome), it.differences.len(), self.names.len() - serial.order.len(), tie)
+            (gravity(it.outcome), it.differences.len(), self.names.len() - serial.order.len(), tie, it.severity)
         };
         readings.min_by_key(weight).expect("every order of all the actors could fit").0
     }
@@ -159,8 +162,16 @@ impl<'a> RaceOracle<'a> {
             return Judgement::of_differences(Race, &against, differences, Vec::new());
         }
         let wrong_answer = if self.answers == Answers::AsData { Race } else { WrongAnswer };
-        if let Some((outcome, how)) = serial.order.iter().find_map(|&actor| self.wrong_ending(actor, serial, trace)) {
-            return Judgement::new(outcome.unwrap_or(wrong_answer), against + &how);
+        let wrong_ending = |&actor: &usize| Some((actor, self.wrong_ending(actor, serial, trace)?));
+        if let Some((actor, (outcome, how))) = serial.order.iter().find_map(wrong_ending) {
+            let mut judgement = Judgement::new(outcome.unwrap_or(wrong_answer), against + &how);
+            if judgement.outcome == WrongAnswer {
+                judgement.severity = match trace.ends[&actor].failure() {
+                    None => severity::of_a_success(actor, trace, &serial.first),
+                    Some(_) => severity::of_a_refusal(trace),
+                };
+            }
+            return judgement;
         }
         let is_wrong = |it: &super::reference::Misstatement| {
             is_real(&it.difference)
@@ -273,8 +284,12 @@ mod tests {
         Trace { ends: told.map(|(actor, told)| (actor, end(told))).collect(), left, ..Trace::default() }
     }
 
-    /// Two actors each take 100 from a balance of 1000, and tell what is left. The second has read `seen`.
     fn judged(balance: i32, told: [Told; 2], seen: i32) -> TrialOutcome {
+        judgement(balance, told, seen).outcome
+    }
+
+    /// Two actors each take 100 from a balance of 1000, and tell what is left. The second has read `seen`.
+    fn judgement(balance: i32, told: [Told; 2], seen: i32) -> Judgement {
         let serial = |order: Vec<usize>| {
             let told = order.iter().zip([Ok(900), Ok(800)]).map(|(actor, told)| (*actor, told));
             Reference::new(order.clone(), trace(1000 - 100 * order.len() as i32, told))
@@ -287,7 +302,6 @@ mod tests {
         };
         RaceOracle { serials, names: &["ann", "bob"].map(String::from), answers: Answers::AsToldToCallers }
             .judge(&trace)
-            .outcome
     }
 
     #[test]
@@ -327,6 +341,12 @@ mod tests {
         assert_eq!(judged(800, [Ok(900), Ok(900)], 900), Serial, "it tells what it read");
         assert_eq!(judged(800, [Ok(900), Err(409)], 0), WrongAnswer);
         assert_eq!(judged(900, [Ok(900), Err(500)], 0), ServerError);
+    }
+
+    #[test]
+    fn a_500_is_low_only_if_it_has_left_nothing() {
+        let severity = |balance| judgement(balance, [Ok(900), Err(500)], 0).severity;
+        assert_eq!([900, 800].map(severity), [Severity::Low, Severity::High]);
     }
 
     /// Each actor inserts a document, and tells a number. It reads all documents before that, or after it.

@@ -4,26 +4,32 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::evidence::{self, DUPLICATE_KEY, Overtaken, at_path, changes, equalities, fields_in, may_meet};
-use super::{Judgement, Remedy};
+use super::evidence::{
+    self, DUPLICATE_KEY, Overtaken, at_path, changes, equalities, fields_in, fit_a_transaction, id_of, may_meet,
+};
+use super::{Judgement, Reference, Remedy};
 use crate::data::{overlaps, without_indexes};
 use crate::mongo::value::equal;
 use crate::results::Cause::{self, *};
-use crate::results::{AppFault, Difference, StepKind, TrialOutcome};
+use crate::results::{AppFault, Difference, EFFECTS, StepKind, TrialOutcome};
 use crate::trace::step::{Edit, Statement, Step};
 use crate::trace::{End, Trace};
 
-pub fn of(trace: &Trace, judgement: &Judgement) -> Option<Remedy> {
-    let rules = Rules { trace, differences: &judgement.differences, landed: trace.landed().collect() };
+/// Of the steps of a long trace, so many are held against each other.
+pub(super) const MOST_PAIRED: usize = 200;
+
+pub fn of(trace: &Trace, judgement: &Judgement, serials: &[Reference]) -> Option<Remedy> {
+    let rules = Rules { trace, serials, differences: &judgement.differences, landed: trace.landed().collect() };
     match judgement.outcome {
         TrialOutcome::Hung => {
             let waiting = trace.ends.iter().find(|(_, end)| matches!(end, End::Blocked | End::Waiting))?.0;
-            Some(remedy(Deadlock, trace.steps.iter().rfind(|step| step.actor == *waiting)?, []))
+            Some(rules.remedy(Deadlock, trace.steps.iter().rfind(|step| step.actor == *waiting)?, []))
         }
         TrialOutcome::ServerError => rules
             .duplicate_key(false)
-            .map(|step| remedy(DuplicateKeyUncaught, step, []))
-            .or_else(|| rules.deleted_meanwhile()),
+            .map(|step| rules.remedy(DuplicateKeyUncaught, step, []))
+            .or_else(|| rules.deleted_meanwhile())
+            .or_else(|| rules.conflict_uncaught()),
         TrialOutcome::Race | TrialOutcome::WrongAnswer | TrialOutcome::Differs => match trace.faults.first() {
             Some(&(actor, AppFault::Stall)) => rules.lease_not_fenced(actor),
             Some(_) => None,
@@ -33,40 +39,69 @@ pub fn of(trace: &Trace, judgement: &Judgement) -> Option<Remedy> {
     }
 }
 
-fn remedy(cause: Cause, step: &Step, fields: impl IntoIterator<Item = String>) -> Remedy {
-    let namespace = step.request.namespace();
-    let fields = BTreeSet::from_iter(fields);
-    let evidence = format!("{}, at {}", fields_in(&fields, namespace), step.request.text);
-    Remedy { cause, evidence, culprit: (namespace.to_owned(), fields) }
-}
-
-fn statements<'a>(steps: impl IntoIterator<Item = &'a Step>) -> impl Iterator<Item = (&'a Step, &'a Statement)> {
+pub(super) fn statements<'a>(
+    steps: impl IntoIterator<Item = &'a Step>,
+) -> impl Iterator<Item = (&'a Step, &'a Statement)> {
     steps.into_iter().flat_map(|step| step.request.statements.iter().map(move |statement| (step, statement)))
 }
 
-fn top(path: &str) -> String {
+pub(super) fn top(path: &str) -> String {
     path.split('.').next().unwrap_or_default().to_owned()
 }
 
-struct Rules<'a> {
-    trace: &'a Trace,
-    differences: &'a [Difference],
+pub(super) struct Rules<'a> {
+    pub trace: &'a Trace,
+    pub serials: &'a [Reference],
+    pub differences: &'a [Difference],
     /// The writes that took effect.
-    landed: Vec<&'a Step>,
+    pub landed: Vec<&'a Step>,
 }
 
 impl Rules<'_> {
+    /// The narrowest change comes first.
     fn without_a_fault(&self) -> Option<Remedy> {
         let overtaken = evidence::overtaken(self.trace);
-        (self.duplicate_key(true).map(|step| remedy(DuplicateKeySwallowed, step, [])))
+        (self.duplicate_key(true).map(|step| self.remedy(DuplicateKeySwallowed, step, [])))
             .or_else(|| self.no_unique_index())
             .or_else(|| self.limit_by_count())
             .or_else(|| self.upsert_after_delete(&overtaken))
             .or_else(|| self.parent_deleted())
             .or_else(|| self.counter_beside_items())
+            .or_else(|| self.both_passed_a_check())
             .or_else(|| overtaken.iter().find_map(|it| self.overwritten(it)))
             .or_else(|| overtaken.iter().find_map(|it| self.unchecked(it)))
+            .or_else(|| self.went_on_after_a_delete(&overtaken))
+            .or_else(|| self.not_atomic())
             .or_else(|| self.write_skew())
+    }
+
+    /// `step` is one of the trace's.
+    pub fn remedy(&self, cause: Cause, step: &Step, fields: impl IntoIterator<Item = String>) -> Remedy {
+        let namespace = step.request.namespace();
+        let fields = BTreeSet::from_iter(fields);
+        let evidence = format!("{}, at {}", fields_in(&fields, namespace), step.request.text);
+        Remedy { cause, evidence, culprit: (namespace.to_owned(), fields), step: Some(self.place_of(step)) }
+    }
+
+    pub fn place_of(&self, step: &Step) -> usize {
+        self.trace.steps.iter().position(|it| std::ptr::eq(it, step)).expect("a step of the trace")
+    }
+
+    /// The serial runs that have every actor.
+    pub fn whole_orders(&self) -> impl Iterator<Item = &Reference> {
+        self.serials.iter().filter(|it| it.order.len() == self.trace.ends.len() && it.first.faults.is_empty())
+    }
+
+    /// Whether its actor leaves this write out when it comes after the others.
+    fn is_left_out_if_last(&self, write: &Step) -> bool {
+        let is_the_write = |step: &Step| step.actor == write.actor && step.request.shape == write.request.shape;
+        let mut orders = self.whole_orders().filter(|it| it.order.last() == Some(&write.actor));
+        orders.any(|it| !it.first.landed().any(is_the_write))
+    }
+
+    /// Whether a transaction can take in all that the actors do, and all that is wrong.
+    pub fn suits_a_transaction(&self) -> bool {
+        fit_a_transaction(&self.landed) && self.differences.iter().all(|it| it.collection != EFFECTS)
     }
 
     /// The paths that differ in a collection.
@@ -77,7 +112,7 @@ impl Rules<'_> {
             .map(|it| without_indexes(&it.field))
     }
 
-    fn has_surplus(&self, namespace: &str) -> bool {
+    pub fn has_surplus(&self, namespace: &str) -> bool {
         self.differences.iter().any(|it| it.collection == namespace && it.is_surplus())
     }
 
@@ -114,50 +149,64 @@ impl Rules<'_> {
             .iter()
             .filter(has_failed)
             .rfind(|step| step.found_nothing())
-            .map(|step| remedy(DeletedMeanwhile, step, []))
+            .map(|step| self.remedy(DeletedMeanwhile, step, []))
     }
 
-    /// Two actors looked for the same values and found nothing, and now two documents have them.
-    fn no_unique_index(&self) -> Option<Remedy> {
-        self.both_added(NoUniqueIndex, |step| step.request.kind != StepKind::Insert && step.found_nothing())
+    /// An actor failed after a conflict with another: that of a transaction, or of a version in its filter.
+    fn conflict_uncaught(&self) -> Option<Remedy> {
+        let has_failed = |step: &&Step| !self.trace.ends[&step.actor].has_succeeded();
+        let is_a_conflict = |step: &&Step| step.reply.iter().flat_map(|it| &it.error).any(|error| error.is_transient);
+        let overtaken = evidence::overtaken(self.trace);
+        let in_vain = overtaken.iter().map(|it| it.write).filter(|write| write.found_nothing());
+        let step = self.trace.steps.iter().filter(is_a_conflict).chain(in_vain).find(has_failed)?;
+        Some(self.remedy(ConflictUncaught, step, []))
     }
 
-    /// Two actors counted the same documents, of which there were some, and each added one.
-    fn limit_by_count(&self) -> Option<Remedy> {
-        let is_before_its_writes = |count: &Step| {
-            let mut own = self.landed.iter().filter(|write| write.actor == count.actor);
-            own.all(|write| write.time.start > count.time.start)
+    /// An actor found a document, another deleted it, and the first succeeded although its write matched nothing.
+    fn went_on_after_a_delete(&self, overtaken: &[Overtaken]) -> Option<Remedy> {
+        let in_vain = overtaken.iter().filter(|it| matches!(it.other.edit, Edit::Delete) && it.write.found_nothing());
+        let is_its_first = |write: &&Step| {
+            let mut earlier = self.landed.iter().filter(|it| self.place_of(it) < self.place_of(write));
+            self.trace.ends[&write.actor].has_succeeded()
+                && !earlier.any(|it| it.actor == write.actor && self.differs(it.request.namespace()))
         };
-        let is_count = |step: &Step| step.reply.as_ref().is_some_and(|reply| reply.is_count);
-        self.both_added(LimitByCount, |step| {
-            is_count(step) && is_before_its_writes(step) && self.has_surplus(step.request.namespace())
-        })
+        in_vain.map(|it| it.write).find(is_its_first).map(|write| self.remedy(DeletedMeanwhile, write, []))
     }
 
-    /// Two actors made the same lookup, and two new documents have its values.
-    fn both_added(&self, cause: Cause, is_lookup: impl Fn(&Step) -> bool) -> Option<Remedy> {
-        let lookups = statements(self.trace.steps.iter().filter(|step| is_lookup(step))).collect_vec();
-        lookups.iter().array_combinations().find_map(|[(first, a), (second, b)]| {
-            let namespace = &a.namespace;
-            let fields = equalities(&a.filter);
-            let has_them = |document: &bson::Document| {
-                fields.iter().all(|(path, value)| at_path(document, path).is_some_and(|it| equal(it, value)))
-            };
-            let changed = self.trace.left.snapshot.changes().filter(|(name, _)| name == namespace).take(1000);
-            let twins = changed.filter(|(_, change)| change.document().as_ref().is_some_and(has_them)).count();
-            let is_same_lookup =
-                first.actor != second.actor && b.namespace == *namespace && equalities(&b.filter) == fields;
-            let write = self.landed.iter().rfind(|step| step.request.namespace() == namespace)?;
-            (is_same_lookup && !fields.is_empty() && twins > 1)
-                .then(|| remedy(cause, write, fields.iter().map(|it| it.0.to_owned())))
-        })
+    fn differs(&self, namespace: &str) -> bool {
+        self.differences.iter().any(|it| it.collection == namespace)
+    }
+
+    /// Both wrote one document, so two transactions would conflict.
+    fn not_atomic(&self) -> Option<Remedy> {
+        let writes = statements(self.landed.iter().copied()).take(MOST_PAIRED).collect_vec();
+        let is_about_data = self.landed.iter().any(|step| self.differs(step.request.namespace()));
+        let shared = writes.into_iter().array_combinations().filter(|[(first, a), (second, b)]| {
+            let is_one_document =
+                id_of(a).zip(id_of(b)).map_or(!a.filter.is_empty() && a.filter == b.filter, |(a, b)| equal(a, b));
+            first.actor != second.actor && a.namespace == b.namespace && is_one_document
+        });
+        let is_apart = |write: &&Step| {
+            let own = self.trace.steps.iter().filter(|step| step.actor == write.actor).collect_vec();
+            own.len() > 1 && own.iter().any(|step| step.request.transaction.is_none())
+        };
+        // One that every request writes, such as a count of requests, is no part of the work.
+        let is_of_the_work = |write: &&Step| {
+            let namespace = write.request.namespace();
+            !is_about_data || self.differs(namespace) || !evidence::only_counts(write)
+        };
+        let write = shared.flat_map(|[a, b]| [b.0, a.0]).filter(is_apart).find(is_of_the_work)?;
+        self.suits_a_transaction().then(|| self.remedy(NotAtomic, write, []))
     }
 
     fn upsert_after_delete(&self, overtaken: &[Overtaken]) -> Option<Remedy> {
         let revived = overtaken.iter().find(|it| {
-            matches!(it.other.edit, Edit::Delete) && it.own.is_upsert && self.has_surplus(&it.own.namespace)
+            let is_revived =
+                matches!(it.other.edit, Edit::Delete) && it.own.is_upsert && self.has_surplus(&it.own.namespace);
+            // A route that creates or replaces needs its upsert.
+            is_revived && self.is_left_out_if_last(it.write)
         });
-        revived.map(|it| remedy(UpsertAfterDelete, it.write, []))
+        revived.map(|it| self.remedy(UpsertAfterDelete, it.write, []))
     }
 
     /// An actor found a document, another deleted it, and the first stored one that refers to it.
@@ -177,7 +226,7 @@ impl Rules<'_> {
                     .map(|(_, value)| crate::data::value_key(value))
                     .collect_vec();
                 let (field, _) = document.iter().find(|(_, value)| keys.contains(&crate::data::value_key(value)))?;
-                Some(remedy(ParentDeleted, insert, [field.clone()]))
+                Some(self.remedy(ParentDeleted, insert, [field.clone()]))
             })
         })
     }
@@ -206,7 +255,7 @@ impl Rules<'_> {
             };
             let is_beside =
                 if operator == "$inc" { amount.abs() == 1 && !items.has_written() } else { own().any(has_counted) };
-            is_beside.then(|| remedy(CounterBesideItems, write, [path]))
+            is_beside.then(|| self.remedy(CounterBesideItems, write, [path]))
         })
     }
 
@@ -219,7 +268,7 @@ impl Rules<'_> {
         };
         let lost: BTreeSet<String> =
             self.differing(namespace).filter(|path| it.overwrites(namespace, path)).map(|path| top(&path)).collect();
-        let read = it.read.documents().first()?;
+        let read = it.as_read()?;
         let is_as_read = |field: &String| match (at_path(read, field), at_path(written, field)) {
             (Some(was), Some(is)) => equal(was, is),
             (None, None) => matches!(it.own.edit, Edit::Replace(_)),
@@ -228,11 +277,14 @@ impl Rules<'_> {
         if lost.is_empty() {
             None
         } else if lost.iter().all(is_as_read) {
-            Some(Remedy { culprit: (namespace.clone(), BTreeSet::new()), ..remedy(WrittenBackWhole, it.write, lost) })
+            Some(Remedy {
+                culprit: (namespace.clone(), BTreeSet::new()),
+                ..self.remedy(WrittenBackWhole, it.write, lost)
+            })
         } else if it.write.request.transaction.is_some() && it.read.request.transaction.is_none() {
-            Some(remedy(ReadOutsideTransaction, it.read, lost))
+            Some(self.remedy(ReadOutsideTransaction, it.read, lost))
         } else {
-            Some(remedy(StaleValue, it.write, lost))
+            Some(self.remedy(StaleValue, it.write, lost))
         }
     }
 
@@ -246,13 +298,16 @@ impl Rules<'_> {
                 .flat_map(|read| read.filter.keys())
                 .any(|key| key != "_id" && overlaps(key, path))
         };
-        let is_own_too = |path: &str| changes(it.own).iter().any(|(_, own)| overlaps(own, path));
+        // It may also have tested the field in its own code.
+        let is_own_too = |path: &str| {
+            changes(it.own).iter().any(|(_, own)| overlaps(own, path)) && self.is_left_out_if_last(it.write)
+        };
         let is_guarded =
             |path: &str| it.own.filter.keys().any(|key| key != "_id" && !path.is_empty() && overlaps(key, path));
         let is_set_as_read = |path: &str| {
             let Edit::Update(operators) = &it.other.edit else { return false };
             let set = operators.get_document("$set").ok().and_then(|set| set.get(path));
-            set.zip(it.read.documents().first().and_then(|read| at_path(read, path))).is_some_and(|(a, b)| equal(a, b))
+            set.zip(it.as_read().and_then(|read| at_path(read, path))).is_some_and(|(a, b)| equal(a, b))
         };
         let changed = changes(it.other).into_iter().map(|(_, path)| path).filter(|path| !is_set_as_read(path));
         let fields = changed
@@ -266,30 +321,10 @@ impl Rules<'_> {
         if fields.is_empty() || it.write.found_nothing() || is_idle {
             None
         } else if is_read_outside {
-            Some(remedy(ReadOutsideTransaction, it.read, fields))
+            Some(self.remedy(ReadOutsideTransaction, it.read, fields))
         } else {
-            Some(remedy(ConditionNotInFilter, it.write, fields))
+            Some(self.remedy(ConditionNotInFilter, it.write, fields))
         }
-    }
-
-    /// Two transactions were open at once, each read a collection that the other wrote, and both committed.
-    fn write_skew(&self) -> Option<Remedy> {
-        let steps = &self.trace.steps;
-        let span = |write: &Step| {
-            steps.iter().positions(|step| step.transaction() == write.transaction()).minmax().into_option()
-        };
-        let reads = |reader: &Step, writer: &Step| {
-            let mut own = steps.iter().filter(|step| step.transaction() == reader.transaction());
-            own.any(|step| {
-                step.request.kind == StepKind::Read && step.request.namespace() == writer.request.namespace()
-            })
-        };
-        let writes = self.landed.iter().filter(|step| step.request.transaction.is_some()).take(100).collect_vec();
-        let [_, write] = writes.into_iter().array_combinations().find(|[a, b]| {
-            let overlap = span(a).zip(span(b)).is_some_and(|(a, b)| a.0 < b.1 && b.0 < a.1);
-            a.actor != b.actor && overlap && reads(a, b) && reads(b, a)
-        })?;
-        Some(remedy(WriteSkew, write, write.request.statements.iter().flat_map(changes).map(|(_, path)| top(&path))))
     }
 
     /// Another actor set the same fields of the document that the stalled one had claimed, and that one still wrote.
@@ -301,7 +336,8 @@ impl Rules<'_> {
         let fields = claim.request.statements.iter().flat_map(changes).map(|(_, path)| path).collect();
         Some(Remedy {
             evidence: format!("{}, at {}", fields_in(&fields, claim.request.namespace()), last.request.text),
-            ..remedy(LeaseNotFenced, claim, fields)
+            step: Some(self.place_of(last)),
+            ..self.remedy(LeaseNotFenced, claim, fields)
         })
     }
 }

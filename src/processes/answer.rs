@@ -134,6 +134,9 @@ impl Reader {
             status: it.status(),
             credentials: it.request.credentials(),
             time: it.time.clone(),
+            headers: it.request.headers.clone(),
+            body: it.request.body.decoded(&it.request.headers).bytes().map(Vec::from),
+            test: String::new(),
         };
         Answer {
             failure,

@@ -51,7 +51,8 @@ impl<'a> Host<'a> {
         let mut seats = Vec::new();
         site.set_up(&output).await?;
         for lane in &stage.lanes {
-            seats.push(Seat::new(&site, lane, (stage.lanes.len() > 1).then_some(lane.actor + 1)).await?);
+            let number = (stage.lanes.len() > 1).then_some(lane.actor + 1);
+            seats.push(Seat::new(&site, lane, number, stage.locator.as_deref()).await?);
         }
         let after_setup = site.mark().await?;
         Ok(Self {

@@ -24,6 +24,7 @@ mod signs;
 mod site;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 pub use answer::{AnswerScope, Heard, Reader, body};
@@ -47,11 +48,12 @@ use site::Site;
 use crate::cluster::Deployment;
 use crate::data::Ignored;
 use crate::engine::{Policy, Stage, Subject, Waits};
+use crate::hook::Locator;
 use crate::link::RoundTrips;
 use crate::oracle::Answers;
 use crate::problem::Problem;
 use crate::proxy::ClusterFacts;
-use crate::results::{MEMBER_RTT, Meta, RTT, millis};
+use crate::results::{MEMBER_RTT, Meta, RTT, SEVERITY, Severity, millis};
 use crate::text::span;
 
 /// The flags that `lab api`, `lab app` and `lab race` have in common.
@@ -93,7 +95,8 @@ impl ProgramOptions {
     ) -> Stage<'a> {
         let subject = if self.serve.is_some() { Subject::Service } else { Subject::Program };
         let facts = ClusterFacts { ignored: self.ignored.clone(), ..facts };
-        Stage { always_restarts: self.restart, ..Stage::new(subject, deployment, names, facts, waits) }
+        let locator = Locator::install().map(Rc::new);
+        Stage { always_restarts: self.restart, locator, ..Stage::new(subject, deployment, names, facts, waits) }
     }
 
     pub fn answer_scope(&self) -> AnswerScope {
@@ -122,6 +125,8 @@ impl ProgramOptions {
         meta.label = self.label.clone();
         meta.settings.insert("command".into(), command.into());
         meta.settings.insert("flags".into(), self.flags.clone().into());
+        let severity = if self.policy.lets_low_pass { Severity::High } else { Severity::Low };
+        meta.settings.insert(SEVERITY.into(), severity.to_string().into());
         meta.settings.insert("timeout".into(), span(self.timeout).into());
         for (name, time) in [(RTT, self.round_trips.client), (MEMBER_RTT, self.round_trips.member)] {
             meta.settings.extend(time.map(|time| (name.into(), millis(time).to_string().into())));

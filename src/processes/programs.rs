@@ -102,7 +102,7 @@ impl Actors for Programs<'_> {
         let ports = seat.ports();
         let wire = self.host.stage.wire.clone();
         let entrance = seat.callers_entrance().clone();
-        let variables = seat.served.iter().flat_map(|served| served.address()).collect_vec();
+        let variables = seat.served.as_ref().map_or(seat.hook.clone(), |served| served.address().into());
         let exchanges = seat.served.as_ref().map(|served| served.exchanges.clone());
         let with_port = |word: &String| {
             if exchanges.is_some() { word.replace("{port}", &ports[1].to_string()) } else { word.clone() }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 
 use super::service::Service;
 use super::{Entrance, Output, Process, Site};
+use crate::hook::Locator;
 use crate::problem::Result;
 use crate::proxy::http::{Done, Exchange, HttpProxy, HttpTap, Message};
 use crate::proxy::{Lane, Mode};
@@ -20,6 +21,8 @@ pub struct Seat {
     pub lane: Rc<Lane>,
     /// Of the program, or of the service if there is one.
     pub entrance: Rc<Entrance>,
+    /// The variables that load the hook into that.
+    pub hook: Vec<(String, String)>,
     pub served: Option<Served>,
     pub running: Rc<RefCell<Running>>,
 }
@@ -73,7 +76,12 @@ impl Exchanges {
 
 impl Seat {
     /// `number` is for an actor that is not alone.
-    pub async fn new(site: &Site<'_>, lane: &Rc<Lane>, number: Option<usize>) -> Result<Self> {
+    pub async fn new(
+        site: &Site<'_>,
+        lane: &Rc<Lane>,
+        number: Option<usize>,
+        locator: Option<&Locator>,
+    ) -> Result<Self> {
         let entrance = site.open_entrance(lane.clone(), number).await?;
         let mut served = None;
         if site.options.serve.is_some() {
@@ -97,7 +105,8 @@ impl Seat {
                 process.kill();
             }
         });
-        Ok(Self { lane: lane.clone(), entrance, served, running })
+        let hook = locator.map(Locator::variables).unwrap_or_default();
+        Ok(Self { lane: lane.clone(), entrance, hook, served, running })
     }
 
     pub fn callers_entrance(&self) -> &Rc<Entrance> {
@@ -117,7 +126,7 @@ impl Seat {
     pub async fn start_service(&self, site: &Site<'_>) -> Result<()> {
         let (Some(served), Some(command)) = (&self.served, &site.options.serve) else { return Ok(()) };
         let mode = self.lane.mode.replace(Mode::Open);
-        let service = Service::start(site.options, command, &self.entrance, &served.output).await?;
+        let service = Service::start(site.options, command, &self.entrance, &self.hook, &served.output).await?;
         self.lane.mode.set(mode);
         served.http.link.service_port.set(service.port);
         if self.lane.actor == 0 {

@@ -18,13 +18,15 @@ impl Service {
         options: &ProgramOptions,
         command: &str,
         entrance: &Rc<Entrance>,
+        hook: &[(String, String)],
         output: &Output,
     ) -> Result<Self> {
         let port = crate::cluster::free_ports(1)?[0];
         entrance.cluster.network.add_lab_port(port);
         let variables = [("PORT".to_owned(), port.to_string())];
         let with_port = |command: &str| shell(&command.replace("{port}", &port.to_string()));
-        let process = entrance.start(&with_port(command), &variables, &output.inlet, &output.inlet)?;
+        let process =
+            entrance.start(&with_port(command), &[&variables, hook].concat(), &output.inlet, &output.inlet)?;
         let ready = crate::wait::until(options.timeout, async || {
             let is_ready = match &options.ready {
                 Some(ready) => match entrance.start(&with_port(ready), &variables, &output.inlet, &output.inlet) {

@@ -38,6 +38,10 @@ impl<'a> Command<'a> {
         Some(Self { name, body, expects_reply: !frame.more_to_come(), member, actor: None, frame })
     }
 
+    pub fn number(&self) -> i32 {
+        self.frame.number()
+    }
+
     pub(super) fn is_hello(&self) -> bool {
         self.name == "hello" || self.name.eq_ignore_ascii_case("isMaster")
     }

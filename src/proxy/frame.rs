@@ -98,6 +98,10 @@ impl Frame {
         &self.bytes
     }
 
+    pub fn number(&self) -> i32 {
+        word(&self.bytes, 4).unwrap_or_default().cast_signed()
+    }
+
     pub fn body(&self) -> &RawDocument {
         RawDocument::from_bytes(&self.bytes[self.body.clone()]).expect("checked when the frame was made")
     }

@@ -216,6 +216,7 @@ impl Lane {
             time: now..now,
             waited_for: Default::default(),
             is_background,
+            source: None,
         });
         self.steps.update(|count| count + u64::from(!is_background));
         steps.len() - 1
@@ -260,7 +261,10 @@ impl Tap for Lane {
             let is_background = matches!(role, Role::Background | Role::SetAside);
             (role, self.tracker.borrow_mut().request(command, target, shape, &facts, is_background))
         };
-        request.statements.retain(|_| self.wire.steps.borrow().len() < MOST_DETAILED);
+        if self.wire.steps.borrow().len() >= MOST_DETAILED {
+            request.statements.clear();
+            request.arguments.clear();
+        }
         let request = Rc::new(request);
         self.wire.note(&request);
         self.listen(command, &request, role);

@@ -12,7 +12,7 @@ use crate::trace::step::{Concern, Edit, Reply, ServerError, Statement};
 
 /// Of the statements of a command, and of the documents of a reply, so many are kept.
 const MOST_KEPT: usize = 50;
-const LARGEST_KEPT: usize = 64 << 10;
+pub const LARGEST_KEPT: usize = 64 << 10;
 
 pub fn kind(command: &Command) -> StepKind {
     let is_upsert = |statement: &RawDocument| statement.get_bool("upsert").is_ok_and(|upsert| upsert);
@@ -76,6 +76,14 @@ pub fn statements(command: &Command) -> Vec<Statement> {
     };
     let batch = Some(command.batch()).filter(|batch| !batch.is_empty()).unwrap_or(vec![command.body]);
     batch.into_iter().take(MOST_KEPT).filter_map(statement).collect()
+}
+
+/// The first in some order, such as the latest booking, says more than that there is one.
+pub fn asks_for_any_one(command: &Command) -> bool {
+    let stages = command.listed("pipeline");
+    let is_of_one = raw_integer(command.body, "limit") == 1 || stages.iter().any(|it| raw_integer(it, "$limit") == 1);
+    let is_sorted = command.body.get_document("sort").is_ok_and(|sort| !sort.is_empty());
+    is_of_one && !is_sorted && !has(command.body, "skip") && !command.has_stage(&["$sort", "$skip"])
 }
 
 /// A write that names no write concern gets the server's default, which is a majority.

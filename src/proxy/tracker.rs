@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use itertools::Itertools;
 
+use super::wording::Wording;
 use super::{Command, reading, shape, wording};
 use crate::data::{Ignored, hash, is_id};
 use crate::results::StepKind;
@@ -123,8 +124,13 @@ impl Tracker {
         if let Some(open) = self.transaction_mut(command) {
             open.add(command, kind, shape, &target);
         }
+        let Wording { text, method, arguments } = wording::command(command, &statements);
         Request {
-            text: wording::command(command, &statements),
+            number: command.number(),
+            text,
+            method,
+            arguments,
+            asks_for_any_one: reading::asks_for_any_one(command),
             session: command.session().map(|id| *self.sessions.entry(id.to_vec()).or_insert(next)),
             transaction: self.transaction(command).map(|open| open.number),
             identity: shape::identity(command, &target),

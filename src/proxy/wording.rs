@@ -4,6 +4,7 @@ use bson::{Bson, Document, RawDocument};
 use itertools::Itertools;
 
 use super::Command;
+use super::reading::LARGEST_KEPT;
 use crate::mongo::Failure;
 use crate::mongo::value::{Style, raw_field, raw_integer, render, render_document};
 use crate::text::{counted, shortened};
@@ -11,16 +12,29 @@ use crate::trace::step::{Edit, Statement};
 
 const WIDEST: usize = 70;
 
-pub fn command(command: &Command, statements: &[Statement]) -> String {
+pub struct Wording {
+    pub text: String,
+    pub method: String,
+    pub arguments: Vec<Bson>,
+}
+
+impl Wording {
+    fn of_a_word(word: &str) -> Self {
+        Self { text: word.to_owned(), method: word.to_owned(), arguments: Vec::new() }
+    }
+}
+
+pub fn command(command: &Command, statements: &[Statement]) -> Wording {
     let body = command.body;
     let batch = command.batch();
     let collection = command.subject().and_then(|it| Some(format!("{}.", it.split_once('.')?.1))).unwrap_or_default();
+    let is_small = batch.iter().chain([&body]).map(|it| it.as_bytes().len()).sum::<usize>() <= LARGEST_KEPT;
     let is_many = batch
         .first()
         .is_some_and(|it| it.get_bool("multi").unwrap_or(command.name == "delete" && raw_integer(it, "limit") == 0));
     let (method, args): (&str, Vec<Option<Bson>>) = match (command.name, statements) {
-        ("commitTransaction", _) => return "commit".to_owned(),
-        ("abortTransaction", _) => return "abort".to_owned(),
+        ("commitTransaction", _) => return Wording::of_a_word("commit"),
+        ("abortTransaction", _) => return Wording::of_a_word("abort"),
         ("find", _) => {
             (if raw_integer(body, "limit") == 1 { "findOne" } else { "find" }, vec![raw_field(body, "filter")])
         }
@@ -38,9 +52,16 @@ pub fn command(command: &Command, statements: &[Statement]) -> String {
                 _ => (if is_many { "updateMany" } else { "updateOne" }, vec![filter, change(), options]),
             }
         }
-        (name, _) => return format!("{collection}{name}({})", counted(batch.len() as u64, "statement")),
+        (name, _) => {
+            let method = format!("{collection}{name}");
+            let text = format!("{method}({})", counted(batch.len() as u64, "statement"));
+            let whole = batch.iter().filter(|_| is_small).filter_map(|it| Document::try_from(*it).ok());
+            return Wording { text, method, arguments: whole.map(Bson::from).collect() };
+        }
     };
-    format!("{collection}{method}({})", args.iter().flatten().map(|arg| render(arg, Style::Shell, WIDEST)).join(", "))
+    let method = format!("{collection}{method}");
+    let text = format!("{method}({})", args.iter().flatten().map(|arg| render(arg, Style::Shell, WIDEST)).join(", "));
+    Wording { text, method, arguments: args.into_iter().flatten().filter(|_| is_small).collect() }
 }
 
 fn without_generated_id(document: Document) -> Document {

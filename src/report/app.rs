@@ -3,10 +3,12 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::told::Told;
 use super::{Block, Mark, Table, timeline};
 use crate::problem::Result;
 use crate::results::{
-    AppTrial, CALLER_LANE, CLEAN_WRITES, Check, Difference, SavedRun, Status, Step, VARYING_FIELDS, Verdict, remedy,
+    AppTrial, CALLER_LANE, CLEAN_WRITES, Check, Difference, Finding, SavedRun, Status, Step, VARYING_FIELDS, Verdict,
+    remedy_with_its_command,
 };
 use crate::text::{counted, listed};
 
@@ -44,12 +46,17 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
         ),
     ];
 
+    let told = Told::read(run)?;
+    blocks.extend(told.with_its_count(|cause| last_lines(run, cause[0], &trials))?);
+
+    // A run of release 0.1.0, or one that was killed, has only its trials.
     let steps = run.steps()?;
     let differences = run.all_if_saved::<Difference>()?.into_iter().into_group_map_by(|it| it.trial);
     let mut findings: IndexMap<_, Vec<&AppTrial>> = IndexMap::new();
     let accepted = super::accepted::ids(run)?;
     let is_finding = |it: &&AppTrial| it.outcome.verdict(&[]) != Verdict::Held || !it.finding.is_empty();
-    for trial in trials.iter().filter(is_finding).filter(|it| !accepted.contains(&it.finding)) {
+    for trial in trials.iter().filter(is_finding).filter(|it| !accepted.contains(&it.finding) && !told.has(&it.finding))
+    {
         let collections =
             differences.get(&trial.trial).into_iter().flatten().map(|it| &it.collection).unique().collect_vec();
         findings.entry((trial.outcome, trial.cause, collections)).or_default().push(trial);
@@ -67,23 +74,33 @@ pub fn varying(fields: &str) -> String {
     format!("What varies by itself, and is not compared exactly: {fields}.")
 }
 
+fn last_lines(run: &SavedRun, finding: &Finding, trials: &[AppTrial]) -> Vec<String> {
+    let trial = finding.trial.unwrap_or_default();
+    let others = trials.iter().filter(|it| it.finding == finding.finding && it.trial != trial);
+    the_same_in(others).into_iter().chain(how_to_repeat(run, trial)).collect()
+}
+
+fn the_same_in<'a>(trials: impl Iterator<Item = &'a AppTrial>) -> Option<String> {
+    let trials = trials.map(|it| format!("{} ({})", it.trial, it.fault)).collect_vec();
+    let plural = if trials.len() > 1 { "s" } else { "" };
+    (!trials.is_empty()).then(|| format!("the same in trial{plural} {}", listed(&trials)))
+}
+
+fn how_to_repeat(run: &SavedRun, trial: u32) -> [String; 2] {
+    let output = run.folder.join(format!("output/trial-{trial}.log"));
+    [format!("output: {}", output.display()), format!("repeat it: add --trial {trial}")]
+}
+
 /// The trials with one cause, of which the first is shown.
 fn one_finding(run: &SavedRun, trials: &[&AppTrial], steps: &[Step], differences: &[Difference]) -> Vec<Block> {
     let first = trials[0];
     let mark = if first.outcome.verdict(&[]) == Verdict::Inconclusive { Mark::Doubt } else { Mark::Bad };
     let mut headline = mark.on(format!("trial {}, {}: {}: {}", first.trial, first.fault, first.outcome, first.detail));
-    let others = trials[1..].iter().map(|it| format!("{} ({})", it.trial, it.fault)).collect_vec();
-    let plural = if others.len() > 1 { "s" } else { "" };
-    if !others.is_empty() {
-        headline.details.push(format!("the same in trial{plural} {}", listed(&others)));
-    }
+    headline.details.extend(the_same_in(trials[1..].iter().copied()));
 
     let id = (!first.finding.is_empty()).then(|| format!("finding: {}", first.finding));
-    let advice =
-        remedy(first.cause, &first.evidence).map(|remedy| format!("remedy: {remedy}")).into_iter().chain(id).chain([
-            format!("output: {}", run.folder.join(format!("output/trial-{}.log", first.trial)).display()),
-            format!("repeat it: add --trial {}", first.trial),
-        ]);
+    let remedy = first.cause.map(|cause| format!("remedy: {}", remedy_with_its_command(cause, &first.evidence)));
+    let advice = remedy.into_iter().chain(id).chain(how_to_repeat(run, first.trial));
     vec![
         Block::Marks(vec![headline]),
         Block::PageTable(differences_table(differences, "with no fault")),

@@ -13,6 +13,20 @@ pub enum Block {
     Lanes(Table),
     /// Steps in order, whose last column may be their `result`.
     Timeline(Table),
+    /// Rows that need no header. Where one does not fit a line, what is after its keys goes below them.
+    List(Table),
+    /// The headline of a finding, with its evidence.
+    Finding(Marked),
+    /// Sentences that belong to a finding, perhaps below a line of code and its location.
+    Remarks(Option<[String; 2]>, Vec<String>),
+    /// The steps of a finding.
+    Steps(Steps),
+    /// The same on the HTML page alone, where it opens under this title.
+    PageSteps(String, Steps),
+    /// What only that page tells.
+    PageOnly(Vec<Block>),
+    /// Commands to copy, on the HTML page alone.
+    PageCommands(Vec<String>),
     /// Detail that only the HTML page has room for.
     PageTable(Table),
     /// Left out where there are no pictures.
@@ -23,6 +37,37 @@ pub enum Block {
     Grid(Grid),
     /// Where a cell of that leads.
     Anchor(String),
+}
+
+pub struct Steps {
+    pub actors: Vec<String>,
+    pub rows: Vec<StepRow>,
+}
+
+pub struct StepRow {
+    /// Its place among the actors.
+    pub actor: usize,
+    pub text: String,
+    pub location: String,
+    pub is_blamed: bool,
+    /// It stands for steps that are left out.
+    pub is_folded: bool,
+}
+
+impl Steps {
+    /// With a column for each actor.
+    pub fn table(&self) -> Table {
+        let row = |step: &StepRow| {
+            let lanes =
+                (0..self.actors.len()).map(|at| if at == step.actor { step.text.clone() } else { String::new() });
+            lanes.chain([step.location.clone()]).collect()
+        };
+        Table::new(self.actors.iter().map(String::as_str).chain(["line"]), self.rows.iter().map(row)).tidy()
+    }
+
+    pub fn has_locations(&self) -> bool {
+        self.rows.iter().any(|row| !row.location.is_empty())
+    }
 }
 
 pub struct Grid {
@@ -64,11 +109,19 @@ impl Block {
         Self::Text(vec![text.into()])
     }
 
+    /// As the HTML page has it.
+    pub fn on_a_page(self) -> Vec<Self> {
+        if let Self::PageOnly(blocks) = self { blocks } else { vec![self] }
+    }
+
     pub fn is_empty(&self) -> bool {
         match self {
-            Self::Text(lines) => lines.is_empty(),
+            Self::Text(lines) | Self::Remarks(None, lines) | Self::PageCommands(lines) => lines.is_empty(),
             Self::Marks(marks) => marks.is_empty(),
-            Self::Table(table) | Self::PageTable(table) | Self::Timeline(table) => table.rows.is_empty(),
+            Self::Table(table) | Self::PageTable(table) | Self::Timeline(table) | Self::List(table) => {
+                table.rows.is_empty()
+            }
+            Self::Steps(steps) | Self::PageSteps(_, steps) => steps.rows.is_empty(),
             Self::Chart(chart) => chart.is_blank,
             Self::Charts(_, charts) => charts.is_empty(),
             Self::Grid(grid) => grid.rows.is_empty(),

@@ -9,7 +9,7 @@ use super::looks::Looks;
 use super::{Block, Mark, app, findings, headline, load, load_charts, rates, run, sweep_charts, time_charts};
 use crate::compare::{Comparison, Group, Side, check_rows};
 use crate::problem::{Context, Result};
-use crate::results::{Check, RunKind, SOME_RATE, SavedRun, Status, Verdict};
+use crate::results::{Check, Finding, RunKind, SOME_RATE, SavedRun, Status, Verdict};
 use crate::text::{counted, listed};
 
 #[derive(Template)]
@@ -53,7 +53,7 @@ pub fn page(runs: Vec<SavedRun>) -> Result<String> {
     }
     for (index, each) in runs.iter().enumerate() {
         blocks.push(Block::Title(prefix(index) + &run::title(each)));
-        blocks.extend(run::body(each)?);
+        blocks.extend(run::body(each)?.into_iter().flat_map(Block::on_a_page));
         blocks.push(Block::Marks(
             each.meta.warnings.iter().map(|warning| Mark::Doubt.on(format!("warning: {warning}"))).collect(),
         ));
@@ -97,13 +97,20 @@ fn was(run: &SavedRun) -> String {
 
 fn finding(run: &SavedRun) -> Result<String> {
     let has_ended = matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
+    let findings: Vec<Finding> = run.all_if_saved()?;
+    if run.meta.kind == RunKind::Race
+        && has_ended
+        && findings.iter().any(|it| super::told::is_told(run, it) && !it.accepted)
+    {
+        return Ok(format!("{}.", super::told::count(run)?));
+    }
     if let Some(finding) =
         (run.meta.kind == RunKind::Race && has_ended).then(|| super::race::finding(run)).transpose()?.flatten()
     {
         return Ok(finding);
     }
     if run.meta.kind == RunKind::Api && has_ended {
-        return Ok(format!("{} ({}).", super::api::count(run)?, super::api::extent(run)?[0]));
+        return Ok(format!("{} ({}).", super::told::count(run)?, super::api::extent(run)?[0]));
     }
     let checks: Vec<Check> = run.all()?;
     let with = |status| checks.iter().filter(move |check| check.status == status);

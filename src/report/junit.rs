@@ -3,6 +3,7 @@
 use askama::Template;
 use itertools::Itertools;
 
+use super::told::{in_one_line, is_told};
 use crate::compare::Group;
 use crate::problem::{Context, Problem, Result};
 use crate::results::{
@@ -98,18 +99,29 @@ fn of_trials(run: &SavedRun) -> Result<Vec<Case>> {
             &message,
         ));
     }
-    let accepted = super::accepted::ids(run)?;
+    let findings: Vec<Finding> = run.all_if_saved()?;
+    let of_a_finding = |name: &str, id: &str, verdict: Verdict, message: &str| {
+        let Some(finding) = findings.iter().find(|it| it.finding == id) else {
+            return Case::of(name, verdict, message);
+        };
+        let message = if is_told(run, finding) {
+            format!("{message} | {id}: {}", in_one_line(finding))
+        } else {
+            message.to_owned()
+        };
+        if finding.accepted {
+            Case::new(name, Some(Ending::Skipped), &format!("accepted as {id}: {message}"))
+        } else if run.lets_pass(finding) {
+            Case::new(name, Some(Ending::Skipped), &message)
+        } else {
+            Case::of(name, finding.verdict(), &message)
+        }
+    };
     for it in if run.meta.kind == RunKind::App { run.all::<AppTrial>()? } else { Vec::new() } {
         let name = format!("trial {}: {} at {}", it.trial, it.fault, it.target);
         let answer = if it.answer.is_empty() { String::new() } else { format!(" (it {})", it.answer) };
         let message = format!("{}: {}{answer}", it.outcome, it.detail);
-        cases.push(match it.outcome.verdict(&[]) {
-            _ if accepted.contains(&it.finding) => {
-                Case::new(&name, Some(Ending::Skipped), &format!("accepted as {}: {message}", it.finding))
-            }
-            Verdict::Held if !it.finding.is_empty() => Case::of(&name, Verdict::Violated, &message),
-            verdict => Case::of(&name, verdict, &message),
-        });
+        cases.push(of_a_finding(&name, &it.finding, it.outcome.verdict(&[]), &message));
     }
     for gap in run.all_if_saved::<GapRow>()?.iter().filter(|gap| gap.accepted) {
         cases.push(Case::new(
@@ -123,10 +135,9 @@ fn of_trials(run: &SavedRun) -> Result<Vec<Case>> {
     for row in run.all_if_saved::<RaceRow>()?.iter().filter(|it| super::race::is_finding(it)) {
         let name = named(row.trial, format!("schedule {} {}", row.schedule, row.fault).trim_end());
         let message = format!("{}: {}", row.outcome, row.detail);
-        if accepted.contains(&row.finding) {
-            cases.push(Case::new(&name, Some(Ending::Skipped), &format!("accepted as {}: {message}", row.finding)));
-        } else if is_violated(row) {
-            cases.push(Case::of(&name, Verdict::Violated, &message));
+        let passes = findings.iter().any(|it| it.finding == row.finding && (it.accepted || run.lets_pass(it)));
+        if passes || is_violated(row) {
+            cases.push(of_a_finding(&name, &row.finding, Verdict::Violated, &message));
         }
     }
     Ok(cases)
@@ -174,12 +185,11 @@ fn of_routes(run: &SavedRun) -> Result<Vec<Case>> {
     let is_accepted = |row: &&CoverageRow| gaps.iter().any(|gap| gap.gap == row.gap && gap.accepted);
     let case = |routes: Routes| {
         let name = routes.to_string();
-        let (accepted, new): (Vec<_>, Vec<_>) =
-            findings.iter().filter(|it| it.routes == routes).partition(|it| it.accepted);
+        let (passing, new): (Vec<_>, Vec<_>) =
+            findings.iter().filter(|it| it.routes == routes).partition(|it| it.accepted || run.lets_pass(it));
         let told = |findings: &[&Finding]| {
-            let remedy =
-                |it: &Finding| if it.remedy.is_empty() { String::new() } else { format!(". Remedy: {}", it.remedy) };
-            findings.iter().map(|it| format!("{}: {}{}", it.finding, it.detail, remedy(it))).join(" | ")
+            let accepted = |it: &Finding| if it.accepted { "accepted: " } else { "" };
+            findings.iter().map(|it| format!("{}{}: {}", accepted(it), it.finding, in_one_line(it))).join(" | ")
         };
         let gap = gap_rows.get(&routes).and_then(|rows| rows.iter().copied().min_by_key(is_accepted));
         match (new.iter().map(|it| it.verdict()).max(), gap) {
@@ -188,8 +198,8 @@ fn of_routes(run: &SavedRun) -> Result<Vec<Case>> {
                 Case::new(&name, Some(Ending::Skipped), &format!("accepted: {}: {}", row.gap, row.reason))
             }
             (None, Some(row)) => Case::new(&name, Some(Ending::Error), &format!("{}: {}", row.gap, row.reason)),
-            (None, None) if accepted.is_empty() => Case::new(&name, None, ""),
-            (None, None) => Case::new(&name, Some(Ending::Skipped), &format!("accepted: {}", told(&accepted))),
+            (None, None) if passing.is_empty() => Case::new(&name, None, ""),
+            (None, None) => Case::new(&name, Some(Ending::Skipped), &told(&passing)),
         }
     };
     let is_left_out = |it: &&RouteRow| {

@@ -42,8 +42,18 @@ pub fn markdown(blocks: &[Block]) -> String {
             text.extend(it.details.iter().map(|detail| format!("  {}", item(detail))));
             text
         })),
-        Block::Table(each) | Block::Lanes(each) | Block::Timeline(each) => Some(table(each)),
-        Block::Chart(_) | Block::Charts(..) | Block::PageTable(_) | Block::Grid(_) | Block::Anchor(_) => None,
+        Block::Table(each) | Block::Lanes(each) | Block::Timeline(each) | Block::List(each) => Some(table(each)),
+        Block::Finding(marked) => {
+            let details: String = marked.details.iter().map(|detail| item(detail)).collect();
+            Some(format!("### {} {}\n\n{details}", marked.mark.symbol(), escaped(&marked.text)))
+        }
+        Block::Remarks(quote, lines) => {
+            let quote = quote.iter().map(|[location, code]| item(&format!("{location}: {code}")));
+            Some(quote.chain(lines.iter().map(|line| item(line))).collect())
+        }
+        Block::Steps(steps) => Some(table(&steps.table())),
+        Block::Chart(_) | Block::Charts(..) | Block::Grid(_) | Block::Anchor(_) => None,
+        Block::PageTable(_) | Block::PageSteps(..) | Block::PageCommands(_) | Block::PageOnly(_) => None,
     };
     blocks.iter().filter_map(render).collect::<Vec<_>>().join("\n")
 }

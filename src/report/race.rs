@@ -3,12 +3,13 @@
 use itertools::Itertools;
 
 use super::app::{differences_table, varying};
+use super::told::Told;
 use super::{Block, Mark, Table};
 use crate::compare::Group;
 use crate::problem::Result;
 use crate::results::{
     Check, Difference, Figure, RaceRow, RaceStep, SavedRun, Status, StepKind, Summary, TrialOutcome, VARYING_FIELDS,
-    Verdict, remedy,
+    Verdict, remedy_with_its_command,
 };
 use crate::text::{counted, listed};
 
@@ -26,6 +27,7 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     } else {
         run.meta.about.clone()
     })];
+    let findings = Told::read(run)?;
     for group in Group::all(&run.trials) {
         // Repeats search alike, so the one that went worst stands for them all.
         let Some(trial) = group.trials.iter().rev().max_by_key(|trial| trial.verdict) else { continue };
@@ -36,14 +38,20 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
             blocks.push(Block::Heading(group.name.clone()));
         }
         blocks.push(Block::Text([coverage(run, trial, rows)].into_iter().chain(fields).collect()));
+        blocks
+            .extend(findings.with_its_count(|cause| vec![format!("repeat it: add --schedule {}", cause[0].schedule)])?);
         let is_expected = checks.iter().all(|check| check.status != Status::Violated);
         let new = || rows.iter().filter(|row| !accepted.contains(&row.finding));
         let has_finding = new().any(is_finding);
         let told = new().filter(|row| if has_finding { is_finding(row) } else { row.outcome != TrialOutcome::Serial });
+        let told = told.filter(|row| !findings.has(&row.finding));
         let told =
             told.filter_map(|row| Some((row, steps.get(&(row.trial, row.schedule.clone(), row.fault.clone()))?)));
         for (index, (row, steps)) in told.enumerate() {
-            let is_its_own = |it: &&Difference| it.finding == row.finding && (index == 0 || !row.finding.is_empty());
+            let is_its_own = |it: &&Difference| match it.schedule.as_str() {
+                "" => it.finding == row.finding && (index == 0 || !row.finding.is_empty()),
+                schedule => it.finding == row.finding && schedule == row.schedule,
+            };
             let differences =
                 differences.get(&trial.trial).into_iter().flatten().filter(is_its_own).cloned().collect_vec();
             let id = (run.meta.file.is_empty() && !row.finding.is_empty()).then(|| format!("finding: {}", row.finding));
@@ -118,7 +126,7 @@ pub fn story(
     last: impl IntoIterator<Item = String>,
 ) -> Vec<Block> {
     let fault = (!row.fault.is_empty()).then(|| format!("with the fault {}", row.fault));
-    let remedy = remedy(row.cause, &row.evidence).map(|remedy| format!("remedy: {remedy}"));
+    let remedy = row.cause.map(|cause| format!("remedy: {}", remedy_with_its_command(cause, &row.evidence)));
     vec![
         Block::Lanes(lanes(steps, &actors(steps))),
         Block::PageTable(differences_table(differences, "one after the other")),

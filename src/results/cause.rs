@@ -11,6 +11,7 @@ words! {
         InsertRepeated = "insert-repeated",
         UpdateRepeated = "update-repeated",
         EffectRepeated = "effect-repeated",
+        EffectWithoutKey = "effect-without-key",
         EffectMissed = "effect-missed",
         NoKey = "no-key",
         NoKeyNoTransaction = "no-key-no-transaction",
@@ -28,148 +29,216 @@ words! {
         ReadFromSecondary = "read-from-secondary",
         BelowMajority = "below-majority",
         WritesApart = "writes-apart",
+        FileBesideWrite = "file-beside-write",
         DuplicateKeySwallowed = "duplicate-key-swallowed",
         DuplicateKeyUncaught = "duplicate-key-uncaught",
         DeletedMeanwhile = "deleted-meanwhile",
+        ConflictUncaught = "conflict-uncaught",
         NoUniqueIndex = "no-unique-index",
         LimitByCount = "limit-by-count",
+        CheckBeforeInsert = "check-before-insert",
+        LastTwoRemoved = "last-two-removed",
         WrittenBackWhole = "written-back-whole",
         StaleValue = "stale-value",
+        StaleSave = "stale-save",
         ConditionNotInFilter = "condition-not-in-filter",
         ReadOutsideTransaction = "read-outside-transaction",
         CounterBesideItems = "counter-beside-items",
         ParentDeleted = "parent-deleted",
         UpsertAfterDelete = "upsert-after-delete",
+        SaveAfterDelete = "save-after-delete",
+        NotAtomic = "not-atomic",
         WriteSkew = "write-skew",
         LeaseNotFenced = "lease-not-fenced",
         Deadlock = "deadlock",
     }
 }
 
-/// "`evidence`: the remedy." `evidence` says where the trace shows the cause.
-pub fn remedy(cause: Option<Cause>, evidence: &str) -> Option<String> {
-    cause.map(
-        |cause| if evidence.is_empty() { advice(cause).to_owned() } else { format!("{evidence}: {}", advice(cause)) },
-    )
+/// `evidence` says where the trace shows the cause: "balance in wallets, at wallets.updateOne(…)".
+pub fn remedy(cause: Cause, evidence: &str) -> String {
+    let subject = evidence.split_once(", at ").map_or(evidence, |(subject, _)| subject);
+    advice(cause).replacen("{}", subject, 1)
 }
 
+/// For where no line of source stands above it.
+pub fn remedy_with_its_command(cause: Cause, evidence: &str) -> String {
+    let command = evidence.split_once(", at ").map(|(_, command)| format!("at {command}: "));
+    command.unwrap_or_default() + &remedy(cause, evidence)
+}
+
+/// `{}` stands for the fields and their collection.
 fn advice(cause: Cause) -> &'static str {
     use Cause::*;
     match cause {
         CommitRunAgain => {
-            "the commit had landed. On UnknownTransactionCommitResult send only the commit again, as the driver's \
+            "The commit had landed. On UnknownTransactionCommitResult send only the commit again, as the driver's \
              transaction helper does, or store a key that is the same on every try in the same transaction."
         }
         WriteOutsideTransaction => {
-            "a retry repeated a write that is outside the transaction. Pass the session to every call in it."
+            "A retry repeated this write to {}, which is outside the transaction. Pass the session to every call in \
+             it."
         }
         InsertRepeated => {
-            "the insert had happened. Give it a key that is the same on every try, such as its _id, and take a \
-             duplicate key for success."
+            "The insert into {} had happened. Give it a key that is the same on every try, such as its _id, and take \
+             a duplicate key for success."
         }
         UpdateRepeated => {
-            "the write had happened. Make it record a key that is the same on every try, and skip a document that has \
-             it, as with the filter {applied: {$ne: key}} and $push: {applied: key}. Or use a transaction that stores the key."
+            "The write to {} had happened before it was sent again. Make it record a key that is the same on every \
+             try, and skip a document that has it, as with the filter {applied: {$ne: key}} and $push: {applied: \
+             key}. Or use a transaction that stores the key."
         }
         EffectRepeated => {
-            "a retry repeated something that MongoDB cannot undo. Move it out of the transaction's callback, record it \
-             in an outbox, and give the other side a key by which it can drop a repeat."
+            "A retry repeated something that MongoDB cannot undo. Move it out of the transaction's callback, record \
+             it in an outbox, and give the other side a key by which it can drop a repeat."
+        }
+        EffectWithoutKey => {
+            "Each new try repeats something that MongoDB cannot undo. Give the other side a key that is the same on \
+             every try, by which it can drop a repeat."
         }
         EffectMissed => {
-            "the work was recorded, and its effect never followed. Keep it in an outbox until the other side has confirmed it."
+            "The work was recorded, and its effect never followed. Keep it in an outbox until the other side has \
+             confirmed it."
         }
         NoKey => {
-            "a caller who gets no answer, or an error, will call again. Take a key from the caller, store it in the same \
-             transaction as the work, and do nothing if it is there."
+            "A caller who gets no answer, or an error, will call again, which repeats the write to {}. Take a key \
+             from the caller, store it in the same transaction as the work, and do nothing if it is there."
         }
         NoKeyNoTransaction => {
-            "a caller who gets no answer, or an error, will call again. Take a key from the caller, make it part of the \
-             write itself, as an _id or in the filter, and do nothing if it is there."
+            "A caller who gets no answer, or an error, will call again, which repeats the write to {}. Take a key \
+             from the caller, make it part of the write itself, as an _id or in the filter, and do nothing if it is \
+             there."
         }
         KeyStoredApart => {
-            "the first call stopped half-way, and the second took the work for done. Store the key and do the work in \
-             one transaction."
+            "The first call stopped before its write to {}, and the second took the work for done. Store the key and \
+             do the work in one transaction."
         }
         StatementErrorSwallowed => {
-            "a failed statement kills its transaction. Let the error out, and run the whole transaction again."
+            "The write to {} failed, which kills its transaction. Let the error out, and run the whole transaction \
+             again."
         }
         CommitErrorSwallowed => {
-            "it reported success without an acknowledged commit. Retry by the error's label, as the driver's \
-             transaction helper does, or report the failure."
+            "It reported success, although the commit of its write to {} was not acknowledged. Retry by the error's \
+             label, as the driver's transaction helper does, or report the failure."
         }
         WriteErrorSwallowed => {
-            "it reported success although a write failed. Send the write again, or report the failure."
+            "It reported success although the write to {} failed. Send the write again, or report the failure."
         }
         StateKeptAcrossRetries => {
-            "the retry did not do what the first try did. Compute everything inside the callback from what it reads, \
-             and change no variable from outside it."
+            "The retry did not write to {} what the first try did. Compute everything inside the callback from what \
+             it reads, and change no variable from outside it."
         }
         UnknownTakenForFailure => {
-            "the write had landed, and the program took its error for a failure. Send the commit again, or read the \
-             data back, before you record an outcome."
+            "A write had landed, and the program took its error for a failure. Send the commit again, or read the \
+             data back, before you record an outcome in {}."
         }
         NoRetry => {
-            "correct code hides this fault. Run the transaction through the driver's helper, which retries by the error's label."
+            "Correct code hides this fault. Run the transaction through the driver's helper, which retries by the \
+             error's label."
         }
         NeverEnds => {
-            "bound the retries, and abort a transaction before you wait on what it wrote. If it is only slow, or the \
+            "Bound the retries, and abort a transaction before you wait on what it wrote. If it is only slow, or the \
              driver's own timeout is longer, raise --timeout."
         }
         NotComparable => {
-            "if the difference is harmless, such as a log of tries, leave it out with --ignore or --ignore-field; or judge it with --verify."
+            "If the difference is harmless, such as a log of tries, leave it out with --ignore or --ignore-field; or \
+             judge it with --verify."
         }
-        NotRepeatable => "make the program send the same commands on every run.",
-        ReadErrorSwallowed => "a read that failed was taken for an answer. Read again, or report the failure.",
+        NotRepeatable => "Make the program send the same commands on every run.",
+        ReadErrorSwallowed => "A read of {} that failed was taken for an answer. Read again, or report the failure.",
         ReadFromSecondary => {
-            "a secondary may not have the call's own writes yet. Read from the primary, or write and read in one causally \
-             consistent session."
+            "A secondary may not have the call's own writes to {} yet. Read from the primary, or write and read in \
+             one causally consistent session."
         }
-        BelowMajority => "a failover can undo such a write after it was acknowledged. Write with w: \"majority\".",
-        WritesApart => "the call stopped between writes that belong together. Put them in one transaction.",
+        BelowMajority => "A failover can undo this write to {} after it was acknowledged. Write with w: \"majority\".",
+        WritesApart => {
+            "The call can stop between writes that belong together: {}. Put them in one transaction, through the \
+             driver's helper."
+        }
+        FileBesideWrite => {
+            "GridFS refuses transactions. Upload first, and store the file's id last. Give the file an id that is \
+             the same on every try, and delete that id before the upload, so that a failed try leaves no second \
+             file."
+        }
         DuplicateKeySwallowed => {
-            "error 11000 was swallowed. Try again with the next number, or draw it from a counter; or else report the failure."
+            "Error 11000 in {} was swallowed. Try again with the next number, or draw it from a counter; or else \
+             report the failure."
         }
-        DuplicateKeyUncaught => "error 11000 was not caught. Answer as you do when the lookup finds the document.",
-        DeletedMeanwhile => "the document was deleted after it had been found. Answer as you do when it is not found.",
+        DuplicateKeyUncaught => {
+            "Error 11000 in {} was not caught. Answer as you do when the lookup finds the document."
+        }
+        DeletedMeanwhile => {
+            "The document in {} was deleted after it had been found. If this command matches nothing, stop, and \
+             answer as you do when it is not found."
+        }
+        ConflictUncaught => {
+            "Another request changed {} first, and the error from that was not caught. Start again from the read, as \
+             the driver's transaction helper does, or answer 409."
+        }
         NoUniqueIndex => {
-            "each saw no document, and each inserted its own. If there may be only one, put a unique index on those fields, \
-             and take a duplicate key as you take finding the document."
+            "Each saw no such document, and each stored its own. Put a unique index on {}, a partial one if the rule \
+             is only for some values, and take a duplicate key as you take finding the document."
         }
         LimitByCount => {
-            "each counted the documents, and each added one. Keep the count in one document. In the insert's transaction, \
-             raise it with an update that has the limit in its filter, and go on only if that matched."
+            "Each counted the documents by {}, and each added one. Keep the count in one document. In the insert's \
+             transaction, raise it with an update that has the limit in its filter, and go on only if that matched."
         }
-        WrittenBackWhole => "a whole document was written back. $set only the fields that changed.",
+        CheckBeforeInsert => {
+            "Each checked {} before the other had added to it. Both must write one document, in a transaction: first \
+             $inc a version in the document that they are about, and then check and insert. A transaction without \
+             that write does not help."
+        }
+        LastTwoRemoved => {
+            "Each saw in {} that another document would remain, and each removed one. Both must write one document, \
+             in a transaction: first $inc a version in the document that the two belong to, and then check and \
+             remove."
+        }
+        WrittenBackWhole => {
+            "This writes back {} as it was read, although another request has changed it. $set only the fields that \
+             changed."
+        }
         StaleValue => {
-            "the value was stale when it was written. Make it one atomic update, as with $inc or $push; or put the value \
-             that was read in the filter, and start again if nothing matches."
+            "This writes {} from what was read earlier. Use $inc, $push or $addToSet; or put the old value in the \
+             filter, and start again if nothing matches."
+        }
+        StaleSave => {
+            "This save writes {} from what was read earlier. In its place, send an update of only what changes, with \
+             $inc, $push or $addToSet where the new value depends on the old."
         }
         ConditionNotInFilter => {
-            "what was read no longer held. Make it one atomic update with the condition in its filter, and go on only if \
-             that matched."
+            "What was read of {} no longer held at this write. Put the condition in the write's filter, and go on \
+             only if that matched."
         }
-        ReadOutsideTransaction => "the read is outside the transaction. Make it inside, with the session.",
+        ReadOutsideTransaction => "This read of {} is outside the transaction. Make it inside, with the session.",
         CounterBesideItems => {
-            "a counter is kept beside its items. Change both in one transaction, and the counter with $inc, by the number \
-             of items that really changed."
+            "The counter {} is kept beside its items. Change both in one transaction, and the counter with $inc, by \
+             the number of items that really changed."
         }
         ParentDeleted => {
-            "the child has no parent. Make each of the two a transaction, and have the one that adds the child also change \
-             the parent, as with $inc on a version, so that they conflict."
+            "The parent that {} refers to was deleted meanwhile. Make each of the two a transaction, and have the \
+             one that adds the child also change the parent, as with $inc on a version, so that they conflict."
         }
         UpsertAfterDelete => {
-            "the upsert brought a deleted document back. Leave out upsert, and fail if nothing matches."
+            "The upsert brought a deleted document back into {}. Leave out upsert, and fail if nothing matches."
+        }
+        SaveAfterDelete => {
+            "This save inserts the document into {} again if it has been deleted. In its place, send an update by \
+             _id, and fail if nothing matches."
+        }
+        NotAtomic => {
+            "Both write one document in {}, and one came between the other's commands. Make each of the two one \
+             transaction, with its reads inside, through the driver's helper."
         }
         WriteSkew => {
-            "transactions conflict only if both change the same document. Have each also change one shared document, as \
-             with $inc on a version; an update that changes nothing takes no lock."
+            "Each read what the other then changed, such as {}. Both must write one document, in a transaction, as \
+             with $inc on a version. Transactions conflict only then, and an update that changes nothing takes no \
+             lock."
         }
         LeaseNotFenced => {
-            "its lease had run out, and another had taken it. Put the lease's owner in the filter of the write that ends the \
-             work, in the same transaction as the work, and do nothing if that does not match."
+            "Its lease, {}, had run out, and another had taken it. Put the lease's owner in the filter of the write \
+             that ends the work, in the same transaction as the work, and do nothing if that does not match."
         }
         Deadlock => {
-            "take locks in one order, give a wait a limit, and pass the session to every call in a transaction."
+            "Take locks in one order, give a wait a limit, and pass the session to every call in a transaction."
         }
     }
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::records::*;
 use super::writer::{META_FILE, OUTPUT_FOLDER};
-use super::{IS_WHOLE, LOOKED_FOR, WorkKind};
+use super::{IS_WHOLE, LOOKED_FOR, SEVERITY, WorkKind};
 use super::{Meta, Record, RunWriter, SavedRun, Summary, Verdict, by_cause, save_route_table, summary};
 use crate::problem::{Context, Problem, Result};
 
@@ -80,7 +80,7 @@ fn checked(runs: Vec<SavedRun>) -> Result<Vec<SavedRun>> {
             // A part that ended before it had a plan says why.
             let differs =
                 |name: &&str| [&run, other].map(|it| it.meta.setting(name)).into_iter().flatten().unique().count() > 1;
-            let how = match ["command", "faults", "work"].into_iter().find(differs) {
+            let how = match ["command", "faults", SEVERITY, "work"].into_iter().find(differs) {
                 _ if part(other).is_some_and(|(_, own)| own != count) => Some("they are of different numbers of parts"),
                 _ if (&run.meta.versions.lab, &run.meta.versions.server)
                     != (&other.meta.versions.lab, &other.meta.versions.server) =>
@@ -135,6 +135,7 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
     RunWriter::check(results)?;
     let writer = RunWriter::create(results, &mut meta, &[])?;
     let mut offset = 0;
+    let mut offsets = Vec::new();
     for (number, part) in (1..).zip(&parts) {
         let mut last = 0;
         let mut moved = |trial: u32| {
@@ -152,6 +153,7 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
         part.each(|it: Difference| writer.add(&Difference { trial: moved(it.trial), ..it }))?;
         part.each(|it: Check| writer.add(&Check { trial: if it.trial == 0 { 0 } else { moved(it.trial) }, ..it }))?;
         part.each(|it: NotTried| writer.add(&it))?;
+        offsets.push(offset);
         offset += last;
         for path in part.folder.join(OUTPUT_FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
         {
@@ -161,9 +163,7 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
                 .append(&std::fs::read(&path).or_mistake(format!("cannot read {}", path.display()))?);
         }
     }
-    for finding in findings(&parts)?.iter() {
-        writer.add(finding);
-    }
+    save_findings(&parts, &offsets, &writer)?;
     for row in coverage(&parts)? {
         writer.add(&row);
     }
@@ -179,19 +179,41 @@ fn all<R: Record>(parts: &[SavedRun]) -> Result<Vec<R>> {
     parts.iter().map(SavedRun::all_if_saved).flatten_ok().collect()
 }
 
-fn findings(parts: &[SavedRun]) -> Result<Vec<Finding>> {
+/// `offsets` are what has been added to the numbers of each part's trials.
+fn save_findings(parts: &[SavedRun], offsets: &[u32], writer: &RunWriter) -> Result<()> {
+    // In a run of release 0.1.0, only its trials have a finding's culprit.
     let faults = all::<AppTrial>(parts)?.into_iter().map(|it| ((it.finding, it.detail), it.culprit));
     let schedules = all::<RaceRow>(parts)?.into_iter().map(|it| ((it.finding, it.detail), it.culprit));
     let culprits: HashMap<_, _> = faults.chain(schedules).rev().collect();
-    let mut findings: IndexMap<String, Finding> = IndexMap::new();
-    for finding in all::<Finding>(parts)? {
-        findings.entry(finding.finding.clone()).and_modify(|known| known.trials += finding.trials).or_insert(finding);
+    // Each with the part that speaks for it.
+    let mut findings: IndexMap<String, (usize, Finding)> = IndexMap::new();
+    for (at, part) in parts.iter().enumerate() {
+        for mut finding in part.all_if_saved::<Finding>()? {
+            let id = finding.finding.clone();
+            finding.trial = finding.trial.map(|trial| trial + offsets[at]);
+            if finding.culprit.is_empty() {
+                finding.culprit = culprits.get(&(id.clone(), finding.detail.clone())).unwrap_or(&id).clone();
+            }
+            let trials = finding.trials + findings.get(&id).map_or(0, |(_, known)| known.trials);
+            if findings.get(&id).is_none_or(|(_, known)| finding.weight() > known.weight()) {
+                findings.insert(id.clone(), (at, finding));
+            }
+            findings[&id].1.trials = trials;
+        }
     }
-    let blamed = |it: Finding| {
-        let culprit = culprits.get(&(it.finding.clone(), it.detail.clone())).unwrap_or(&it.finding).clone();
-        (it, culprit)
-    };
-    Ok(by_cause(findings.into_values().map(blamed).collect()))
+    for (at, part) in parts.iter().enumerate() {
+        let speaks_for = |id: &String| findings.get(id).is_some_and(|(speaker, _)| *speaker == at);
+        for request in part.all_if_saved::<FindingRequest>()?.iter().filter(|it| speaks_for(&it.finding)) {
+            writer.add(request);
+        }
+        for step in part.all_if_saved::<FindingStep>()?.iter().filter(|it| speaks_for(&it.finding)) {
+            writer.add(step);
+        }
+    }
+    for finding in by_cause(findings.into_values().map(|(_, finding)| finding).collect()) {
+        writer.add(&finding);
+    }
+    Ok(())
 }
 
 /// The parts share no work but the recording of the suite, which each of them makes.

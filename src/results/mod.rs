@@ -5,6 +5,7 @@ mod cell;
 mod find;
 mod findings;
 mod latency;
+mod location;
 mod merge;
 mod meta;
 mod metric;
@@ -20,11 +21,12 @@ mod types;
 mod words;
 mod writer;
 
-pub use cause::{Cause, remedy};
+pub use cause::{Cause, remedy, remedy_with_its_command};
 pub use cell::guarded;
 pub use find::ResultsFolder;
-pub use findings::{GAP, by_cause, id};
+pub use findings::{GAP, SEVERITY, by_cause, id};
 pub use latency::{Histogram, Latencies, Series, empty_histogram, percentile_ms};
+pub use location::Location;
 pub use merge::{merge, runs_below};
 pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
 pub use metric::Metric;
@@ -35,7 +37,9 @@ pub use routes::Routes;
 pub use saved::{IS_WHOLE, LOOKED_FOR, SavedRun};
 pub use sheet::read_summary;
 pub use summary::{Figure, MEMBER_RTT, PARAM_PREFIX, RTT, Summary, Variant, parse_cell};
-pub use words::{AppFault, CoverageState, Outcome, Status, StepKind, StepOutcome, TrialOutcome, WorkKind};
+pub use words::{
+    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, WorkKind,
+};
 pub use writer::{OutputFile, RunWriter};
 
 /// Milliseconds, to the microsecond.

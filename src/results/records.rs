@@ -6,8 +6,10 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::words::{AppFault, CoverageState, Outcome, Status, StepKind, StepOutcome, TrialOutcome, WorkKind};
-use super::{Cause, Routes, cell, millis};
+use super::words::{
+    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, WorkKind,
+};
+use super::{Cause, Location, Routes, cell, millis};
 
 pub trait Record: Serialize + DeserializeOwned {
     const FILE: &str;
@@ -173,6 +175,42 @@ record! {
         #[serde(with = "cell")] detail: String,
         #[serde(with = "cell")] remedy: String,
         accepted: bool,
+        // A run of release 0.1.0 has none of the rest.
+        #[serde(default)] severity: Option<Severity>,
+        #[serde(default)] location: Option<Location>,
+        #[serde(default, with = "cell")] test: String,
+        #[serde(default, with = "cell")] harm: String,
+        #[serde(default, with = "cell")] source: String,
+        #[serde(default, with = "cell")] culprit: String,
+        // These speak for it.
+        #[serde(default)] trial: Option<u32>,
+        #[serde(default, with = "cell")] schedule: String,
+    }
+}
+
+record! {
+    /// An HTTP request of the trial that speaks for a finding. `headers` has one on each line.
+    FindingRequest in "finding_requests.csv" {
+        #[serde(with = "cell")] finding: String,
+        #[serde(with = "cell")] actor: String,
+        #[serde(with = "cell")] request: String,
+        #[serde(with = "cell")] headers: String,
+        #[serde(with = "cell")] body: String,
+        #[serde(with = "cell")] test: String,
+    }
+}
+
+record! {
+    /// A step of that trial. `brief` has what matters of its `command` and its `result`.
+    FindingStep in "finding_steps.csv" {
+        #[serde(with = "cell")] finding: String,
+        #[serde(with = "cell")] actor: String,
+        kind: StepKind,
+        role: Role,
+        #[serde(with = "cell")] brief: String,
+        #[serde(with = "cell")] command: String,
+        #[serde(with = "cell")] result: String,
+        location: Option<Location>,
     }
 }
 
@@ -236,6 +274,7 @@ record! {
         #[serde(with = "cell")] actual: String,
         #[serde(with = "cell")] expected: String,
         #[serde(default, with = "cell")] finding: String,
+        #[serde(default, with = "cell")] schedule: String,
     }
 }
 

@@ -144,3 +144,23 @@ impl StepKind {
         matches!(self, Self::Insert | Self::Update | Self::Delete)
     }
 }
+
+words! {
+    Severity {
+        /// The data is right, and the caller can do no harm with its answer.
+        Low = "low",
+        High = "high",
+    }
+}
+
+words! {
+    /// What a step has to do with a finding.
+    Role {
+        None = "none",
+        /// The driver sends a command again that has met a fault, and it meets that too.
+        Resend = "resend",
+        Matters = "matters",
+        /// It is the command to change.
+        Blamed = "blamed",
+    }
+}

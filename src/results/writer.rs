@@ -112,6 +112,8 @@ impl RunWriter {
             writer.open(Difference::FILE, Difference::COLUMNS)?;
             writer.open(NotTried::FILE, NotTried::COLUMNS)?;
             writer.open(Finding::FILE, Finding::COLUMNS)?;
+            writer.open(FindingRequest::FILE, FindingRequest::COLUMNS)?;
+            writer.open(FindingStep::FILE, FindingStep::COLUMNS)?;
         }
         // A scenario has checks of its own in their place.
         if matches!(meta.kind, RunKind::App | RunKind::Race | RunKind::Api) && meta.file.is_empty() {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
-use bson::{Document, Timestamp};
+use bson::{Bson, Document, Timestamp};
 
 use super::access::Access;
 use super::faults::Point;
-use crate::results::{AppFault, StepKind};
+use crate::results::{AppFault, Location, StepKind};
 
 #[derive(Clone)]
 pub struct Step {
@@ -24,6 +24,14 @@ pub struct Step {
     pub waited_for: Option<usize>,
     /// A service's background work sent it.
     pub is_background: bool,
+    /// The user's line that sent it. Only a trial that speaks for a finding knows that.
+    pub source: Option<Rc<SourceLine>>,
+}
+
+pub struct SourceLine {
+    pub location: Location,
+    /// Without its secrets.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,8 +48,15 @@ pub struct Request {
     pub kind: StepKind,
     /// "update app.wallets"
     pub target: String,
-    /// As a shell would have it.
+    /// The one in its message's header.
+    pub number: i32,
+    /// As a shell would have it, cut short.
     pub text: String,
+    /// The parts of that, whole unless they are large: "wallets.findOne", and its arguments.
+    pub method: String,
+    pub arguments: Vec<Bson>,
+    /// It is a read that asks for any one document, so that it can only tell whether there is one.
+    pub asks_for_any_one: bool,
     pub namespaces: Vec<String>,
     /// Sessions are numbered from 1 in each trial.
     pub session: Option<usize>,
@@ -141,6 +156,7 @@ impl Step {
             time: now..now,
             waited_for: Default::default(),
             is_background: Default::default(),
+            source: None,
         }
     }
 

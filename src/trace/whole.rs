@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use bson::Document;
+use hyper::HeaderMap;
 
 use super::checks::Checks;
 use super::step::Step;
@@ -99,6 +100,29 @@ pub struct HttpRequest {
     /// They are secrets, and never saved.
     pub credentials: Vec<String>,
     pub time: Range<Instant>,
+    /// With their secrets. The body is decoded, and absent if it is too large.
+    pub headers: HeaderMap,
+    pub body: Option<Vec<u8>>,
+    /// The one that it comes from, if that is known.
+    pub test: String,
+}
+
+impl HttpRequest {
+    /// For tests.
+    #[cfg(test)]
+    pub fn made(line: &str, status: Option<u16>) -> Self {
+        let now = Instant::now();
+        Self {
+            route: line.to_owned(),
+            line: line.to_owned(),
+            status,
+            credentials: Vec::new(),
+            time: now..now,
+            headers: HeaderMap::new(),
+            body: Some(Vec::new()),
+            test: String::new(),
+        }
+    }
 }
 
 impl End {
@@ -112,6 +136,10 @@ impl End {
 
     pub fn failure(&self) -> Option<Refusal> {
         self.answer()?.failure
+    }
+
+    pub fn requests(&self) -> &[HttpRequest] {
+        self.answer().map_or(&[], |answer| &answer.requests)
     }
 
     pub fn last_request(&self) -> Option<&HttpRequest> {

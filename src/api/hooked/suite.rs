@@ -30,7 +30,7 @@ pub struct HookedSuite {
 impl HookedSuite {
     /// `name` is that of its output.
     pub fn start(job: Job, host: &Host, way: &Way, name: &str, settings: &Settings) -> Result<Self> {
-        let (hooks, listener) = Hooks::install(settings)?;
+        let (hooks, listener) = Hooks::for_tests(settings, host.stage.locator.as_deref())?;
         let output = Rc::new(host.site.output(name)?);
         let process = way.entrance.start(&job.options.command, &hooks.variables(), &output.inlet, &output.inlet)?;
         let (sender, events) = mpsc::unbounded_channel();

@@ -2,13 +2,10 @@
 
 const { AsyncLocalStorage } = require("node:async_hooks");
 const net = require("node:net");
+const { OP_MSG, OP_QUERY, kindOf } = require("./messages.cjs");
 const { settings } = require("./protocol.cjs");
 const { wrap } = require("./wrap.cjs");
 
-const OP_MSG = 2013;
-const OP_QUERY = 2004;
-/** Where a command begins in its message. */
-const NAME_OFFSET = 26;
 /** Before this version, the driver may send a command from the context of another request. */
 const FIRST_DRIVER_THAT_TIES = [6, 4];
 
@@ -79,17 +76,6 @@ function noteDriver(message) {
   hasOldDriver ||= (Number(version[1]) - major || Number(version[2]) - minor) < 0;
 }
 
-/** Of a whole request of MongoDB's protocol. @param {unknown} data */
-function kindOf(data) {
-  const hasAHeader = Buffer.isBuffer(data) && data.length > NAME_OFFSET && data.readUInt32LE(0) === data.length;
-  return hasAHeader && data.readUInt32LE(8) === 0 ? data.readUInt32LE(12) : undefined;
-}
-
-/** @param {any} data @returns {string | undefined} its name */
-function commandIn(data) {
-  return kindOf(data) === OP_MSG ? data.toString("latin1", NAME_OFFSET, data.indexOf(0, NAME_OFFSET)) : undefined;
-}
-
 function markCommands() {
   wrap(net.Socket.prototype, "write", (write, socket, [data, ...rest]) => {
     const kind = kindOf(data);
@@ -104,7 +90,6 @@ function markCommands() {
 
 module.exports = {
   Call,
-  commandIn,
   currentTrial,
   isInARequest,
   leaveCall,

@@ -11,7 +11,12 @@ const path = require("node:path");
 
 const folder = path.dirname(__dirname);
 
-/** @type {{ project: string, may_pause: boolean, tests: Test[] | null, largest_body: number, marks: number[], writes: string[] }} */
+/**
+ * @type {{
+ *   project: string, watches_tests: boolean, may_pause: boolean, tests: Test[] | null, largest_body: number,
+ *   marks: number[], writes: string[], locator: { present: string, locations: string, drivers: string },
+ * }}
+ */
 const settings = JSON.parse(fs.readFileSync(path.join(folder, "settings.json"), "utf8"));
 
 // A test may stub any of these.

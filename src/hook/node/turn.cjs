@@ -1,8 +1,9 @@
 // Takes one request of a test past lab.
 
 const net = require("node:net");
-const { Call, commandIn, isInARequest, tiesCommands } = require("./calls.cjs");
+const { Call, isInARequest, tiesCommands } = require("./calls.cjs");
 const clock = require("./clock.cjs");
+const { commandIn } = require("./messages.cjs");
 const { serve } = require("./pause.cjs");
 const { Body, Channel, settings } = require("./protocol.cjs");
 const { currentTest } = require("./runners.cjs");

@@ -1,6 +1,7 @@
-"""lab's hook for Python. It only watches until a test client sends a request."""
+"""lab's hook for Python. It only watches until it is asked for something."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -8,6 +9,10 @@ from types import ModuleType
 
 # For each module, the file and the function that take it in hand.
 WATCHERS = {
+    "pymongo": ("locations", "watch_pymongo"),
+    "uvloop": ("locations", "watch_uvloop"),
+}
+WATCHERS_OF_TESTS = {
     "_pytest.config": ("runners", "watch_pytest"),
     "unittest": ("runners", "watch_unittest"),
     "subprocess": ("own_mongod", "watch_subprocess"),
@@ -43,4 +48,7 @@ class Finder:
 
 
 def install() -> None:
+    # Only tests have somebody to talk to. Reading the settings would slow the start of every process.
+    if os.path.exists(os.path.join(os.path.dirname(__file__), "../../socket")):
+        WATCHERS.update(WATCHERS_OF_TESTS)
     sys.meta_path.insert(0, Finder())

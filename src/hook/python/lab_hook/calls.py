@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from .protocol import SETTINGS
+from .settings import SETTINGS
 
 HEADER = struct.Struct("<IIII")
 OP_MSG = 2013

@@ -12,7 +12,8 @@ from typing import NoReturn
 
 from . import calls
 from .app import App, Reply
-from .protocol import FOLDER, Request
+from .protocol import Request
+from .settings import FOLDER
 
 
 class Forks:

@@ -4,11 +4,10 @@ import base64
 import json
 import socket
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-FOLDER = Path(__file__).parents[2]
-SETTINGS: dict[str, Any] = json.loads((FOLDER / "settings.json").read_text(encoding="utf-8"))
+from .settings import FOLDER, SETTINGS
+
 LARGEST_BODY: int = SETTINGS["largest_body"]
 
 Headers = list[tuple[str, str]]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from .protocol import FOLDER, SETTINGS
+from .settings import FOLDER, SETTINGS
 
 HAS_THE_TURN = "LAB_HOOK_HAS_THE_TURN"
 

@@ -1,0 +1,35 @@
+//! Whether a unique index would have refused data that was once there.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bson::{Bson, Timestamp, doc};
+use itertools::Itertools;
+
+use super::{Mark, catalog};
+
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+
+impl Mark {
+    /// False only if no two documents had the same values of `fields`, in any of these collections at its time.
+    pub async fn may_have_had_twins(&self, times: &[(String, Timestamp)], fields: &BTreeSet<String>) -> bool {
+        // An index takes a missing field for null.
+        let values = fields.iter().map(|field| doc! { "$ifNull": [format!("${field}"), Bson::Null] }).collect_vec();
+        let pipeline = [
+            doc! { "$group": { "_id": values, "count": { "$sum": 1 } } },
+            doc! { "$match": { "count": { "$gt": 1 } } },
+            doc! { "$limit": 1 },
+        ];
+        let has_none = async {
+            for (name, time) in times {
+                let namespace = catalog::namespace(name);
+                let concern = doc! { "level": "snapshot", "atClusterTime": time };
+                let command = doc! { "aggregate": &namespace.coll, "pipeline": &pipeline[..], "cursor": {}, "readConcern": concern };
+                let mut twins = self.client.database(&namespace.db).run_cursor_command(command).await.ok()?;
+                twins.advance().await.ok().filter(|has_some| !has_some)?;
+            }
+            Some(())
+        };
+        tokio::time::timeout(LONGEST_SEARCH, has_none).await.ok().flatten().is_none()
+    }
+}

@@ -1,0 +1,19 @@
+// Reads what a driver writes to a socket.
+
+const OP_MSG = 2013;
+const OP_QUERY = 2004;
+/** Where a command begins in its message. */
+const NAME_OFFSET = 26;
+
+/** Of a whole request of MongoDB's protocol. @param {unknown} data */
+function kindOf(data) {
+  const hasAHeader = Buffer.isBuffer(data) && data.length > NAME_OFFSET && data.readUInt32LE(0) === data.length;
+  return hasAHeader && data.readUInt32LE(8) === 0 ? data.readUInt32LE(12) : undefined;
+}
+
+/** @param {any} data @returns {string | undefined} its name */
+function commandIn(data) {
+  return kindOf(data) === OP_MSG ? data.toString("latin1", NAME_OFFSET, data.indexOf(0, NAME_OFFSET)) : undefined;
+}
+
+module.exports = { OP_MSG, OP_QUERY, commandIn, kindOf };

@@ -1,0 +1,97 @@
+//! Fits the lines of a finding to the width of a terminal. An id or a location is never cut in two.
+
+use itertools::Itertools;
+use textwrap::core::display_width;
+use textwrap::{Options, WordSplitter};
+
+use super::Table;
+use super::block::Steps;
+use crate::text::printable;
+
+pub const INDENT: &str = "  ";
+const GAP: usize = 2;
+/// How far each actor's lane begins after the last one's, at least. Only one has a step on a line, so they may overlap.
+const LEAST_LANE: usize = 12;
+/// With less room than this for a step, its location goes below it.
+const LEAST_STEP: usize = 30;
+
+fn wrap(text: &str, width: usize, first: &str, later: &str) -> Vec<String> {
+    let options = Options::new(width).initial_indent(first).subsequent_indent(later).break_words(false);
+    textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation)).into_iter().map(String::from).collect()
+}
+
+/// With its later lines indented further.
+pub fn paragraph(text: &str, width: usize, indent: &str) -> String {
+    wrap(&printable(text), width, indent, &format!("{indent}{INDENT}")).join("\n") + "\n"
+}
+
+fn padded(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(display_width(text))))
+}
+
+pub fn list(table: &Table, width: usize) -> String {
+    let rows = table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect_vec()).collect_vec();
+    let widest = |at: usize| rows.iter().map(|row| display_width(&row[at]) + GAP).max().unwrap_or(0);
+    let widths = (0..table.header.len()).map(widest).collect_vec();
+    let fits = widths.iter().sum::<usize>() - GAP <= width;
+    let lines = |row: &Vec<String>| {
+        let (first, rest) = row.split_at(if fits { row.len() } else { table.keys });
+        let first = first.iter().zip(&widths).map(|(cell, width)| padded(cell, *width)).join("");
+        let indent = " ".repeat(widths[0]);
+        let rest = rest.iter().flat_map(|cell| wrap(cell, width, &indent, &format!("{indent}{INDENT}")));
+        [first.trim_end().to_owned()].into_iter().chain(rest).join("\n") + "\n"
+    };
+    rows.iter().map(lines).collect()
+}
+
+pub fn steps(steps: &Steps, width: usize) -> String {
+    let rows = steps.rows.iter().map(|row| (row.actor, printable(&row.text), printable(&row.location))).collect_vec();
+    let room = width.saturating_sub(INDENT.len());
+    let for_locations =
+        rows.iter().map(|(.., it)| display_width(it)).filter(|it| *it > 0).max().map_or(0, |it| it + GAP);
+    let later_lanes = steps.actors.len() - 1;
+    let has_a_column = room.saturating_sub(for_locations + later_lanes * LEAST_LANE) >= LEAST_STEP;
+    let room = if has_a_column { room - for_locations } else { room };
+    let widest = rows.iter().map(|(_, text, _)| display_width(text)).max().unwrap_or(0);
+    let lane = (room.saturating_sub(widest) / later_lanes.max(1)).min(widest + GAP).max(LEAST_LANE);
+    let end = room.min(later_lanes * lane + widest);
+
+    let names = steps.actors.iter().map(|name| padded(&printable(name), lane)).join("");
+    let mut lines = Vec::from_iter((later_lanes > 0).then_some(names));
+    for (actor, text, location) in rows {
+        let indent = " ".repeat(actor * lane);
+        let mut own = wrap(&text, room, &indent, &format!("{indent}{INDENT}"));
+        if has_a_column {
+            own[0] = padded(&own[0], end) + &" ".repeat(GAP) + &location;
+        } else if !location.is_empty() {
+            own.push(format!("{indent}{INDENT}{location}"));
+        }
+        lines.extend(own);
+    }
+    lines.iter().map(|line| format!("{INDENT}{}\n", line.trim_end())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::block::StepRow;
+
+    #[test]
+    fn lanes_overlap_before_a_step_wraps_and_a_location_is_never_cut() {
+        let row = |actor| StepRow {
+            actor,
+            text: "wallets.findOne → balance: 100".to_owned(),
+            location: "src/wallets.js:19".to_owned(),
+            is_blamed: false,
+            is_folded: false,
+        };
+        let two = Steps { actors: vec!["request 1".into(), "request 2".into()], rows: vec![row(0), row(1)] };
+        let starts = |width| steps(&two, width).lines().map(|line| line.len() - line.trim_start().len()).collect_vec();
+        assert_eq!([starts(160), starts(70), starts(50)], [&[2, 2, 34][..], &[2, 2, 21], &[2, 2, 4, 20, 22]]);
+        for width in [50, 70, 160] {
+            let text = steps(&two, width);
+            assert!(text.lines().all(|line| display_width(line) <= width), "{text}");
+            assert_eq!(text.matches("src/wallets.js:19").count(), 2);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The findings of saved runs as SARIF 2.1.0, for code scanning.
+
+use itertools::Itertools;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::told::{in_one_line, what};
+use crate::problem::{Problem, Result};
+use crate::results::{Finding, SavedRun, Severity, Verdict};
+use crate::text::printable;
+
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// GitHub refuses a result without a file. This one is where a finding can be accepted.
+const FOR_NO_LOCATION: &str = "lab.toml";
+
+/// `problems` kept runs from being made or finished.
+pub fn sarif(runs: &[SavedRun], problems: &[Problem]) -> Result<String> {
+    let findings: Vec<Finding> = runs.iter().map(SavedRun::all_if_saved).flatten_ok().collect::<Result<_>>()?;
+    let outcomes = findings.iter().map(|it| it.outcome).sorted().dedup();
+    let rules = outcomes.map(|outcome| {
+        json!({ "id": outcome, "shortDescription": { "text": format!("{outcome}, under contention or a fault of MongoDB") } })
+    });
+    let reasons = runs.iter().flat_map(super::run::reasons).chain(problems.iter().map(Problem::to_string));
+    let notifications = reasons.map(|it| json!({ "level": "error", "message": message(&it) })).collect_vec();
+    let has_ended = |run: &SavedRun| matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
+    let version = runs.first().map_or(env!("CARGO_PKG_VERSION"), |run| &run.meta.versions.lab);
+    let mut run = json!({
+        "tool": { "driver": { "name": "lab", "version": version, "rules": rules.collect_vec() } },
+        "invocations": [{
+            "executionSuccessful": problems.is_empty() && runs.iter().all(has_ended),
+            "toolExecutionNotifications": notifications,
+        }],
+    });
+    // An empty list would say that all earlier findings are fixed.
+    if runs.iter().any(|run| !run.trials.is_empty()) {
+        run["results"] = findings.iter().map(result).collect();
+    }
+    let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+    Ok(format!("{:#}\n", json!({ "$schema": schema, "version": "2.1.0", "runs": [run] })))
+}
+
+/// Square brackets would make a link of the user's text.
+fn message(text: &str) -> Value {
+    json!({ "text": printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") })
+}
+
+fn result(finding: &Finding) -> Value {
+    let id = &finding.finding;
+    let file = finding.location.as_ref().map_or(FOR_NO_LOCATION, |location| &location.file);
+    let mut place = json!({ "artifactLocation": { "uri": utf8_percent_encode(file, IN_A_PATH).to_string() } });
+    if let Some(location) = &finding.location {
+        place["region"] =
+            json!({ "startLine": location.line.max(1), "snippet": { "text": printable(&finding.source) } });
+    }
+    let mut result = json!({
+        "ruleId": finding.outcome,
+        "message": message(&format!("{id} on {}: {}", what(finding), in_one_line(finding))),
+        "locations": [{
+            "physicalLocation": place,
+            "logicalLocations": [{ "name": printable(&finding.routes.to_string()) }],
+        }],
+        "fingerprints": { "finding/v1": id },
+        // This is the one that GitHub reads.
+        "partialFingerprints": { "primaryLocationLineHash": id },
+    });
+    if let Some(severity) = finding.severity {
+        result["level"] = if severity == Severity::High { "error" } else { "warning" }.into();
+        result["properties"] = json!({ "severity": severity });
+    }
+    if finding.accepted {
+        result["suppressions"] = json!([{ "kind": "external", "justification": "accepted in lab.toml" }]);
+    }
+    result
+}
