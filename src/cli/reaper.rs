@@ -36,5 +36,6 @@ pub async fn reap(user: &User) -> Result<Exit> {
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).or_trouble("cannot wait")?;
     // Its locks may outlast the pipe by a moment, but not the process.
     crate::wait::until(crate::cluster::QUICK, async || (nix::unistd::getppid() != parent).then_some(())).await;
+    crate::hook::remove_those_of(parent);
     recovery::sweep(&Home::find()?, user).await.map(|()| Exit::Held)
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
+use nix::unistd::Pid;
 use serde_json::json;
 use shell_words::quote;
 use tempfile::TempDir;
@@ -48,6 +49,19 @@ struct Addition {
     separator: char,
 }
 
+fn prefix(lab: Pid) -> String {
+    format!("lab-hook-{lab}-")
+}
+
+/// For a `lab` that was killed.
+pub fn remove_those_of(lab: Pid) {
+    for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix(lab)) {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
 impl Hooks {
     pub fn for_tests(settings: &Settings, locator: Option<&Locator>) -> Result<(Self, Listener)> {
         let install = || -> io::Result<_> {
@@ -64,7 +78,7 @@ impl Hooks {
         let permissions = std::fs::Permissions::from_mode(if tests.is_some() { 0o700 } else { 0o755 });
         // Node knows its files by their real paths.
         let temporary = std::env::temp_dir().canonicalize()?;
-        let folder = tempfile::Builder::new().prefix("lab-hook-").permissions(permissions).tempdir_in(temporary)?;
+        let folder = tempfile::Builder::new().prefix(&prefix(Pid::this())).permissions(permissions).tempdir_in(temporary)?;
         let hooks = Self { folder };
         for (name, files) in [("node", &NODE), ("python", &PYTHON)] {
             std::fs::create_dir(hooks.path(name))?;

@@ -9,6 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use itertools::iproduct;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -31,6 +32,7 @@ pub struct Locator {
 struct Sent {
     /// The one in its message's header.
     number: i32,
+    /// Empty if the hook could not tell.
     command: String,
     /// `LAB_ACTOR`. Two copies of a service give their messages the same numbers.
     actor: Option<String>,
@@ -91,8 +93,9 @@ impl Located {
         let mut sources = HashMap::new();
         for step in steps {
             let command = step.request.target.split(' ').next().unwrap_or_default();
-            let take = |actor| self.0.get_mut(&(step.request.number, command.to_owned(), actor))?.pop_front();
-            let Some(sent) = [Some((step.actor + 1).to_string()), None].into_iter().find_map(take) else { continue };
+            let mut keys = iproduct!([command, ""], [Some((step.actor + 1).to_string()), None]);
+            let take = |(command, actor): (&str, _)| self.0.get_mut(&(step.request.number, command.into(), actor))?.pop_front();
+            let Some(sent) = keys.find_map(take) else { continue };
             let source = sources.entry(sent.file.clone()).or_insert_with(|| fs::read(&sent.file).unwrap_or_default());
             step.source = Some(Rc::new(sent.quote(&String::from_utf8_lossy(source))));
         }

@@ -10,7 +10,7 @@ mod pause;
 mod protocol;
 mod switch;
 
-pub use install::{Hooks, Listener, Settings};
+pub use install::{Hooks, Listener, Settings, remove_those_of};
 pub use locator::Locator;
 pub use pause::Pause;
 pub use protocol::{Channel, Opening, Sender, Serving, Test};

@@ -164,14 +164,16 @@ impl<'a> RaceOracle<'a> {
         let wrong_answer = if self.answers == Answers::AsData { Race } else { WrongAnswer };
         let wrong_ending = |&actor: &usize| Some((actor, self.wrong_ending(actor, serial, trace)?));
         if let Some((actor, (outcome, how))) = serial.order.iter().find_map(wrong_ending) {
-            let mut judgement = Judgement::new(outcome.unwrap_or(wrong_answer), against + &how);
-            if judgement.outcome == WrongAnswer {
-                judgement.severity = match trace.ends[&actor].failure() {
-                    None => severity::of_a_success(actor, trace, &serial.first),
-                    Some(_) => severity::of_a_refusal(trace),
-                };
+            let outcome = outcome.unwrap_or(wrong_answer);
+            if outcome != WrongAnswer {
+                return Judgement::new(outcome, against + &how);
             }
-            return judgement;
+            let severity = match trace.ends[&actor].failure() {
+                None => severity::of_a_success(actor, trace, &serial.first),
+                Some(_) => severity::of_a_refusal(trace),
+            };
+            let detail = format!("the data is that of {}; but {how}", named(&serial.order, self.names));
+            return Judgement { severity, ..Judgement::new(outcome, detail) };
         }
         let is_wrong = |it: &super::reference::Misstatement| {
             is_real(&it.difference)
@@ -208,7 +210,7 @@ impl<'a> RaceOracle<'a> {
         let was = &serial.first.ends[&actor];
         let has_met_a_fault = trace.faults.iter().any(|(struck, fault)| *struck == actor && *fault != AppFault::Stall);
         match (is.failure(), was.failure()) {
-            (None, Some(_)) => Some((None, format!("{name} {}, and there it {}", is.text(), was.text()))),
+            (None, Some(_)) => Some((None, format!("{name} {}, and in that order it {}", is.text(), was.text()))),
             (Some(refusal), None) if !has_met_a_fault || refusal.denies_the_work() && trace.repeats.is_empty() => {
                 let outcome = (!matches!(refusal, Refusal::Status(400..=500) | Refusal::InAnswer)).then_some(Race);
                 Some((outcome, format!("{name} {}, and did the work in full", is.text())))

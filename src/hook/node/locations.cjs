@@ -8,7 +8,7 @@ const EventEmitter = require("node:events");
 const { appendFileSync, constants, existsSync, writeFileSync } = require("node:fs");
 const net = require("node:net");
 const { frames } = require("./frames.cjs");
-const { commandIn } = require("./messages.cjs");
+const { commandIn, isAHeaderAlone } = require("./messages.cjs");
 const { settings } = require("./protocol.cjs");
 const { onEmitter, wrap } = require("./wrap.cjs");
 
@@ -32,6 +32,8 @@ let usesMongoDB = false;
 let inherited;
 /** Of the query that is being sent. @type {Location | undefined} */
 let ofTheQuery;
+/** An old driver may send all commands that wait in the context of the first. @type {WeakSet<object>} */
+const hasSent = new WeakSet();
 
 /** What goes wrong here must not reach the program. @template T @param {() => T} work */
 function quietly(work) {
@@ -42,13 +44,14 @@ function quietly(work) {
   }
 }
 
-function here() {
+/** @param {string} innermost the package that the running code is called for, if the hook stands in its place */
+function here(innermost = "") {
   let location = inherited?.get(executionAsyncResource());
   const all = quietly(frames) ?? [];
   for (let at = all.length - 1; at >= 0; at--) {
     const { file, line, isUsers } = all[at];
     if (!isUsers) continue;
-    const callee = all[at - 1]?.isUsers === false ? all[at - 1].file : "";
+    const callee = at === 0 ? innermost : all[at - 1].isUsers ? "" : all[at - 1].file;
     const call = location?.is_near ? location.call : location;
     if (callee.includes(RUNS_HOOKS) && call) location = call;
     else location = { file, line, is_near: !drivers.test(callee.split("/node_modules/").at(-1) ?? ""), call };
@@ -80,7 +83,7 @@ function noteADriver() {
 
 /** A query of Mongoose is sent when it is awaited, which may be far from the line that made it. @param {any} query */
 function keepItsLocation(query) {
-  const location = inherited && here();
+  const location = inherited && here("mongoose");
   if (!location) return query;
   wrap(query, "exec", (exec, _, args) => {
     const outer = ofTheQuery;
@@ -101,12 +104,13 @@ function watchModel(model) {
   wrap(model, "aggregate", (aggregate, _, args) => keepItsLocation(aggregate(...args)));
 }
 
-/** @param {Buffer} message @param {string} command */
+/** @param {Buffer} message or its header @param {string} command empty if it is not known */
 function report(message, command) {
   noteADriver();
   refresh();
   const location = inherited && here();
-  if (!location) return;
+  if (!location || hasSent.has(executionAsyncResource())) return;
+  hasSent.add(executionAsyncResource());
   const sent = { number: message.readInt32LE(4), command, actor: process.env.LAB_ACTOR };
   const line = `${JSON.stringify({ ...sent, ...location, call: undefined })}\n`;
   quietly(() => appendFileSync(locator.locations, line, { flag: APPEND }));
@@ -117,7 +121,7 @@ function report(message, command) {
 function locateCommands() {
   wrap(net.Socket.prototype, "write", (write, _, args) => {
     const command = commandIn(args[0]);
-    if (command) report(args[0], command);
+    if (command || isAHeaderAlone(args[0])) report(args[0], command ?? "");
     return write(...args);
   });
   // Each request of a trial comes over a new connection.

@@ -2,6 +2,7 @@
 
 const OP_MSG = 2013;
 const OP_QUERY = 2004;
+const HEADER_WITH_FLAGS = 20;
 /** Where a command begins in its message. */
 const NAME_OFFSET = 26;
 
@@ -16,4 +17,9 @@ function commandIn(data) {
   return kindOf(data) === OP_MSG ? data.toString("latin1", NAME_OFFSET, data.indexOf(0, NAME_OFFSET)) : undefined;
 }
 
-module.exports = { OP_MSG, OP_QUERY, commandIn, kindOf };
+/** Version 3 of the driver writes a message in pieces. @param {unknown} data */
+function isAHeaderAlone(data) {
+  return Buffer.isBuffer(data) && data.length === HEADER_WITH_FLAGS && data.readUInt32LE(12) === OP_MSG;
+}
+
+module.exports = { OP_MSG, OP_QUERY, commandIn, isAHeaderAlone, kindOf };
