@@ -78,7 +78,8 @@ impl Hooks {
         let permissions = std::fs::Permissions::from_mode(if tests.is_some() { 0o700 } else { 0o755 });
         // Node knows its files by their real paths.
         let temporary = std::env::temp_dir().canonicalize()?;
-        let folder = tempfile::Builder::new().prefix(&prefix(Pid::this())).permissions(permissions).tempdir_in(temporary)?;
+        let folder =
+            tempfile::Builder::new().prefix(&prefix(Pid::this())).permissions(permissions).tempdir_in(temporary)?;
         let hooks = Self { folder };
         for (name, files) in [("node", &NODE), ("python", &PYTHON)] {
             std::fs::create_dir(hooks.path(name))?;

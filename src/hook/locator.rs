@@ -94,7 +94,9 @@ impl Located {
         for step in steps {
             let command = step.request.target.split(' ').next().unwrap_or_default();
             let mut keys = iproduct!([command, ""], [Some((step.actor + 1).to_string()), None]);
-            let take = |(command, actor): (&str, _)| self.0.get_mut(&(step.request.number, command.into(), actor))?.pop_front();
+            let take = |(command, actor): (&str, _)| {
+                self.0.get_mut(&(step.request.number, command.into(), actor))?.pop_front()
+            };
             let Some(sent) = keys.find_map(take) else { continue };
             let source = sources.entry(sent.file.clone()).or_insert_with(|| fs::read(&sent.file).unwrap_or_default());
             step.source = Some(Rc::new(sent.quote(&String::from_utf8_lossy(source))));

@@ -63,9 +63,15 @@ pub fn roles(judgement: &Judgement, trace: &Trace) -> Vec<Role> {
         StepKind::Commit | StepKind::Abort => true,
         StepKind::Read => {
             // What a call reads again after the first call's writes may be why it is refused.
-            let is_of_a_refused_repeat = !trace.last_end().has_succeeded() && trace.first_calls_steps().last().is_some_and(|last| last.time.start < step.time.start);
-            let is_news =
-                |write: &Step| meet(step, write) || is_of_a_refused_repeat && write.has_written() && write.time.start < step.time.start && is_read_by(write, step);
+            let is_of_a_refused_repeat = !trace.last_end().has_succeeded()
+                && trace.first_calls_steps().last().is_some_and(|last| last.time.start < step.time.start);
+            let is_news = |write: &Step| {
+                meet(step, write)
+                    || is_of_a_refused_repeat
+                        && write.has_written()
+                        && write.time.start < step.time.start
+                        && is_read_by(write, step)
+            };
             steps.iter().any(|write| is_news(write) && (is_in(write, &collections) || !only_counts(write)))
         }
         _ => is_a_write(step) && (is_in(step, &collections) || is_contested(step) && !only_counts(step)),

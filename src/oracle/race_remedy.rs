@@ -92,11 +92,10 @@ impl Rules<'_> {
         self.serials.iter().filter(|it| it.order.len() == self.trace.ends.len() && it.first.faults.is_empty())
     }
 
-    /// Whether its actor leaves this write out when it comes after the others.
-    fn is_left_out_if_last(&self, write: &Step) -> bool {
-        let is_the_write = |step: &Step| step.actor == write.actor && step.request.shape == write.request.shape;
-        let mut orders = self.whole_orders().filter(|it| it.order.last() == Some(&write.actor));
-        orders.any(|it| !it.first.landed().any(is_the_write))
+    /// Whether an actor makes no such write when it comes after the others.
+    fn leaves_out_if_last(&self, actor: usize, is_such: impl Fn(&Step) -> bool) -> bool {
+        let mut orders = self.whole_orders().filter(|it| it.order.last() == Some(&actor));
+        orders.any(|it| !it.first.landed().any(|step| step.actor == actor && is_such(step)))
     }
 
     /// Whether a transaction can take in all that the actors do, and all that is wrong.
@@ -204,7 +203,7 @@ impl Rules<'_> {
             let is_revived =
                 matches!(it.other.edit, Edit::Delete) && it.own.is_upsert && self.has_surplus(&it.own.namespace);
             // A route that creates or replaces needs its upsert.
-            is_revived && self.is_left_out_if_last(it.write)
+            is_revived && self.leaves_out_if_last(it.write.actor, |step| step.request.namespace() == it.own.namespace)
         });
         revived.map(|it| self.remedy(UpsertAfterDelete, it.write, []))
     }
@@ -300,7 +299,8 @@ impl Rules<'_> {
         };
         // It may also have tested the field in its own code.
         let is_own_too = |path: &str| {
-            changes(it.own).iter().any(|(_, own)| overlaps(own, path)) && self.is_left_out_if_last(it.write)
+            changes(it.own).iter().any(|(_, own)| overlaps(own, path))
+                && self.leaves_out_if_last(it.write.actor, |step| step.request.shape == it.write.request.shape)
         };
         let is_guarded =
             |path: &str| it.own.filter.keys().any(|key| key != "_id" && !path.is_empty() && overlaps(key, path));

@@ -3,6 +3,7 @@
 use bson::Bson;
 use hyper::header::{IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE};
 
+use super::evidence::may_meet;
 use crate::mongo::value::leaves;
 use crate::results::{Severity, StepKind};
 use crate::trace::step::{Fate, Step};
@@ -32,9 +33,11 @@ pub fn of_a_refusal(trace: &Trace) -> Severity {
 /// Of an actor that has succeeded where `serial` refuses it. It is low if that is for an object which another deletes.
 pub fn of_a_success(actor: usize, trace: &Trace, serial: &Trace) -> Severity {
     let requests = trace.ends[&actor].requests();
+    // It then finds nothing: in that order, or with its own write.
     let is_missed = |delete: &&Step| {
-        let mut own = serial.steps.iter().filter(|step| step.actor == actor);
-        own.any(|step| step.request.namespace() == delete.request.namespace() && step.found_nothing())
+        let own = serial.steps.iter().chain(&trace.steps).filter(|step| step.actor == actor && step.found_nothing());
+        let deleted = &delete.request.statements;
+        own.flat_map(|step| &step.request.statements).any(|own| deleted.iter().any(|it| may_meet(own, it)))
     };
     let mut deletes = serial.landed().filter(|step| step.actor != actor && step.request.kind == StepKind::Delete);
     let Some(delete) = deletes.find(is_missed) else { return Severity::High };

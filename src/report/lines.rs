@@ -1,4 +1,4 @@
-//! Fits the lines of a finding to the width of a terminal. An id or a location is never cut in two.
+//! Fits the lines of a finding to the width of a terminal. No word is cut in two.
 
 use itertools::Itertools;
 use textwrap::core::display_width;
@@ -44,12 +44,27 @@ pub fn list(table: &Table, width: usize) -> String {
     rows.iter().map(lines).collect()
 }
 
+/// "near src/wallets.js:21" as "near wallets.js:21"
+fn without_folders(location: &str) -> String {
+    let near = if location.starts_with("near ") { "near " } else { "" };
+    location.rsplit_once('/').map_or(location.to_owned(), |(_, name)| format!("{near}{name}"))
+}
+
 pub fn steps(steps: &Steps, width: usize) -> String {
-    let rows = steps.rows.iter().map(|row| (row.actor, printable(&row.text), printable(&row.location))).collect_vec();
+    let mut rows =
+        steps.rows.iter().map(|row| (row.actor, printable(&row.text), printable(&row.location))).collect_vec();
     let room = width.saturating_sub(INDENT.len());
-    let for_locations =
-        rows.iter().map(|(.., it)| display_width(it)).filter(|it| *it > 0).max().map_or(0, |it| it + GAP);
     let later_lanes = steps.actors.len() - 1;
+    let for_locations = |rows: &[(usize, String, String)]| {
+        rows.iter().map(|(.., it)| display_width(it)).filter(|it| *it > 0).max().map_or(0, |it| it + GAP)
+    };
+    // The line to change stands whole below the steps.
+    if for_locations(&rows) > room / 3 {
+        for (.., location) in &mut rows {
+            *location = without_folders(location);
+        }
+    }
+    let for_locations = for_locations(&rows);
     let has_a_column = room.saturating_sub(for_locations + later_lanes * LEAST_LANE) >= LEAST_STEP;
     let room = if has_a_column { room - for_locations } else { room };
     let widest = rows.iter().map(|(_, text, _)| display_width(text)).max().unwrap_or(0);
@@ -91,7 +106,7 @@ mod tests {
         for width in [50, 70, 160] {
             let text = steps(&two, width);
             assert!(text.lines().all(|line| display_width(line) <= width), "{text}");
-            assert_eq!(text.matches("src/wallets.js:19").count(), 2);
+            assert_eq!(text.matches(if width == 50 { " wallets.js:19" } else { " src/wallets.js:19" }).count(), 2);
         }
     }
 }

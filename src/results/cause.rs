@@ -155,9 +155,8 @@ fn advice(cause: Cause) -> &'static str {
              driver's helper."
         }
         FileBesideWrite => {
-            "GridFS refuses transactions. Upload first, and store the file's id last. Give the file an id that is \
-             the same on every try, and delete that id before the upload, so that a failed try leaves no second \
-             file."
+            "GridFS refuses transactions. Upload first, and store the file's id last. After an error, delete the file \
+             unless its id turns out to be stored."
         }
         DuplicateKeySwallowed => {
             "Error 11000 in {} was swallowed. Try again with the next number, or draw it from a counter; or else \

@@ -46,8 +46,8 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
     run("--junit lab.xml")
         .exits(1)
         .says("tried 9 of 9 routes")
-        .says("5 findings\n")
-        .says("left is -1, not 0")
+        .says("5 high findings\n")
+        .says("left is -1. One after the other, it is 0.")
         .says("app.wallets had 2 writes, not 1");
     let expected = [
         "duplicated POST /wallets/{id}/top-up",

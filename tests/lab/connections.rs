@@ -27,13 +27,13 @@ fn a_service_that_takes_a_host_and_a_port_runs_on_labs_cluster() {
     let theirs = Server::start();
     let lab = need!(Lab::with_filter(), LINUX).with("DB_PORT", theirs.port.to_string());
     let notice = format!("lab's own cluster answers in place of MongoDB at 127.0.0.1:{}", theirs.port);
-    let done = lab.run(&need!(harm_case("own_settings", ""), LINUX)).exits(1).says("n is 1, not 2");
+    let done = lab.run(&need!(harm_case("own_settings", ""), LINUX)).exits(1).says("n is 1. One after");
     assert_eq!(done.err.matches(&notice).count(), 1, "{done}");
 
     let lab = lab.with("DB_USER", "ann").with("DB_PASS", "ZZ-of-ann");
     lab.run(&harm_case("own_settings", "").unwrap()).exits(4).says("--mongo-login NAME:PASSWORD");
     let done = lab.run(&harm_case("own_settings", "--mongo-login ann:ZZ-of-ann --allow localhost").unwrap());
-    done.exits(1).says("n is 1, not 2").never_says("ZZ");
+    done.exits(1).says("n is 1. One after").never_says("ZZ");
     assert!(theirs.received().iter().all(String::is_empty));
 }
 
@@ -64,7 +64,7 @@ fn connection_strings_in_other_files_lead_to_labs_cluster() {
     lab.write(".env.local", format!("AUDIT_URI=mongodb://ann:secret@localhost:{}/audit\n", servers[0].port));
     let uri = format!("mongodb://127.0.0.1:{}/shop?replicaSet=theirs", servers[1].port);
     lab.write("config/settings.json", serde_json::json!({ "uri": uri }).to_string());
-    lab.run(&need!(harm_case("two_more_databases", ""), LINUX)).exits(1).says("n is 1, not 2");
+    lab.run(&need!(harm_case("two_more_databases", ""), LINUX)).exits(1).says("n is 1. One after");
     assert_eq!(servers.map(|server| server.received()), [NOTHING; 2]);
 }
 

@@ -92,7 +92,7 @@ fn only_stale_read_makes_a_secondary_lag() {
     lab.with("MONGODB_URI", "mongodb://127.0.0.1:1/live?w=1")
         .run(&line.replace("--members 3", "--members 3 --faults stale-read,failed-read"))
         .exits(1)
-        .says("1 finding\n")
+        .says("1 high finding\n")
         .says("wrong-answer-df92de: POST /notes, with stale-read");
 }
 

@@ -37,7 +37,7 @@ fn a_teams_month() {
     let delivery = "delivery_raises_the_stock";
     let wallet = "wallet_can_be_topped_up";
     configure(&lab, &[delivery, wallet]);
-    lab.run("api --label first").exits(1).says("read lab.toml").says("2 findings");
+    lab.run("api --label first").exits(1).says("read lab.toml").says("2 high findings");
     let old = ids(&lab);
     lab.run("api --accept").exits(0).says("accepted 2 new findings");
     assert!(read_to_string(lab.path("lab.toml")).unwrap().starts_with("\u{feff}# ours\r\n[api]\r\n"));
@@ -53,7 +53,7 @@ fn a_teams_month() {
     lab.write("summary.md", "earlier\n");
     lab.run("api --label last --markdown summary.md")
         .exits(1)
-        .says("1 finding, and 1 accepted")
+        .says("1 high finding, and 1 accepted")
         .says(&format!("stale: {}", old[0]));
     let summary = read_to_string(lab.path("summary.md")).unwrap();
     assert!(summary.starts_with("earlier\n\n## violated: ") && summary.contains(r"{\_id: "), "{summary}");
@@ -74,7 +74,7 @@ fn three_parts_merged_are_one_run() {
         let findings = lab
             .table("findings.csv")
             .iter()
-            .map(|it| format!("{} {} {}", it["finding"], it["cause"], it["trials"]))
+            .map(|it| ["finding", "cause", "trials", "severity", "location"].map(|name| &it[name]).iter().join(" "))
             .collect_vec();
         let coverage =
             read_to_string(lab.latest("coverage.csv")).unwrap().lines().map(String::from).sorted().collect_vec();
@@ -85,7 +85,7 @@ fn three_parts_merged_are_one_run() {
     for part in 1..=3 {
         lab.run(&format!("api --part {part}/3 --results downloads/part-{part}/results"));
     }
-    lab.run("merge downloads --junit lab.xml").exits(1).says("2 findings");
+    lab.run("merge downloads --junit lab.xml").exits(1).says("2 high findings").says("stock is 10. One after");
     assert_eq!(tables(&lab), whole);
     lab.run("merge downloads/part-1 downloads/part-3").exits(2).says("part 2/3 is missing");
     lab.run("merge downloads downloads/part-3").exits(2).says("part 3/3 is there twice");

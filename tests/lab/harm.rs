@@ -72,7 +72,7 @@ fn the_options_of_the_users_connection_string_are_kept() {
 #[test]
 fn a_program_may_append_to_the_connection_string() {
     let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(harm_case("adds_a_suffix", ""), SERVICES)).exits(1).says("app-test.stock").says("n is 1, not 2");
+    lab.run(&need!(harm_case("adds_a_suffix", ""), SERVICES)).exits(1).says("app-test.stock").says("n is 1. One after");
 }
 
 /// Each planted secret has `ZZ` in it.
@@ -83,7 +83,7 @@ fn a_secret_is_hidden_in_each_of_its_spellings() {
         .with("ERRORS_DSN", "https://ZZdsn0123456@errors.test/1")
         .with("CHAT_WEBHOOK", "https://chat.test/services/ZZhook0123456789ab");
     let line = need!(harm_case("many_secrets", "--junit out/lab.xml --markdown out/lab.md"), SERVICES);
-    let done = lab.run(&line).exits(1).says("5 findings");
+    let done = lab.run(&line).exits(1).says("5 high findings");
     let mut all = format!("{done}{}", lab.run("report -o out/lab.html").exits(0));
     let saved = files(lab.path("results")).into_iter().chain(files(lab.path("out")));
     all.extend(saved.map(|file| std::fs::read_to_string(file).unwrap()));

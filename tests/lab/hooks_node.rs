@@ -19,7 +19,7 @@ pub fn with_packages(lab: Lab, folder: &str) -> Option<Lab> {
     Some(lab.with("PATH", format!("{}:{}", first.join(":"), std::env::var("PATH").ok()?)))
 }
 
-fn with_files_of(folder: &str) -> Option<Lab> {
+pub fn with_files_of(folder: &str) -> Option<Lab> {
     with_packages(Lab::for_programs()?.with_files_of(folder), "")
 }
 
@@ -37,6 +37,9 @@ fn the_wallets_give_their_two_bugs_under_jest_and_hold_when_fixed() {
     let of_the_lost_update = ["race POST /payouts + POST /top-ups", "race POST /top-ups + POST /top-ups"];
     assert_eq!(findings(&lab), [&["half-done POST /payouts"][..], &of_the_lost_update].concat());
     assert_all_was_tried_in_one_rerun(&lab);
+    let rows = lab.table("findings.csv");
+    assert_eq!(column(&rows, "culprit"), ["stale-save app.js:23", "stale-save app.js:23", "writes-apart app.js:28"]);
+    assert_eq!(column(&rows, "cause"), ["1", "1", "2"]);
 
     let flawed = std::fs::read_to_string(lab.path("app.js")).unwrap();
     let (start, rest) = flawed.split_once("post(\"/top-ups\"").unwrap();

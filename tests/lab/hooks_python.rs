@@ -44,6 +44,13 @@ fn beanie_under_xdist_with_a_random_database_for_each_test_has_the_same_id_in_ea
     // That of the example shop, whose carts are in the default database.
     assert_eq!(column(&lab.table("findings.csv"), "finding"), ["race-6a04a4"]);
     assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
+
+    // The code has no upsert to leave out.
+    let finding = lab.table("findings.csv").remove(0);
+    assert_eq!([&finding["source"], &finding["culprit"]], ["await cart.save()", "save-after-delete test_async.py:35"]);
+    assert!(finding["test"].starts_with("test_async.py::") && !finding["remedy"].contains("upsert"), "{finding:?}");
+    lab.edit("test_async.py", "await cart.save()", "await Cart.find_one(Cart.id == id).set({Cart.total: 30})");
+    api(&lab, &format!("--faults lost-write --route '* /carts/*' {suite}")).exits(0).never_says("suite exited");
 }
 
 #[test]

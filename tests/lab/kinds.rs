@@ -108,10 +108,7 @@ fn a_finding_has_an_id_by_which_it_is_tried_again() {
     let run = |flags: &str| Some(lab.run(&kind("dangling", &format!("app {flags}"))?));
     need!(run("--faults write-conflict"), PYMONGO).exits(1);
     let id = lab.table("findings.csv")[0]["finding"].clone();
-    run(&format!("--faults aborted-commit,commit-timeout --only {id}"))
-        .unwrap()
-        .exits(1)
-        .says(&format!("finding: {id}"));
+    run(&format!("--faults aborted-commit,commit-timeout --only {id}")).unwrap().exits(1).says(&format!("✗ {id}"));
     assert_eq!(column(&lab.table("app.csv"), "finding"), [id]);
     run("--only lost-123456").unwrap().exits(2).says("is no finding of");
 }

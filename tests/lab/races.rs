@@ -190,7 +190,7 @@ fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
 #[test]
 fn a_program_that_reads_and_then_writes_is_caught_and_its_command_repeats_it() {
     let (done, lab) = need!(programs(&need!(case("read_then_write", ""), PYMONGO), 1), A_SERVER);
-    let done = done.says("balance is 900, not 800").says("one atomic update");
+    let done = done.says("balance is 900. One after the other, it is 800.").says("Use $inc");
     let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: add ")).unwrap();
     lab.run(&format!("race --members 1 {}", case("read_then_write", repeat).unwrap())).exits(1).says("Ran 1 schedule");
 }

@@ -7,8 +7,8 @@ use crate::support::programs::{PYMONGO, on_pymongo};
 use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column};
 
-/// `line` is the command with its flags.
-fn follows(cause: &str, line: &str, evidence: &str) {
+/// `line` is the command with its flags, and `words` are some of its remedy's.
+fn follows(cause: &str, line: &str, words: &str) {
     let lab = need!(Lab::for_programs(), A_SERVER);
     let program = need!(on_pymongo("tests/programs/remedies.py"), PYMONGO);
     let run = |way: &str| {
@@ -23,7 +23,9 @@ fn follows(cause: &str, line: &str, evidence: &str) {
         };
         lab.run(&format!("{command} --members 1 --setup {setup} {flags} -- {caller}"))
     };
-    let done = run("flawed").exits(1).says(&format!("remedy: {evidence}"));
+    let done = run("flawed").exits(1);
+    let remedies = lab.table("findings.csv").into_iter().map(|row| row["remedy"].clone()).collect::<Vec<_>>();
+    assert!(remedies.iter().any(|remedy| remedy.contains(words)), "{done}");
     let rows = lab.table(if line.starts_with("app") { "app.csv" } else { "race.csv" });
     let mut causes = column(&rows, "cause");
     causes.retain(|cause| !cause.is_empty());
@@ -33,21 +35,21 @@ fn follows(cause: &str, line: &str, evidence: &str) {
 }
 
 macro_rules! remedies {
-    ($($cause:ident: $line:literal, $evidence:literal;)*) => {$(
+    ($($cause:ident: $line:literal, $words:literal;)*) => {$(
         #[test]
         fn $cause() {
-            follows(&stringify!($cause).replace('_', "-"), $line, $evidence);
+            follows(&stringify!($cause).replace('_', "-"), $line, $words);
         }
     )*};
 }
 
 remedies! {
-    commit_run_again: "app --faults commit-timeout", "balance in wallets, at wallets.updateOne(";
+    commit_run_again: "app --faults commit-timeout", "balance in wallets";
     write_outside_transaction: "app --faults aborted-commit", "balance in wallets";
-    insert_repeated: "app --faults lost-write-reply", "orders, at orders.insertOne(";
+    insert_repeated: "app --faults lost-write-reply", "orders";
     update_repeated: "app --faults lost-write-reply", "balance in wallets";
-    effect_repeated: "app --faults write-conflict --effects 'cat mail.log'", "a retry repeated";
-    effect_missed: "app --faults crash --effects 'cat mail.log'", "the work was recorded";
+    effect_repeated: "app --faults write-conflict --effects 'cat mail.log'", "A retry repeated";
+    effect_missed: "app --faults crash --effects 'cat mail.log'", "The work was recorded";
     no_key: "app --faults resend", "balance in wallets";
     no_key_no_transaction: "app --faults resend", "balance in wallets";
     key_stored_apart: "app --faults crash", "balance in wallets";
@@ -56,25 +58,25 @@ remedies! {
     write_error_swallowed: "app --faults lost-write", "balance in wallets";
     state_kept_across_retries: "app --faults write-conflict", "balance in wallets";
     unknown_taken_for_failure: "app --faults commit-timeout", "status in orders";
-    no_retry: "app --tests --faults write-conflict", "correct code hides this fault";
-    never_ends: "app --faults write-conflict --timeout 5s", "bound the retries";
-    read_error_swallowed: "app --faults failed-read", "wallets, at wallets.findOne(";
-    read_from_secondary: "app --faults stale-read,commit-timeout", "wallets, at wallets.findOne(";
-    below_majority: "app --faults rollback,lost-write", "orders, at orders.insertOne(";
-    writes_apart: "app --faults lost-write,lost-commit", "insert app.orders and update app.wallets";
-    duplicate_key_swallowed: "race", "orders, at orders.insertOne(";
-    duplicate_key_uncaught: "race", "orders, at orders.insertOne(";
-    deleted_meanwhile: "race", "posts, at posts.deleteOne(";
+    no_retry: "app --tests --faults write-conflict", "Correct code hides this fault";
+    never_ends: "app --faults write-conflict --timeout 5s", "Bound the retries";
+    read_error_swallowed: "app --faults failed-read", "wallets";
+    read_from_secondary: "app --faults stale-read,commit-timeout", "wallets";
+    below_majority: "app --faults rollback,lost-write", "orders";
+    writes_apart: "app --faults lost-write,lost-commit", "orders.insertOne and wallets.updateOne";
+    duplicate_key_swallowed: "race", "orders";
+    duplicate_key_uncaught: "race", "orders";
+    deleted_meanwhile: "race", "posts";
     no_unique_index: "race", "name in users";
     limit_by_count: "race --switches 1", "room in guests";
-    written_back_whole: "race", "b in wallets, at wallets.replaceOne(";
+    written_back_whole: "race", "b in wallets";
     stale_value: "race", "balance in wallets";
     condition_not_in_filter: "race", "left in seats";
-    read_outside_transaction: "race", "balance in wallets, at wallets.findOne(";
+    read_outside_transaction: "race", "balance in wallets";
     counter_beside_items: "race --switches 1", "likes in posts";
     parent_deleted: "race --switches 1", "post in comments";
-    upsert_after_delete: "race", "posts, at posts.updateOne(";
+    upsert_after_delete: "race", "posts";
     write_skew: "race --switches 1", "balance in wallets";
     lease_not_fenced: "race --switches 1 --faults stall", "owner and until in seats";
-    deadlock: "race --switches 1 --timeout 5s", "wallets, at wallets.updateOne(";
+    deadlock: "race --switches 1 --timeout 5s", "Take locks in one order";
 }

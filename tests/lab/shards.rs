@@ -79,7 +79,7 @@ fn programs_are_judged_and_raced_through_a_router() {
     judge(&lab, &line, 1, "wrong-data safe safe safe wrong-data").says("balance is 860, not 880");
     lab.run(&format!("race {}", case("read_then_write", "--shards 2").unwrap()))
         .exits(1)
-        .says("balance is 900, not 800");
+        .says("balance is 900. One after");
 }
 
 #[test]

@@ -56,7 +56,7 @@ async def on_beanie():
     wallet = await Wallet.find_one()  # Wallet.findOne
     wallet.balance -= 1
     await wallet.save()  # Wallet.findAndModify
-    await asyncio.gather(Wallet.count())  # near Wallet.count
+    await asyncio.gather(Wallet.count())  # near Wallet.countDocuments
     async with client.start_session() as session:
         await session.with_transaction(in_one)  # commit
     

@@ -1,5 +1,6 @@
 """Gives each MongoDB command the line of the user's code that it comes from, while lab asks for that."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -37,7 +38,17 @@ def is_users(file: str) -> bool:
     return not (file.startswith(("<", STANDARD_LIBRARY)) or PACKAGES.match(file) or is_a_launcher)
 
 
+def first_frame_of_the_task() -> FrameType | None:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        return None
+    return getattr(task.get_coro(), "cr_frame", None) if task else None
+
+
 def here() -> Location | None:
+    # Below that is only the line which runs the event loop.
+    last = first_frame_of_the_task()
     callee = ""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename != PAUSE:
@@ -47,7 +58,7 @@ def here() -> Location | None:
                 is_near = not re.search(LOCATOR["drivers"], PACKAGES.sub("", callee.removeprefix(STANDARD_LIBRARY)))
                 return {"file": os.path.abspath(file), "line": frame.f_lineno, "is_near": is_near}
             callee = file
-        frame = frame.f_back
+        frame = None if frame is last else frame.f_back
     return getattr(of_the_job, "location", None) or of_the_task.get()
 
 
@@ -100,8 +111,6 @@ def watch_uvloop(uvloop: ModuleType) -> None:
 
 
 def watch_pymongo(pymongo: ModuleType) -> None:
-    import asyncio
-
     class Listener(pymongo.monitoring.CommandListener):  # type: ignore[name-defined,misc]
         def started(self, event: Any) -> None:
             if is_asked():
