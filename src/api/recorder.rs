@@ -12,7 +12,7 @@ use super::recording::{Place, Recorded, Recording, Refused};
 use super::untried::Untried;
 use crate::data::{Counts, Moment};
 use crate::engine::{Run, Stop};
-use crate::hook::{Channel, Sender};
+use crate::hook::{Channel, Sender, Test};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::processes::{Host, Output, Process, how_it_ended, learn_secrets};
@@ -49,6 +49,7 @@ pub enum Event {
 pub struct Arrival {
     pub number: u64,
     pub request: Message,
+    pub test: Option<Test>,
     pub go: oneshot::Sender<()>,
     pub hooked: Option<Hooked>,
 }
@@ -71,6 +72,7 @@ pub struct Suite {
 struct Turn {
     number: u64,
     request: Message,
+    test: Option<Test>,
     place: Option<Place>,
     before: Moment,
     began: Instant,
@@ -160,12 +162,13 @@ impl<'r, 'a> Recorder<'r, 'a> {
         }
     }
 
-    pub async fn let_through(&mut self, Arrival { number, request, go, hooked }: Arrival) -> Result<()> {
+    pub async fn let_through(&mut self, Arrival { number, request, test, go, hooked }: Arrival) -> Result<()> {
         let (before, _) = self.move_on().await?;
         // Its caller may have given up.
         if go.send(()).is_ok() {
             watch(&self.host.stage.lanes[0]);
-            self.turn = Some(Turn { number, request, place: hooked.map(|it| it.place), before, began: Instant::now() });
+            self.turn =
+                Some(Turn { number, request, test, place: hooked.map(|it| it.place), before, began: Instant::now() });
         }
         Ok(())
     }
@@ -269,6 +272,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
         };
         self.recording.add(Recorded {
             exchange,
+            test: turn.test,
             place: turn.place,
             before: turn.before,
             steps,

@@ -83,6 +83,8 @@ pub enum Refused {
 #[derive(Clone)]
 pub struct Sample {
     pub position: usize,
+    pub test: Option<Test>,
+    /// Only where the tests call the app in their own process.
     pub place: Option<Place>,
     pub route: String,
     pub request: Rc<Message>,
@@ -106,6 +108,8 @@ pub struct Sample {
 /// One request, as it was recorded.
 pub struct Recorded {
     pub exchange: Exchange,
+    pub test: Option<Test>,
+    /// Only where the tests call the app in their own process.
     pub place: Option<Place>,
     pub before: Moment,
     pub steps: Vec<Step>,
@@ -145,7 +149,10 @@ impl Recording {
         route.leave_out(why);
     }
 
-    pub fn add(&mut self, Recorded { exchange, place, before, mut steps, counts, refusal, works_late }: Recorded) {
+    pub fn add(
+        &mut self,
+        Recorded { exchange, test, place, before, mut steps, counts, refusal, works_late }: Recorded,
+    ) {
         steps.retain(|step| !step.is_background);
         let status = exchange.status();
         let signs = exchange.response.as_ref().map(|response| Signs::of(response, &steps)).unwrap_or_default();
@@ -190,6 +197,7 @@ impl Recording {
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
         let sample = Rc::new(Sample {
             position,
+            test,
             place,
             route: name,
             request,

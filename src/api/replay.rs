@@ -142,7 +142,7 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         let reader = reader.expecting(&request, call.sample.status, &call.sample.signs);
         let ports = self.copies.ports(self.host, actor);
         let wire = self.host.stage.wire.clone();
-        let test = call.sample.place.as_ref().map(|place| place.test.to_string()).unwrap_or_default();
+        let test = call.sample.test.as_ref().map(ToString::to_string).unwrap_or_default();
         let call = async move {
             let exchanges = &[send(ports[0], &request).await];
             let mut answer = reader.read(Heard { exit: None, printed: None, exchanges, steps: &wire.steps(), ports });

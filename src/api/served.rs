@@ -1,6 +1,6 @@
 //! The tests call a service that `lab` starts, and the trials go to two copies of it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -15,6 +15,7 @@ use super::replay::{Copies, Replay};
 use super::trials::Trials;
 use crate::data::Moment;
 use crate::engine::{Run, RunRecord, Staged, Start, TrialEngine};
+use crate::hook::TestNames;
 use crate::problem::{Problem, Result};
 use crate::processes::Host;
 use crate::proxy::http::{Done, HttpTap, Message};
@@ -65,16 +66,19 @@ pub async fn try_all(
 fn start(host: &Host, command: &[String]) -> Result<Suite> {
     let served = host.seats[0].served.as_ref().ok_or_else(|| Problem::mistake("there is no service to call"))?;
     let (sender, events) = mpsc::unbounded_channel();
-    served.http.link.tap.replace(Rc::new(Gate { events: sender, count: 0.into() }));
+    let names = TestNames::install();
+    let variables = names.iter().flat_map(TestNames::variables).chain(served.address()).collect::<Vec<_>>();
+    served.http.link.tap.replace(Rc::new(Gate { events: sender, count: 0.into(), names: names.into() }));
     let output = Rc::new(host.site.output("suite")?);
     let words: Vec<String> = command.iter().map(|word| word.replace("{port}", &served.http.port.to_string())).collect();
-    let process = host.site.entrance.start(&words, &served.address(), &output.inlet, &output.inlet)?;
+    let process = host.site.entrance.start(&words, &variables, &output.inlet, &output.inlet)?;
     Ok(Suite { process, output, events })
 }
 
 struct Gate {
     events: mpsc::UnboundedSender<Event>,
     count: Cell<u64>,
+    names: RefCell<Option<TestNames>>,
 }
 
 #[async_trait(?Send)]
@@ -86,7 +90,8 @@ impl HttpTap for Gate {
     async fn admit(self: Rc<Self>, request: &Message) -> Done {
         let number = self.count.replace(self.count.get() + 1);
         let (go, turn) = oneshot::channel();
-        let _ = self.events.send(Event::Arrived(Arrival { number, request: request.clone(), go, hooked: None }));
+        let test = self.names.borrow_mut().as_mut().and_then(|names| names.take(request));
+        let _ = self.events.send(Event::Arrived(Arrival { number, request: request.clone(), test, go, hooked: None }));
         let _ = turn.await;
         Box::new(move |exchange| drop(self.events.send(Event::Ended(number, exchange, None))))
     }

@@ -31,6 +31,7 @@ pub(super) fn recording(rows: &[Row]) -> Recording {
         let write = |name| Step::made(0, name, Edit::Update(doc! { "$inc": { "n": 1 } }), Vec::new());
         let writes = collection.iter().map(|name| ((name.to_string(), WriteKind::Update), 1)).collect();
         recording.add(Recorded {
+            test: None,
             exchange: Exchange::made(line, "", status, ""),
             place: Some(Place {
                 test: Test { file: String::new(), name: "a test".into() },
@@ -159,7 +160,7 @@ fn run(handlers: [Handler; 3], trouble: Option<Trouble>, policy: Policy) -> Ende
     world.controls = plan.scenes.iter().map(|scene| scene.0.each_ref().map(|call| Some(call.control))).collect();
     world.trouble = trouble;
     let user = nobody();
-    let mut trials = Trials::new(TrialEngine::new(world, &user), &choice, &plan.scenes);
+    let mut trials = Trials::new(TrialEngine::new(world, &user), &choice, &plan.scenes, &record.findings.policy);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let worked = runtime.block_on(trials.run(plan.rounds, &mut record));
     trials.save_faults(&mut record).unwrap();

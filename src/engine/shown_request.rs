@@ -1,10 +1,9 @@
 //! An HTTP request as a finding shows it, without its secrets.
 
-use bson::Bson;
 use hyper::header::CONTENT_TYPE;
 use itertools::Itertools;
+use serde_json::Value;
 
-use crate::mongo::value::{Style, render};
 use crate::proxy::http::{LARGEST_BODY, multipart_fields};
 use crate::secret;
 use crate::trace::HttpRequest;
@@ -37,13 +36,33 @@ pub fn headers(request: &HttpRequest) -> String {
 pub fn body(request: &HttpRequest) -> String {
     let Some(bytes) = &request.body else { return format!("<more than {LARGEST_BODY}>") };
     let kind = request.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    let json = serde_json::from_slice::<serde_json::Value>(bytes).ok().and_then(|it| bson::serialize_to_bson(&it).ok());
+    let json = serde_json::from_slice::<Value>(bytes).ok();
     match (multer::parse_boundary(kind), json, std::str::from_utf8(bytes)) {
         (Ok(boundary), ..) => form(multipart_fields(bytes.clone(), boundary)),
-        (_, Some(json @ (Bson::Document(_) | Bson::Array(_))), _) => render(&json, Style::Json, 2 * bytes.len() + 100),
+        (_, Some(json @ (Value::Object(_) | Value::Array(_))), _) => without_secrets("", json).to_string(),
         _ if kind.contains("urlencoded") => form(form_urlencoded::parse(bytes).into_owned()),
         (_, _, Ok(text)) => secret::hide_quoted(text).into_owned(),
         _ => format!("<{}>", crate::text::counted(bytes.len() as u64, "byte")),
+    }
+}
+
+/// `name` is that of the field which has it.
+fn without_secrets(name: &str, value: Value) -> Value {
+    match value {
+        Value::String(text) => field(name, &text).into(),
+        Value::Number(number) => {
+            let hidden = number.as_i64().and_then(|number| secret::in_field(name, &number.into()));
+            hidden.map_or(number.into(), Value::from)
+        }
+        Value::Array(values) => values.into_iter().map(|value| without_secrets(name, value)).collect(),
+        Value::Object(fields) => {
+            let shown = |(key, value): (String, Value)| {
+                let value = without_secrets(secret::name_within(name, &key), value);
+                (key, value)
+            };
+            Value::Object(fields.into_iter().map(shown).collect())
+        }
+        Value::Null | Value::Bool(_) => value,
     }
 }
 

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::{shown_request, shown_step};
-use crate::oracle::{Judgement, blamed_step, fields_that_matter, harm, roles};
+use crate::oracle::{Judgement, blamed_step, fields_that_matter, harm, matters};
 use crate::results::{AppFault, FindingRequest, FindingStep, Role, RunWriter, StepKind};
-use crate::trace::step::{Fate, SourceLine};
+use crate::trace::step::{Fate, SourceLine, Step};
 use crate::trace::{End, Trace, When};
 
 /// On each side of the command to change.
-const MOST_STEPS: usize = 500;
+const MOST_STEPS: usize = 150;
 /// Of one actor.
 const MOST_REQUESTS: usize = 50;
 
@@ -35,7 +35,7 @@ impl Story {
             harm: harm(judgement, trace),
             source: blamed.and_then(|at| trace.steps[at].source.clone()),
             requests: requests(trace, names),
-            steps: steps(judgement, trace, names, blamed.unwrap_or_default()),
+            steps: steps(judgement, trace, names, blamed),
         }
     }
 
@@ -70,7 +70,7 @@ fn requests(trace: &Trace, names: &[String]) -> Vec<FindingRequest> {
 }
 
 /// With a row for the end of each call, and for each call that is made again.
-fn steps(judgement: &Judgement, trace: &Trace, names: &[String], blamed: usize) -> Vec<FindingStep> {
+fn steps(judgement: &Judgement, trace: &Trace, names: &[String], blamed: Option<usize>) -> Vec<FindingStep> {
     let remark = |actor: usize, text: &str| FindingStep {
         finding: String::new(),
         actor: names[actor].clone(),
@@ -84,7 +84,14 @@ fn steps(judgement: &Judgement, trace: &Trace, names: &[String], blamed: usize) 
     let ends = || trace.ends.iter().map(|(&actor, end)| remark(actor, end.text()));
     let struck = trace.faults.first().map_or(0, |(actor, _)| *actor);
     let end_of = |end: &End| remark(struck, end.text());
-    let roles = roles(judgement, trace);
+    let middle = blamed.unwrap_or_default();
+    let kept = middle.saturating_sub(MOST_STEPS)..trace.steps.len().min(middle + MOST_STEPS + 1);
+    let role = |at: usize, step: &Step| match step.fate {
+        _ if Some(at) == blamed => Role::Blamed,
+        Fate::Again(fault) if fault != AppFault::Rollback => Role::Resend,
+        _ if matters(step, &trace.steps[kept.clone()], judgement, trace) => Role::Matters,
+        _ => Role::None,
+    };
     let mut rows = Vec::new();
     for at in 0..=trace.steps.len() {
         for (number, repeat) in trace.repeats.iter().enumerate().filter(|(_, it)| it.steps_before == at) {
@@ -97,11 +104,10 @@ fn steps(judgement: &Judgement, trace: &Trace, names: &[String], blamed: usize) 
                 if repeat.when == When::ADayLater { "sent again, a day later" } else { "sent again" },
             ));
         }
-        let Some(step) = trace.steps.get(at).filter(|_| at.abs_diff(blamed) <= MOST_STEPS) else { continue };
-        let is_a_resend = matches!(step.fate, Fate::Again(fault) if fault != AppFault::Rollback);
+        let Some(step) = trace.steps.get(at).filter(|_| kept.contains(&at)) else { continue };
         rows.push(FindingStep {
             kind: step.request.kind,
-            role: if is_a_resend { Role::Resend } else { roles[at] },
+            role: role(at, step),
             brief: shown_step::brief(step, &fields_that_matter(judgement, step.request.namespace())),
             command: shown_step::command(step),
             result: shown_step::result(step),

@@ -11,7 +11,7 @@ use shell_words::quote;
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 
-use super::{Channel, Locator, Test, locator};
+use super::{Channel, Locator, Test, locator, test_names};
 use crate::problem::{Context, Result};
 use crate::proxy::ACTOR_MARKS;
 use crate::proxy::http::LARGEST_BODY;
@@ -32,6 +32,16 @@ pub struct Settings<'a> {
     pub may_pause: bool,
     /// The only ones to run, where the runner can be told.
     pub tests: Option<&'a [Test]>,
+}
+
+/// What hooks do beside locating commands.
+#[derive(Clone, Copy)]
+pub(super) enum Task<'a> {
+    Nothing,
+    /// For tests that call a URL.
+    NameRequests,
+    /// For tests that call the app in their own process.
+    WatchTests(&'a Settings<'a>),
 }
 
 /// Dropping it removes their files.
@@ -65,15 +75,16 @@ pub fn remove_those_of(lab: Pid) {
 impl Hooks {
     pub fn for_tests(settings: &Settings, locator: Option<&Locator>) -> Result<(Self, Listener)> {
         let install = || -> io::Result<_> {
-            let hooks = Self::install(Some(settings), locator.map(Locator::folder))?;
+            let hooks = Self::install(Task::WatchTests(settings), locator.map(Locator::folder))?;
             let listener = Listener(UnixListener::bind(hooks.path("socket"))?);
             Ok((hooks, listener))
         };
         install().or_trouble("cannot put lab's hook in the temporary folder (TMPDIR)")
     }
 
-    /// Without `tests`, they only locate commands. They do that in `locators_folder`, or else in their own.
-    pub(super) fn install(tests: Option<&Settings>, locators_folder: Option<&Path>) -> io::Result<Self> {
+    /// They locate commands in `locators_folder`, or else in their own.
+    pub(super) fn install(task: Task, locators_folder: Option<&Path>) -> io::Result<Self> {
+        let tests = if let Task::WatchTests(settings) = task { Some(settings) } else { None };
         // A service may change to another user, and Node does not start if it cannot read its hook.
         let permissions = std::fs::Permissions::from_mode(if tests.is_some() { 0o700 } else { 0o755 });
         // Node knows its files by their real paths.
@@ -87,7 +98,8 @@ impl Hooks {
         }
         let settings = json!({
             "project": std::env::current_dir()?.to_string_lossy(),
-                   "watches_tests": tests.is_some(),
+                   "names": matches!(task, Task::NameRequests).then(|| hooks.path(test_names::FILE).display().to_string()),
+            "watches_tests": tests.is_some(),
             "may_pause": tests.is_some_and(|it| it.may_pause),
             "tests": tests.and_then(|it| it.tests),
             "largest_body": LARGEST_BODY.0,

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Hooks;
+use super::install::Task;
 use crate::results::Location;
 use crate::trace::step::{SourceLine, Step};
 
@@ -49,7 +50,7 @@ pub(super) fn settings(folder: &Path) -> serde_json::Value {
 impl Locator {
     /// A run does without one if it must.
     pub fn install() -> Option<Self> {
-        Hooks::install(None, None).ok().map(|hooks| Self { hooks })
+        Hooks::install(Task::Nothing, None).ok().map(|hooks| Self { hooks })
     }
 
     pub(super) fn folder(&self) -> &Path {

@@ -9,9 +9,11 @@ mod locator;
 mod pause;
 mod protocol;
 mod switch;
+mod test_names;
 
 pub use install::{Hooks, Listener, Settings, remove_those_of};
 pub use locator::Locator;
 pub use pause::Pause;
 pub use protocol::{Channel, Opening, Sender, Serving, Test};
 pub use switch::Switch;
+pub use test_names::TestNames;

@@ -25,7 +25,7 @@ pub use chance::{Odds, Ruling};
 pub use evidence::has_reached_the_program;
 pub use faults::{FaultOracle, Standard, describe};
 pub use harm::harm;
-pub use part::{blamed_step, fields_that_matter, roles};
+pub use part::{blamed_step, fields_that_matter, matters};
 pub use race::{Answers, RaceOracle, named, who_waits};
 pub use reference::Reference;
 pub use refusal::{is_refused_before_a_fault, refused, sessions};

@@ -5,12 +5,9 @@ use std::collections::BTreeSet;
 use super::Judgement;
 use super::evidence::{document_for, may_meet, only_counts};
 use super::race_remedy::top;
-use crate::results::{RESULTS, Role, StepKind};
+use crate::results::{RESULTS, StepKind};
 use crate::trace::Trace;
-use crate::trace::step::{Fate, Step};
-
-/// Each step is held against all others, so later ones are taken to play no part.
-const MOST_WEIGHED: usize = 1000;
+use crate::trace::step::{Fate, Statement, Step};
 
 /// The place of the command to change. With no remedy, it is the one that met the fault, or the last write that matters.
 pub fn blamed_step(judgement: &Judgement, trace: &Trace) -> Option<usize> {
@@ -39,48 +36,33 @@ fn is_in(step: &Step, collections: &BTreeSet<&str>) -> bool {
     collections.is_empty() || step.request.namespaces.iter().any(|name| collections.contains(name.as_str()))
 }
 
-/// One for each step.
-pub fn roles(judgement: &Judgement, trace: &Trace) -> Vec<Role> {
+/// Whether a step plays a part. `steps` are those of the trace that it is held against.
+pub fn matters(step: &Step, steps: &[Step], judgement: &Judgement, trace: &Trace) -> bool {
     let collections = collections(judgement);
-    let steps = &trace.steps;
-    let is_a_write = |step: &Step| step.request.kind.is_write() || step.has_written();
-    let is_read_by = |write: &Step, read: &Step| {
-        write.request.statements.iter().any(|own| {
-            let has_another = !read.documents().is_empty() && document_for(read, own).is_none();
-            let is_of_several = read.documents().len() > 1 || own.filter.is_empty();
-            (!has_another || is_of_several) && read.request.statements.iter().any(|it| may_meet(it, own))
-        })
-    };
-    // Between two actors, or between a call and its own first try.
-    let meet = |read: &Step, write: &Step| {
-        let is_a_retry = write.fate != Fate::Deliver && write.time.start < read.time.start;
-        is_a_write(write) && (write.actor != read.actor || is_a_retry) && is_read_by(write, read)
-    };
-    let is_a_read = |step: &Step| step.request.kind == StepKind::Read;
-    let is_contested = |write: &Step| steps.iter().any(|read| is_a_read(read) && meet(read, write));
-    let matters = |step: &Step| match step.request.kind {
+    let is_of_the_work = |write: &&Step| is_a_write(write) && (is_in(write, &collections) || !only_counts(write));
+    match step.request.kind {
         _ if step.fate != Fate::Deliver || step.reply.as_ref().is_none_or(|it| it.error.is_some()) => true,
         StepKind::Commit | StepKind::Abort => true,
-        StepKind::Read => {
-            // What a call reads again after the first call's writes may be why it is refused.
-            let is_of_a_refused_repeat = !trace.last_end().has_succeeded()
-                && trace.first_calls_steps().last().is_some_and(|last| last.time.start < step.time.start);
-            let is_news = |write: &Step| {
-                meet(step, write)
-                    || is_of_a_refused_repeat
-                        && write.has_written()
-                        && write.time.start < step.time.start
-                        && is_read_by(write, step)
-            };
-            steps.iter().any(|write| is_news(write) && (is_in(write, &collections) || !only_counts(write)))
-        }
-        _ => is_a_write(step) && (is_in(step, &collections) || is_contested(step) && !only_counts(step)),
+        StepKind::Read => steps.iter().filter(is_of_the_work).any(|write| bears_on(write, step, trace)),
+        _ if is_in(step, &collections) => is_a_write(step),
+        _ => is_of_the_work(&step) && steps.iter().any(|read| bears_on(step, read, trace)),
+    }
+}
+
+fn is_a_write(step: &Step) -> bool {
+    step.request.kind.is_write() || step.has_written()
+}
+
+/// Whether what the read finds may depend on the write: that of another actor, or of an earlier try of its own call.
+fn bears_on(write: &Step, read: &Step, trace: &Trace) -> bool {
+    let is_of_a_try = write.fate != Fate::Deliver || !trace.repeats.is_empty();
+    let may_refuse_it = is_of_a_try && write.time.start < read.time.start && !trace.last_end().has_succeeded();
+    let may_see = |own: &Statement| {
+        let is_a_lookup = read.request.asks_for_any_one && !read.documents().is_empty();
+        let has_another = is_a_lookup && document_for(read, own).is_none();
+        !has_another && read.request.statements.iter().any(|it| may_meet(it, own))
     };
-    let blamed = blamed_step(judgement, trace);
-    let role = |(at, step)| match at {
-        _ if Some(at) == blamed => Role::Blamed,
-        _ if at < MOST_WEIGHED && matters(step) => Role::Matters,
-        _ => Role::None,
-    };
-    steps.iter().enumerate().map(role).collect()
+    read.request.kind == StepKind::Read
+        && (write.actor != read.actor || may_refuse_it)
+        && write.request.statements.iter().any(may_see)
 }

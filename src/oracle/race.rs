@@ -162,31 +162,35 @@ impl<'a> RaceOracle<'a> {
             return Judgement::of_differences(Race, &against, differences, Vec::new());
         }
         let wrong_answer = if self.answers == Answers::AsData { Race } else { WrongAnswer };
-        let wrong_ending = |&actor: &usize| Some((actor, self.wrong_ending(actor, serial, trace)?));
-        if let Some((actor, (outcome, how))) = serial.order.iter().find_map(wrong_ending) {
-            let outcome = outcome.unwrap_or(wrong_answer);
-            if outcome != WrongAnswer {
-                return Judgement::new(outcome, against + &how);
-            }
-            let severity = match trace.ends[&actor].failure() {
-                None => severity::of_a_success(actor, trace, &serial.first),
-                Some(_) => severity::of_a_refusal(trace),
-            };
-            let detail = format!("the data is that of {}; but {how}", named(&serial.order, self.names));
-            return Judgement { severity, ..Judgement::new(outcome, detail) };
-        }
         let is_wrong = |it: &super::reference::Misstatement| {
             is_real(&it.difference)
                 && (self.answers == Answers::AsData || !stale_answer::is_excused(it, trace, self.serials))
         };
         let differences =
             serial.misstatements(trace, self.names).into_iter().filter(is_wrong).map(|it| it.difference).collect_vec();
+        let is_overwritten =
+            |name: &str, path: &str| evidence::overtaken(trace).iter().any(|it| it.overwrites(name, path));
+        let unsure_number = serial.unsure_number(&trace.left.counts, is_overwritten);
+        let mut wrong_endings =
+            serial.order.iter().filter_map(|&actor| Some((actor, self.wrong_ending(actor, serial, trace)?)));
+        if let Some((actor, (outcome, how))) = wrong_endings.next() {
+            let outcome = outcome.unwrap_or(wrong_answer);
+            if outcome != WrongAnswer {
+                return Judgement::new(outcome, against + &how);
+            }
+            let is_all_else_right = wrong_endings.next().is_none() && differences.is_empty() && unsure_number.is_none();
+            let severity = match trace.ends[&actor].failure() {
+                _ if !is_all_else_right => Severity::High,
+                None => severity::of_a_success(actor, trace, &serial.first),
+                Some(_) => severity::of_a_refusal(trace),
+            };
+            let detail = format!("the data is that of {}; but {how}", named(&serial.order, self.names));
+            return Judgement { severity, ..Judgement::new(outcome, detail) };
+        }
         if !differences.is_empty() {
             return Judgement::of_differences(wrong_answer, &against, differences, Vec::new());
         }
-        let is_overwritten =
-            |name: &str, path: &str| evidence::overtaken(trace).iter().any(|it| it.overwrites(name, path));
-        if let Some(why) = serial.unsure_number(&trace.left.counts, is_overwritten) {
+        if let Some(why) = unsure_number {
             return Judgement::new(Differs, why);
         }
         let is_unusual =

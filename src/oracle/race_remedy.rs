@@ -297,10 +297,16 @@ impl Rules<'_> {
                 .flat_map(|read| read.filter.keys())
                 .any(|key| key != "_id" && overlaps(key, path))
         };
+        let is_alike = |step: &Step| {
+            step.request
+                .statements
+                .iter()
+                .any(|own| own.namespace == it.own.namespace && changes(own) == changes(it.own))
+        };
         // It may also have tested the field in its own code.
         let is_own_too = |path: &str| {
             changes(it.own).iter().any(|(_, own)| overlaps(own, path))
-                && self.leaves_out_if_last(it.write.actor, |step| step.request.shape == it.write.request.shape)
+                && self.leaves_out_if_last(it.write.actor, is_alike)
         };
         let is_guarded =
             |path: &str| it.own.filter.keys().any(|key| key != "_id" && !path.is_empty() && overlaps(key, path));

@@ -35,10 +35,13 @@ pub fn list(table: &Table, width: usize) -> String {
     let widths = (0..table.header.len()).map(widest).collect_vec();
     let fits = widths.iter().sum::<usize>() - GAP <= width;
     let lines = |row: &Vec<String>| {
-        let (first, rest) = row.split_at(if fits { row.len() } else { table.keys });
+        let (first, rest) = row.split_at(if fits { row.len() } else { table.keys.min(row.len()) });
         let first = first.iter().zip(&widths).map(|(cell, width)| padded(cell, *width)).join("");
         let indent = " ".repeat(widths[0]);
-        let rest = rest.iter().flat_map(|cell| wrap(cell, width, &indent, &format!("{indent}{INDENT}")));
+        let rest = rest
+            .iter()
+            .filter(|cell| !cell.is_empty())
+            .flat_map(|cell| wrap(cell, width, &indent, &format!("{indent}{INDENT}")));
         [first.trim_end().to_owned()].into_iter().chain(rest).join("\n") + "\n"
     };
     rows.iter().map(lines).collect()

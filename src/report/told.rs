@@ -9,8 +9,8 @@ use super::told_steps::{folded, whole};
 use super::{Block, Mark, Table, curl};
 use crate::problem::Result;
 use crate::results::{
-    Difference, Finding, FindingRequest, FindingStep, GapRow, RESULTS, Role, SavedRun, TrialOutcome, Verdict,
-    short_name,
+    AppTrial, Difference, Finding, FindingRequest, FindingStep, GapRow, RESULTS, RaceRow, Role, RunKind, SavedRun,
+    TrialOutcome, Verdict, short_name,
 };
 use crate::text::{counted, listed, shortened, with_short_ids};
 
@@ -90,6 +90,8 @@ pub struct Told<'a> {
     requests: HashMap<String, Vec<FindingRequest>>,
     steps: HashMap<String, Vec<FindingStep>>,
     differences: HashMap<String, Vec<Difference>>,
+    faults: Vec<AppTrial>,
+    schedules: Vec<RaceRow>,
 }
 
 impl<'a> Told<'a> {
@@ -99,6 +101,8 @@ impl<'a> Told<'a> {
             findings: run.all_if_saved::<Finding>()?.into_iter().filter(|it| is_told(run, it)).collect(),
             requests: run.all_if_saved::<FindingRequest>()?.into_iter().into_group_map_by(|it| it.finding.clone()),
             steps: run.all_if_saved::<FindingStep>()?.into_iter().into_group_map_by(|it| it.finding.clone()),
+            faults: run.all_if_saved()?,
+            schedules: run.all_if_saved()?,
             differences: run.all_if_saved::<Difference>()?.into_iter().into_group_map_by(|it| it.finding.clone()),
         })
     }
@@ -126,7 +130,11 @@ impl<'a> Told<'a> {
         let row = |it: &&Finding| {
             let severity = it.severity.map(|severity| severity.to_string()).unwrap_or_default();
             let location = it.location.as_ref().map(ToString::to_string).unwrap_or_default();
-            vec![severity, it.finding.clone(), location, what(it), with_short_ids(&it.harm)]
+            // All findings of a program have its command line for their route.
+            let is_of_routes = self.run.meta.kind == RunKind::Api;
+            let place =
+                if is_of_routes { what(it) } else { it.fault.map(|it| format!("with {it}")).unwrap_or_default() };
+            vec![severity, it.finding.clone(), location, place, with_short_ids(&it.harm)]
         };
         let header = ["severity", "finding", "location", "where", "harm"];
         let table = Table { keys: 3, ..Table::new(header, findings.iter().map(row)) };
@@ -148,6 +156,16 @@ impl<'a> Told<'a> {
         causes(&self.findings).into_iter().flat_map(story).collect()
     }
 
+    /// "lost-write at insert app.orders"
+    fn fault(&self, finding: &Finding) -> Option<String> {
+        let fault = finding.fault?;
+        let of_a_trial = self.faults.iter().find(|it| Some(it.trial) == finding.trial);
+        let is_its_own = |it: &&RaceRow| it.finding == finding.finding && it.schedule == finding.schedule;
+        let of_a_schedule = || self.schedules.iter().find(is_its_own).map(|it| it.fault.clone());
+        let in_full = of_a_trial.map(|it| format!("{fault} at {}; {}", it.target, it.note)).or_else(of_a_schedule);
+        Some(in_full.unwrap_or(fault.to_string()).trim_end_matches("; ").to_owned())
+    }
+
     fn story(&self, cause: &[&Finding], last_lines: Vec<String>) -> Vec<Block> {
         let first = cause[0];
         let id = &first.finding;
@@ -159,7 +177,7 @@ impl<'a> Told<'a> {
 
         let mut headline = mark(first).on(with_short_ids(&format!("{id}: {}", first.harm)));
         headline.details = evidence(first, &differences).iter().map(|line| with_short_ids(line)).collect();
-        let fault = first.fault.map(|fault| format!("fault: {fault}"));
+        let fault = self.fault(first).map(|fault| format!("fault: {fault}"));
         let blamed = steps.iter().find(|step| step.role == Role::Blamed).filter(|_| !first.remedy.is_empty());
         let quote = match &first.location {
             Some(location) => Some([location.to_string(), first.source.clone()]),

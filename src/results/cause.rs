@@ -71,8 +71,8 @@ fn advice(cause: Cause) -> &'static str {
     use Cause::*;
     match cause {
         CommitRunAgain => {
-            "The commit had landed. On UnknownTransactionCommitResult send only the commit again, as the driver's \
-             transaction helper does, or store a key that is the same on every try in the same transaction."
+            "The commit of the write to {} had landed. On UnknownTransactionCommitResult send only the commit again, as \
+             the driver's transaction helper does, or store a key that is the same on every try in the same transaction."
         }
         WriteOutsideTransaction => {
             "A retry repeated this write to {}, which is outside the transaction. Pass the session to every call in \
@@ -124,8 +124,8 @@ fn advice(cause: Cause) -> &'static str {
             "It reported success although the write to {} failed. Send the write again, or report the failure."
         }
         StateKeptAcrossRetries => {
-            "The retry did not write to {} what the first try did. Compute everything inside the callback from what \
-             it reads, and change no variable from outside it."
+            "The retry did not do what the first try did. Compute everything inside the callback from what it reads, \
+             and change no variable from outside it."
         }
         UnknownTakenForFailure => {
             "A write had landed, and the program took its error for a failure. Send the commit again, or read the \

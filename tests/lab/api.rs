@@ -46,6 +46,7 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
     run("--junit lab.xml")
         .exits(1)
         .says("tried 9 of 9 routes")
+        .says("from the test \"test_shop.py::test_a_coupon_runs_out\"")
         .says("5 high findings\n")
         .says("left is -1. One after the other, it is 0.")
         .says("app.wallets had 2 writes, not 1");

@@ -39,9 +39,9 @@ fn a_finding_comes_with_its_commands_its_remedy_and_the_flag_that_repeats_it() {
     let lab = need!(Lab::alone(), A_SERVER);
     let program = need!(on_pymongo("docs/examples/charge.py"), PYMONGO);
     let done = judge(&lab, &format!("--members 3 -- {program} 'a $b'"), 1, "safe safe duplicated duplicated safe");
-    let done = done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("The commit had landed");
+    let done = done.says("app.charges had 2 inserts, not 1").says("its reply is lost").says("had landed. On");
     assert!(std::fs::read_to_string(lab.latest("output/trial-3.log")).unwrap().contains("trying again"));
-    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: add ")).unwrap();
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("  repeat it: add ")).unwrap();
     judge(&lab, &format!("{repeat} -- {program}"), 1, "duplicated");
 }
 

@@ -93,7 +93,7 @@ fn only_stale_read_makes_a_secondary_lag() {
         .run(&line.replace("--members 3", "--members 3 --faults stale-read,failed-read"))
         .exits(1)
         .says("1 high finding\n")
-        .says("wrong-answer-df92de: POST /notes, with stale-read");
+        .says("✗ wrong-answer-df92de: a caller is told a wrong text");
 }
 
 #[test]

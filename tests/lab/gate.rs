@@ -56,7 +56,10 @@ fn a_teams_month() {
         .says("1 high finding, and 1 accepted")
         .says(&format!("stale: {}", old[0]));
     let summary = read_to_string(lab.path("summary.md")).unwrap();
-    assert!(summary.starts_with("earlier\n\n## violated: ") && summary.contains(r"{\_id: "), "{summary}");
+    assert!(
+        summary.starts_with("earlier\n\n## violated: ") && summary.contains(r"| high | race-2846fa | shop.py:49 |"),
+        "{summary}"
+    );
     lab.run("compare first last").exits(0).says("1 new, 1 gone, 1 unchanged");
 
     // An entry is stale only for a run that has given its route all its trials.

@@ -95,7 +95,8 @@ fn a_secret_is_hidden_in_each_of_its_spellings() {
 fn labs_own_words_and_the_names_of_routes_are_never_masked() {
     let lab = need!(Lab::for_programs(), A_SERVER);
     let done = lab.run(&need!(harm_case("passwords_that_are_words", ""), SERVICES)).exits(1);
-    let done = done.says("violated: saved in").says(" schedules").says("typed: \"<secret ");
+    let done = done.says("violated: saved in").says(" schedules").says("{\"password\":\"<secret ");
+    assert!(lab.table("finding_steps.csv").iter().any(|step| step["command"].contains("typed: \"<secret ")));
     assert!(!done.err.contains("<secret"), "{done}");
     assert_eq!(column(&lab.table("routes.csv"), "route"), ["POST /forgot-password", "PUT /me/password"]);
 }

@@ -49,7 +49,8 @@ fn beanie_under_xdist_with_a_random_database_for_each_test_has_the_same_id_in_ea
     let finding = lab.table("findings.csv").remove(0);
     assert_eq!([&finding["source"], &finding["culprit"]], ["await cart.save()", "save-after-delete test_async.py:35"]);
     assert!(finding["test"].starts_with("test_async.py::") && !finding["remedy"].contains("upsert"), "{finding:?}");
-    lab.edit("test_async.py", "await cart.save()", "await Cart.find_one(Cart.id == id).set({Cart.total: 30})");
+    let flawed = std::fs::read_to_string(lab.path("test_async.py")).unwrap();
+    lab.write("test_async.py", flawed.replace("cart.save()", "Cart.find_one(Cart.id == id).set({Cart.total: 30})"));
     api(&lab, &format!("--faults lost-write --route '* /carts/*' {suite}")).exits(0).never_says("suite exited");
 }
 

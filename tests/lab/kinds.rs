@@ -37,7 +37,7 @@ kinds! {
 // Putting the data back
 kinds! {
     makes_a_view: "race", 1, "race";
-    next_number: "race", 1, "race", "→ error 11000", "error 11000 was swallowed";
+    next_number: "race", 1, "race", "→ error 11000", "Error 11000 in steps was swallowed";
 }
 
 // Points and orders
@@ -57,7 +57,7 @@ kinds! {
 
 // Answers
 kinds! {
-    wrong_receipt: "app SERVED --faults write-conflict", 1, "wrong-answer", "POST / → 200", "total is 200, not 100";
+    wrong_receipt: "app SERVED --faults write-conflict", 1, "wrong-answer", "request: POST /", "total is 200, not 100";
     wrong_receipt_printed = wrong_receipt: "app --compare-output --faults write-conflict", 1, "wrong-answer";
     wrong_receipt_ignored = wrong_receipt: "app SERVED --faults write-conflict --ignore-answer total", 0, "";
     told_twice: "race SERVED", 1, "wrong-answer";
@@ -70,9 +70,9 @@ kinds! {
 
 // Faults and time
 kinds! {
-    failed_limit: "app --faults failed-read", 1, "wrong-data", "failed-read: wrong-data";
-    stale_secondary: "app --faults stale-read", 1, "wrong-data", "stale-read: wrong-data";
-    one_member_only: "app", 1, "lost", "rollback: lost";
+    failed_limit: "app --faults failed-read", 1, "wrong-data", "fault: failed-read at find app.wallets";
+    stale_secondary: "app --faults stale-read", 1, "wrong-data", "fault: stale-read";
+    one_member_only: "app", 1, "lost", "fault: rollback";
     stuck_key: "app --faults lost-write-reply", 1, "half-done";
     leased_key: "app", 0, "";
     unfenced_job: "race SERVED --faults stall", 1, "race";
@@ -80,8 +80,8 @@ kinds! {
     spent_number: "race SERVED", 0, "", "leaves a gap in last in counters";
     refund_twice: "app --faults lost-write,lost-write-reply", 0, "", "balance: 100", "(--depth 2)";
     refund_twice_deeper = refund_twice: "app --faults lost-write,lost-write-reply --depth 2 --trial 704", 1, "duplicated", "then lost-write-reply at update app.wallets";
-    saves_it_whole: "race", 1, "race", "replaceOne", "a whole document was written back";
-    a_fault_in_a_race = third_of_four: "race --schedule 1 --faults lost-write-reply", 1, "race", "with the fault lost-write-reply";
+    saves_it_whole: "race", 1, "race", "replaceOne", "$set only the fields that changed";
+    a_fault_in_a_race = third_of_four: "race --schedule 1 --faults lost-write-reply", 1, "race", "fault: lost-write-reply at ";
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn outcomes(lab: &Lab) -> Vec<String> {
 fn a_finding_tells_the_simplest_schedule_and_its_command_repeats_it() {
     let lab = need!(Lab::on_cluster(), A_SERVER);
     let done = lab.run("run last-seat --set booking=count").exits(0);
-    let done = done.says("no order of ann and bob").says("→ seats: 1").says("unique index");
+    let done = done.says("no order of ann and bob").says("→ seats: 1").says("Keep the count in one document");
     let found = lab.table("race.csv").pop().unwrap();
     assert_eq!([&found["schedule"], &found["switches"], &found["outcome"]], ["1,1,2,2,2,1", "1", "race"]);
     let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: lab ")).unwrap();
@@ -191,7 +191,7 @@ fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
 fn a_program_that_reads_and_then_writes_is_caught_and_its_command_repeats_it() {
     let (done, lab) = need!(programs(&need!(case("read_then_write", ""), PYMONGO), 1), A_SERVER);
     let done = done.says("balance is 900. One after the other, it is 800.").says("Use $inc");
-    let repeat = done.out.lines().find_map(|line| line.strip_prefix("repeat it: add ")).unwrap();
+    let repeat = done.out.lines().find_map(|line| line.strip_prefix("  repeat it: add ")).unwrap();
     lab.run(&format!("race --members 1 {}", case("read_then_write", repeat).unwrap())).exits(1).says("Ran 1 schedule");
 }
 

@@ -56,7 +56,7 @@ remedies! {
     statement_error_swallowed: "app --faults write-conflict", "balance in wallets";
     commit_error_swallowed: "app --faults aborted-commit", "balance in wallets";
     write_error_swallowed: "app --faults lost-write", "balance in wallets";
-    state_kept_across_retries: "app --faults write-conflict", "balance in wallets";
+    state_kept_across_retries: "app --faults write-conflict", "The retry did not do";
     unknown_taken_for_failure: "app --faults commit-timeout", "status in orders";
     no_retry: "app --tests --faults write-conflict", "Correct code hides this fault";
     never_ends: "app --faults write-conflict --timeout 5s", "Bound the retries";

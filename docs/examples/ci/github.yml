@@ -30,6 +30,10 @@ jobs:
     needs: part
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      contents: read
+      security-events: write
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -40,4 +44,9 @@ jobs:
           pattern: lab-*
           path: parts
       - run: pip install tools/contention_lab-*.whl
-      - run: lab merge parts --markdown "$GITHUB_STEP_SUMMARY"
+      - run: lab merge parts --markdown "$GITHUB_STEP_SUMMARY" --sarif lab.sarif
+      - uses: github/codeql-action/upload-sarif@v4
+        if: ${{ !cancelled() }}
+        with:
+          sarif_file: lab.sarif
+          category: lab

@@ -53,6 +53,7 @@ impl TestsApp<'_> {
             host.mark().poll().await?;
             probe.add(Recorded {
                 exchange,
+                test: first.test.clone(),
                 place: first.place.clone(),
                 before: before.clone(),
                 steps: lane.wire.steps().clone(),

@@ -101,8 +101,10 @@ impl Gate {
     async fn take_a_turn(&self, channel: &Rc<Channel>, test: Test, sender: Sender, request: Message) {
         let number = self.count.replace(self.count.get() + 1);
         let in_its_test = *self.by_test.borrow_mut().entry(test.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let hooked = Some(Hooked { place: Place { test, number: in_its_test }, sender, channel: channel.clone() });
-        self.wait_for(|go| Event::Arrived(Arrival { number, request: request.clone(), go, hooked })).await;
+        let hooked =
+            Some(Hooked { place: Place { test: test.clone(), number: in_its_test }, sender, channel: channel.clone() });
+        self.wait_for(|go| Event::Arrived(Arrival { number, request: request.clone(), test: Some(test), go, hooked }))
+            .await;
         let began = Instant::now();
         // A process that has ended has given no answer.
         let response = channel.let_through().await.unwrap_or_default();

@@ -5,7 +5,9 @@
 if (Number.parseInt(process.versions.node, 10) >= 20) {
   const { settings } = require("./protocol.cjs");
 
+  if (settings.names) require("./names.cjs").nameRequests(settings.names);
   if (settings.watches_tests) {
+    require("./tests.cjs").watchTests();
     require("./clock.cjs").watchTimers();
     require("./runners.cjs").watchRunners();
     require("./calls.cjs").markCommands();

@@ -1,4 +1,4 @@
-// Reads what a driver writes to a socket.
+// Reads what a driver or an HTTP client writes to a socket.
 
 const OP_MSG = 2013;
 const OP_QUERY = 2004;
@@ -22,4 +22,10 @@ function isAHeaderAlone(data) {
   return Buffer.isBuffer(data) && data.length === HEADER_WITH_FLAGS && data.readUInt32LE(12) === OP_MSG;
 }
 
-module.exports = { OP_MSG, OP_QUERY, commandIn, isAHeaderAlone, kindOf };
+/** The method and the target, if this begins an HTTP request. @param {unknown} data */
+function requestLineIn(data) {
+  const head = Buffer.isBuffer(data) ? data.toString("latin1", 0, 16_384) : data;
+  return typeof head === "string" ? /^([A-Z-]+ \S+) HTTP\/1\.[01]\r\n/.exec(head)?.[1] : undefined;
+}
+
+module.exports = { OP_MSG, OP_QUERY, commandIn, isAHeaderAlone, kindOf, requestLineIn };

@@ -2,7 +2,7 @@
 
 const { once } = require("node:events");
 const { Call, currentTrial } = require("./calls.cjs");
-const { currentTest } = require("./runners.cjs");
+const { currentTest } = require("./tests.cjs");
 const { isolateStubs } = require("./stubs.cjs");
 const { wrap } = require("./wrap.cjs");
 

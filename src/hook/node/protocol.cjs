@@ -14,7 +14,7 @@ const folder = path.dirname(__dirname);
 /**
  * @type {{
  *   project: string, watches_tests: boolean, may_pause: boolean, tests: Test[] | null, largest_body: number,
- *   marks: number[], writes: string[], locator: { present: string, locations: string, drivers: string },
+ *   names: string | null, marks: number[], writes: string[], locator: { present: string, locations: string, drivers: string },
  * }}
  */
 const settings = JSON.parse(fs.readFileSync(path.join(folder, "settings.json"), "utf8"));

@@ -1,66 +1,15 @@
-// Which test is running, which tests are wanted, and whose turn it is.
+// Which tests are wanted, and whose turn it is.
 
-const { AsyncResource } = require("node:async_hooks");
 const fs = require("node:fs");
 const path = require("node:path");
-const vm = require("node:vm");
 const { isMainThread } = require("node:worker_threads");
 const { leaveCall } = require("./calls.cjs");
 const { afterEachStop } = require("./clock.cjs");
 const { folder, settings } = require("./protocol.cjs");
-const { onEmitter, wrap } = require("./wrap.cjs");
-
-/** @typedef {import("./protocol.cjs").Test} Test */
+const { mochasRunnable } = require("./tests.cjs");
+const { onEmitter } = require("./wrap.cjs");
 
 const HAS_THE_TURN = "LAB_HOOK_HAS_THE_TURN";
-const JEST_STATE = Symbol.for("$$jest-matchers-object");
-
-/** @type {WeakRef<any>[]} */
-let sandboxes = [];
-/** @type {any} */
-let mochaRunner;
-/** @type {any} */
-let nodeTest;
-
-/** @returns {Test | undefined} */
-function ofVitest() {
-  const worker = /** @type {any} */ (globalThis).__vitest_worker__ ?? inASandbox("__vitest_worker__");
-  if (!worker) return;
-  const names = [];
-  for (let task = worker.current; task && task !== task.file; task = task.suite) names.unshift(task.name);
-  return { file: worker.filepath, name: names.join(" > ") };
-}
-
-/** @returns {Test | undefined} */
-function ofJest() {
-  const state = inASandbox(JEST_STATE)?.state;
-  return state && { file: state.testPath, name: state.currentTestName };
-}
-
-/** @returns {Test | undefined} */
-function ofMocha() {
-  const runnable = mochaRunner?.currentRunnable;
-  const test = runnable?.type === "hook" ? (runnable.ctx?.currentTest ?? runnable) : runnable;
-  return test && { file: test.file, name: test.fullTitle() };
-}
-
-/** @returns {Test | undefined} */
-function ofNodeTest() {
-  const names = [];
-  for (let test = nodeTest; test?.parent; test = test.parent) names.unshift(test.name);
-  return nodeTest && { file: process.argv[1], name: names.join(" > ") };
-}
-
-/** @param {string | symbol} name of a global */
-function inASandbox(name) {
-  return sandboxes.map((sandbox) => sandbox.deref()?.[name]).findLast(Boolean);
-}
-
-/** @returns {Test} */
-function currentTest() {
-  const { file, name } = ofVitest() ?? ofJest() ?? ofMocha() ?? ofNodeTest() ?? {};
-  return { file: file ? path.relative(settings.project, file) : "", name: name ?? "" };
-}
 
 /** @param {number} pid */
 function isAlive(pid) {
@@ -151,26 +100,12 @@ function watchRunners() {
     prepareNodeTest();
   }
 
-  wrap(vm, "createContext", (create, _, args) => {
-    const sandbox = create(...args);
-    // An app may make many of its own, and Jest sets up the newest before the app loads.
-    sandboxes = sandboxes.filter((each) => each.deref()?.[JEST_STATE] ?? each.deref()?.__vitest_worker__).slice(-1);
-    sandboxes.push(new WeakRef(sandbox));
-    return sandbox;
-  });
-  onEmitter("Runner", (runner) => {
-    mochaRunner = runner;
-    runner.on("test", leaveCall).on("hook", leaveCall);
-  });
+  onEmitter("Runner", (runner) => runner.on("test", leaveCall).on("hook", leaveCall));
   // Mocha also compares the time that a test took.
   afterEachStop((length) => {
-    const runnable = mochaRunner?.currentRunnable;
+    const runnable = mochasRunnable();
     if (runnable?._timeout) runnable._timeout += length;
-  });
-  wrap(AsyncResource.prototype, "runInAsyncScope", (run, resource, args) => {
-    if (resource.constructor.name === "Test") nodeTest = resource;
-    return run(...args);
   });
 }
 
-module.exports = { currentTest, watchRunners };
+module.exports = { watchRunners };

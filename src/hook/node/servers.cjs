@@ -2,6 +2,7 @@
 
 const net = require("node:net");
 const { isInARequest } = require("./calls.cjs");
+const { requestLineIn } = require("./messages.cjs");
 const { isForTrials } = require("./pause.cjs");
 const { takeTurn } = require("./turn.cjs");
 const { wrap } = require("./wrap.cjs");
@@ -14,8 +15,7 @@ const clients = new Map();
  * @param {unknown} data
  */
 function noteRequest(socket, data) {
-  const head = Buffer.isBuffer(data) ? data.toString("latin1", 0, 16_384) : data;
-  const line = typeof head === "string" && /^([A-Z-]+ \S+) HTTP\/1\.[01]\r\n/.exec(head)?.[1];
+  const line = requestLineIn(data);
   if (!line) return;
   // What an app asks of a stub's server is part of its own work.
   if (isInARequest()) {

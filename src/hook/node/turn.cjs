@@ -6,7 +6,7 @@ const clock = require("./clock.cjs");
 const { commandIn } = require("./messages.cjs");
 const { serve } = require("./pause.cjs");
 const { Body, Channel, settings } = require("./protocol.cjs");
-const { currentTest } = require("./runners.cjs");
+const { currentTest } = require("./tests.cjs");
 const { wrap } = require("./wrap.cjs");
 
 /**

@@ -48,7 +48,10 @@ class Finder:
 
 
 def install() -> None:
-    # Only tests have somebody to talk to. Reading the settings would slow the start of every process.
-    if os.path.exists(os.path.join(os.path.dirname(__file__), "../../socket")):
+    # The files beside the hook say what it is for. Reading the settings would slow the start of every process.
+    files = os.listdir(os.path.join(os.path.dirname(__file__), "../.."))
+    if "socket" in files:
         WATCHERS.update(WATCHERS_OF_TESTS)
+    if "names" in files:
+        WATCHERS["socket"] = ("names", "watch_socket")
     sys.meta_path.insert(0, Finder())
