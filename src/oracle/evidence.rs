@@ -33,6 +33,15 @@ pub fn at_path<'a>(document: &'a Document, path: &str) -> Option<&'a Bson> {
     })
 }
 
+/// A value as an answer or a path would have it.
+pub fn plain(value: &Bson) -> String {
+    match value {
+        Bson::String(text) => text.clone(),
+        Bson::ObjectId(id) => id.to_hex(),
+        other => other.to_string(),
+    }
+}
+
 /// The paths that a statement changes, each with its operator. The empty path is the whole document.
 pub fn changes(statement: &Statement) -> Vec<(&str, String)> {
     let path = |path: &String| {

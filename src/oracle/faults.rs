@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::counter::counters;
+use super::evidence::plain;
 use super::leftover::Leftover;
 use super::{Judgement, NextAction, Reference, chance, fault_remedy, severity};
 use crate::data::Counts;
 use crate::mongo::oplog::WriteKind;
 use crate::results::AppFault::{Crash, Resend, StaleRead};
 use crate::results::TrialOutcome::*;
-use crate::results::{EFFECTS, Severity};
+use crate::results::{Difference, EFFECTS, Severity};
 use crate::text::counted;
 use crate::trace::faults::Strike;
 use crate::trace::{Observed, Refusal, Trace, When};
@@ -173,6 +174,7 @@ impl FaultOracle<'_> {
         };
         // Nobody has promised that it may be sent again, so what the failure left decides the id.
         if let Some(first) = was_repeated.filter(|_| outcome == HalfDone && self.standard == Standard::SingleCall) {
+            let differences = without_references_to_a_twin(differences, left);
             let again = if has_succeeded { "succeeds" } else { "fails" };
             let before = format!("it left a part of its work; sent again a day later it {again}, and then ");
             let told = Judgement::of_differences(HalfDone, &before, differences, Vec::new());
@@ -240,6 +242,16 @@ impl FaultOracle<'_> {
         let keys = clean.keys().merge(run.writes.keys()).dedup();
         keys.filter(|(name, _)| collections.contains(name.as_str())).filter_map(difference).collect()
     }
+}
+
+/// Of two like documents, either may be taken for the one too many. A reference to that one is no harm of its own.
+fn without_references_to_a_twin(mut differences: Vec<Difference>, left: &Observed) -> Vec<Difference> {
+    let has_a_surplus = |name: &str| differences.iter().any(|it| it.collection == name && it.is_surplus());
+    let twins = left.snapshot.changes().filter(|(name, _)| has_a_surplus(name)).take(crate::data::MOST_TOLD);
+    let ids = twins.filter_map(|(_, change)| change.document()?.remove("_id")).filter(crate::data::is_id);
+    let ids = ids.map(|id| plain(&id)).collect_vec();
+    differences.retain(|it| !ids.iter().any(|id| it.actual.contains(id)));
+    differences
 }
 
 /// Whether there are leftovers, and nothing else has changed.

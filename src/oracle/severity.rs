@@ -3,7 +3,7 @@
 use bson::Bson;
 use hyper::header::{IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE};
 
-use super::evidence::may_meet;
+use super::evidence::{may_meet, plain};
 use crate::mongo::value::leaves;
 use crate::results::{Severity, StepKind};
 use crate::trace::step::{Fate, Step};
@@ -71,14 +71,6 @@ fn consumes(actor: usize, namespace: &str, trace: &Trace) -> bool {
     own().any(|step| step.request.kind == StepKind::Delete)
         && !end.requests().iter().any(|request| request.line.starts_with("DELETE "))
         && told.any(is_a_gain)
-}
-
-fn plain(value: &Bson) -> String {
-    match value {
-        Bson::String(text) => text.clone(),
-        Bson::ObjectId(id) => id.to_hex(),
-        other => other.to_string(),
-    }
 }
 
 #[cfg(test)]

@@ -20,9 +20,17 @@ fn wrap(text: &str, width: usize, first: &str, later: &str) -> Vec<String> {
     textwrap::wrap(text, options.word_splitter(WordSplitter::NoHyphenation)).into_iter().map(String::from).collect()
 }
 
-/// With its later lines indented further.
+/// With its later lines indented further. If it has two parts with a wide space between them, it breaks there first.
 pub fn paragraph(text: &str, width: usize, indent: &str) -> String {
-    wrap(&printable(text), width, indent, &format!("{indent}{INDENT}")).join("\n") + "\n"
+    let text = printable(text);
+    let further = format!("{indent}{INDENT}");
+    let lines = match text.split_once("   ").filter(|_| indent.len() + display_width(&text) > width) {
+        Some((first, second)) => {
+            [wrap(first, width, indent, &further), wrap(second.trim_start(), width, &further, &further)].concat()
+        }
+        None => wrap(&text, width, indent, &further),
+    };
+    lines.join("\n") + "\n"
 }
 
 fn padded(text: &str, width: usize) -> String {
@@ -33,16 +41,23 @@ pub fn list(table: &Table, width: usize) -> String {
     let rows = table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect_vec()).collect_vec();
     let widest = |at: usize| rows.iter().map(|row| display_width(&row[at]) + GAP).max().unwrap_or(0);
     let widths = (0..table.header.len()).map(widest).collect_vec();
-    let fits = widths.iter().sum::<usize>() - GAP <= width;
+    let keys = table.keys.min(widths.len());
+    let fits = |widths: &[usize]| widths.iter().sum::<usize>() - GAP <= width;
+    let aligned = |cells: &[String], widths: &[usize]| {
+        cells.iter().zip(widths).map(|(cell, width)| padded(cell, *width)).join("").trim_end().to_owned()
+    };
     let lines = |row: &Vec<String>| {
-        let (first, rest) = row.split_at(if fits { row.len() } else { table.keys.min(row.len()) });
-        let first = first.iter().zip(&widths).map(|(cell, width)| padded(cell, *width)).join("");
+        if fits(&widths) {
+            return aligned(row, &widths) + "\n";
+        }
         let indent = " ".repeat(widths[0]);
-        let rest = rest
-            .iter()
-            .filter(|cell| !cell.is_empty())
-            .flat_map(|cell| wrap(cell, width, &indent, &format!("{indent}{INDENT}")));
-        [first.trim_end().to_owned()].into_iter().chain(rest).join("\n") + "\n"
+        let rest = if fits(&[&widths[..1], &widths[keys..]].concat()) {
+            vec![indent + &aligned(&row[keys..], &widths[keys..])]
+        } else {
+            let cells = row[keys..].iter().filter(|cell| !cell.is_empty());
+            cells.flat_map(|cell| wrap(cell, width, &indent, &format!("{indent}{INDENT}"))).collect()
+        };
+        [aligned(&row[..keys], &widths)].into_iter().chain(rest).join("\n") + "\n"
     };
     rows.iter().map(lines).collect()
 }

@@ -84,8 +84,8 @@ fn advice(cause: Cause) -> &'static str {
         }
         UpdateRepeated => {
             "The write to {} had happened before it was sent again. Make it record a key that is the same on every \
-             try, and skip a document that has it, as with the filter {applied: {$ne: key}} and $push: {applied: \
-             key}. Or use a transaction that stores the key."
+             try, and skip a document that has it, as with the filter {applied: {$ne: key}} and $push: {applied: key}; \
+             with upsert, take a duplicate key for success. Or use a transaction that stores the key."
         }
         EffectRepeated => {
             "A retry repeated something that MongoDB cannot undo. Move it out of the transaction's callback, record \

@@ -49,7 +49,8 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
         .says("from the test \"test_shop.py::test_a_coupon_runs_out\"")
         .says("5 high findings\n")
         .says("left is -1. One after the other, it is 0.")
-        .says("app.wallets had 2 writes, not 1");
+        .says("app.wallets had 2 writes, not 1")
+        .says("and then orders has a document too many: {total: 30}\n");
     let expected = [
         "duplicated POST /wallets/{id}/top-up",
         "half-done POST /orders",
