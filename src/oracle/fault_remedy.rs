@@ -9,7 +9,7 @@ use super::{Judgement, Remedy};
 use crate::results::AppFault::*;
 use crate::results::Cause::{self, *};
 use crate::results::TrialOutcome::*;
-use crate::results::{EFFECTS, RESULTS, StepKind};
+use crate::results::{EFFECTS, RESULTS, Severity, StepKind};
 use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::step::{Edit, Fate, Step};
@@ -159,7 +159,9 @@ impl<'a> Evidence<'a> {
                 (UnknownTakenForFailure, self.unusual()?)
             }
             (WrongAnswer, LostCommitReply | CommitTimeout | LostWriteReply) if !only(RESULTS) => {
-                (UnknownTakenForFailure, *self.landed.last()?)
+                // Only a retry makes such a refusal low.
+                let is_of_a_retry = self.judgement.severity == Severity::Low;
+                (if is_of_a_retry { RetryRefused } else { ErrorTakenForRefusal }, *self.landed.last()?)
             }
             (WrongData, WriteConflict | AbortedCommit | LostCommit) => {
                 (StateKeptAcrossRetries, self.unusual().or_else(attempt)?)

@@ -10,8 +10,9 @@ use crate::text::printable;
 
 pub const INDENT: &str = "  ";
 const GAP: usize = 2;
-/// How far each actor's lane begins after the last one's, at least. Only one has a step on a line, so they may overlap.
+/// How far each actor's lane begins after the last one's. Only one has a step on a line, so they may overlap.
 const LEAST_LANE: usize = 12;
+const WIDEST_LANE: usize = 48;
 /// With less room than this for a step, its location goes below it.
 const LEAST_STEP: usize = 30;
 
@@ -86,7 +87,7 @@ pub fn steps(steps: &Steps, width: usize) -> String {
     let has_a_column = room.saturating_sub(for_locations + later_lanes * LEAST_LANE) >= LEAST_STEP;
     let room = if has_a_column { room - for_locations } else { room };
     let widest = rows.iter().map(|(_, text, _)| display_width(text)).max().unwrap_or(0);
-    let lane = (room.saturating_sub(widest) / later_lanes.max(1)).min(widest + GAP).max(LEAST_LANE);
+    let lane = (room.saturating_sub(widest) / later_lanes.max(1)).min(widest + GAP).clamp(LEAST_LANE, WIDEST_LANE);
     let end = room.min(later_lanes * lane + widest);
 
     let names = steps.actors.iter().map(|name| padded(&printable(name), lane)).join("");

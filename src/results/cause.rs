@@ -21,6 +21,8 @@ words! {
         WriteErrorSwallowed = "write-error-swallowed",
         StateKeptAcrossRetries = "state-kept-across-retries",
         UnknownTakenForFailure = "unknown-taken-for-failure",
+        ErrorTakenForRefusal = "error-taken-for-refusal",
+        RetryRefused = "retry-refused",
         NoRetry = "no-retry",
         NeverEnds = "never-ends",
         NotComparable = "not-comparable",
@@ -130,6 +132,14 @@ fn advice(cause: Cause) -> &'static str {
         UnknownTakenForFailure => {
             "A write had landed, and the program took its error for a failure. Send the commit again, or read the \
              data back, before you record an outcome in {}."
+        }
+        ErrorTakenForRefusal => {
+            "The write to {} had landed, and its error was answered with a 4xx, which says that nothing was done. \
+             Answer an error of the database with a 5xx."
+        }
+        RetryRefused => {
+            "The retry met what its own first try had written to {}. Store a key that is the same on every try with \
+             the write, and take finding that key for success."
         }
         NoRetry => {
             "Correct code hides this fault. Run the transaction through the driver's helper, which retries by the \

@@ -121,6 +121,17 @@ fn a_half_done_call_is_described_after_its_second_sending() {
 }
 
 #[test]
+fn a_refusal_of_work_that_is_done_is_low_only_if_its_own_retry_caused_it() {
+    let lab = need!(Lab::for_programs(), A_SERVER);
+    let flags = "--faults lost-write-reply";
+    let done = need!(run(&lab, "answers", flags), SERVICES).exits(1);
+    let expected =
+        ["POST /names: low wrong-answer retry-refused", "POST /resets: high wrong-answer error-taken-for-refusal"];
+    assert_eq!(told(&lab), expected, "{done}");
+    assert_it_holds_when_fixed(lab, "answers", flags);
+}
+
+#[test]
 fn a_low_finding_passes_with_severity_high_and_the_sarif_is_valid() {
     let lab = need!(Lab::for_programs().and_then(|lab| with_packages(lab, "")), NODE);
     let flags = format!("{ONLY_RACES} --severity high --junit lab.xml --sarif new.sarif");

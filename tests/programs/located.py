@@ -59,7 +59,6 @@ async def on_beanie():
     await asyncio.gather(Wallet.count())  # near Wallet.countDocuments
     async with client.start_session() as session:
         await session.with_transaction(in_one)  # commit
-    
 
 
 if work := globals()[f"on_{sys.argv[1]}"]():

@@ -116,8 +116,6 @@ function report(message, command) {
   quietly(() => appendFileSync(locator.locations, line, { flag: APPEND }));
 }
 
-
-
 function locateCommands() {
   wrap(net.Socket.prototype, "write", (write, _, args) => {
     const command = commandIn(args[0]);
@@ -132,6 +130,7 @@ function locateCommands() {
   onEmitter("MongoClient", noteADriver);
   // A schema says so when a model has been made of it.
   const { emit } = EventEmitter.prototype;
+  /** @param {[string | symbol, ...any[]]} args */
   EventEmitter.prototype.emit = function (...args) {
     if (args[0] === "init" && args[1]?.modelName && args[1].Query) watchModel(args[1]);
     return emit.apply(this, args);

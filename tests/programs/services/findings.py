@@ -276,6 +276,31 @@ def mails_without_a_transaction():
     return lambda: succeeds("POST", "/guests")
 
 
+def answers():
+    @app.post("/resets")
+    def reset():
+        try:
+            db.resets.insert_one({"name": "ann"})
+        except PyMongoError:
+            abort(503 if FIXED else 401)
+        return "ok"
+
+    @app.post("/names")
+    def take_a_name():
+        key = ObjectId()
+        for _ in range(2):
+            try:
+                db.names.insert_one({"_id": "ann", "key": key})
+                return "ok"
+            except DuplicateKeyError:
+                return "ok" if FIXED and db.names.find_one({"key": key}) else abort(409)
+            except PyMongoError:
+                continue
+        abort(503)
+
+    return lambda: [succeeds("POST", path) for path in ["/resets", "/names"]]
+
+
 def together(*cases):
     all_tests = [case() for case in cases]
     return lambda: [tests() for tests in all_tests]
