@@ -35,7 +35,7 @@ struct Sent {
     number: i32,
     /// Empty if the hook could not tell.
     command: String,
-    /// `LAB_ACTOR`. Two copies of a service give their messages the same numbers.
+    /// From 1. Two copies of a service, and two forks of a test, give their messages the same numbers.
     actor: Option<String>,
     file: PathBuf,
     line: usize,

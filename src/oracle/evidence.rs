@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bson::{Bson, Document};
+use itertools::Itertools;
 
 use crate::data::{overlaps, without_indexes};
 use crate::mongo::value::{equal, integer};
@@ -183,6 +184,14 @@ pub fn has_reached_the_program(trace: &Trace) -> bool {
             _ => step.request.transaction.is_none() || !is_made_good(),
         }
     })
+}
+
+/// "wallets.balance", or as [`fields_in`] if there is not just one field.
+pub fn subject(fields: &BTreeSet<String>, namespace: &str) -> String {
+    match fields.iter().filter(|field| !field.is_empty()).exactly_one() {
+        Ok(field) => format!("{}.{field}", fields_in(&BTreeSet::new(), namespace)),
+        Err(_) => fields_in(fields, namespace),
+    }
 }
 
 /// "balance and fee in wallets"

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::evidence::{changes, fields_in, fit_a_transaction, only_counts};
+use super::evidence::{changes, fit_a_transaction, only_counts, subject};
 use super::{Judgement, Remedy};
 use crate::results::AppFault::*;
 use crate::results::Cause::{self, *};
@@ -30,7 +30,7 @@ pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy>
         WritesApart => {
             listed(&evidence.usual.iter().map(|step| step.request.method.as_str()).unique().take(5).collect_vec())
         }
-        _ => format!("{}, at {}", fields_in(&fields, namespace), step.request.text),
+        _ => format!("{}, at {}", subject(&fields, namespace), step.request.text),
     };
     Some(Remedy { cause, evidence, culprit: (namespace.to_owned(), fields), step: place })
 }
@@ -111,7 +111,10 @@ impl<'a> Evidence<'a> {
         // A worker's writes cannot join a call's transaction.
         let own = self.usual.iter().copied().filter(|step| !step.is_background).collect_vec();
         let can_be_one_unit = !is_one_unit && own.len() > 1 && fit_a_transaction(&own);
-        let no_key = |step: &Step| if step.request.transaction.is_some() { NoKey } else { NoKeyNoTransaction };
+        // With a key in its filter, an upsert cannot tell its own repeat from another call that creates the document.
+        let needs_a_transaction =
+            |step: &Step| step.request.transaction.is_some() || step.request.statements.iter().any(|it| it.is_upsert);
+        let no_key = |step: &Step| if needs_a_transaction(step) { NoKey } else { NoKeyNoTransaction };
         // The first write of the last attempt.
         let attempt = || self.since.iter().skip(1).find(|it| it.has_written() && it.request.transaction.is_some());
         let (cause, step) = match (outcome, fault) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Judgement;
-use super::evidence::fields_in;
+use super::evidence::subject;
 use super::race_remedy::top;
 use crate::results::Cause::*;
 use crate::results::TrialOutcome::*;
@@ -45,13 +45,13 @@ pub fn harm(judgement: &Judgement, trace: &Trace) -> String {
 }
 
 fn collection(namespace: &str) -> String {
-    fields_in(&BTreeSet::new(), namespace)
+    subject(&BTreeSet::new(), namespace)
 }
 
 fn of_a_difference(difference: &Difference, judgement: &Judgement, trace: &Trace) -> String {
     let Difference { collection: namespace, field, actual, expected, .. } = difference;
     let name = collection(namespace);
-    let place = fields_in(&[top(field)].into(), namespace);
+    let place = subject(&[top(field)].into(), namespace);
     let is_short = |value: &String| value.chars().count() <= LONGEST_VALUE;
     match (judgement.outcome, judgement.cause()) {
         _ if namespace == RESULTS => {
@@ -66,7 +66,7 @@ fn of_a_difference(difference: &Difference, judgement: &Judgement, trace: &Trace
         (_, Some(UpsertAfterDelete | SaveAfterDelete)) => format!("a deleted document comes back in {name}"),
         (_, Some(ParentDeleted)) => format!("{name} gets a document whose parent is deleted"),
         (_, Some(NoUniqueIndex)) if let Some(remedy) = &judgement.remedy => {
-            format!("two documents get the same {}", fields_in(&remedy.culprit.1, &remedy.culprit.0))
+            format!("two documents get the same {}", subject(&remedy.culprit.1, &remedy.culprit.0))
         }
         _ if difference.is_surplus() => format!("{name} gets a document too many"),
         _ if difference.is_lack() => format!("{name} ends with a document too few"),

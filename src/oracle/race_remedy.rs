@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::evidence::{
-    self, DUPLICATE_KEY, Overtaken, at_path, changes, equalities, fields_in, fit_a_transaction, id_of, may_meet,
+    self, DUPLICATE_KEY, Overtaken, at_path, changes, equalities, fit_a_transaction, id_of, may_meet, subject,
 };
 use super::{Judgement, Reference, Remedy};
 use crate::data::{overlaps, without_indexes};
@@ -79,7 +79,7 @@ impl Rules<'_> {
     pub fn remedy(&self, cause: Cause, step: &Step, fields: impl IntoIterator<Item = String>) -> Remedy {
         let namespace = step.request.namespace();
         let fields = BTreeSet::from_iter(fields);
-        let evidence = format!("{}, at {}", fields_in(&fields, namespace), step.request.text);
+        let evidence = format!("{}, at {}", subject(&fields, namespace), step.request.text);
         Remedy { cause, evidence, culprit: (namespace.to_owned(), fields), step: Some(self.place_of(step)) }
     }
 
@@ -341,7 +341,7 @@ impl Rules<'_> {
         self.landed.iter().find(|step| step.actor != stalled && step.request.shape == claim.request.shape)?;
         let fields = claim.request.statements.iter().flat_map(changes).map(|(_, path)| path).collect();
         Some(Remedy {
-            evidence: format!("{}, at {}", fields_in(&fields, claim.request.namespace()), last.request.text),
+            evidence: format!("{}, at {}", subject(&fields, claim.request.namespace()), last.request.text),
             step: Some(self.place_of(last)),
             ..self.remedy(LeaseNotFenced, claim, fields)
         })

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::block::{Grid, GridCell};
-use super::told::{Told, count, is_told, mark};
+use super::told::{Told, count, is_told, mark, only};
 use super::{Block, Mark, Table, earlier_api};
 use crate::problem::Result;
 use crate::results::{
@@ -18,7 +18,11 @@ pub fn extent(run: &SavedRun) -> Result<[String; 2]> {
     let trials = (run.all::<AppTrial>()?.len() + run.all::<RaceRow>()?.len()) as u64;
     let seconds =
         run.meta.finished.map_or(0, |finished| (finished.as_second() - run.meta.started.as_second()).unsigned_abs());
-    let routes = if run.has_coverage() { tried_routes(run)? } else { writing_routes(run)? };
+    let routes = match only(run) {
+        _ if !run.has_coverage() => writing_routes(run)?,
+        Some(id) => format!("only {id}"),
+        None => tried_routes(run)?,
+    };
     Ok([routes, format!("{} in {}", counted(trials, "trial"), span(std::time::Duration::from_secs(seconds)))])
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::told::{in_one_line, what};
 use crate::problem::{Problem, Result};
-use crate::results::{Finding, SavedRun, Severity, Verdict};
+use crate::results::{Finding, SavedRun, Severity, TrialOutcome, Verdict};
 use crate::text::printable;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -17,9 +17,7 @@ const FOR_NO_LOCATION: &str = "lab.toml";
 pub fn sarif(runs: &[SavedRun], problems: &[Problem]) -> Result<String> {
     let findings: Vec<Finding> = runs.iter().map(SavedRun::all_if_saved).flatten_ok().collect::<Result<_>>()?;
     let outcomes = findings.iter().map(|it| it.outcome).sorted().dedup();
-    let rules = outcomes.map(|outcome| {
-        json!({ "id": outcome, "shortDescription": { "text": format!("{outcome}, under contention or a fault of MongoDB") } })
-    });
+    let rules = outcomes.map(|outcome| json!({ "id": outcome, "shortDescription": { "text": meaning(outcome) } }));
     let reasons = runs.iter().flat_map(super::run::reasons).chain(problems.iter().map(Problem::to_string));
     let notifications = reasons.map(|it| json!({ "level": "error", "message": message(&it) })).collect_vec();
     let has_ended = |run: &SavedRun| matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
@@ -37,6 +35,25 @@ pub fn sarif(runs: &[SavedRun], problems: &[Problem]) -> Result<String> {
     }
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
     Ok(format!("{:#}\n", json!({ "$schema": schema, "version": "2.1.0", "runs": [run] })))
+}
+
+fn meaning(outcome: TrialOutcome) -> &'static str {
+    use TrialOutcome::*;
+    match outcome {
+        Race => "Calls at the same time leave data that they do not leave one after the other",
+        UnsafeToRepeat => "A call that has failed repeats its work when it is made again",
+        Duplicated => "A write happens too often",
+        Lost => "A call succeeds, and its write is missing",
+        WrongData => "A fault leaves wrong data",
+        HalfDone => "A call that fails leaves a part of its writes",
+        OrderMatters => "The data depends on which call comes first",
+        WrongAnswer => "A caller gets an answer that does not fit the data",
+        ServerError => "Calls at the same time give a 500, or kill the service",
+        Hung => "A call never ends",
+        TestFailed => "The tests fail after a fault that correct code hides",
+        Differs | NotFired | Diverged => "A trial could not be judged",
+        GaveUp | Safe | Serial | TestPassed => "A caller gets an error",
+    }
 }
 
 /// Square brackets would make a link of the user's text.

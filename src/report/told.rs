@@ -61,6 +61,11 @@ pub fn count(run: &SavedRun) -> Result<String> {
     })
 }
 
+/// The id of `--only`.
+pub fn only(run: &SavedRun) -> Option<String> {
+    run.meta.setting_values("flags").into_iter().skip_while(|flag| flag != "--only").nth(1)
+}
+
 pub fn mark(finding: &Finding) -> Mark {
     if finding.verdict() == Verdict::Violated { Mark::Bad } else { Mark::Doubt }
 }
@@ -71,7 +76,7 @@ pub fn what(finding: &Finding) -> String {
     finding.fault.map_or(routes.clone(), |fault| format!("{routes}, with {fault}"))
 }
 
-/// "high, at src/wallets.js:21: a change to balance in wallets is lost. …", for another program to show.
+/// "high, at src/wallets.js:21: a change to wallets.balance is lost. …", for another program to show.
 pub fn in_one_line(finding: &Finding) -> String {
     let place = match &finding.location {
         Some(location) if location.is_near => format!(", {location}"),
@@ -120,8 +125,7 @@ impl<'a> Told<'a> {
     }
 
     fn is_asked_for(&self, finding: &Finding) -> bool {
-        let flags = self.run.meta.setting_values("flags");
-        flags.iter().tuple_windows().any(|(flag, id)| flag == "--only" && *id == finding.finding)
+        only(self.run).as_ref() == Some(&finding.finding)
     }
 
     /// A line for each finding.

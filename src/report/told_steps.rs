@@ -8,6 +8,7 @@ use crate::text::{counted, with_short_ids};
 
 /// Of those that matter, so many are shown on each side of the command to change.
 const MOST_STEPS: usize = 10;
+const RESENT: &str = ", also when the driver resends it";
 
 fn actors(steps: &[FindingStep]) -> Vec<String> {
     steps.iter().map(|step| step.actor.clone()).sorted().dedup().collect()
@@ -32,10 +33,26 @@ pub fn whole(steps: &[FindingStep]) -> Steps {
     Steps { rows: steps.iter().map(|step| row(step, text(step), &actors)).collect(), actors }
 }
 
+/// The step that has met their fault tells of them.
+fn without_resends(steps: &[FindingStep]) -> Vec<FindingStep> {
+    let mut all: Vec<FindingStep> = Vec::new();
+    for step in steps {
+        if step.role != Role::Resend {
+            all.push(step.clone());
+        } else if let Some(first) = all.iter_mut().rfind(|it| it.actor == step.actor && it.result == step.result)
+            && !first.brief.ends_with(RESENT)
+        {
+            first.brief += RESENT;
+        }
+    }
+    all
+}
+
 /// Between two steps that matter, each actor's others are one line.
 pub fn folded(steps: &[FindingStep]) -> Steps {
     let actors = actors(steps);
-    let steps = steps.iter().filter(|step| step.role != Role::Resend).collect_vec();
+    let steps = without_resends(steps);
+    let steps = steps.iter().collect_vec();
     let matters = |step: &&FindingStep| step.role != Role::None && step.kind != StepKind::End;
     let mattering = steps.iter().positions(matters).collect_vec();
     let blamed = mattering.iter().position(|at| steps[*at].role == Role::Blamed).unwrap_or_default();

@@ -56,7 +56,7 @@ words! {
     }
 }
 
-/// `evidence` says where the trace shows the cause: "balance in wallets, at wallets.updateOne(…)".
+/// `evidence` says where the trace shows the cause: "wallets.balance, at wallets.updateOne(…)".
 pub fn remedy(cause: Cause, evidence: &str) -> String {
     let subject = evidence.split_once(", at ").map_or(evidence, |(subject, _)| subject);
     advice(cause).replacen("{}", subject, 1)
@@ -82,12 +82,11 @@ fn advice(cause: Cause) -> &'static str {
         }
         InsertRepeated => {
             "The insert into {} had happened. Give it a key that is the same on every try, such as its _id, and take \
-             a duplicate key for success."
+             a duplicate of that key for success."
         }
         UpdateRepeated => {
-            "The write to {} had happened before it was sent again. Make it record a key that is the same on every \
-             try, and skip a document that has it, as with the filter {applied: {$ne: key}} and $push: {applied: key}; \
-             with upsert, take a duplicate key for success. Or use a transaction that stores the key."
+            "The write to {} had happened before it was sent again. Do not send it again yourself. Make it in a \
+             transaction, and leave the retries to the driver's withTransaction."
         }
         EffectRepeated => {
             "A retry repeated something that MongoDB cannot undo. Move it out of the transaction's callback, record \
@@ -161,8 +160,8 @@ fn advice(cause: Cause) -> &'static str {
         }
         BelowMajority => "A failover can undo this write to {} after it was acknowledged. Write with w: \"majority\".",
         WritesApart => {
-            "The call can stop between writes that belong together: {}. Put them in one transaction, through the \
-             driver's helper."
+            "The call can stop between writes that belong together: {}. Put them in one withTransaction, and pass \
+             its session to each."
         }
         FileBesideWrite => {
             "GridFS refuses transactions. Upload first, and store the file's id last. After an error, delete the file \
@@ -206,12 +205,13 @@ fn advice(cause: Cause) -> &'static str {
              changed."
         }
         StaleValue => {
-            "This writes {} from what was read earlier. Use $inc, $push or $addToSet; or put the old value in the \
-             filter, and start again if nothing matches."
+            "This writes {} from what was read earlier. Use $inc, $push or $addToSet, and take the new value from \
+             findOneAndUpdate. Or put the old value in the filter, and start again if nothing matches."
         }
         StaleSave => {
-            "This save writes {} from what was read earlier. In its place, send an update of only what changes, with \
-             $inc, $push or $addToSet where the new value depends on the old."
+            "This save writes {} from what was read earlier. In its place, send a findOneAndUpdate of only what \
+             changes, with $inc, $push or $addToSet where the new value depends on the old, and use the document \
+             that it returns."
         }
         ConditionNotInFilter => {
             "What was read of {} no longer held at this write. Put the condition in the write's filter, and go on \
@@ -234,8 +234,8 @@ fn advice(cause: Cause) -> &'static str {
              _id, and fail if nothing matches."
         }
         NotAtomic => {
-            "Both write one document in {}, and one came between the other's commands. Make each of the two one \
-             transaction, with its reads inside, through the driver's helper."
+            "Both write one document in {}, and one came between the other's commands. Put each request's reads and \
+             writes in one withTransaction, and pass its session to each."
         }
         WriteSkew => {
             "Each read what the other then changed, such as {}. Both must write one document, in a transaction, as \

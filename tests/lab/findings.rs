@@ -49,7 +49,7 @@ fn an_index_is_advised_only_where_equality_is_the_whole_check_and_the_tests_allo
         "POST /payments/{id}/refunds: high race check-before-insert",
     ];
     assert_eq!(told(&lab), expected, "{done}");
-    done.says("two documents get the same email in accounts")
+    done.says("two documents get the same accounts.email")
         .says("request 1 and request 2: POST /payments/1/refunds {\"amount\":60}")
         .says("request 1: DELETE /admins/1\n  request 2: DELETE /admins/2\n")
         .says("… 1 read")

@@ -19,6 +19,8 @@ fn the_wallets_give_their_two_bugs_through_starlettes_client_and_motor() {
     api(&lab, "-- pytest test_wallets.py").exits(1).never_says("suite exited").never_says("a lock in memory");
     let of_the_lost_update = ["race POST /payouts + POST /top-ups", "race POST /top-ups + POST /top-ups"];
     assert_eq!(findings(&lab), [&["half-done POST /payouts"][..], &of_the_lost_update].concat());
+    let culprits = ["stale-value wallets.py:36", "stale-value wallets.py:36", "writes-apart wallets.py:42"];
+    assert_eq!(column(&lab.table("findings.csv"), "culprit"), culprits);
     assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
 }
 

@@ -44,20 +44,20 @@ macro_rules! remedies {
 }
 
 remedies! {
-    commit_run_again: "app --faults commit-timeout", "balance in wallets";
-    write_outside_transaction: "app --faults aborted-commit", "balance in wallets";
+    commit_run_again: "app --faults commit-timeout", "wallets.balance";
+    write_outside_transaction: "app --faults aborted-commit", "wallets.balance";
     insert_repeated: "app --faults lost-write-reply", "orders";
-    update_repeated: "app --faults lost-write-reply", "balance in wallets";
+    update_repeated: "app --faults lost-write-reply,lost-commit-reply", "wallets.balance";
     effect_repeated: "app --faults write-conflict --effects 'cat mail.log'", "A retry repeated";
     effect_missed: "app --faults crash --effects 'cat mail.log'", "The work was recorded";
-    no_key: "app --faults resend", "balance in wallets";
-    no_key_no_transaction: "app --faults resend", "balance in wallets";
-    key_stored_apart: "app --faults crash", "balance in wallets";
-    statement_error_swallowed: "app --faults write-conflict", "balance in wallets";
-    commit_error_swallowed: "app --faults aborted-commit", "balance in wallets";
-    write_error_swallowed: "app --faults lost-write", "balance in wallets";
+    no_key: "app --faults resend", "wallets.balance";
+    no_key_no_transaction: "app --faults resend", "wallets.balance";
+    key_stored_apart: "app --faults crash", "wallets.balance";
+    statement_error_swallowed: "app --faults write-conflict", "wallets.balance";
+    commit_error_swallowed: "app --faults aborted-commit", "wallets.balance";
+    write_error_swallowed: "app --faults lost-write", "wallets.balance";
     state_kept_across_retries: "app --faults write-conflict", "The retry did not do";
-    unknown_taken_for_failure: "app --faults commit-timeout", "status in orders";
+    unknown_taken_for_failure: "app --faults commit-timeout", "orders.status";
     no_retry: "app --tests --faults write-conflict", "Correct code hides this fault";
     never_ends: "app --faults write-conflict --timeout 5s", "Bound the retries";
     read_error_swallowed: "app --faults failed-read", "wallets";
@@ -67,16 +67,16 @@ remedies! {
     duplicate_key_swallowed: "race", "orders";
     duplicate_key_uncaught: "race", "orders";
     deleted_meanwhile: "race", "posts";
-    no_unique_index: "race", "name in users";
-    limit_by_count: "race --switches 1", "room in guests";
-    written_back_whole: "race", "b in wallets";
-    stale_value: "race", "balance in wallets";
-    condition_not_in_filter: "race", "left in seats";
-    read_outside_transaction: "race", "balance in wallets";
-    counter_beside_items: "race --switches 1", "likes in posts";
-    parent_deleted: "race --switches 1", "post in comments";
+    no_unique_index: "race", "users.name";
+    limit_by_count: "race --switches 1", "guests.room";
+    written_back_whole: "race", "wallets.b";
+    stale_value: "race", "wallets.balance";
+    condition_not_in_filter: "race", "seats.left";
+    read_outside_transaction: "race", "wallets.balance";
+    counter_beside_items: "race --switches 1", "posts.likes";
+    parent_deleted: "race --switches 1", "comments.post";
     upsert_after_delete: "race", "posts";
-    write_skew: "race --switches 1", "balance in wallets";
+    write_skew: "race --switches 1", "wallets.balance";
     lease_not_fenced: "race --switches 1 --faults stall", "owner and until in seats";
     deadlock: "race --switches 1 --timeout 5s", "Take locks in one order";
 }

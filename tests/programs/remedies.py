@@ -81,7 +81,7 @@ def insert_repeated():
 
 
 def update_repeated():
-    insist(keyed_debit if FIXED else debit)
+    atomically(debit) if FIXED else insist(debit)
 
 
 def effect_repeated():

@@ -14,6 +14,7 @@ from os import access  # A test may stub what it finds in the module.
 from types import FrameType, ModuleType
 from typing import Any
 
+from . import calls
 from .settings import FOLDER, SETTINGS
 
 Location = dict[str, Any]
@@ -64,7 +65,9 @@ def here() -> Location | None:
 
 def report(number: int, command: str) -> None:
     if location := here():
-        line = json.dumps({"number": number, "command": command, "actor": os.environ.get("LAB_ACTOR"), **location})
+        fork = calls.of_this_process
+        actor = str(fork.actor + 1) if fork else os.environ.get("LAB_ACTOR")
+        line = json.dumps({"number": number, "command": command, "actor": actor, **location})
         # It must not make the file anew when lab has just removed it.
         with contextlib.suppress(OSError):
             file = os.open(LOCATOR["locations"], os.O_WRONLY | os.O_APPEND)
