@@ -12,6 +12,7 @@ use crate::trace::faults;
 use crate::trace::step::{Edit, Fate, Step};
 
 const WIDEST_BRIEF: usize = 56;
+const MOST_FIELDS: usize = 3;
 /// More than the text of any value that a step keeps.
 const WHOLE: usize = 1 << 20;
 
@@ -76,7 +77,7 @@ pub fn brief(step: &Step, fields: &BTreeSet<String>) -> String {
 fn chosen(document: &Document, fields: &BTreeSet<String>) -> Option<Document> {
     let is_wanted = |path: &str| path.split('.').next().is_some_and(|key| fields.contains(key));
     let chosen = document.iter().filter(|(path, _)| is_wanted(path)).map(|(path, value)| (path.clone(), value.clone()));
-    Some(chosen.collect()).filter(|it: &Document| !it.is_empty())
+    Some(chosen.take(MOST_FIELDS).collect()).filter(|it: &Document| !it.is_empty())
 }
 
 /// "name: 1, n: 2"

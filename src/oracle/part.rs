@@ -44,6 +44,7 @@ pub fn matters(step: &Step, steps: &[Step], judgement: &Judgement, trace: &Trace
         _ if step.fate != Fate::Deliver || step.reply.as_ref().is_none_or(|it| it.error.is_some()) => true,
         StepKind::Commit | StepKind::Abort => true,
         StepKind::Read => steps.iter().filter(is_of_the_work).any(|write| bears_on(write, step, trace)),
+        _ if !step.has_written() && !step.found_nothing() => false,
         _ if is_in(step, &collections) => is_a_write(step),
         _ => is_of_the_work(&step) && steps.iter().any(|read| bears_on(step, read, trace)),
     }

@@ -42,8 +42,9 @@ pub fn list(table: &Table, width: usize) -> String {
     let rows = table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect_vec()).collect_vec();
     let widest = |at: usize| rows.iter().map(|row| display_width(&row[at]) + GAP).max().unwrap_or(0);
     let widths = (0..table.header.len()).map(widest).collect_vec();
-    let keys = table.keys.min(widths.len());
+
     let fits = |widths: &[usize]| widths.iter().sum::<usize>() - GAP <= width;
+    let keys = (1..=table.keys.min(widths.len())).rfind(|keys| fits(&widths[..*keys])).unwrap_or(1);
     let aligned = |cells: &[String], widths: &[usize]| {
         cells.iter().zip(widths).map(|(cell, width)| padded(cell, *width)).join("").trim_end().to_owned()
     };
@@ -87,7 +88,10 @@ pub fn steps(steps: &Steps, width: usize) -> String {
     let has_a_column = room.saturating_sub(for_locations + later_lanes * LEAST_LANE) >= LEAST_STEP;
     let room = if has_a_column { room - for_locations } else { room };
     let widest = rows.iter().map(|(_, text, _)| display_width(text)).max().unwrap_or(0);
-    let lane = (room.saturating_sub(widest) / later_lanes.max(1)).min(widest + GAP).clamp(LEAST_LANE, WIDEST_LANE);
+    let lane = (room.saturating_sub(widest) / later_lanes.max(1))
+        .max(room / 4)
+        .min(widest + GAP)
+        .clamp(LEAST_LANE, WIDEST_LANE);
     let end = room.min(later_lanes * lane + widest);
 
     let names = steps.actors.iter().map(|name| padded(&printable(name), lane)).join("");

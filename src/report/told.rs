@@ -1,4 +1,4 @@
-//! The findings of `lab api`, `lab app` and `lab race`: a line for each, and then each cause in full.
+//! The findings of `lab api`, `lab app` and `lab race`: a list, and then each cause in full.
 
 use std::collections::HashMap;
 
@@ -14,8 +14,8 @@ use crate::results::{
 };
 use crate::text::{counted, listed, shortened, with_short_ids};
 
-/// Of the other findings of a cause.
-const MOST_LISTED: usize = 12;
+/// Of the other findings of a cause, so many get a line each.
+const MOST_LISTED: usize = 5;
 const MOST_DIFFERENCES: usize = 3;
 /// Of one actor.
 const MOST_REQUESTS: usize = 3;
@@ -128,27 +128,31 @@ impl<'a> Told<'a> {
         only(self.run).as_ref() == Some(&finding.finding)
     }
 
-    /// A line for each finding.
+    /// A line for each cause of high findings, and for each low finding.
     pub fn list(&self) -> [Block; 2] {
-        let findings = self.findings.iter().filter(|it| !it.accepted).sorted_by_key(|it| it.is_low()).collect_vec();
-        let row = |it: &&Finding| {
+        let causes = causes(&self.findings);
+        let more_of = |cause: &Vec<&Finding>| cause[1..].iter().filter(|it| !it.is_low()).count();
+        let high = causes.iter().filter(|cause| !cause[0].is_low()).map(|cause| (cause[0], more_of(cause)));
+        let low = causes.iter().flatten().copied().filter(|it| it.is_low());
+        let row = |(it, more): (&Finding, usize)| {
             let severity = it.severity.map(|severity| severity.to_string()).unwrap_or_default();
             let location = it.location.as_ref().map(ToString::to_string).unwrap_or_default();
             // All findings of a program have its command line for their route.
             let is_of_routes = self.run.meta.kind == RunKind::Api;
             let place =
                 if is_of_routes { what(it) } else { it.fault.map(|it| format!("with {it}")).unwrap_or_default() };
+            let place = if more > 0 { format!("{place} (and {more} more)").trim_start().to_owned() } else { place };
             vec![severity, it.finding.clone(), location, place, with_short_ids(&it.harm)]
         };
         let header = ["severity", "finding", "location", "where", "harm"];
-        let table = Table { keys: 3, ..Table::new(header, findings.iter().map(row)) };
-        let untold = findings.iter().find(|it| it.is_low() && !self.is_asked_for(it));
+        let table = Table { keys: 3, ..Table::new(header, high.chain(low.clone().map(|it| (it, 0))).map(row)) };
+        let untold = low.clone().find(|it| !self.is_asked_for(it));
         let hint = untold.map(|it| {
             let passes =
                 if self.run.lets_pass(it) { "does not set the exit code" } else { "passes with --severity high" };
             format!("A low finding leaves the data right, and {passes}. To see one in full, add --only {}", it.finding)
         });
-        [Block::List(table.tidy()), Block::Text(Vec::from_iter(hint))]
+        [Block::List(table.tidy()), Block::Remarks(None, Vec::from_iter(hint))]
     }
 
     /// Each cause in full. `last_lines` say how to repeat it.
@@ -194,11 +198,11 @@ impl<'a> Told<'a> {
             Block::Remarks(None, request_lines(requests, is_a_race).into_iter().chain(fault).collect()),
             Block::Steps(folded(steps)),
             Block::Remarks(quote, remedy.into_iter().chain(others(&cause[1..])).chain(last_lines).collect()),
+            Block::PageCommands(requests.iter().map(curl::line).dedup().collect()),
             Block::PageTable(differences_table(
                 &differences,
                 if is_a_race { "one after the other" } else { "with no fault" },
             )),
-            Block::PageCommands(requests.iter().map(curl::line).dedup().collect()),
             Block::PageSteps("Every step, in full".to_owned(), whole(steps)),
         ]
     }
@@ -248,6 +252,7 @@ fn request_lines(requests: &[FindingRequest], names_actors: bool) -> Vec<String>
 
 fn others(findings: &[&Finding]) -> Vec<String> {
     let line = |it: &&Finding| format!("the same cause in {}: {}", it.finding, what(it));
-    let more = findings.len().saturating_sub(MOST_LISTED);
-    findings.iter().take(MOST_LISTED).map(line).chain((more > 0).then(|| format!("and in {more} more"))).collect()
+    let more = findings.iter().skip(MOST_LISTED).map(|it| &it.finding).collect_vec();
+    let more = (!more.is_empty()).then(|| format!("and in {}", listed(&more)));
+    findings.iter().take(MOST_LISTED).map(line).chain(more).collect()
 }

@@ -168,8 +168,8 @@ fn advice(cause: Cause) -> &'static str {
              unless its id turns out to be stored."
         }
         DuplicateKeySwallowed => {
-            "Error 11000 in {} was swallowed. Try again with the next number, or draw it from a counter; or else \
-             report the failure."
+            "Error 11000 in {} was swallowed. Report the failure. If the key is a number that the call has counted, \
+             it may try again with the next one."
         }
         DuplicateKeyUncaught => {
             "Error 11000 in {} was not caught. Answer as you do when the lookup finds the document."
