@@ -72,7 +72,8 @@ impl<'a> Command<'a> {
     /// The pipeline that drivers make of `countDocuments`.
     pub fn is_count(&self) -> bool {
         let is_counter = |stage: &RawDocument| {
-            stage.get_document("$group").is_ok_and(|it| it.get_document("n").is_ok() && it.iter().count() == 2)
+            let counts = |group: &RawDocument| group.get_document("n").is_ok_and(|it| raw_integer(it, "$sum") == 1);
+            stage.get_document("$group").is_ok_and(|it| counts(it) && it.iter().count() == 2)
         };
         let is_range =
             |stage: &&RawDocument| stage.iter().flatten().all(|(key, _)| ["$skip", "$limit"].contains(&key.as_str()));

@@ -52,7 +52,8 @@ fn each_command_of_the_readme_runs() {
     }
     assert_eq!(ran, COMMANDS.map(|it| it.0));
 
-    let shown = ["race-2846fa", "duplicated-eb1429", "Of ", "✗ trial", "✗ race:", "against ", "remedy: "];
+    let shown =
+        ["high  race-2846fa", "high  duplicated", "Of ", "✗ unsafe", "  killed", "✗ race-", "  docs/", "  remedy: "];
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     for start in shown {
         let line = readme.lines().find(|line| line.starts_with(start)).expect(start);

@@ -11,8 +11,10 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-const KINDS: [&str; 13] =
-    ["load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps", "hooked"];
+const KINDS: [&str; 14] = [
+    "load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps", "hooked",
+    "told",
+];
 
 #[test]
 fn each_kind_of_run_of_format_1_opens_whole() {
@@ -40,11 +42,16 @@ fn each_kind_of_run_of_format_1_opens_whole() {
         .says("? gap-54c764: POST /stock/add")
         .says("no test calls it");
     lab.run("show hooked").exits(0).says("balance is 105, not 75").says("a lock in memory can hide a race");
+    lab.run("show told").exits(0).says("3 high findings with 2 causes").says("app.js:23   await wallet.save();");
+    lab.run("show told").says("POST /top-ups {\"amount\":5}").says("wallets.findOne → balance: 100");
+    for run in ["app", "service", "programs", "api", "hooked"] {
+        lab.run(&format!("show {run}")).never_says("high").never_says("low finding");
+    }
     for run in KINDS {
         lab.run(&format!("report {run} -o page.html")).exits(0);
         let same = match run {
             "api" => "0 new, 0 gone, 5 unchanged",
-            "hooked" => "0 new, 0 gone, 3 unchanged",
+            "hooked" | "told" => "0 new, 0 gone, 3 unchanged",
             "gaps" => "0 new, 0 gone, 0 unchanged",
             _ => "No setting differs",
         };
