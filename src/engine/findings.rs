@@ -97,7 +97,8 @@ impl Policy {
 
     /// Whether a finding sets the exit code.
     fn counts(&self, id: &str, severity: Option<Severity>) -> bool {
-        !self.accepts(id) && !(self.lets_low_pass && severity == Some(Severity::Low))
+        let passes = self.lets_low_pass && severity == Some(Severity::Low);
+        !passes && !self.accepts(id)
     }
 
     /// False for the id of an outcome that is a finding only under a `--fail-on` which this run lacks.

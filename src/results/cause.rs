@@ -59,7 +59,8 @@ words! {
 /// `evidence` says where the trace shows the cause: "wallets.balance, at wallets.updateOne(…)".
 pub fn remedy(cause: Cause, evidence: &str) -> String {
     let subject = evidence.split_once(", at ").map_or(evidence, |(subject, _)| subject);
-    advice(cause).replacen("{}", subject, 1)
+    // The earliest runs saved no evidence.
+    advice(cause).replacen("{}", if subject.is_empty() { "the data" } else { subject }, 1)
 }
 
 /// For where no line of source stands above it.

@@ -5,11 +5,13 @@ use std::fs::read_to_string;
 use crate::api::api;
 use crate::hooks_node::{NODE, with_files_of};
 use crate::need;
-use crate::support::programs::{CALLER, SERVICES};
+use crate::support::programs::SERVICES;
 use crate::support::{Lab, output_of, python, repository};
 
 /// Sending it twice gives a finding with every command.
 const TWICE: &str = "app --members 1 --faults resend";
+
+const ONLY_TWICE: &str = "--faults resend --idempotent /pay --max-schedules 1";
 
 #[track_caller]
 fn assert_each_command_has_its_line(lab: &Lab, file: &str) {
@@ -49,8 +51,8 @@ fn in_mongoose_as_a_program_and_as_a_service_that_tsc_has_compiled() {
     // This target has no `await`, so a helper of the compiler's sends each query.
     let flags = "typed.ts --target es2016 --module commonjs --esModuleInterop --sourceMap --outDir dist --noCheck";
     output_of(lab.program("node").arg("node_modules/typescript/bin/tsc").args(flags.split(' ')));
-    let caller = CALLER.replace("/42", "");
-    lab.run(&format!("{TWICE} --serve 'node main.cjs ./dist/typed.js' -- {caller}")).exits(1).says("typed.ts:");
+    let line = format!("{ONLY_TWICE} --serve 'node main.cjs ./dist/typed.js' -- node --test by_url.cjs");
+    api(&lab, &line).exits(1).says("from the test \"it pays at a URL\"");
     assert_each_command_has_its_line(&lab, "typed.ts");
 }
 
@@ -59,8 +61,7 @@ fn in_mongoose_under_jest_and_in_typescript_under_vitest() {
     let lab = need!(with_files_of("tests/suites/node/located"), NODE).with("MONGOOSE", "mongoose-8");
     lab.write("package.json", "{}");
     for (runner, file) in [("jest --testRegex pay.jest", "pay.cjs"), ("vitest run", "typed.ts")] {
-        let flags = "--faults resend --idempotent /pay --max-schedules 1";
-        api(&lab, &format!("{flags} -- {runner}")).exits(1).says("from the test \"it pays\"");
+        api(&lab, &format!("{ONLY_TWICE} -- {runner}")).exits(1).says("from the test \"it pays\"");
         assert_each_command_has_its_line(&lab, file);
     }
 }

@@ -28,6 +28,7 @@ fn each_kind_of_run_of_format_1_opens_whole() {
     lab.run("show script").exits(0).says("killed this transaction").says("✓ an upsert raises no error");
     lab.run("show app").exits(0).says("lost-commit-reply").says("duplicated").says("repeat it: add --trial 3");
     lab.run("show service").exits(0).says("killed and called again").says("balance is 800, not 900");
+    lab.run("show service").says("repeats the write to the data. Take a key");
     lab.run("show race").exits(0).says("{$set: {balance: 300}}").says("Ran 10 schedules: 10 serial");
     lab.run("show programs").exits(0).says("left is -1, not 0").says("--schedule 1,2,2,1");
     lab.run("show mix").exits(0).says("browse").says("87.8");

@@ -1,0 +1,3 @@
+const { test } = require("node:test");
+
+test("it pays at a URL", () => fetch(`${process.env.BASE_URL}/pay`, { method: "POST" }));
