@@ -14,6 +14,7 @@ mod progress;
 mod race;
 mod race_log;
 mod record;
+mod scheduled;
 mod search;
 mod serial;
 mod shown_request;

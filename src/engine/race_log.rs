@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Findings;
 use super::findings::Sighting;
-use super::search::Scheduled;
+use super::scheduled::Scheduled;
 use super::story::Story;
 use crate::explore::written;
 use crate::results::{RaceRow, RaceStep, Routes, RunWriter, StepKind, TrialOutcome};

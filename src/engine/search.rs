@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::chance::{Experiment, rule_out_chance};
+use super::scheduled::{Kind, Scheduled, is_a_finding};
 use super::sources::Sources;
 use super::{RaceOptions, Run, Serials, Start, Subject, Switches, Trial, TrialEngine, World};
 use crate::explore::{Covered, Gathering, Habits, Order, Plan, ScheduleRun, Search, Then, estimate, points};
-use crate::oracle::{Judgement, RaceOracle};
+use crate::oracle::Judgement;
 use crate::problem::Result;
-use crate::results::{AppFault, TrialOutcome};
+use crate::results::TrialOutcome;
 use crate::trace::faults::At;
 use crate::trace::{Checks, Trace};
 
@@ -22,18 +23,6 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(1500);
 /// A schedule that keeps showing new waits has replies that never repeat.
 const MOST_LESSONS: usize = 4;
 const MOST_NEW_STARTS: u32 = 2;
-
-/// A schedule that has been run and judged.
-pub struct Scheduled {
-    pub schedule: Vec<usize>,
-    pub switches: u32,
-    /// With its point.
-    pub fault: Option<(AppFault, String)>,
-    pub trace: Trace,
-    pub judgement: Judgement,
-    /// What the comparison alone says, without the user's invariants.
-    pub compared: TrialOutcome,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flow {
@@ -67,57 +56,6 @@ pub struct Racer<'o> {
     confirmed: HashSet<Kind>,
     /// By collection and fields, whether a unique index might refuse data that the user stores.
     twins: HashMap<(String, BTreeSet<String>), bool>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Kind {
-    outcome: TrialOutcome,
-    fields: BTreeSet<(String, String)>,
-    failed_actors: Vec<usize>,
-    failed_checks: Vec<String>,
-}
-
-impl Scheduled {
-    fn judge(oracle: &RaceOracle, plan: &Plan, mut trace: Trace, run: &ScheduleRun) -> Self {
-        let checks = std::mem::take(&mut trace.checks);
-        let mut judgement = oracle.judge(&trace);
-        let compared = judgement.outcome;
-        trace.checks = checks;
-        if trace.checks.violated().next().is_some() {
-            judgement = oracle.judge(&trace);
-        }
-        if let Some(step) = run.diverged_at
-            && let Order::Schedule(first, _) = &plan.order
-            && !is_a_finding(&judgement)
-        {
-            judgement = oracle.left_its_plan(step, first.get(step - 1).copied());
-        }
-        Self { schedule: run.schedule(), switches: run.switches, fault: None, trace, judgement, compared }
-    }
-
-    /// The serial order that leaves other data than another, if there is one.
-    pub fn where_order_matters(oracle: &RaceOracle) -> Option<Self> {
-        let (judgement, trace) = oracle.order_matters()?;
-        let schedule = trace.steps.iter().filter(|step| !step.is_background).map(|step| step.actor).collect();
-        Some(Self { schedule, switches: 0, fault: None, trace: trace.clone(), compared: judgement.outcome, judgement })
-    }
-
-    pub fn fault(&self) -> Option<AppFault> {
-        self.fault.as_ref().map(|(fault, _)| *fault)
-    }
-
-    fn kind(&self) -> Kind {
-        Kind {
-            outcome: self.judgement.outcome,
-            fields: self.judgement.fields(),
-            failed_actors: self.trace.ends.values().positions(|end| !end.has_succeeded()).collect(),
-            failed_checks: self.trace.checks.violated().map(|check| check.name.clone()).collect(),
-        }
-    }
-}
-
-fn is_a_finding(judgement: &Judgement) -> bool {
-    judgement.outcome <= TrialOutcome::Differs
 }
 
 impl<'o> Racer<'o> {

@@ -14,6 +14,7 @@ mod race_checks;
 mod race_remedy;
 mod reference;
 mod refusal;
+mod remedy;
 mod severity;
 mod stale_answer;
 
@@ -29,10 +30,11 @@ pub use part::{blamed_step, fields_that_matter, matters};
 pub use race::{Answers, RaceOracle, named, who_waits};
 pub use reference::Reference;
 pub use refusal::{is_refused_before_a_fault, refused, sessions};
+pub use remedy::Remedy;
 
-use crate::results::{APP_DATABASE, Cause, Difference, Location, Severity, TrialOutcome, Verdict};
+use crate::results::{APP_DATABASE, Difference, Severity, TrialOutcome, Verdict};
 use crate::text::counted;
-use crate::trace::{Trace, When};
+use crate::trace::When;
 
 const MOST_SAVED_DIFFERENCES: usize = 100;
 
@@ -47,18 +49,6 @@ pub struct Judgement {
     pub after_resending: Option<Vec<Difference>>,
     pub remedy: Option<Remedy>,
     pub warning: Option<String>,
-}
-
-/// A cause that the trace shows.
-#[derive(Clone, Debug)]
-pub struct Remedy {
-    pub cause: Cause,
-    /// Names the collection, the fields and the command.
-    pub evidence: String,
-    /// The collection and the fields to blame. Findings that share these and the cause have one fix.
-    pub culprit: (String, BTreeSet<String>),
-    /// The place in the trace of the command to change.
-    pub step: Option<usize>,
 }
 
 /// What must still happen in a trial before it can be judged.
@@ -87,35 +77,6 @@ impl Judgement {
         self.after_resending.as_ref().unwrap_or(&self.differences)
     }
 
-    pub fn cause(&self) -> Option<Cause> {
-        self.remedy.as_ref().map(|remedy| remedy.cause)
-    }
-
-    /// An ODM's `save` has no filter, operator or option that the user could change.
-    pub fn fit_remedy_to_source(&mut self, trace: &Trace) {
-        let Some(remedy) = &mut self.remedy else { return };
-        let source = remedy.step.and_then(|at| trace.steps[at].source.as_ref()).filter(|it| !it.location.is_near);
-        if source.is_some_and(|it| it.text.contains(".save")) {
-            remedy.cause = match remedy.cause {
-                Cause::StaleValue | Cause::WrittenBackWhole => Cause::StaleSave,
-                Cause::UpsertAfterDelete => Cause::SaveAfterDelete,
-                other => other,
-            };
-        }
-    }
-
-    /// The collection and the fields of the unique index that its remedy asks for.
-    pub fn advised_index(&self) -> Option<&(String, BTreeSet<String>)> {
-        self.remedy.as_ref().filter(|it| it.cause == Cause::NoUniqueIndex).map(|it| &it.culprit)
-    }
-
-    /// For where that index would refuse data that the user's own runs store.
-    pub fn advise_without_an_index(&mut self) {
-        if let Some(remedy) = &mut self.remedy {
-            remedy.cause = Cause::CheckBeforeInsert;
-        }
-    }
-
     /// `before` and `after` stand around the first few differences.
     fn of_differences(outcome: TrialOutcome, before: &str, differences: Vec<Difference>, after: Vec<String>) -> Self {
         let at_least = if differences.len() < crate::data::MOST_TOLD { "" } else { "at least " };
@@ -134,27 +95,6 @@ impl Judgement {
     fn may_be_chance(&self, is_unexplained: impl Fn(&Difference) -> bool) -> bool {
         let by_collection = self.differences.iter().into_group_map_by(|it| &it.collection);
         by_collection.into_values().any(|differences| differences.into_iter().all(&is_unexplained))
-    }
-
-    /// Findings that have the same have one fix.
-    pub fn culprit(&self, location: Option<&Location>) -> String {
-        let cause = self.cause().map_or(self.outcome.to_string(), |cause| cause.to_string());
-        match location {
-            Some(location) if !location.is_near => format!("{cause} {location}"),
-            Some(location) => format!("{} {location}", self.culprit_in_the_data()),
-            None => self.culprit_in_the_data(),
-        }
-    }
-
-    fn culprit_in_the_data(&self) -> String {
-        let field = |it: &Difference| format!("{}:{}", it.collection, crate::data::without_indexes(&it.field));
-        match &self.remedy {
-            Some(Remedy { cause, culprit: (collection, fields), .. }) if !collection.is_empty() => {
-                format!("{cause} {collection}:{}", fields.iter().join(","))
-            }
-            _ if self.differences.is_empty() => format!("{} {}", self.outcome, self.detail),
-            _ => format!("{} {}", self.outcome, self.differences.iter().map(field).sorted().dedup().join(",")),
-        }
     }
 
     /// Names the collections without `database`, which is drawn at random for a scenario.
