@@ -187,12 +187,9 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
     }
 
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
-        let mark = self.host.mark();
-        let mut times = Vec::from_iter(mark.time().map(|time| (namespace.to_owned(), time)));
-        times.extend(
-            self.recording.writes.iter().filter(|(it, _)| collection_of(it) == collection_of(namespace)).cloned(),
-        );
-        mark.may_have_had_twins(&times, fields).await
+        let writes = self.recording.writes.iter().filter(|(name, _)| collection_of(name) == collection_of(namespace));
+        let earlier: Vec<_> = writes.map(|(name, time)| (name.as_str(), *time)).collect();
+        self.host.mark().may_have_had_twins(namespace, fields, &earlier).await
     }
 
     fn can_start_anew(&self) -> bool {

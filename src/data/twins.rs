@@ -11,8 +11,15 @@ use super::{Mark, catalog};
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 impl Mark {
-    /// False only if no two documents had the same values of `fields`, in any of these collections at its time.
-    pub async fn may_have_had_twins(&self, times: &[(String, Timestamp)], fields: &BTreeSet<String>) -> bool {
+    /// False only if no two documents had the same values of `fields`: in `namespace` at the mark, and in each of the
+    /// `earlier` collections at its time.
+    pub async fn may_have_had_twins(
+        &self,
+        namespace: &str,
+        fields: &BTreeSet<String>,
+        earlier: &[(&str, Timestamp)],
+    ) -> bool {
+        let at_the_mark = self.time().map(|time| (namespace, time));
         // An index takes a missing field for null.
         let values = fields.iter().map(|field| doc! { "$ifNull": [format!("${field}"), Bson::Null] }).collect_vec();
         let pipeline = [
@@ -21,7 +28,7 @@ impl Mark {
             doc! { "$limit": 1 },
         ];
         let has_none = async {
-            for (name, time) in times {
+            for (name, time) in at_the_mark.iter().chain(earlier) {
                 let namespace = catalog::namespace(name);
                 let concern = doc! { "level": "snapshot", "atClusterTime": time };
                 let command = doc! { "aggregate": &namespace.coll, "pipeline": &pipeline[..], "cursor": {}, "readConcern": concern };

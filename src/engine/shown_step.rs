@@ -26,8 +26,7 @@ pub fn command(step: &Step) -> String {
 
 pub fn result(step: &Step) -> String {
     let documents = || step.documents().iter().map(|it| render_document(it, Style::Shell, WHOLE)).join(", ");
-    let is_a_count = step.reply.as_ref().is_some_and(|reply| reply.is_count);
-    with_its_fate(step, (!step.documents().is_empty() && !is_a_count).then(documents))
+    with_its_fate(step, (!step.documents().is_empty() && !step.is_count()).then(documents))
 }
 
 /// `documents` stands for those of its reply.
@@ -42,9 +41,8 @@ fn with_its_fate(step: &Step, documents: Option<String>) -> String {
 
 /// "wallets.findOne → balance: 100". Where a document has any of `fields`, only those are shown.
 pub fn brief(step: &Step, fields: &BTreeSet<String>) -> String {
-    let is_a_count = step.reply.as_ref().is_some_and(|reply| reply.is_count);
     let found = match step.documents() {
-        _ if is_a_count => None,
+        _ if step.is_count() => None,
         [] => None,
         [only] => chosen(only, fields).map(|it| pairs(&it)),
         several => Some(counted(several.len() as u64, "document")),

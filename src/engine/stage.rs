@@ -36,8 +36,7 @@ pub trait Actors {
 
     /// See [`super::World::may_have_twins`].
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
-        let mark = self.mark();
-        mark.may_have_had_twins(&Vec::from_iter(mark.time().map(|time| (namespace.to_owned(), time))), fields).await
+        self.mark().may_have_had_twins(namespace, fields, &[]).await
     }
 
     /// Whether [`Start::Anew`] gives a service that remembers nothing.

@@ -96,9 +96,10 @@ impl Hooks {
             std::fs::create_dir(hooks.path(name))?;
             files.extract(hooks.path(name))?;
         }
+        let names = matches!(task, Task::NameRequests).then(|| hooks.path(test_names::FILE).display().to_string());
         let settings = json!({
             "project": std::env::current_dir()?.to_string_lossy(),
-                   "names": matches!(task, Task::NameRequests).then(|| hooks.path(test_names::FILE).display().to_string()),
+            "names": names,
             "watches_tests": tests.is_some(),
             "may_pause": tests.is_some_and(|it| it.may_pause),
             "tests": tests.and_then(|it| it.tests),

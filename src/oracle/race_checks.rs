@@ -12,10 +12,6 @@ use crate::results::StepKind;
 use crate::trace::Trace;
 use crate::trace::step::Step;
 
-fn is_count(step: &Step) -> bool {
-    step.reply.as_ref().is_some_and(|reply| reply.is_count)
-}
-
 impl Rules<'_> {
     /// Two actors asked whether any document has the same values, and now two have them.
     pub fn no_unique_index(&self) -> Option<Remedy> {
@@ -27,7 +23,7 @@ impl Rules<'_> {
         self.both_added(NoUniqueIndex, |step| {
             let asks_whether = step.request.kind == StepKind::Update
                 || step.request.asks_for_any_one
-                || is_count(step) && !has_read_a_one(step.actor);
+                || step.is_count() && !has_read_a_one(step.actor);
             asks_whether && step.found_nothing()
         })
     }
@@ -39,7 +35,7 @@ impl Rules<'_> {
             own.all(|write| write.time.start > count.time.start)
         };
         let remedy = self.both_added(LimitByCount, |step| {
-            is_count(step) && is_before_its_writes(step) && self.has_surplus(step.request.namespace())
+            step.is_count() && is_before_its_writes(step) && self.has_surplus(step.request.namespace())
         });
         remedy.filter(|_| self.suits_a_transaction())
     }

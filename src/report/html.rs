@@ -96,7 +96,7 @@ fn was(run: &SavedRun) -> String {
 }
 
 fn finding(run: &SavedRun) -> Result<String> {
-    let has_ended = matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
+    let has_ended = run.is_decided();
     let findings: Vec<Finding> = run.all_if_saved()?;
     if run.meta.kind == RunKind::Race
         && has_ended

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::told::{in_one_line, what};
 use crate::problem::{Problem, Result};
-use crate::results::{Finding, SavedRun, Severity, TrialOutcome, Verdict};
+use crate::results::{Finding, SavedRun, Severity, TrialOutcome};
 use crate::text::printable;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -20,12 +20,12 @@ pub fn sarif(runs: &[SavedRun], problems: &[Problem]) -> Result<String> {
     let rules = outcomes.map(|outcome| json!({ "id": outcome, "shortDescription": { "text": meaning(outcome) } }));
     let reasons = runs.iter().flat_map(super::run::reasons).chain(problems.iter().map(Problem::to_string));
     let notifications = reasons.map(|it| json!({ "level": "error", "message": message(&it) })).collect_vec();
-    let has_ended = |run: &SavedRun| matches!(run.meta.verdict, Verdict::Held | Verdict::Violated);
+
     let version = runs.first().map_or(env!("CARGO_PKG_VERSION"), |run| &run.meta.versions.lab);
     let mut run = json!({
         "tool": { "driver": { "name": "lab", "version": version, "rules": rules.collect_vec() } },
         "invocations": [{
-            "executionSuccessful": problems.is_empty() && runs.iter().all(has_ended),
+            "executionSuccessful": problems.is_empty() && runs.iter().all(SavedRun::is_decided),
             "toolExecutionNotifications": notifications,
         }],
     });

@@ -116,6 +116,11 @@ impl SavedRun {
         Ok(ids)
     }
 
+    /// Whether it has held, or has found a violation.
+    pub fn is_decided(&self) -> bool {
+        matches!(self.meta.verdict, Verdict::Held | Verdict::Violated)
+    }
+
     /// A scenario's run has none, and neither has one from an earlier release.
     pub fn has_coverage(&self) -> bool {
         self.meta.settings.contains_key(LOOKED_FOR)

@@ -218,6 +218,11 @@ impl Step {
         self.reply.as_ref().map_or(&[], |reply| &reply.documents)
     }
 
+    /// Its command asked only how many there are.
+    pub fn is_count(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.is_count)
+    }
+
     pub fn found_nothing(&self) -> bool {
         self.reply.as_ref().is_some_and(|reply| reply.is_empty)
     }

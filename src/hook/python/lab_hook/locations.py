@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import re
 import sys
@@ -14,7 +13,7 @@ from os import access  # A test may stub what it finds in the module.
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import calls
+from . import calls, lines
 from .settings import FOLDER, SETTINGS
 
 Location = dict[str, Any]
@@ -67,12 +66,7 @@ def report(number: int, command: str) -> None:
     if location := here():
         fork = calls.of_this_process
         actor = str(fork.actor + 1) if fork else os.environ.get("LAB_ACTOR")
-        line = json.dumps({"number": number, "command": command, "actor": actor, **location})
-        # It must not make the file anew when lab has just removed it.
-        with contextlib.suppress(OSError):
-            file = os.open(LOCATOR["locations"], os.O_WRONLY | os.O_APPEND)
-            os.write(file, f"{line}\n".encode())
-            os.close(file)
+        lines.append(LOCATOR["locations"], {"number": number, "command": command, "actor": actor, **location})
 
 
 def carry_into_threads() -> None:

@@ -1,13 +1,12 @@
 """For tests that call a URL: says which test sends each HTTP request."""
 
-import contextlib
-import json
 import os
 import re
 import sys
 from types import FrameType, ModuleType
 from typing import Any
 
+from . import lines
 from .settings import SETTINGS
 
 REQUEST_LINE = re.compile(rb"([A-Z-]+ \S+) HTTP/1\.[01]\r\n")
@@ -30,10 +29,7 @@ def watch_socket(socket: ModuleType) -> None:
         def name_and_send(self: Any, data: Any, *flags: int) -> Any:
             if isinstance(data, bytes | bytearray) and (found := REQUEST_LINE.match(data)):
                 named = {"line": found[1].decode("latin-1"), "test": {"file": "", "name": current_test()}}
-                with contextlib.suppress(OSError):
-                    file = os.open(SETTINGS["names"], os.O_WRONLY | os.O_APPEND)
-                    os.write(file, f"{json.dumps(named)}\n".encode())
-                    os.close(file)
+                lines.append(SETTINGS["names"], named)
             return send(self, data, *flags)
 
         return name_and_send
