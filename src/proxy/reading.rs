@@ -71,8 +71,9 @@ pub fn statements(command: &Command) -> Vec<Statement> {
         let first_match =
             || fields.get_array("pipeline").ok()?.first()?.as_document()?.get_document("$match").ok().cloned();
         let filter = document(&["q", "filter", "query"]).or_else(first_match).filter(|_| verb != "insert");
+        let filter = filter.map(crate::mongo::filter::plain).unwrap_or_default();
         let is_upsert = verb != "insert" && fields.get_bool("upsert").is_ok_and(|upsert| upsert);
-        Some(Statement { namespace: namespaces.get(at)?.clone(), filter: filter.unwrap_or_default(), edit, is_upsert })
+        Some(Statement { namespace: namespaces.get(at)?.clone(), filter, edit, is_upsert })
     };
     let batch = Some(command.batch()).filter(|batch| !batch.is_empty()).unwrap_or(vec![command.body]);
     batch.into_iter().take(MOST_KEPT).filter_map(statement).collect()
