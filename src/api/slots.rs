@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 use hyper::header::{AUTHORIZATION, COOKIE, HOST, HeaderValue, ORIGIN, REFERER};
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use regex::bytes::{Captures, Regex};
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::proxy::http::{Content, ID, Message, path_of};
 
+/// A longer file in a multipart body is no value.
+const LONGEST_PART: usize = 64 << 10;
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -92,29 +94,50 @@ fn in_cookie<'a>(cookie: &'a str, change: Change) -> Cow<'a, str> {
 }
 
 fn body(bytes: &[u8], kind: &str, change: Change) -> Option<Vec<u8>> {
-    static PART: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?-u)(; name="([^"]*)"\r\n\r\n)([^\r\n]*)"#).expect("a valid pattern"));
+    if let Ok(boundary) = multer::parse_boundary(kind) {
+        return multipart(bytes, &boundary, change);
+    }
+    let text = std::str::from_utf8(bytes).ok()?;
     // `curl -d` calls JSON a form.
-    if let Ok(original @ (Value::Object(_) | Value::Array(_))) = serde_json::from_slice(bytes) {
-        let mut value = original.clone();
-        json("", &mut value, change);
-        return (value != original).then(|| value.to_string().into_bytes());
+    let new = match structure(text) {
+        Some(value) => json_text("", value, change),
+        None if kind.starts_with("application/graphql") => graphql(text, change),
+        None if kind.contains("urlencoded") => form(bytes, change),
+        None => None,
+    };
+    new.map(String::into_bytes)
+}
+
+/// The text of a field may have fields of its own, as GraphQL's `query` and `variables` have.
+fn field(name: &str, text: &str, change: Change) -> Option<String> {
+    match structure(text) {
+        Some(value) => json_text(name, value, change),
+        None if name == "query" && graphql_parser::parse_query::<&str>(text).is_ok() => graphql(text, change),
+        None => change(Place::Field(name.to_owned()), text),
     }
-    if kind.starts_with("multipart/") {
-        let part = |found: &Captures| {
-            let [name, value] = [2, 3].map(|group| String::from_utf8_lossy(&found[group]));
-            change(Place::Field(name.into_owned()), &value)
-                .map_or(found[0].to_vec(), |new| [&found[1], new.as_bytes()].concat())
-        };
-        return Some(PART.replace_all(bytes, part).into_owned());
-    }
-    kind.contains("urlencoded").then(|| form(bytes, change))?.map(String::into_bytes)
+}
+
+fn structure(text: &str) -> Option<Value> {
+    serde_json::from_str(text).ok().filter(|it: &Value| it.is_object() || it.is_array())
+}
+
+fn multipart(bytes: &[u8], boundary: &str, change: Change) -> Option<Vec<u8>> {
+    static PART: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?si)^(.*?;\s*name="?([^";\r]*).*?\r\n\r\n)(.*)\r\n$"#).expect("a valid pattern")
+    });
+    let line = format!("--{boundary}");
+    let mut part = |bytes: &[u8]| {
+        let found = PART.captures(std::str::from_utf8(bytes).ok().filter(|it| it.len() <= LONGEST_PART)?)?;
+        Some(format!("{}{}\r\n", &found[1], field(&found[2], &found[3], change)?).into_bytes())
+    };
+    let lines = regex::bytes::Regex::new(&regex::escape(&line)).ok()?;
+    let parts = lines.split(bytes).map(|bytes| part(bytes).unwrap_or_else(|| bytes.to_vec()));
+    Some(parts.collect_vec().join(line.as_bytes()))
 }
 
 fn form(bytes: &[u8], change: Change) -> Option<String> {
-    let pairs = form_urlencoded::parse(bytes)
-        .map(|(name, value)| (change(Place::Field(name.to_string()), &value), name, value))
-        .collect_vec();
+    let pairs =
+        form_urlencoded::parse(bytes).map(|(name, value)| (field(&name, &value, change), name, value)).collect_vec();
     let new = pairs.iter().map(|(new, name, value)| (name, new.as_deref().unwrap_or(value)));
     pairs
         .iter()
@@ -122,12 +145,30 @@ fn form(bytes: &[u8], change: Change) -> Option<String> {
         .then(|| form_urlencoded::Serializer::new(String::new()).extend_pairs(new).finish())
 }
 
+/// The arguments that are written into a query.
+fn graphql(query: &str, change: Change) -> Option<String> {
+    static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"((\w+)\s*:\s*)("(?:[^"\\]|\\.)*"|-?[0-9.]+|\[[^\[\]{}]*\])"#).expect("a valid pattern")
+    });
+    let argument = |found: &Captures| {
+        let new = serde_json::from_str(&found[3]).ok().and_then(|value| json_text(&found[2], value, change));
+        new.map_or(found[0].to_owned(), |new| format!("{}{new}", &found[1]))
+    };
+    Some(ARGUMENT.replace_all(query, argument).into_owned()).filter(|new| new != query)
+}
+
+fn json_text(name: &str, original: Value, change: Change) -> Option<String> {
+    let mut value = original.clone();
+    json(name, &mut value, change);
+    (value != original).then(|| value.to_string())
+}
+
 fn json(name: &str, value: &mut Value, change: Change) {
     match value {
         Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| json(name, value, change)),
         Value::Array(values) => values.iter_mut().for_each(|value| json(name, value, change)),
         Value::String(text) => {
-            if let Some(new) = change(Place::Field(name.to_owned()), text) {
+            if let Some(new) = field(name, text, change) {
                 *text = new;
             }
         }
@@ -176,5 +217,20 @@ mod tests {
             part.replace("old", "n/w")
         );
         assert_eq!(replaced(&[], "{ \"signed\" : 1.50 }").1, "{ \"signed\" : 1.50 }");
+    }
+
+    #[test]
+    fn a_value_is_replaced_within_another_and_in_any_part() {
+        let graphql =
+            r#"{"query":"mutation { old(id: \"old\", ids: [\"old\"], n: 1) }","variables":"{\"id\":\"old\"}"}"#;
+        assert_eq!(replaced(&[], graphql).1, graphql.replace(r#"\"old"#, r#"\"n/w"#));
+        let part = |head, value| format!("--x\r\nContent-Disposition: form-data; {head}\r\n\r\n{value}\r\n");
+        let parts = part("name=a\r\nContent-Type: text/plain", "old")
+            + &part("name=\"b\"; filename=\"blob\"\r\nContent-Type: application/json", r#"{"id":"old"}"#)
+            + "--x--\r\n";
+        assert_eq!(
+            replaced(&[("content-type", "multipart/form-data; boundary=x")], &parts).1,
+            parts.replace("old", "n/w")
+        );
     }
 }
