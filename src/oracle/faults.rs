@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::counter::counters;
-use super::evidence::plain;
+use super::evidence::{DUPLICATE_KEY, plain};
 use super::leftover::Leftover;
 use super::{Judgement, NextAction, Reference, chance, fault_remedy, severity};
 use crate::data::Counts;
@@ -15,6 +15,7 @@ use crate::results::TrialOutcome::*;
 use crate::results::{Difference, EFFECTS, Severity};
 use crate::text::counted;
 use crate::trace::faults::Strike;
+use crate::trace::step::Fate;
 use crate::trace::{Observed, Refusal, Trace, When};
 
 /// What a call is held to.
@@ -197,6 +198,10 @@ impl FaultOracle<'_> {
                 let detail = format!("it was refused with {status}, and did the work in full");
                 Judgement { severity: severity::of_a_refusal(trace), ..Judgement::new(WrongAnswer, detail) }
             }
+            Some(_) if trips_over_itself(trace) => {
+                let detail = "its retry got 11000 from its own first try, and it reported failure; the work is done";
+                Judgement { severity: Severity::Low, ..Judgement::new(WrongAnswer, detail) }
+            }
             None if !misstatements.is_empty() => {
                 let differences = misstatements.into_iter().map(|it| it.difference).collect();
                 Judgement::of_differences(WrongAnswer, "the data is right; ", differences, Vec::new())
@@ -252,6 +257,13 @@ fn without_references_to_a_twin(mut differences: Vec<Difference>, left: &Observe
     let ids = ids.map(|id| plain(&id)).collect_vec();
     differences.retain(|it| !ids.iter().any(|id| it.actual.contains(id)));
     differences
+}
+
+/// Whether a write has landed unseen, and the same call's retry has then met a duplicate key.
+fn trips_over_itself(trace: &Trace) -> bool {
+    let first = trace.of_first_calls();
+    let mut since = first.steps.iter().skip_while(|step| step.fate == Fate::Deliver);
+    since.any(|step| step.code() == Some(DUPLICATE_KEY)) && severity::of_a_refusal(&first) == Severity::Low
 }
 
 /// Whether there are leftovers, and nothing else has changed.
