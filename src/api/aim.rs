@@ -3,12 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use hyper::header::{AUTHORIZATION, IF_MATCH};
+use hyper::header::IF_MATCH;
 
-use super::slots::{self, Place, Slot};
+use super::slots::{Place, Slot};
+use super::users::{User, Users, who};
 use super::values::{Values, is_key};
 use crate::data::{hash, looks_generated, plain_name};
-use crate::proxy::http::Message;
+
+/// A field whose name has one of these words says how much, even if a document has that number as its id.
+const AMOUNTS: [&str; 12] =
+    ["amount", "count", "quantity", "qty", "price", "total", "sum", "value", "points", "limit", "page", "size"];
 
 /// What the suite has sent and been told, in order.
 #[derive(Default)]
@@ -18,6 +22,7 @@ pub struct History {
     sent: HashSet<u64>,
     /// Each answer's values by name, after the ids in its request's path, which have none.
     answers: Vec<Vec<(String, String)>>,
+    pub users: Users,
 }
 
 #[derive(Clone, PartialEq)]
@@ -29,8 +34,7 @@ struct Origin {
 /// A request as it is aimed, or aimed at.
 #[derive(Clone, Copy)]
 pub struct Known<'a> {
-    pub request: &'a Message,
-    pub route: &'a str,
+    pub user: Option<User>,
     pub values: &'a Values,
     /// How many requests came before it.
     pub position: usize,
@@ -54,11 +58,13 @@ impl History {
         self.answers.push(ids.chain(values.told.iter().take(20).cloned()).collect());
     }
 
-    /// `second`, with the values of `first`'s object and user in place of its own.
-    pub fn aim(&self, second: Known, first: Known) -> Message {
+    /// The slots of `second`, each with the value of `first`'s object or user that is to stand there.
+    pub fn aim<'s>(&self, second: Known<'s>, first: Known) -> Vec<(&'s Slot, String)> {
         let own = &second.values.slots;
         let mut new: Vec<(&Slot, String)> = Vec::new();
-        for slot in own.iter().filter(|slot| self.names_something(slot, second.values)) {
+        let of_the_firsts_user = |slot| self.users.counterpart(slot, second.user?, first.user?, first.position);
+        let is_of_its_user = |slot| second.user.is_some_and(|user| self.users.belongs_to(user, slot));
+        for slot in own.iter().filter(|slot| self.names_something(slot, second.values) || is_of_its_user(slot)) {
             if first.values.slots.iter().any(|it| it.value == slot.value && self.names_something(it, first.values)) {
                 continue;
             }
@@ -69,8 +75,9 @@ impl History {
                 };
                 !own.iter().any(has_it) && new.iter().all(|(other, taken)| taken != *value || other.value == slot.value)
             };
-            let mut candidates =
-                in_the_same_place(slot, first.values).chain(in_the_same_field(slot, second.values, first.values));
+            let mut candidates = in_the_same_place(slot, first.values)
+                .chain(of_the_firsts_user(slot).filter(|_| first.user != second.user))
+                .chain(in_the_same_field(slot, second.values, first.values));
             let found = candidates.find(is_free).or_else(|| self.of_the_same_origin(slot, first).find(is_free));
             let object = || {
                 first
@@ -90,22 +97,23 @@ impl History {
             };
             new.extend(found.map(|value| (slot, value.clone())));
         }
-        let mut change = |place: Place, value: &str| {
-            new.iter().find(|(slot, _)| slot.place == place && slot.value == value).map(|it| it.1.clone())
-        };
-        slots::changed(second.request, second.route, &mut change)
+        new.retain(|(slot, value)| slot.value != *value);
+        new
     }
 
     /// Whether a slot says which object, user or version is meant, and not what to do.
-    fn names_something(&self, slot: &Slot, values: &Values) -> bool {
+    pub fn names_something(&self, slot: &Slot, values: &Values) -> bool {
         let has_found = || values.found().any(|it| it.value == slot.value);
         match &slot.place {
             Place::Path(_) | Place::Cookie(_) => true,
-            Place::Header(name) if [AUTHORIZATION.as_str(), IF_MATCH.as_str()].contains(&name.as_str()) => true,
+            _ if who(&values.slots).contains(&slot) => true,
+            Place::Header(name) if name == IF_MATCH.as_str() => true,
             Place::Header(name) => {
                 has_found() && is_key(name) || self.origins.contains_key(&slot.value) && looks_generated(&slot.value)
             }
-            Place::Field(name) if slot.value.parse::<f64>().is_ok() => is_key(name),
+            Place::Field(name) if slot.value.parse::<f64>().is_ok() => {
+                is_key(name) || is_a_numbered_object(slot, values)
+            }
             Place::Field(_) => self.origins.contains_key(&slot.value) || has_found(),
         }
     }
@@ -139,6 +147,17 @@ impl History {
     }
 }
 
+/// As in `"parent": 2`. It is one if it finds a document by a key, and no surer slot accounts for that.
+fn is_a_numbered_object(slot: &Slot, values: &Values) -> bool {
+    let name = slot.place.name().to_lowercase();
+    let is_surer =
+        |it: &Slot| it.value == slot.value && (matches!(it.place, Place::Path(_)) || is_key(it.place.name()));
+    let is_an_amount = AMOUNTS.iter().any(|word| name.ends_with(word)) && !name.ends_with("account");
+    values.found().any(|it| it.value == slot.value && (is_key(&it.field) || it.field.to_lowercase() == name))
+        && !is_an_amount
+        && !values.slots.iter().any(is_surer)
+}
+
 fn is_a_version(slot: &Slot) -> bool {
     match &slot.place {
         Place::Header(name) => name == IF_MATCH.as_str(),
@@ -153,18 +172,19 @@ fn in_the_same_place<'a>(slot: &Slot, first: &'a Values) -> impl Iterator<Item =
     first.slots.iter().filter(move |it| it.place == slot.place && !is_vague).map(|it| &it.value)
 }
 
-/// What the first request had in the field of the collection in which the second looked for its value.
-fn in_the_same_field<'a>(slot: &Slot, second: &Values, first: &'a Values) -> impl Iterator<Item = &'a String> {
-    let field = second.looked_up.iter().map(|(it, _)| it).find(|it| it.value == slot.value);
-    let theirs = first.found().chain(&first.stored);
-    theirs
-        .filter(move |it| field.is_some_and(|own| (&own.collection, &own.field) == (&it.collection, &it.field)))
-        .map(|it| &it.value)
+/// What the first request had in the fields in which the second looked for its value. Those that found something come first.
+fn in_the_same_field<'a>(slot: &Slot, second: &'a Values, first: &'a Values) -> impl Iterator<Item = &'a String> {
+    let fields = second.found().chain(second.looked_up.iter().map(|(it, _)| it)).filter(|it| it.value == slot.value);
+    fields.flat_map(|own| {
+        let theirs = first.found().chain(&first.stored);
+        theirs.filter(move |it| (&own.collection, &own.field) == (&it.collection, &it.field)).map(|it| &it.value)
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::slots;
     use crate::api::values::Stored;
     use crate::proxy::http::{Exchange, route};
 
@@ -191,13 +211,9 @@ mod tests {
             history.add(&route, &values);
             all.push((request, route, values));
         }
-        let known = |position: usize| Known {
-            request: &all[position].0,
-            route: &all[position].1,
-            values: &all[position].2,
-            position,
-        };
-        let request = history.aim(known(rows.len() - 1), known(first));
+        let known = |position: usize| Known { user: None, values: &all[position].2, position };
+        let (request, route, _) = &all[rows.len() - 1];
+        let request = slots::with_values(request, route, &history.aim(known(rows.len() - 1), known(first)));
         let headers: String = request.headers.values().map(|value| format!(" {}", value.to_str().unwrap())).collect();
         format!("{}{headers} {}", request.target, String::from_utf8_lossy(request.body.bytes().unwrap()))
             .trim()

@@ -38,7 +38,9 @@ pub async fn examine(
         let stopped = run(options, deployment, network, &mut recording, record, user).await;
         user.notices.progress_ended();
 
-        record.requests = recording.routes.iter().map(|(name, route)| (name.clone(), route.requests)).collect();
+        for (name, route) in &recording.routes {
+            record.routes.entry(name.clone()).or_default().requests = route.requests;
+        }
         stopped
     })
     .await
@@ -100,7 +102,10 @@ async fn run(
 fn extent(recording: &Recording, plan: &Plan) -> String {
     let writing = recording.routes.values().filter(|route| !route.cases.is_empty()).count() as u64;
     let requests = counted(recording.requests as u64, "request");
-    let pairs = counted(plan.rounds.iter().map(|round| round.pairs.len() as u64).sum(), "pair");
+    let pairs = counted(
+        plan.rounds.iter().flat_map(|round| &round.pairs).filter(|pair| pair.search.is_none()).count() as u64,
+        "pair",
+    );
     format!(
         "{requests} on {} that {}; {pairs} to race",
         counted(writing, "route"),

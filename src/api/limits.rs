@@ -1,54 +1,94 @@
-//! Finds where a suite runs a route into a limit, such as the last seat. Only there can a race overstep it.
+//! Finds the edges that a suite reaches by itself, such as the last seat of one event among many. It is all pure.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
+use super::edge::{Look, Watch, counts, is_of_a_range};
 use super::recording::Sample;
 use crate::data::hash;
+use crate::oracle::Touch;
 use crate::proxy::http::Message;
+use crate::trace::step::Step;
 
-const MOST: usize = 6;
 const MOST_ALIKE: usize = 2;
+/// So many requests of a route are kept, to find the last one that was about an object.
+const MOST_RECENT: usize = 50;
 
 /// Of one route.
 #[derive(Default)]
 pub struct Limits {
     pub reached: Vec<Limit>,
-    /// The refusals of a new kind that there was no room for.
-    pub passed_over: u64,
-    /// The last request that was let through.
-    latest: Option<Rc<Sample>>,
+    recent: VecDeque<LetThrough>,
 }
 
-/// The last request that was let through, and one after it that looked at the data and was refused.
+/// The last request that was let through, and the next one about its object, which fared otherwise.
 pub struct Limit {
     pub last: Rc<Sample>,
-    pub refused: Rc<Message>,
-    /// The same for refusals with the same commands and status.
-    refusal: u64,
+    pub next: Rc<Message>,
+    /// That one has counted.
+    pub follows_a_count: bool,
+    /// The same for limits at which the same happens.
+    kind: u64,
+}
+
+struct LetThrough {
+    sample: Rc<Sample>,
+    writes: Vec<Touch>,
+    /// Of the requests about its object, up to itself.
+    watch: Watch,
 }
 
 impl Limits {
-    pub fn let_through(&mut self, sample: Rc<Sample>) {
-        self.latest = Some(sample);
+    /// Takes each request of the route that has an answer, with its steps.
+    pub fn add(&mut self, sample: &Rc<Sample>, steps: &[Step]) {
+        let is_refused = sample.status >= 400 || sample.changed.is_empty();
+        if is_refused && self.recent.is_empty() {
+            return;
+        }
+        let touches = Touch::of_call(steps);
+        let look = Look::of(Some(sample.status), false, steps, &sample.values.slots);
+        let mut watch = Watch::new(look.clone());
+        if let Some(last) = self.last_about(&touches) {
+            watch = last.watch.clone();
+            let is_refused = is_refused || sample.signs.show_failure(&last.sample.signs);
+            // Otherwise a change may come from what the two were sent.
+            let is_one_more =
+                last.watch.is_steady && last.sample.growth.is_some() && places(&last.sample) == places(sample);
+            // An unknown user or object is no limit.
+            let is_unknown = [401, 404].contains(&sample.status) && last.sample.request.path() != sample.request.path();
+            let change = watch.add(look).or(is_refused.then_some(0));
+            if let Some(change) = change.filter(|_| is_refused && !is_unknown || !is_refused && is_one_more) {
+                // One that asks for too much says little of the one before it.
+                let asks_the_same = last.sample.request.body.bytes() == sample.request.body.bytes();
+                let kind = hash((change, asks_the_same));
+                let follows_a_count = steps.iter().any(|step| counts(step) || is_of_a_range(step));
+                self.keep(Limit { last: last.sample.clone(), next: sample.request.clone(), follows_a_count, kind });
+            }
+        }
+        if !is_refused {
+            let writes = touches.into_iter().filter(|touch| touch.is_write).collect();
+            self.recent.push_back(LetThrough { sample: sample.clone(), writes, watch });
+            self.recent.drain(..self.recent.len().saturating_sub(MOST_RECENT));
+        }
     }
 
-    /// `shapes` are those of its commands.
-    pub fn refuse(&mut self, request: &Rc<Message>, status: u16, shapes: &[u64]) {
-        let Some(last) = &self.latest else { return };
-        // An unknown user or object is no limit.
-        if [401, 404].contains(&status) && last.request.path() != request.path() {
-            return;
-        }
-        let refusal = hash((shapes, status));
-        let alike = || self.reached.iter().filter(|limit| limit.refusal == refusal);
-        let is_known = alike().count() == MOST_ALIKE || alike().any(|limit| Rc::ptr_eq(&limit.last, last));
-        if is_known {
-            return;
-        }
-        if self.reached.len() < MOST {
-            self.reached.push(Limit { last: last.clone(), refused: request.clone(), refusal });
-        } else {
-            self.passed_over += 1;
+    /// Every request may touch its user's document, so the one that it has most in common with counts.
+    fn last_about(&self, touches: &[Touch]) -> Option<&LetThrough> {
+        let in_common =
+            |it: &&LetThrough| it.writes.iter().filter(|write| touches.iter().any(|own| own.meets(write))).count();
+        self.recent.iter().max_by_key(in_common).filter(|it| in_common(it) > 0)
+    }
+
+    fn keep(&mut self, limit: Limit) {
+        let alike = self.reached.iter().filter(|it| it.kind == limit.kind).collect_vec();
+        if alike.len() < MOST_ALIKE && alike.iter().all(|it| !Rc::ptr_eq(&it.last, &limit.last)) {
+            self.reached.push(limit);
         }
     }
+}
+
+fn places(sample: &Sample) -> Vec<&str> {
+    sample.values.slots.iter().map(|slot| slot.place.name()).sorted().dedup().collect()
 }

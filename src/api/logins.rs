@@ -6,6 +6,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::slots::{Place, changed, slots};
+use super::users::is_against_forgery;
 use super::values::{Values, told};
 use crate::data::{Moment, is_id, looks_generated};
 use crate::proxy::http::{Message, Response};
@@ -55,7 +56,9 @@ impl Logins {
         let is_a_credential = match place {
             Place::Path(_) => false,
             Place::Cookie(_) => true,
-            Place::Header(name) | Place::Field(name) => secret::is_name(name) || !is_stored,
+            Place::Header(name) | Place::Field(name) => {
+                secret::is_name(name) || is_against_forgery(place) || !is_stored
+            }
         };
         is_a_credential.then_some(login)
     }

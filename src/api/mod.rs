@@ -1,7 +1,10 @@
 //! `lab api`: a recording of a test suite's requests, a pure plan made from it, and one loop over that plan.
 
 mod aim;
+mod case;
+mod climb;
 mod dictionary;
+mod edge;
 mod examine;
 mod hooked;
 mod limits;
@@ -11,15 +14,19 @@ mod noise;
 mod openapi;
 mod pattern;
 mod plan;
+mod races;
 mod recorder;
 mod recording;
 mod replay;
+mod seconds;
 mod served;
 mod slots;
 #[cfg(test)]
 mod tests;
 mod trials;
+mod unraced;
 mod untried;
+mod users;
 mod values;
 
 use std::time::{Duration, Instant};
@@ -86,6 +93,8 @@ impl Choice {
     fn standard(&self, sample: &Sample) -> Standard {
         if self.verify_only {
             Standard::Verify
+        } else if sample.is_a_refusal() {
+            Standard::Refusal
         } else if self.may_be_sent_again(sample) {
             Standard::RepeatedCall
         } else {

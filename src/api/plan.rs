@@ -1,19 +1,21 @@
 //! From a recording to the work of a run. It is all pure.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::rc::Rc;
 
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::meetings::{self, Meeting};
-use super::recording::{Recording, Sample};
-use super::{Choice, Part, untried};
+use super::recording::{Recording, Route, Sample};
+use super::seconds::{self, Made, Making};
+use super::{Choice, Part, edge, unraced, untried};
 use crate::coverage::{Coverage, Scope, State, Ticket};
 use crate::engine::Only;
 use crate::problem::{Problem, Result};
-use crate::proxy::http::Message;
-use crate::results::{Routes, WorkKind};
+
+use crate::results::{AppFault, Routes, WorkKind};
 use crate::trace::faults::{OF_ONE_CALL, left_off};
 
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub struct Scene(pub [Call; 2]);
 pub struct Call {
     pub sample: Rc<Sample>,
     /// The sample's own, or one that was made from it.
-    pub request: Rc<Message>,
+    pub made: Made,
     /// The sample's own scene.
     pub control: usize,
 }
@@ -50,8 +52,41 @@ pub struct Round {
 
 pub struct Pair {
     pub meeting: Meeting,
-    pub scene: usize,
+    /// The first in which the second request succeeds alone is raced. In a search for an edge, they are its chains.
+    pub scenes: Range<usize>,
+    pub search: Option<EdgeSearch>,
     pub ticket: Ticket,
+}
+
+/// It stands for the pairs at the edges that it will find.
+#[derive(Clone, Copy)]
+pub struct EdgeSearch {
+    /// The request counts before it writes, and the tests never come to a limit on that count.
+    pub may_hide_a_limit: bool,
+}
+
+impl Call {
+    /// `control` is the sample's own scene.
+    pub fn recorded(sample: &Rc<Sample>, control: usize) -> Self {
+        Self {
+            sample: sample.clone(),
+            made: Made { making: Making::Recorded, request: sample.request.clone() },
+            control,
+        }
+    }
+
+    /// Those of the chains of its sample, one chain after the other. Each has a request and the next one, and starts from
+    /// what the scene before it has left.
+    pub fn scenes_toward_an_edge(&self) -> Vec<Scene> {
+        let mut scenes = Vec::new();
+        for chain in edge::chains(&self.sample) {
+            for (sent, requests) in chain.array_windows().enumerate() {
+                let call = |request| Self { made: Made { making: Making::After(sent), request }, ..self.clone() };
+                scenes.push(Scene(requests.clone().map(call)));
+            }
+        }
+        scenes
+    }
 }
 
 /// Every route and pair gets a state or a ticket. `uncalled` are the routes of `--openapi` that no test calls.
@@ -84,7 +119,7 @@ pub fn plan(
             None => "in the OpenAPI document, but no test calls it",
             Some(route) => {
                 untried::note_route(name, route, coverage);
-                planner.add_faults(name, route.samples().collect(), coverage);
+                planner.add_faults(name, route, coverage);
                 continue;
             }
         };
@@ -156,6 +191,7 @@ fn own_units(units: Vec<Routes>, part: Option<Part>, only: Option<&Only>) -> Res
 
 struct Planner<'a> {
     recording: &'a Recording,
+    tries_refusals: bool,
     /// With a budget, the positions of the samples that come in the first round.
     early: Option<BTreeSet<usize>>,
     scenes: Vec<Scene>,
@@ -168,7 +204,15 @@ impl<'a> Planner<'a> {
     fn new(recording: &'a Recording, choice: &Choice) -> Self {
         let firsts = recording.routes.values().filter_map(|route| route.samples().next());
         let early = choice.budget.map(|_| firsts.map(|sample| sample.position).collect());
-        Self { recording, early, scenes: Vec::new(), own_scenes: HashMap::new(), rounds: Default::default() }
+        let tries_refusals = choice.faults.contains(&AppFault::FailedRead);
+        Self {
+            recording,
+            tries_refusals,
+            early,
+            scenes: Vec::new(),
+            own_scenes: HashMap::new(),
+            rounds: Default::default(),
+        }
     }
 
     fn round_of(&self, sample: &Sample) -> usize {
@@ -177,35 +221,78 @@ impl<'a> Planner<'a> {
 
     fn call(&mut self, sample: &Rc<Sample>) -> Call {
         let control = *self.own_scenes.entry(sample.position).or_insert(self.scenes.len());
-        let call = Call { sample: sample.clone(), request: sample.request.clone(), control };
+        let call = Call::recorded(sample, control);
         if control == self.scenes.len() {
             self.scenes.push(Scene([call.clone(), call.clone()]));
         }
         call
     }
 
-    fn add_faults(&mut self, route: &str, samples: Vec<&Rc<Sample>>, coverage: &mut Coverage) {
-        let Some(last_round) = samples.iter().map(|sample| self.round_of(sample)).max() else { return };
-        for sample in samples {
+    fn add_faults(&mut self, name: &str, route: &Route, coverage: &mut Coverage) {
+        let samples = route.samples().chain(route.refusals().filter(|_| self.tries_refusals)).collect_vec();
+        for sample in &samples {
             let scene = self.call(sample).control;
             self.rounds[self.round_of(sample)].faults.push(scene);
         }
-        self.rounds[last_round].routes.push((route.to_owned(), coverage.plan(Routes::one(route), WorkKind::Route)));
+        if let Some(last_round) =
+            samples.iter().map(|sample| self.round_of(sample)).max().filter(|_| !route.cases.is_empty())
+        {
+            self.rounds[last_round].routes.push((name.to_owned(), coverage.plan(Routes::one(name), WorkKind::Route)));
+        }
     }
 
     fn add_pairs(&mut self, meeting: Meeting, coverage: &mut Coverage) {
-        let seconds = meeting.seconds(&self.recording.history);
+        let seconds = seconds::of(&meeting, &self.recording.history);
         if seconds.is_empty() {
             let state = State::Needless("re-aimed, the two are one request, which also meets itself".to_owned());
             coverage.add(meeting.routes(), WorkKind::Pair, 1, state);
         }
-        let is_early = self.early.is_none() || meeting.is_with_itself() && self.round_of(&meeting.first) == 0;
-        for request in seconds {
-            let calls = [self.call(&meeting.first), Call { request, ..self.call(&meeting.second) }];
-            self.scenes.push(Scene(calls));
-            let ticket = coverage.plan(meeting.routes(), WorkKind::Pair);
-            let pair = Pair { meeting: meeting.clone(), scene: self.scenes.len() - 1, ticket };
-            self.rounds[usize::from(!is_early)].pairs.push(pair);
+        let first = &meeting.first;
+        let route = &self.recording.routes[&first.route];
+        let stands_for_its_case = meeting.is_with_itself() && route.samples().any(|it| Rc::ptr_eq(it, first));
+        let has_a_second_user = seconds.iter().any(|it| it[0].making == Making::ByAnotherUser);
+        if stands_for_its_case && first.user.is_some() && !has_a_second_user {
+            coverage.add(
+                Routes::one(&first.route),
+                WorkKind::Request,
+                1,
+                State::LeftOut(unraced::NO_SECOND_USER.into()),
+            );
         }
+        let own = self.call(first);
+        for candidates in seconds {
+            let is_plain = meeting.is_with_itself() && candidates[0].making == Making::Recorded;
+            let round = if is_plain { self.round_of(first) } else { self.last_round() };
+            let second = self.call(&meeting.second);
+            let scenes = candidates.into_iter().map(|made| Scene([own.clone(), Call { made, ..second.clone() }]));
+            self.add_pair(&meeting, scenes.collect(), None, round, coverage);
+        }
+        if let Some(growth) = first.growth.as_ref().filter(|_| stands_for_its_case) {
+            let may_hide_a_limit = growth.counts && !route.limits.reached.iter().any(|limit| limit.follows_a_count);
+            let search = Some(EdgeSearch { may_hide_a_limit });
+            self.add_pair(&meeting, own.scenes_toward_an_edge(), search, self.last_round(), coverage);
+        }
+    }
+
+    fn last_round(&self) -> usize {
+        usize::from(self.early.is_some())
+    }
+
+    fn add_pair(
+        &mut self,
+        meeting: &Meeting,
+        scenes: Vec<Scene>,
+        search: Option<EdgeSearch>,
+        round: usize,
+        coverage: &mut Coverage,
+    ) {
+        let start = self.scenes.len();
+        self.scenes.extend(scenes);
+        self.rounds[round].pairs.push(Pair {
+            meeting: meeting.clone(),
+            scenes: start..self.scenes.len(),
+            search,
+            ticket: coverage.plan(meeting.routes(), WorkKind::Pair),
+        });
     }
 }

@@ -10,12 +10,15 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::aim::{History, Known};
+use super::case::Case;
 use super::dictionary::Ids;
+use super::edge::Growth;
 use super::limits::Limits;
 use super::logins::Logins;
 use super::pattern::fits;
 use super::slots::slots;
 use super::untried::Untried;
+use super::users::User;
 use super::values::{Values, collection_of};
 use crate::data::{Counts, Ignored, Moment, hash};
 use crate::hook::Test;
@@ -23,8 +26,6 @@ use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
 use crate::results::StepKind;
 use crate::trace::step::Step;
-
-const MOST_OF_A_CASE: usize = 2;
 
 #[derive(Default)]
 pub struct Recording {
@@ -66,7 +67,9 @@ pub struct Route {
     /// Of its answers. A request that got none has `None`.
     pub statuses: BTreeSet<Option<u16>>,
     /// Its requests that write, by the commands that they send.
-    pub cases: IndexMap<u64, Vec<Rc<Sample>>>,
+    pub cases: IndexMap<u64, Case>,
+    /// One of each kind of request that has read, may have been refused for it, and has written nothing.
+    refusals: IndexMap<u64, Rc<Sample>>,
     pub limits: Limits,
     /// The numbers of its requests that may have written, and are not sent again.
     pub untried: BTreeMap<Untried, u64>,
@@ -79,7 +82,7 @@ pub enum Refused {
     DuringIt,
 }
 
-/// A request that writes, with all that is needed to send it again.
+/// A request, with all that is needed to send it again.
 #[derive(Clone)]
 pub struct Sample {
     pub position: usize,
@@ -94,13 +97,14 @@ pub struct Sample {
     pub signs: Signs,
     pub before: Moment,
     pub values: Values,
+    pub user: Option<User>,
+    pub growth: Option<Growth>,
     /// The collections whose data it changed, without their databases, since each test may have its own.
     pub changed: BTreeSet<String>,
     /// With those in which it wrote what was there.
     pub written: BTreeSet<String>,
     /// With those that it read, or tried to write.
     pub touched: BTreeSet<String>,
-
     /// It went on after its reply.
     pub works_late: bool,
 }
@@ -132,7 +136,12 @@ impl Refused {
 
 impl Sample {
     pub fn known(&self) -> Known<'_> {
-        Known { request: &self.request, route: &self.route, values: &self.values, position: self.position }
+        Known { user: self.user, values: &self.values, position: self.position }
+    }
+
+    /// Any other is sent again for its writes.
+    pub fn is_a_refusal(&self) -> bool {
+        self.written.is_empty()
     }
 
     pub fn meets(&self, other: &Self) -> bool {
@@ -170,11 +179,12 @@ impl Recording {
         }
         let position = self.requests;
         self.requests += 1;
+        let user = (status != Some(401)).then(|| self.history.users.add(position, &values)).flatten();
 
         let mut written = written_by(&steps);
         written.retain(|name| counts.total(name) > 0 || !self.ignored.has_any_part(name));
         let changed = collections(written.iter().filter(|name| counts.total(name) > 0));
-        let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
+
         let only_reads = request.method.is_safe() || Operation::of(&request).is_some_and(|it| it.only_reads);
         let route = self.routes.entry(name.clone()).or_default();
         route.requests += 1;
@@ -183,17 +193,14 @@ impl Recording {
         if refusal.is_some_and(|it| it.may_explain(&request.method, status, !written.is_empty())) {
             route.leave_out(Untried::Hindered);
         }
-        let is_refused = status.is_some_and(|status| status < 500 && (status >= 400 || changed.is_empty()));
-        if let Some(status) = status.filter(|_| is_refused && !steps.is_empty() && request.body.bytes().is_some()) {
-            route.limits.refuse(&request, status, &shapes);
-        }
-        let status = match status {
-            _ if written.is_empty() => return,
-            None | Some(429 | 500..) => return route.leave_out(Untried::Failed),
-            _ if request.body.bytes().is_none() => return route.leave_out(Untried::TooLarge),
-            Some(status) => status,
+        let untried = match status {
+            None | Some(429 | 500..) => Some(Untried::Failed),
+            _ => request.body.bytes().is_none().then_some(Untried::TooLarge),
         };
-        let case = hash((&shapes, status / 100, &signs.complaints, changed.is_empty()));
+        if let Some(why) = untried.filter(|_| !written.is_empty()) {
+            route.leave_out(why);
+        }
+        let Some(status) = status.filter(|_| route.can_write && request.body.bytes().is_some()) else { return };
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
         let sample = Rc::new(Sample {
             position,
@@ -205,19 +212,17 @@ impl Recording {
             duration: exchange.time.end - exchange.time.start,
             signs,
             before,
+            user,
+            growth: Growth::of(&steps, &values).filter(|_| status < 400 && !changed.is_empty()),
             values,
             changed,
             written: collections(&written),
             touched: collections(used.flat_map(|step| &step.request.namespaces)),
-
             works_late,
         });
-        if !is_refused {
-            route.limits.let_through(sample.clone());
-        }
-        match route.cases.entry(case).or_default() {
-            samples if samples.len() < MOST_OF_A_CASE => samples.push(sample),
-            _ => route.leave_out(Untried::LikeEarlierOnes),
+        route.limits.add(&sample, &steps);
+        if untried.is_none() {
+            route.keep(&sample, &steps);
         }
     }
 
@@ -230,9 +235,16 @@ impl Recording {
                 |template: &&String| **template != name && self.routes.contains_key(*template) && fits(template, &name);
             let Some(template) = templates.iter().find(is_its_own) else { continue };
             let alike = self.routes.remove(&name).unwrap_or_default();
+
             let route = self.routes.entry(template.clone()).or_default();
             route.requests += alike.requests;
             route.statuses.extend(alike.statuses);
+            for (kind, refusal) in alike.refusals {
+                let slots = slots(&refusal.request, template);
+                let values = Values { slots, ..refusal.values.clone() };
+                let refusal = Sample { route: template.clone(), values, ..Rc::unwrap_or_clone(refusal) };
+                route.refusals.entry(kind).or_insert(refusal.into());
+            }
             self.joined.push(name.clone());
             for (why, count) in alike.untried {
                 *route.untried.entry(why).or_default() += count;
@@ -247,7 +259,33 @@ impl Recording {
 
 impl Route {
     pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        self.cases.values().flatten()
+        self.cases.values().flat_map(|case| &case.samples)
+    }
+
+    /// With the redirects, which are refusals only if those that write lead elsewhere.
+    pub fn possible_refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
+        self.refusals.values()
+    }
+
+    pub fn refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
+        let leads_elsewhere =
+            |it: &Sample| !self.cases.is_empty() && self.samples().all(|own| it.signs.show_failure(&own.signs));
+        self.possible_refusals().filter(move |it| !(300..400).contains(&it.status) || leads_elsewhere(it))
+    }
+
+    fn keep(&mut self, sample: &Rc<Sample>, steps: &[Step]) {
+        let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
+        let Sample { status, signs, changed, .. } = &**sample;
+        if !sample.is_a_refusal() {
+            let case = hash((shapes, status / 100, &signs.complaints, changed.is_empty()));
+            if !self.cases.entry(case).or_default().add(sample, steps) {
+                self.leave_out(Untried::LikeEarlierOnes);
+            }
+        } else if (*status >= 300 || !signs.complaints.is_empty())
+            && steps.iter().any(|it| it.request.kind == StepKind::Read)
+        {
+            self.refusals.entry(hash((shapes, status, &signs.complaints))).or_insert_with(|| sample.clone());
+        }
     }
 
     fn leave_out(&mut self, why: Untried) {

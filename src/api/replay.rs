@@ -47,8 +47,8 @@ pub struct Replay<'a, 'h, C> {
     current: usize,
     /// By scene and actor, a request with credentials that its copy of the service has given.
     renewed: HashMap<(usize, usize), Rc<Message>>,
-    /// By scene, its data with the sessions of those.
-    with_sessions: HashMap<usize, Moment>,
+    /// By scene, its data where that is not its sample's: with the sessions of those, or with what earlier sendings left.
+    starts: HashMap<usize, Moment>,
 }
 
 impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
@@ -59,20 +59,11 @@ impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
         logins: &'a Logins,
         recording: &'a Recording,
     ) -> Self {
-        Self {
-            host,
-            copies,
-            scenes,
-            logins,
-            recording,
-            current: 0,
-            renewed: HashMap::new(),
-            with_sessions: HashMap::new(),
-        }
+        Self { host, copies, scenes, logins, recording, current: 0, renewed: HashMap::new(), starts: HashMap::new() }
     }
 
     fn data_of(&self, scene: usize) -> Moment {
-        self.with_sessions.get(&scene).unwrap_or(&self.scenes[scene].0[0].sample.before).clone()
+        self.starts.get(&scene).unwrap_or(&self.scenes[scene].0[0].sample.before).clone()
     }
 
     /// The request with new credentials, if any of the logins that gave its own has worked again.
@@ -84,7 +75,10 @@ impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
         depth: usize,
     ) -> Result<Option<Message>> {
         let mut new = HashMap::new();
-        for login in self.logins.of(request, route) {
+        // The user of a later test has not logged in yet in this run of the suite.
+        let is_to_come = at.renewal == Renewal::OnTheScenesData && self.logins.of(request, route).is_empty();
+        let known = if is_to_come { &self.recording.logins } else { self.logins };
+        for login in known.of(request, route) {
             let mut answer = self.log_in(&login, &login.request, at).await?;
             if answer.is_none()
                 && depth < DEEPEST_RENEWAL
@@ -95,7 +89,7 @@ impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
             }
             new.extend(answer.iter().flat_map(|answer| login.replacements(answer)));
         }
-        Ok((!new.is_empty()).then(|| self.logins.renewed(request, route, &new)))
+        Ok((!new.is_empty()).then(|| known.renewed(request, route, &new)))
     }
 
     /// Gives the answer, if it is a success.
@@ -107,8 +101,7 @@ impl<'a, 'h, C: Copies> Replay<'a, 'h, C> {
         let answer = self.host.ask(at.actor, port, request).await.and_then(|exchange| exchange.response);
         let answer = answer.filter(|answer| answer.status.as_u16() < 400);
         if keeps_its_writes && answer.is_some() {
-            let (data, _) = self.host.mark().move_on().await?;
-            self.with_sessions.insert(at.scene, data);
+            self.go_on_in(at.scene).await?;
         }
         Ok(answer)
     }
@@ -136,17 +129,19 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
 
     fn call(&mut self, actor: usize) -> Result<Call> {
         let call = &self.scenes[self.current].0[actor];
-        let request = self.renewed.get(&(self.current, actor)).unwrap_or(&call.request).clone();
+        let request = self.renewed.get(&(self.current, actor)).unwrap_or(&call.made.request).clone();
         let options = self.host.site.options;
         let reader = Reader::new(options.answer_scope(), &options.ignored_answers);
         let reader = reader.expecting(&request, call.sample.status, &call.sample.signs);
         let ports = self.copies.ports(self.host, actor);
         let wire = self.host.stage.wire.clone();
         let test = call.sample.test.as_ref().map(ToString::to_string).unwrap_or_default();
+        let made = call.made.making.in_words();
         let call = async move {
             let exchanges = &[send(ports[0], &request).await];
             let mut answer = reader.read(Heard { exit: None, printed: None, exchanges, steps: &wire.steps(), ports });
             answer.requests[0].test = test;
+            answer.requests[0].made = made;
             Ok(answer)
         };
         Ok(call.boxed_local())
@@ -179,11 +174,17 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
     async fn renew(&mut self, scene: usize, actor: usize, renewal: Renewal) -> Result<bool> {
         let call = &self.scenes[scene].0[actor];
         let at = Renewing { scene, actor, renewal };
-        let Some(request) = self.with_new_credentials(&call.request, &call.sample.route, at, 1).await? else {
+        let Some(request) = self.with_new_credentials(&call.made.request, &call.sample.route, at, 1).await? else {
             return Ok(false);
         };
         self.renewed.insert((scene, actor), request.into());
         Ok(true)
+    }
+
+    async fn go_on_in(&mut self, scene: usize) -> Result<()> {
+        let (data, _) = self.host.mark().move_on().await?;
+        self.starts.insert(scene, data);
+        Ok(())
     }
 
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {

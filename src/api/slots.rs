@@ -31,6 +31,13 @@ pub struct Slot {
     pub value: String,
 }
 
+impl Place {
+    pub fn name(&self) -> &str {
+        let (Self::Path(name) | Self::Header(name) | Self::Cookie(name) | Self::Field(name)) = self;
+        name
+    }
+}
+
 /// Gives a new value for a slot, or leaves it.
 type Change<'a> = &'a mut dyn FnMut(Place, &str) -> Option<String>;
 
@@ -79,6 +86,13 @@ pub fn changed(request: &Message, route: &str, change: Change) -> Message {
         request.body = Content::Whole(new);
     }
     request
+}
+
+/// The request with a new value in each of these slots.
+pub fn with_values(request: &Message, route: &str, new: &[(&Slot, String)]) -> Message {
+    changed(request, route, &mut |place, value| {
+        new.iter().find(|(slot, _)| slot.place == place && slot.value == value).map(|(_, new)| new.clone())
+    })
 }
 
 /// An ETag without its quotes.

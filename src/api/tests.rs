@@ -25,20 +25,40 @@ use crate::trace::step::{Edit, Step};
 /// A request's line, its status, and the collection that it writes.
 pub(super) type Row<'a> = (&'a str, u16, Option<&'a str>);
 
-pub(super) fn recording(rows: &[Row]) -> Recording {
+/// A request of a suite, and what came of it.
+pub(super) struct Sent<'a> {
+    pub line: &'a str,
+    pub headers: Vec<(&'static str, &'a str)>,
+    pub body: &'a str,
+    pub status: u16,
+    pub answer: &'a str,
+    pub steps: Vec<Step>,
+}
+
+impl<'a> Sent<'a> {
+    pub fn new(line: &'a str) -> Self {
+        Self { line, headers: Vec::new(), body: "", status: 200, answer: "", steps: Vec::new() }
+    }
+}
+
+pub(super) fn recorded(all: Vec<Sent>) -> Recording {
     let mut recording = Recording::default();
-    for &(line, status, collection) in rows {
-        let write = |name| Step::made(0, name, Edit::Update(doc! { "$inc": { "n": 1 } }), Vec::new());
-        let writes = collection.iter().map(|name| ((name.to_string(), WriteKind::Update), 1)).collect();
+    for Sent { line, headers, body, status, answer, steps } in all {
+        let mut exchange = Exchange::made(line, body, status, answer);
+        for (name, value) in headers {
+            exchange.request.headers.insert(name, value.parse().unwrap());
+        }
+        let written = steps.iter().filter(|step| step.has_written()).map(|step| step.request.namespace().to_owned());
+        let writes = written.map(|name| ((name, WriteKind::Update), 1)).collect();
         recording.add(Recorded {
             test: None,
-            exchange: Exchange::made(line, "", status, ""),
+            exchange,
             place: Some(Place {
                 test: Test { file: String::new(), name: "a test".into() },
                 number: recording.requests + 1,
             }),
             before: Default::default(),
-            steps: collection.into_iter().map(write).collect(),
+            steps,
             counts: Counts { writes, ..Counts::default() },
             refusal: None,
             works_late: false,
@@ -46,6 +66,16 @@ pub(super) fn recording(rows: &[Row]) -> Recording {
     }
     recording.join_alike();
     recording
+}
+
+pub(super) fn recording(rows: &[Row]) -> Recording {
+    let write = |name| Step::made(0, name, Edit::Update(doc! { "$inc": { "n": 1 } }), Vec::new());
+    let sent = rows.iter().map(|&(line, status, collection)| Sent {
+        status,
+        steps: Vec::from_iter(collection.map(write)),
+        ..Sent::new(line)
+    });
+    recorded(sent.collect())
 }
 
 pub(super) fn choice() -> Choice {

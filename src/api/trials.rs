@@ -1,36 +1,31 @@
 //! The one loop over a plan: each sample is sent again, gets its faults, and is raced.
 
 use std::collections::HashMap;
-use std::time::Instant;
 
 use itertools::Itertools;
 
-use super::meetings::Meeting;
-use super::plan::{Pair, Round, Scene};
+use super::plan::{Round, Scene};
 use super::recording::Sample;
 use super::values::collection_of;
 use super::{Choice, untried};
 use crate::coverage::{Gap, State};
 use crate::engine::{
-    Attempt, Batch, Clean, Event, LeftOutOfFaults, Policy, Progress, Race, Run, RunRecord, Serials, Stop, TrialEngine,
-    Wait, World, why_not_tried,
+    Attempt, Batch, Clean, Event, LeftOutOfFaults, Policy, Progress, Run, RunRecord, Stop, TrialEngine, World,
+    why_not_tried,
 };
-use crate::explore::Gathering;
-use crate::oracle::clean::has_a_change;
+
 use crate::problem::{Problem, Result};
-use crate::results::{APP_DATABASE, AppFault, Figure, PairRow, Routes, Variant};
+use crate::results::{AppFault, Routes, Variant};
 use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::faults::{self, Offer};
 
-/// Their first serial runs come together, so that a second has passed before each is repeated.
-const PAIRS_AT_ONCE: usize = 8;
 const APP: &str = "lab app ";
 
 pub struct Trials<'a, W> {
     pub engine: TrialEngine<'a, W>,
-    choice: &'a Choice,
-    scenes: &'a [Scene],
+    pub(super) choice: &'a Choice,
+    pub(super) scenes: &'a [Scene],
     batch: Batch,
     /// By the scene of a sample that has been sent again: its case in the batch, or why it has none.
     cases: HashMap<usize, Result<usize, Gap>>,
@@ -50,11 +45,6 @@ impl SoFar {
     pub fn left_out(&self) -> Vec<String> {
         self.left_out.lines(1, APP)
     }
-}
-
-enum Begun {
-    Serials(Serials),
-    NotRaced(State),
 }
 
 impl<'a, W: World> Trials<'a, W> {
@@ -78,8 +68,13 @@ impl<'a, W: World> Trials<'a, W> {
     /// If this is cut short, [`Self::save_faults`] saves what is done.
     pub async fn run(&mut self, rounds: Vec<Round>, record: &mut RunRecord) -> Run<()> {
         for Round { faults, routes, pairs } in rounds {
-            let raced = pairs.iter().flat_map(|pair| self.scenes[pair.scene].0.iter().map(|call| call.control));
+            let raced = pairs
+                .iter()
+                .flat_map(|pair| self.scenes[pair.scenes.clone()].iter())
+                .flat_map(|scene| scene.0.each_ref().map(|call| call.control));
             self.replay(faults.iter().copied().chain(raced).collect()).await?;
+            // The data of an edge is quick to go back to only if few writes lie between it and the recording.
+            let pairs = self.find_edges(pairs, &mut record.coverage).await?;
             self.try_faults(&faults, record).await?;
             self.save_faults(record)?;
             for (route, ticket) in routes {
@@ -101,6 +96,11 @@ impl<'a, W: World> Trials<'a, W> {
         &self.scenes[scene].0[0].sample
     }
 
+    /// What the sample of a scene does with no fault, unless it cannot be tried.
+    pub(super) fn clean(&self, scene: usize) -> Option<&Clean> {
+        Some(&self.batch.cases[*self.cases.get(&scene)?.as_ref().ok()?].clean)
+    }
+
     /// Why the sample of a scene cannot be tried.
     pub fn gap(&self, scene: usize) -> Option<Gap> {
         match &self.cases[&scene] {
@@ -109,7 +109,7 @@ impl<'a, W: World> Trials<'a, W> {
         }
     }
 
-    fn next_number(&mut self) -> u32 {
+    pub(super) fn next_number(&mut self) -> u32 {
         self.so_far.number += 1;
         self.so_far.number
     }
@@ -157,7 +157,7 @@ impl<'a, W: World> Trials<'a, W> {
     }
 
     /// What stops the sample of a scene is its route's gap, which covers the pairs that are still to come.
-    fn give_up_on(&mut self, scene: usize, stop: Stop) -> Run<Gap> {
+    pub(super) fn give_up_on(&mut self, scene: usize, stop: Stop) -> Run<Gap> {
         let gap = stop.confined().into_gap(&Routes::one(&self.sample(scene).route))?;
         self.cases.insert(scene, Err(gap.clone()));
         Ok(gap)
@@ -173,6 +173,9 @@ impl<'a, W: World> Trials<'a, W> {
             let mut rank = 0;
             for target in self.batch.cases[case].clean.targets(&self.engine.world) {
                 let fault = target.strike.fault;
+                if self.sample(scene).is_a_refusal() && fault != AppFault::FailedRead {
+                    continue;
+                }
                 let mut attempt = Attempt { case, number: 0, targets: vec![target] };
                 let why_not = if is_only_rollback && fault != AppFault::Rollback {
                     Some(untried::NOT_NEEDED.to_owned())
@@ -214,103 +217,10 @@ impl<'a, W: World> Trials<'a, W> {
         let (_, nothing_measured) = record.log.begin_trial(0, 1, Variant::default());
         self.batch.save(record, &nothing_measured, |_| true)
     }
-
-    async fn race(&mut self, pairs: Vec<Pair>, record: &mut RunRecord) -> Run<()> {
-        let mut progress = Progress::new(self.engine.user, "pair", pairs.len());
-        for pairs in &pairs.into_iter().chunks(PAIRS_AT_ONCE) {
-            let mut begun = Vec::new();
-            for pair in pairs {
-                let state = match self.begin_pair(&pair).await {
-                    Ok(Begun::Serials(serials)) => {
-                        begun.push((pair, serials));
-                        continue;
-                    }
-                    Ok(Begun::NotRaced(state)) => state,
-                    Err(stop) => self.state_after(stop, &pair)?,
-                };
-                progress.advance(&pair.meeting.routes().to_string());
-                record.coverage.settle(pair.ticket, state);
-            }
-            for (pair, serials) in begun {
-                let state = self.search(&pair, serials, record).await?;
-                progress.advance(&pair.meeting.routes().to_string());
-                record.coverage.settle(pair.ticket, state);
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes its first serial runs, unless they show that it is not to be raced.
-    async fn begin_pair(&mut self, pair: &Pair) -> Run<Begun> {
-        if let Some(gap) = self.scenes[pair.scene].0.iter().find_map(|call| self.gap(call.control)) {
-            return Ok(Begun::NotRaced(State::Gap(gap)));
-        }
-        let mut serials = Serials::begin(&mut self.engine, pair.scene, self.choice.answers(), Wait::AsLearnt).await?;
-        repeats_the_recording(serials.alone(0), &pair.meeting.first)?;
-        if !serials.alone(1).first_end().has_succeeded() {
-            return Ok(Begun::NotRaced(
-                pair.meeting.state_if_refused(&self.scenes[pair.scene].0[1].request, serials.alone(1)),
-            ));
-        }
-        serials.add_orders(&mut self.engine, &[]).await?;
-        if !has_a_change(&serials.all) {
-            return Ok(Begun::NotRaced(State::Needless(
-                "neither request changes the data, in either order".to_owned(),
-            )));
-        }
-        Ok(Begun::Serials(serials))
-    }
-
-    async fn search(&mut self, pair: &Pair, serials: Serials, record: &mut RunRecord) -> Run<State> {
-        let routes = pair.meeting.routes();
-        let began = Instant::now();
-        let trial = self.next_number();
-        let (log, mut summary) = record.log.begin_trial(trial, 1, Variant::default());
-        let [first, second] = self.scenes[pair.scene].0.each_ref().map(|call| call.request.line());
-        log.writer.add(&PairRow { trial, routes: routes.clone(), first, second });
-        let is_symmetric = pair.meeting.is_with_itself();
-        let race = Race {
-            options: &self.choice.search,
-            database: APP_DATABASE,
-            routes: &routes,
-            gathering: if is_symmetric { Gathering::Always } else { Gathering::AsLearnt },
-            is_symmetric,
-            shows_progress: false,
-            findings: &mut record.findings,
-            log: &log,
-            summary: &mut summary,
-        };
-        let searched = race.search(&mut self.engine, serials).await;
-        summary[Figure::Seconds] = Some(began.elapsed().as_secs_f64());
-        if matches!(searched, Ok((State::Tried, _))) {
-            record.log.end_trial(&log, summary, Ok(()))?;
-        } else {
-            record.log.end_trial_with_gap(&log, summary)?;
-        }
-        match searched {
-            Ok((state, limits)) => {
-                record.coverage.add_limits(limits);
-                Ok(state)
-            }
-            Err(stop) => self.state_after(stop, pair),
-        }
-    }
-
-    fn state_after(&mut self, stop: Stop, pair: &Pair) -> Run<State> {
-        if let Stop::Refused { actor, .. } = stop {
-            return self.give_up_on(self.scenes[pair.scene].0[actor].control, stop).map(State::Gap);
-        }
-        let mut gap = stop.confined().into_gap(&pair.meeting.routes())?;
-        let Meeting { first, second, .. } = &pair.meeting;
-        if second.place.is_some() && !pair.meeting.is_with_itself() {
-            gap.reason = format!("with {} re-aimed, in the test of {}: {}", second.route, first.route, gap.reason);
-        }
-        Ok(State::Gap(gap))
-    }
 }
 
 /// `clean` is a run of the sample alone.
-fn repeats_the_recording(clean: &Trace, sample: &Sample) -> Run<()> {
+pub(super) fn repeats_the_recording(clean: &Trace, sample: &Sample) -> Run<()> {
     let status = clean.first_end().last_request().and_then(|request| request.status).unwrap_or_default();
     let written = clean.written().map(|name| collection_of(&name).to_owned()).collect();
     let lacking = sample.changed.difference(&written).collect_vec();

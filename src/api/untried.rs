@@ -46,7 +46,7 @@ impl Untried {
         let reason = match self {
             Self::Failed => "that failed in the suite",
             Self::TooLarge => &format!("with a body over the limit of {LARGEST_BODY}"),
-            Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at a limit",
+            Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at an edge",
             _ => return self.state_of_route(routes, route),
         };
         State::LeftOut(reason.to_owned())
@@ -92,10 +92,6 @@ pub fn note_route(name: &str, route: &Route, coverage: &mut Coverage) {
     if !route.cases.is_empty() && has_never_succeeded(route) {
         let state = State::LeftOut(format!("that would succeed; the tests only got {}", got(route)));
         coverage.add(routes.clone(), WorkKind::Request, 1, state);
-    }
-    if route.limits.passed_over > 0 {
-        let state = State::LeftOut("at a limit, beyond the six limits that a route is raced at".to_owned());
-        coverage.add(routes, WorkKind::Request, route.limits.passed_over, state);
     }
 }
 

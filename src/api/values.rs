@@ -59,10 +59,15 @@ fn leaves(name: &str, value: &Bson, all: &mut Vec<(String, String)>) {
     }
 }
 
-fn of_document(namespace: &str, document: &Document) -> impl Iterator<Item = Stored> {
+pub fn named_values(value: &Bson) -> Vec<(String, String)> {
     let mut all = Vec::new();
-    leaves("", &document.clone().into(), &mut all);
-    all.into_iter().map(move |(field, value)| Stored { collection: collection_of(namespace).to_owned(), field, value })
+    leaves("", value, &mut all);
+    all
+}
+
+fn of_document(namespace: &str, document: &Document) -> impl Iterator<Item = Stored> {
+    let stored = move |(field, value)| Stored { collection: collection_of(namespace).to_owned(), field, value };
+    named_values(&document.into()).into_iter().map(stored)
 }
 
 pub fn collection_of(namespace: &str) -> &str {
@@ -78,8 +83,7 @@ pub fn is_key(name: &str) -> bool {
 }
 
 pub fn told(response: &Response) -> Vec<(String, String)> {
-    let mut all = Vec::new();
-    leaves("", &crate::processes::body(&response.body, &response.headers, &[]), &mut all);
+    let mut all = named_values(&crate::processes::body(&response.body, &response.headers, &[]));
     all.retain(|(name, value)| is_key(name) || looks_generated(value) && !value.contains([' ', ':']));
     for (name, value) in response.headers.iter().filter_map(|(name, value)| Some((name, value.to_str().ok()?))) {
         let (name, value) = match *name {

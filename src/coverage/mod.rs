@@ -66,6 +66,15 @@ impl Coverage {
         self.entries[ticket.0].state = Some(state);
     }
 
+    /// For planned work that has turned out not to exist.
+    pub fn withdraw(&mut self, ticket: Ticket) {
+        self.entries[ticket.0].count = 0;
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.count > 0)
+    }
+
     /// For work whose state is known at once.
     pub fn add(&mut self, routes: Routes, kind: WorkKind, count: u64, state: State) {
         self.entries.push(Entry { routes, kind, count, state: Some(state) });
@@ -95,12 +104,12 @@ impl Coverage {
     /// One for each id.
     pub fn gaps(&self) -> Vec<Gap> {
         let gap = |entry| if let State::Gap(gap) = self.state(entry) { Some(gap) } else { None };
-        self.entries.iter().filter_map(gap).unique_by(|gap| (gap.routes.clone(), gap.cause)).collect()
+        self.entries().filter_map(gap).unique_by(|gap| (gap.routes.clone(), gap.cause)).collect()
     }
 
     pub fn rows(&self) -> Vec<CoverageRow> {
         let mut counts: IndexMap<_, u64> = IndexMap::new();
-        for entry in &self.entries {
+        for entry in self.entries() {
             let (state, reason, gap) = match self.state(entry) {
                 State::Tried => (CoverageState::Tried, String::new(), String::new()),
                 State::Needless(reason) => (CoverageState::Needless, reason, String::new()),
@@ -127,7 +136,7 @@ impl Coverage {
             return false;
         }
         let mut was_tried = false;
-        for entry in self.entries.iter().filter(|entry| entry.routes.cover(routes)) {
+        for entry in self.entries().filter(|entry| entry.routes.cover(routes)) {
             match (self.state(entry), entry.kind) {
                 (State::Gap(_), _) | (State::LeftOut(_), WorkKind::Route | WorkKind::Pair) => return false,
                 (State::Tried, _) => was_tried |= entry.routes == *routes,

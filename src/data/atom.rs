@@ -63,6 +63,10 @@ pub fn atoms(value: &Bson) -> Vec<Atom> {
     atoms
 }
 
+pub fn is_a_time(value: &Bson) -> bool {
+    time::millis(value).is_some()
+}
+
 /// An ObjectId or a UUID. It says nothing about who made it.
 pub fn is_id(value: &Bson) -> bool {
     static ID: LazyLock<Regex> = LazyLock::new(|| {

@@ -22,7 +22,7 @@ mod variation;
 mod writes;
 
 pub use age::Session;
-pub use atom::{ID_IN_TEXT, fingerprint, hash, is_id, value_key};
+pub use atom::{ID_IN_TEXT, fingerprint, hash, is_a_time, is_id, value_key};
 pub use compare::{MOST_TOLD, differences};
 pub use expected::{Expected, describe_varying};
 pub use flat::{looks_generated, plain_name};

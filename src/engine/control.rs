@@ -60,6 +60,13 @@ impl<'a, W: World> TrialEngine<'a, W> {
         }
     }
 
+    /// The first call of a scene, with no fault. If it succeeds, the data is then as it has left it.
+    pub async fn call_alone(&mut self, scene: usize, name: &str) -> Run<Trace> {
+        let plan = Order::Alone(0).into();
+        let trial = Trial { start: Start::Fresh, ..Trial::new(scene, name, &plan) };
+        Ok(self.run(trial, &mut Habits::default(), |_, _| None).await?.0)
+    }
+
     /// Runs it again, after a remedy, for as long as it has a refusal that does not count.
     pub(super) async fn run(
         &mut self,

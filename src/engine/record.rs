@@ -1,11 +1,14 @@
 //! All that a run of `lab api`, `lab app` or `lab race` has found and covered, and the verdict that follows.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Findings, Only, Policy, Run, Stop};
 use crate::coverage::{Coverage, GapCause};
 use crate::problem::{Problem, Result};
-use crate::results::{GAP, GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, Routes, RunKind, Verdict, save_route_table};
+use crate::results::{
+    GAP, GapRow, IS_WHOLE, LOOKED_FOR, Meta, NotTried, RouteFacts, Routes, RunKind, Verdict, save_route_table,
+};
 use crate::saving::RunLog;
 
 pub struct RunRecord {
@@ -14,8 +17,8 @@ pub struct RunRecord {
     pub coverage: Coverage,
     /// What a program is known by, once that is known. `lab api` has none.
     pub program: Option<Routes>,
-    /// For `lab api`, each route with the number of its recorded requests.
-    pub requests: Vec<(String, u64)>,
+    /// Only `lab api` has any.
+    pub routes: BTreeMap<String, RouteFacts>,
     command: RunKind,
 }
 
@@ -28,7 +31,7 @@ impl RunRecord {
             findings: Findings::new(policy),
             coverage: Coverage::default(),
             program: None,
-            requests: Vec::new(),
+            routes: BTreeMap::new(),
             command,
         })
     }
@@ -68,7 +71,7 @@ impl RunRecord {
     /// Reads back all that has been saved.
     fn save_routes(&self) -> Result<()> {
         if self.command == RunKind::Api {
-            save_route_table(&self.log.writer, self.requests.iter().cloned())?;
+            save_route_table(&self.log.writer, &self.routes)?;
         }
         Ok(())
     }

@@ -34,6 +34,11 @@ pub trait Actors {
         Ok(false)
     }
 
+    /// See [`super::World::go_on_in`].
+    async fn go_on_in(&mut self, _scene: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// See [`super::World::may_have_twins`].
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
         self.mark().may_have_had_twins(namespace, fields, &[]).await

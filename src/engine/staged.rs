@@ -90,6 +90,10 @@ impl<A: Actors> World for Staged<'_, A> {
         self.actors.renew(scene, actor, renewal).await
     }
 
+    async fn go_on_in(&mut self, scene: usize) -> Result<()> {
+        self.actors.go_on_in(scene).await
+    }
+
     fn take_late_work(&mut self) -> bool {
         self.stage.wire.take_late_work()
     }

@@ -64,6 +64,7 @@ fn requests(trace: &Trace, names: &[String]) -> Vec<FindingRequest> {
             headers: shown_request::headers(request),
             body: shown_request::body(request),
             test: request.test.clone(),
+            made: request.made.clone(),
         }));
     }
     rows

@@ -51,6 +51,10 @@ pub trait World {
     fn control(&self, scene: usize, actor: usize) -> Option<usize>;
     /// Gets the actor new credentials for a scene. False if it knows of no way to.
     async fn renew(&mut self, scene: usize, actor: usize, renewal: Renewal) -> Result<bool>;
+    /// Lets a scene start from the data that the last trial has left. A world with one scene is never asked to.
+    async fn go_on_in(&mut self, _scene: usize) -> Result<()> {
+        Ok(())
+    }
     /// Whether, since this was last asked, a service has worked when its call was taken to be over.
     fn take_late_work(&mut self) -> bool;
     fn noticed(&self) -> Noticed;

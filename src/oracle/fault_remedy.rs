@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::evidence::{changes, fit_a_transaction, only_counts, subject};
+use super::refusal::has_failed_open;
 use super::{Judgement, Remedy};
 use crate::results::AppFault::*;
 use crate::results::Cause::{self, *};
@@ -37,6 +38,7 @@ pub fn of(trace: &Trace, clean: &Trace, judgement: &Judgement) -> Option<Remedy>
 
 struct Evidence<'a> {
     trace: &'a Trace,
+    clean: &'a Trace,
     judgement: &'a Judgement,
     /// The writes that took effect, here and in a clean run.
     landed: Vec<&'a Step>,
@@ -57,7 +59,7 @@ impl<'a> Evidence<'a> {
     fn new(trace: &'a Trace, clean: &'a Trace, judgement: &'a Judgement) -> Self {
         let struck = trace.steps.iter().rposition(|step| matches!(step.fate, Fate::Fault(_)));
         let since = &trace.steps[struck.unwrap_or(trace.steps.len())..];
-        Self { trace, judgement, landed: landed(trace), usual: landed(clean), since }
+        Self { trace, clean, judgement, landed: landed(trace), usual: landed(clean), since }
     }
 
     fn differs(&self, step: &Step) -> bool {
@@ -130,6 +132,7 @@ impl<'a> Evidence<'a> {
             (Lost | HalfDone, _) if only(EFFECTS) => return Some((EffectMissed, None)),
             (_, Rollback) => (BelowMajority, struck?),
             (Lost | WrongData | WrongAnswer | Duplicated, StaleRead) => (ReadFromSecondary, struck?),
+            (WrongData, FailedRead) if has_failed_open(self.trace, self.clean) => (FailsOpen, struck?),
             (Lost | WrongData | WrongAnswer | Duplicated, FailedRead)
                 if self.trace.repeats.is_empty() && !self.is_sent_again() =>
             {

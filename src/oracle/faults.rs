@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::counter::counters;
 use super::evidence::{DUPLICATE_KEY, plain};
 use super::leftover::Leftover;
+use super::refusal::has_failed_open;
 use super::{Judgement, NextAction, Reference, chance, fault_remedy, severity};
 use crate::data::Counts;
 use crate::mongo::oplog::WriteKind;
@@ -25,6 +26,8 @@ pub enum Standard {
     RepeatedCall,
     /// The same, where nobody has promised that the call may be sent again.
     SingleCall,
+    /// A request that is refused with no fault. It must not get through and write.
+    Refusal,
     /// Only `--verify`.
     Verify,
     /// The exit code of a test suite.
@@ -54,7 +57,12 @@ impl FaultOracle<'_> {
             let has_fired = trace.faults.len() + usize::from(is_resend) == self.strikes.len();
             return match end.answer()?.failure {
                 None if may_wait && (!has_fired || is_late()) => Some(NextAction::Wait),
-                _ if !has_fired || self.strikes.is_empty() || self.standard == Standard::Suite => None,
+                _ if !has_fired
+                    || self.strikes.is_empty()
+                    || matches!(self.standard, Standard::Suite | Standard::Refusal) =>
+                {
+                    None
+                }
                 Some(_) if is_all_harmless(&self.leftovers(trace), &trace.left) => None,
                 _ if is_resend || trace.has_met(Crash) => Some(NextAction::CallAgain(When::AtOnce)),
                 None => None,
@@ -97,6 +105,7 @@ impl FaultOracle<'_> {
                 Judgement::new(GaveUp, "it reported failure, and --verify passed")
             }
             (_, Standard::Verify) => Judgement::new(Safe, "--verify passed"),
+            (_, Standard::Refusal) => self.of_a_refusal(trace),
             _ => self.by_data(trace),
         };
         if let Some(check) = trace.checks.violated().next() {
@@ -139,6 +148,18 @@ impl FaultOracle<'_> {
         all
     }
 
+    fn of_a_refusal(&self, trace: &Trace) -> Judgement {
+        let differences = self.clean.differences(&trace.left);
+        if has_failed_open(trace, &self.clean.first) && !differences.is_empty() {
+            let before = format!("with no fault it {}; now it gets through, and ", self.clean.first.first_end().text());
+            Judgement::of_differences(WrongData, &before, differences, Vec::new())
+        } else if has_failed(trace) {
+            Judgement::new(GaveUp, "it reported failure")
+        } else {
+            Judgement::new(Safe, "it did not get through to a write")
+        }
+    }
+
     fn by_data(&self, trace: &Trace) -> Judgement {
         let so_far = calls(trace);
         let left = &trace.left;
@@ -165,6 +186,7 @@ impl FaultOracle<'_> {
         let has_more = |run: &Observed| usual.iter().any(|name| self.has_more(&run.counts, name));
         let was_repeated = trace.repeats.first().filter(|first| !trace.has_met(Resend) && !has_more(&first.before));
         let outcome = match was_repeated {
+            _ if usual.is_empty() && has_failed_open(trace, &self.clean.first) => WrongData,
             _ if usual.is_empty() => Differs,
             Some(_) if self.standard == Standard::SingleCall => HalfDone,
             Some(_) if has_more(left) => UnsafeToRepeat,

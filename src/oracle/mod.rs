@@ -2,6 +2,7 @@
 
 mod chance;
 pub mod clean;
+mod contact;
 mod counter;
 mod evidence;
 mod fault_remedy;
@@ -23,6 +24,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 pub use chance::{Odds, Ruling};
+pub use contact::{Seen, Touch, have_contact};
 pub use evidence::has_reached_the_program;
 pub use faults::{FaultOracle, Standard, describe};
 pub use harm::harm;

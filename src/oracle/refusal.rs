@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::evidence::equalities;
 use crate::data::Session;
+use crate::results::AppFault;
 use crate::trace::step::{Fate, Step};
 use crate::trace::{End, Refusal, Trace};
 
@@ -29,6 +30,17 @@ fn has_failed_by_itself(actor: usize, trace: &Trace) -> bool {
 
 pub fn is_refused_before_a_fault(trace: &Trace) -> bool {
     trace.ends.keys().any(|&actor| has_failed_by_itself(actor, trace))
+}
+
+/// Whether a request that is refused in its `clean` run has got through after a read that failed. A redirect that
+/// writes nothing is a refusal too.
+pub fn has_failed_open(trace: &Trace, clean: &Trace) -> bool {
+    let is_refused = |run: &Trace| {
+        let request = run.first_end().last_request()?;
+        let lowest = if run.left.snapshot.is_empty() { 300 } else { 400 };
+        Some(request.complains || request.status.is_none_or(|status| status >= lowest))
+    };
+    trace.has_met(AppFault::FailedRead) && is_refused(clean) == Some(true) && is_refused(trace) == Some(false)
 }
 
 /// A fault accounts for any failure but one at the door: 401, 403 and 429.

@@ -137,6 +137,8 @@ impl Reader {
             headers: it.request.headers.clone(),
             body: it.request.body.decoded(&it.request.headers).bytes().map(Vec::from),
             test: String::new(),
+            made: String::new(),
+            complains: it.response.as_ref().is_some_and(|response| !Signs::of(response, &[]).complaints.is_empty()),
         };
         Answer {
             failure,

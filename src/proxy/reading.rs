@@ -8,10 +8,8 @@ use crate::mongo::value::{integer, raw_field, raw_integer};
 use crate::mongo::{Failure, TRANSIENT};
 use crate::results::StepKind;
 use crate::secret;
-use crate::trace::step::{Concern, Edit, Reply, ServerError, Statement};
+use crate::trace::step::{Concern, Edit, MOST_KEPT, Reply, ServerError, Statement};
 
-/// Of the statements of a command, and of the documents of a reply, so many are kept.
-const MOST_KEPT: usize = 50;
 pub const LARGEST_KEPT: usize = 64 << 10;
 
 pub fn kind(command: &Command) -> StepKind {

@@ -131,6 +131,7 @@ impl Tracker {
             method,
             arguments,
             asks_for_any_one: reading::asks_for_any_one(command),
+            joins: command.has_stage(&["$lookup", "$graphLookup", "$unionWith", "$facet"]),
             session: command.session().map(|id| *self.sessions.entry(id.to_vec()).or_insert(next)),
             transaction: self.transaction(command).map(|open| open.number),
             identity: shape::identity(command, &target),

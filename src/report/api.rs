@@ -68,10 +68,11 @@ pub fn blocks(run: &SavedRun) -> Result<Vec<Block>> {
     blocks.extend(stories);
     let figure = |count: u64| if count == 0 { String::new() } else { count.to_string() };
     let row = |it: &RouteRow| {
+        let twice = it.twice.map(|twice| twice.to_string()).unwrap_or_default();
         let figures = [it.requests, it.faults, it.pairs, it.schedules, it.findings].map(figure);
-        [it.route.clone()].into_iter().chain(figures).chain([shortened(&it.not_tried, 40)]).collect()
+        [it.route.clone()].into_iter().chain(figures).chain([twice, shortened(&it.not_tried, 40)]).collect()
     };
-    let header = ["route", "requests", "faults", "pairs", "schedules", "findings", "not tried"];
+    let header = ["route", "requests", "faults", "pairs", "schedules", "findings", "twice", "not tried"];
     blocks.push(Block::Table(Table::new(header, routes.iter().take(500).map(row)).tidy()));
     Ok(blocks)
 }

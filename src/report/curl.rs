@@ -45,6 +45,7 @@ mod tests {
             headers: "x-a: `id`\nx-b: it's".to_owned(),
             body: "a'\n$b".to_owned(),
             test: String::new(),
+            made: String::new(),
         };
         let expected =
             r#"curl -g -X POST "$BASE_URL"'/a?b=$(id)&c' -H 'x-a: `id`' -H 'x-b: it'\''s' --data-raw $'a\x27\x0a$b'"#;

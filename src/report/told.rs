@@ -21,6 +21,8 @@ const MOST_DIFFERENCES: usize = 3;
 const MOST_REQUESTS: usize = 3;
 
 const LONGEST_BODY: usize = 200;
+/// No test has such a request, so its reader needs all of it.
+const LONGEST_MADE_BODY: usize = 2000;
 
 /// Whether the run's findings come with all that is needed here. Those of release 0.1.0 and of a scenario do not.
 pub fn is_told(run: &SavedRun, finding: &Finding) -> bool {
@@ -229,7 +231,8 @@ fn evidence(finding: &Finding, differences: &[Difference]) -> Vec<String> {
 /// Actors that send the same share a line.
 fn request_lines(requests: &[FindingRequest], names_actors: bool) -> Vec<String> {
     let line = |it: &FindingRequest| {
-        let body = shortened(&with_short_ids(&it.body), LONGEST_BODY);
+        let body =
+            shortened(&with_short_ids(&it.body), if it.made.is_empty() { LONGEST_BODY } else { LONGEST_MADE_BODY });
         let test = if it.test.is_empty() { String::new() } else { format!("    from the test \"{}\"", it.test) };
         format!("{} {body}", with_short_ids(&it.request)).trim_end().to_owned() + &test
     };
@@ -242,12 +245,24 @@ fn request_lines(requests: &[FindingRequest], names_actors: bool) -> Vec<String>
         let names = listed(&alike.iter().map(|own| &own[0].actor).collect_vec());
         let name = if names_actors { &names } else { "request" };
         lines.extend(alike[0].iter().take(MOST_REQUESTS).map(|it| format!("{name}: {}", line(it))));
+        lines.extend(alike[0].iter().flat_map(|it| how_it_was_made(it, &requests[0])));
         let more = alike[0].len().saturating_sub(MOST_REQUESTS) as u64;
         lines.extend(
             (more > 0).then(|| format!("{name}: and {}, in finding_requests.csv", counted(more, "more request"))),
         );
     }
     lines
+}
+
+/// With the headers in which it differs from the `first` request.
+fn how_it_was_made(request: &FindingRequest, first: &FindingRequest) -> Vec<String> {
+    if request.made.is_empty() {
+        return Vec::new();
+    }
+    let own =
+        request.headers.lines().filter(|line| !line.starts_with("content-") && !first.headers.lines().contains(line));
+    let lines = own.map(String::from).chain([format!("lab sent it {}", request.made)]);
+    lines.map(|line| format!("  {line}")).collect()
 }
 
 fn others(findings: &[&Finding]) -> Vec<String> {

@@ -28,6 +28,7 @@ words! {
         NotComparable = "not-comparable",
         NotRepeatable = "not-repeatable",
         ReadErrorSwallowed = "read-error-swallowed",
+        FailsOpen = "fails-open",
         ReadFromSecondary = "read-from-secondary",
         BelowMajority = "below-majority",
         WritesApart = "writes-apart",
@@ -155,6 +156,7 @@ fn advice(cause: Cause) -> &'static str {
         }
         NotRepeatable => "Make the program send the same commands on every run.",
         ReadErrorSwallowed => "A read of {} that failed was taken for an answer. Read again, or report the failure.",
+        FailsOpen => "A check of {} that could not be made let the request through. Refuse it when that read fails.",
         ReadFromSecondary => {
             "A secondary may not have the call's own writes to {} yet. Read from the primary, or write and read in \
              one causally consistent session."

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::records::*;
 use super::writer::{META_FILE, OUTPUT_FOLDER};
-use super::{IS_WHOLE, LOOKED_FOR, SEVERITY, WorkKind};
+use super::{IS_WHOLE, LOOKED_FOR, RouteFacts, SEVERITY, WorkKind};
 use super::{Meta, Record, RunWriter, SavedRun, Summary, Verdict, by_cause, save_route_table, summary};
 use crate::problem::{Context, Problem, Result};
 
@@ -170,8 +170,12 @@ pub fn merge(runs: Vec<SavedRun>, results: &Path) -> Result<(PathBuf, Verdict)> 
     for gap in all::<GapRow>(&parts)?.into_iter().unique_by(|it| it.gap.clone()) {
         writer.add(&gap);
     }
-    let routes = all::<RouteRow>(&parts)?.into_iter().map(|it| (it.route, it.requests));
-    save_route_table(&writer, routes.collect::<BTreeMap<_, _>>().into_iter())?;
+    let mut routes: BTreeMap<String, RouteFacts> = BTreeMap::new();
+    for row in all::<RouteRow>(&parts)? {
+        let facts = routes.entry(row.route).or_default();
+        *facts = RouteFacts { requests: row.requests, twice: row.twice.max(facts.twice) };
+    }
+    save_route_table(&writer, &routes)?;
     writer.save_meta(&meta).map(|()| (writer.folder().to_owned(), meta.verdict))
 }
 

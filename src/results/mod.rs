@@ -32,13 +32,13 @@ pub use meta::{Meta, Reason, RunKind, Settings, Verdict, Versions};
 pub use metric::Metric;
 pub use records::*;
 pub use require::Requirement;
-pub use route_table::save_route_table;
+pub use route_table::{RouteFacts, save_route_table};
 pub use routes::Routes;
 pub use saved::{IS_WHOLE, LOOKED_FOR, SavedRun};
 pub use sheet::read_summary;
 pub use summary::{Figure, MEMBER_RTT, PARAM_PREFIX, RTT, Summary, Variant, parse_cell};
 pub use words::{
-    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, WorkKind,
+    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, Twice, WorkKind,
 };
 pub use writer::{OutputFile, RunWriter};
 

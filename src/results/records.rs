@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::words::{
-    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, WorkKind,
+    AppFault, CoverageState, Outcome, Role, Severity, Status, StepKind, StepOutcome, TrialOutcome, Twice, WorkKind,
 };
 use super::{Cause, Location, Routes, cell, millis};
 
@@ -197,6 +197,7 @@ record! {
         #[serde(with = "cell")] headers: String,
         #[serde(with = "cell")] body: String,
         #[serde(with = "cell")] test: String,
+        #[serde(default, with = "cell")] made: String,
     }
 }
 
@@ -223,6 +224,7 @@ record! {
         schedules: u64,
         findings: u64,
         #[serde(with = "cell")] not_tried: String,
+        #[serde(default)] twice: Option<Twice>,
     }
 }
 

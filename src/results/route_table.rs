@@ -1,10 +1,10 @@
 //! The table of routes of `lab api`, which follows from the run's other tables.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{AppTrial, CoverageRow, CoverageState, PairRow, RaceRow, RouteRow, RunWriter, SavedRun, WorkKind};
+use super::{AppTrial, CoverageRow, CoverageState, PairRow, RaceRow, RouteRow, RunWriter, SavedRun, Twice, WorkKind};
 use crate::problem::Result;
 
 #[derive(Default)]
@@ -16,8 +16,15 @@ struct Figures {
     not_tried: BTreeSet<String>,
 }
 
-/// `requests` has each route with the number of its recorded requests.
-pub fn save_route_table(writer: &RunWriter, requests: impl Iterator<Item = (String, u64)>) -> Result<()> {
+/// What no other table says of a route.
+#[derive(Clone, Copy, Default)]
+pub struct RouteFacts {
+    /// The recorded ones.
+    pub requests: u64,
+    pub twice: Option<Twice>,
+}
+
+pub fn save_route_table(writer: &RunWriter, routes: &BTreeMap<String, RouteFacts>) -> Result<()> {
     writer.flush()?;
     let run = SavedRun::open(writer.folder())?;
     let mut all: HashMap<String, Figures> = HashMap::new();
@@ -47,11 +54,11 @@ pub fn save_route_table(writer: &RunWriter, requests: impl Iterator<Item = (Stri
             all.entry(route.to_owned()).or_default().not_tried.insert(why.clone());
         }
     })?;
-    for (route, requests) in requests {
+    for (route, RouteFacts { requests, twice }) in routes.clone() {
         let Figures { faults, pairs, schedules, findings, not_tried } = all.remove(&route).unwrap_or_default();
         let findings = findings.iter().filter(|id| !id.is_empty()).count() as u64;
         let not_tried = not_tried.iter().join("; ");
-        writer.add(&RouteRow { route, requests, faults, pairs, schedules, findings, not_tried });
+        writer.add(&RouteRow { route, requests, faults, pairs, schedules, findings, not_tried, twice });
     }
     Ok(())
 }

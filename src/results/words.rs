@@ -97,6 +97,15 @@ words! {
 }
 
 words! {
+    /// What a request does when it is sent again. Of a route's requests, the last of these counts.
+    Twice {
+        Refused = "refused",
+        NoChange = "no change",
+        Repeats = "repeats",
+    }
+}
+
+words! {
     /// What a row of the coverage counts.
     WorkKind {
         /// The recording of the tests' requests.

@@ -10,6 +10,9 @@ use super::access::Access;
 use super::faults::Point;
 use crate::results::{AppFault, Location, StepKind};
 
+/// Of the statements of a command, and of the documents of a reply, so many are kept.
+pub const MOST_KEPT: usize = 50;
+
 #[derive(Clone)]
 pub struct Step {
     pub actor: usize,
@@ -57,6 +60,8 @@ pub struct Request {
     pub arguments: Vec<Bson>,
     /// It is a read that asks for any one document, so that it can only tell whether there is one.
     pub asks_for_any_one: bool,
+    /// It is a pipeline that may read other collections than it names.
+    pub joins: bool,
     pub namespaces: Vec<String>,
     /// Sessions are numbered from 1 in each trial.
     pub session: Option<usize>,
@@ -191,6 +196,16 @@ impl Step {
             ..Reply::default()
         };
         Self { reply: Some(reply.into()), ..Self::written(actor, request) }
+    }
+
+    /// For tests: the same with a filter. A read of no document has found nothing.
+    #[cfg(test)]
+    pub fn filtered(namespace: &str, filter: Document, edit: Edit, documents: Vec<Document>) -> Self {
+        let mut step = Self::made(0, namespace, edit, documents);
+        Rc::get_mut(&mut step.request).unwrap().statements[0].filter = filter;
+        let reply = Rc::get_mut(step.reply.as_mut().unwrap()).unwrap();
+        reply.is_empty = reply.counts == [0];
+        step
     }
 
     pub fn transaction(&self) -> Option<(usize, Option<usize>, i64)> {

@@ -105,6 +105,10 @@ pub struct HttpRequest {
     pub body: Option<Vec<u8>>,
     /// The one that it comes from, if that is known.
     pub test: String,
+    /// How `lab` has made it from that one's request, if it has.
+    pub made: String,
+    /// Its answer has a field that tells of a failure.
+    pub complains: bool,
 }
 
 impl HttpRequest {
@@ -121,6 +125,8 @@ impl HttpRequest {
             headers: HeaderMap::new(),
             body: Some(Vec::new()),
             test: String::new(),
+            made: String::new(),
+            complains: false,
         }
     }
 }

@@ -33,7 +33,7 @@ pub struct Work {
 
 /// Of the pauses that a round needs.
 pub fn count(round: &Round, scenes: &[Scene]) -> usize {
-    let all = round.faults.iter().chain(round.pairs.iter().map(|pair| &pair.scene));
+    let all = round.faults.iter().chain(round.pairs.iter().map(|pair| &pair.scenes.start));
     all.map(|scene| scenes[*scene].0[0].sample.position).unique().count()
 }
 
@@ -45,7 +45,7 @@ impl Agenda {
             }
         }
         for pair in round.pairs {
-            if let Some(work) = self.work_of(&scenes[pair.scene]) {
+            if let Some(work) = self.work_of(&scenes[pair.scenes.start]) {
                 work.pairs.push(pair);
             }
         }

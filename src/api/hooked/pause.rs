@@ -12,6 +12,7 @@ use crate::api::plan::{Call, Pair, Round, Scene};
 use crate::api::recorder::Hooked;
 use crate::api::recording::{Recording, Sample};
 use crate::api::replay::Replay;
+use crate::api::seconds::Made;
 use crate::api::trials::Trials;
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::Moment;
@@ -106,21 +107,30 @@ impl Reruns<'_> {
 
     /// The work as a plan of its own, in the values of this run. Its first scene is the paused request's.
     fn carry_over(&self, work: Work, sample: &Rc<Sample>, dictionary: &Dictionary) -> (Vec<Scene>, Round) {
-        let own = Call { sample: sample.clone(), request: sample.request.clone(), control: 0 };
+        let own = Call::recorded(sample, 0);
         let mut scenes = vec![Scene([own.clone(), own.clone()])];
         let mut round = Round { faults: Vec::from_iter(work.gets_faults.then_some(0)), ..Round::default() };
-        for Pair { meeting, scene, ticket } in work.pairs {
-            let planned = &self.scenes[scene].0[1];
-            let is_the_same = Rc::ptr_eq(&meeting.first, &meeting.second);
-            let second = if is_the_same { sample.clone() } else { dictionary.sample(&meeting.second).into() };
-            let request = if meeting.is_with_itself() {
-                sample.request.clone()
-            } else {
-                dictionary.request(&planned.request, &second.route)
+        for pair in work.pairs {
+            let Meeting { first, second, .. } = &pair.meeting;
+            let second = if Rc::ptr_eq(first, second) { sample.clone() } else { dictionary.sample(second).into() };
+            let carried = |Scene([_, planned]): &Scene| {
+                let Made { making, request } = &planned.made;
+                let is_the_first = request.is_same(&first.request);
+                let request =
+                    if is_the_first { sample.request.clone() } else { dictionary.request(request, &second.route) };
+                Scene([
+                    own.clone(),
+                    Call { sample: second.clone(), made: Made { making: *making, request }, control: 0 },
+                ])
             };
-            scenes.push(Scene([own.clone(), Call { sample: second.clone(), request, control: 0 }]));
-            let meeting = Meeting { first: sample.clone(), second, ..meeting };
-            round.pairs.push(Pair { meeting, scene: scenes.len() - 1, ticket });
+            let start = scenes.len();
+            if pair.search.is_some() {
+                scenes.extend(own.scenes_toward_an_edge());
+            } else {
+                scenes.extend(self.scenes[pair.scenes.clone()].iter().map(carried));
+            }
+            let meeting = Meeting { first: sample.clone(), second, ..pair.meeting };
+            round.pairs.push(Pair { meeting, scenes: start..scenes.len(), ..pair });
         }
         (scenes, round)
     }

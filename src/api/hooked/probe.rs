@@ -5,20 +5,24 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
+use crate::api::pattern::fits;
 use crate::api::recording::{Recording, Sample};
 use crate::text::listed;
 
 /// Gives the request, or how it differs from the `first` run's.
 pub fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String> {
     let Some((name, route)) = probe.routes.first_key_value() else { return Err("got no answer in time".to_owned()) };
-    let sample = route.samples().next();
+    let sample = if first.is_a_refusal() { route.possible_refusals().next() } else { route.samples().next() };
     let lacking = first.changed.iter().filter(|name| sample.is_none_or(|it| !it.changed.contains(*name))).collect_vec();
     match (route.statuses.first().copied().flatten(), sample) {
         (None, _) => Err("got no answer".to_owned()),
         (Some(status), _) if status != first.status => Err(format!("got {status}, and not {}", first.status)),
-        _ if *name != first.route => Err(format!("went to {name}")),
+        _ if *name != first.route && !(first.is_a_refusal() && fits(&first.route, name)) => {
+            Err(format!("went to {name}"))
+        }
         _ if !lacking.is_empty() => Err(format!("did not write {}", listed(&lacking))),
-        (_, sample) => sample.cloned().ok_or_else(|| "did not write".to_owned()),
+        (_, Some(sample)) => Ok(Sample { route: first.route.clone(), ..Sample::clone(sample) }.into()),
+        _ => Err(if first.is_a_refusal() { "was not refused for what it read" } else { "did not write" }.to_owned()),
     }
 }
 

@@ -117,6 +117,11 @@ pub fn multipart_fields(body: Vec<u8>, boundary: String) -> Vec<(String, String)
 }
 
 impl Message {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.method, &self.target, &self.headers, self.body.bytes())
+            == (&other.method, &other.target, &other.headers, other.body.bytes())
+    }
+
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
     }

@@ -5,7 +5,7 @@ import os
 import gridfs
 from bson import ObjectId
 from flask import abort, request
-from kit import app, call, client, db, main
+from kit import app, call, client, db, main, together
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 FIXED = "FIXED" in os.environ
@@ -299,11 +299,6 @@ def answers():
         abort(503)
 
     return lambda: [succeeds("POST", path) for path in ["/resets", "/names"]]
-
-
-def together(*cases):
-    all_tests = [case() for case in cases]
-    return lambda: [tests() for tests in all_tests]
 
 
 def checks():

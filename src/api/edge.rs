@@ -1,0 +1,262 @@
+//! A request that reads what it then adds to may run into a limit. The **edge** is the last one before it fares
+//! otherwise, and only there can a race overstep the limit. It is all pure.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use super::recording::Sample;
+use super::slots::{Place, Slot, with_values};
+use super::users::who;
+use super::values::{Values, named_values};
+use crate::data::{hash, is_a_time, is_id};
+use crate::oracle::{Seen, Touch};
+use crate::proxy::http::Message;
+use crate::results::StepKind;
+use crate::trace::step::{Edit, MOST_KEPT, Statement, Step};
+
+pub const MOST_SENDINGS: usize = 20;
+/// The ends of the names of fields in which two documents seldom may have the same value.
+const UNIQUE: [&str; 7] = ["email", "name", "title", "slug", "key", "id", "reference"];
+
+/// Of a request that may have an edge.
+#[derive(Clone)]
+pub struct Growth {
+    /// It counts documents before it writes.
+    pub counts: bool,
+    /// What it stores and another such request may have to change, such as a name that is then taken.
+    own_values: Vec<String>,
+}
+
+/// What one sending came to.
+#[derive(Clone)]
+pub struct Look {
+    /// Its status, its shapes, and whether it failed or wrote.
+    course: u64,
+    /// What it wrote, by collection and field, but for times and for what it was sent.
+    values: HashMap<u64, u64>,
+}
+
+/// Follows the sendings to one object.
+#[derive(Clone)]
+pub struct Watch {
+    last: Look,
+    /// The last two took the same course.
+    pub is_steady: bool,
+    /// The fields that had the same value in the last two.
+    constant: HashSet<u64>,
+}
+
+/// Whether it changes a number or a list, or makes a document.
+fn adds(statement: &Statement, seen: &Seen) -> bool {
+    let can_grow = |name: &String| {
+        let was = seen.document_of(statement).and_then(|document| document.get(name));
+        was.is_none_or(|was| was.as_str().is_none() && was.as_bool().is_none() && !is_a_time(was))
+    };
+    match statement.edit {
+        Edit::Insert(_) => true,
+        _ => statement.is_upsert || seen.changed_by(statement).iter().any(can_grow),
+    }
+}
+
+fn values_in<'a>(documents: impl Iterator<Item = &'a bson::Document>) -> HashSet<String> {
+    documents.flat_map(|it| named_values(&it.into())).map(|(_, value)| value).collect()
+}
+
+impl Growth {
+    pub fn of(steps: &[Step], values: &Values) -> Option<Self> {
+        let seen = Seen::in_steps(steps);
+        let call = steps.iter().take(MOST_KEPT).collect_vec();
+        let last_write = call.iter().rposition(|step| step.has_written())?;
+        let added = |after: usize| -> Vec<Touch> {
+            let adding = call[after..].iter().filter(|step| step.request.statements.iter().any(|it| adds(it, &seen)));
+            adding.flat_map(|step| seen.touches(step, &call)).collect()
+        };
+        let reads = call[..last_write].iter().enumerate().filter(|(_, step)| step.request.kind == StepKind::Read);
+        // The next such request has another name, and finds nothing either.
+        let (vain, reads): (Vec<_>, Vec<_>) =
+            reads.partition(|(_, step)| step.request.asks_for_any_one && step.found_nothing());
+        let is_added_to = |(at, read): &(usize, &&Step)| {
+            seen.touches(read, &call).iter().cartesian_product(&added(*at)).any(|(read, write)| read.meets(write))
+        };
+        let is_upserted = |read: &&(usize, &&Step)| {
+            let mut statements = call.iter().flat_map(|it| &it.request.statements);
+            is_added_to(read) && statements.any(|it| it.is_upsert && it.namespace == read.1.request.namespace())
+        };
+        let growing = reads.iter().filter(|it| is_added_to(it)).chain(vain.iter().filter(is_upserted)).collect_vec();
+        let counts = reads.iter().any(|(_, step)| counts(step)) || growing.iter().any(|(_, step)| is_of_a_range(step));
+        if growing.is_empty() && !counts {
+            return None;
+        }
+
+        let filters = |step: &Step| values_in(step.request.statements.iter().map(|it| &it.filter));
+        let of_the_object: HashSet<_> = growing.iter().flat_map(|(_, step)| filters(step)).collect();
+        let asked_in_vain: HashSet<_> = values.looked_up.iter().filter(|it| !it.1).map(|it| &it.0.value).collect();
+        let stored = values_in(call.iter().flat_map(|it| &it.request.statements).filter_map(|it| it.edit.document()));
+        let users = who(&values.slots);
+        let is_its_own = |slot: &&Slot| {
+            let may_be_unique = UNIQUE.iter().any(|end| slot.place.name().to_lowercase().ends_with(end));
+            let is_found = values.found().any(|it| it.value == slot.value);
+            (may_be_unique || asked_in_vain.contains(&slot.value))
+                && stored.contains(&slot.value)
+                && !(is_found || of_the_object.contains(&slot.value) || users.contains(slot))
+        };
+        Some(Self { counts, own_values: values.slots.iter().filter(is_its_own).map(|it| it.value.clone()).collect() })
+    }
+}
+
+/// The service may count or add up what it gets.
+pub fn is_of_a_range(read: &Step) -> bool {
+    read.request.kind == StepKind::Read
+        && !read.request.asks_for_any_one
+        && read.request.statements.iter().all(|it| !it.filter.contains_key("_id"))
+}
+
+pub fn counts(step: &Step) -> bool {
+    step.is_count() || step.request.method.ends_with(".count")
+}
+
+/// The ways of sending a sample again and again, each with one request more than is sent. The second is for one that is
+/// refused when it comes again as it is.
+pub fn chains(sample: &Sample) -> Vec<Vec<Rc<Message>>> {
+    let Some(growth) = &sample.growth else { return Vec::new() };
+    let is_a_key = |slot: &Slot| matches!(&slot.place, Place::Header(name) if name.ends_with("idempotency-key"));
+    let chain = |changes: &dyn Fn(&Slot) -> bool| {
+        let slots = sample.values.slots.iter().filter(|slot| changes(slot)).collect_vec();
+        let request = |number| {
+            if number == 0 || slots.is_empty() {
+                return sample.request.clone();
+            }
+            let new = slots.iter().map(|slot| (*slot, another(&slot.value, number))).collect_vec();
+            with_values(&sample.request, &sample.route, &new).into()
+        };
+        (0..=MOST_SENDINGS as u8).map(request).collect_vec()
+    };
+    let mut chains = vec![chain(&is_a_key)];
+    if !growth.own_values.is_empty() {
+        chains.push(chain(&|slot| is_a_key(slot) || growth.own_values.contains(&slot.value)));
+    }
+    chains
+}
+
+/// A value of the same form. `number` is from 1 to 26.
+fn another(value: &str, number: u8) -> String {
+    let letter = char::from(b'a' + number - 1);
+    let (start, digits) = value.split_at(value.trim_end_matches(|it: char| it.is_ascii_digit()).len());
+    if is_id(&value.into()) {
+        let (start, end) = value.split_at(value.len() - 2);
+        format!("{start}{:02x}", u8::from_str_radix(end, 16).unwrap_or_default().wrapping_add(0x80 + number))
+    } else if let Some((name, host)) = value.split_once('@') {
+        format!("{name}{letter}@{host}")
+    } else if let Ok(last) = digits.parse::<u64>() {
+        format!("{start}{:0width$}", last.saturating_add(number.into()), width = digits.len())
+    } else {
+        format!("{value}{letter}")
+    }
+}
+
+impl Look {
+    /// `sent` are the slots of its request.
+    pub fn of(status: Option<u16>, has_failed: bool, steps: &[Step], sent: &[Slot]) -> Self {
+        let steps = steps.iter().filter(|step| !step.is_background);
+        let shapes = steps.clone().map(|step| (step.request.shape, step.has_written())).sorted().dedup().collect_vec();
+        let mut values = HashMap::new();
+        for statement in steps.filter(|step| step.has_written()).flat_map(|step| &step.request.statements) {
+            let mut waiting = statement.edit.document().into_iter().flatten().collect_vec();
+            while let Some((name, value)) = waiting.pop() {
+                let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+                match value.as_document() {
+                    Some(fields) => waiting.extend(fields),
+                    None if is_a_time(value) || sent.iter().any(|slot| slot.value == text) => {}
+                    None => drop(values.insert(hash((&statement.namespace, name)), hash(text))),
+                }
+            }
+        }
+        Self { course: hash((status, has_failed, shapes)), values }
+    }
+}
+
+impl Watch {
+    pub fn new(first: Look) -> Self {
+        Self { last: first, is_steady: false, constant: HashSet::new() }
+    }
+
+    /// If the sending before this one was an edge, gives a number for the kind of change.
+    pub fn add(&mut self, look: Look) -> Option<u64> {
+        let last = std::mem::replace(&mut self.last, look);
+        let stays = |field: &u64| last.values.get(field) == self.last.values.get(field);
+        let changed = self.constant.iter().copied().filter(|field| !stays(field)).min();
+        self.constant = self.last.values.keys().copied().filter(stays).collect();
+        self.is_steady = last.course == self.last.course;
+        if self.is_steady { changed } else { Some(self.last.course) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::{Document, doc};
+
+    use super::*;
+    use crate::api::tests::{Sent, recorded};
+
+    fn read(filter: Document, found: &[Document]) -> Step {
+        Step::filtered("app.a", filter, Edit::None, found.to_vec())
+    }
+
+    fn find_one(filter: Document, found: &[Document]) -> Step {
+        let mut step = read(filter, found);
+        Rc::get_mut(&mut step.request).unwrap().asks_for_any_one = true;
+        step
+    }
+
+    fn insert(document: Document) -> Step {
+        Step::made(0, "app.a", Edit::Insert(document), Vec::new())
+    }
+
+    /// The body of the second request of each chain.
+    fn next_bodies(body: &str, steps: Vec<Step>) -> Vec<String> {
+        let recording = recorded(vec![Sent { body, steps, ..Sent::new("POST /a") }]);
+        let chains = chains(recording.samples().next().unwrap());
+        chains.iter().map(|chain| String::from_utf8_lossy(chain[1].body.bytes().unwrap()).into_owned()).collect()
+    }
+
+    #[test]
+    fn only_a_request_that_reads_what_it_adds_to_is_sent_again_and_again() {
+        let change = |change| {
+            let found = find_one(doc! { "_id": 1 }, &[doc! { "_id": 1, "n": 5, "state": "open" }]);
+            next_bodies("{}", vec![found, Step::filtered("app.a", doc! { "_id": 1 }, Edit::Update(change), vec![])])
+                .len()
+        };
+        let changes = [doc! { "$inc": { "n": -1 } }, doc! { "$set": { "n": 4 } }, doc! { "$set": { "state": "paid" } }];
+        assert_eq!(changes.map(change), [1, 1, 0]);
+        let sign_up = vec![find_one(doc! { "name": "a" }, &[]), insert(doc! { "name": "a" })];
+        assert_eq!(next_bodies(r#"{"name":"a"}"#, sign_up), [""; 0]);
+    }
+
+    #[test]
+    fn a_second_chain_changes_what_must_be_new_and_keeps_the_object() {
+        let body = r#"{"event_id":7,"seat":"A09","email":"a@x.test","kind":"child"}"#;
+        let steps = vec![
+            find_one(doc! { "event": 7, "seat": "A09" }, &[]),
+            read(doc! { "event": 7 }, &[]),
+            insert(doc! { "event": 7, "seat": "A09", "email": "a@x.test", "kind": "child" }),
+        ];
+        assert_eq!(
+            next_bodies(body, steps),
+            [body, r#"{"event_id":7,"seat":"A10","email":"aa@x.test","kind":"child"}"#]
+        );
+    }
+
+    #[test]
+    fn an_edge_is_where_the_course_or_a_constant_value_changes() {
+        let look = |(number, (status, state)): (i32, (u16, &str))| {
+            let at = bson::DateTime::from_millis(1_700_000_000_000 + i64::from(number / 3));
+            Look::of(Some(status), false, &[insert(doc! { "n": number, "state": state, "at": at })], &[])
+        };
+        let sendings = [(200, "owner"), (200, "in"), (200, "in"), (200, "in"), (200, "waiting"), (202, "waiting")];
+        let mut looks = (0..).zip(sendings).map(look);
+        let mut watch = Watch::new(looks.next().unwrap());
+        assert_eq!(looks.map(|look| watch.add(look).is_some()).collect_vec(), [false, false, false, true, true]);
+    }
+}
