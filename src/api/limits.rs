@@ -92,3 +92,32 @@ impl Limits {
 fn places(sample: &Sample) -> Vec<&str> {
     sample.values.slots.iter().map(|slot| slot.place.name()).sorted().dedup().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use bson::doc;
+
+    use crate::api::tests::{Sent, recorded};
+    use crate::trace::step::{Edit, Step};
+
+    /// Each request is for a bus, and gets a status and a seat of some state, or none. Gives the edges by position.
+    fn edges(requests: &[(i32, u16, Option<&str>)]) -> Vec<usize> {
+        let lines: Vec<_> = requests.iter().map(|(bus, ..)| format!("POST /buses/{bus}")).collect();
+        let sent = requests.iter().zip(&lines).map(|(&(bus, status, state), line)| {
+            let seat = |state| Step::made(0, "app.seats", Edit::Insert(doc! { "bus": bus, "state": state }), vec![]);
+            let read = Step::filtered("app.seats", doc! { "bus": bus }, Edit::None, vec![]);
+            Sent { status, steps: [read].into_iter().chain(state.map(seat)).collect(), ..Sent::new(line) }
+        });
+        let recording = recorded(sent.collect());
+        recording.routes["POST /buses/{id}"].limits.reached.iter().map(|limit| limit.last.position).collect()
+    }
+
+    #[test]
+    fn an_edge_is_the_last_request_for_the_same_object_whatever_the_refusal_looks_like() {
+        let seat = |bus| (bus, 200, Some("in"));
+        for next in [(1, 409, None), (1, 200, None), (1, 500, None), (1, 202, Some("in")), (1, 200, Some("waiting"))] {
+            assert_eq!(edges(&[seat(1), seat(2), seat(1), seat(2), next]), [2], "{next:?}");
+        }
+        assert_eq!(edges(&[seat(1), seat(1), seat(1), (2, 409, None)]), [0_usize; 0]);
+    }
+}

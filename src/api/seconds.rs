@@ -116,8 +116,10 @@ fn aimed(Meeting { first, second, .. }: &Meeting, history: &History) -> Vec<Cand
     } else {
         by_other_users(&wholly.request, &second.route, first, &history.users)
     };
-    strangers.splice(..0, by_its_own_user);
-    strangers.truncate(MOST);
+    if let Some(own) = by_its_own_user {
+        strangers.retain(|made| !made.request.is_same(&own.request));
+        strangers.insert(0, own);
+    }
     all.extend([strangers, named]);
     all
 }
@@ -162,4 +164,120 @@ fn swapped(sample: &Sample, history: &History) -> Vec<Made> {
     };
     let pairs = alike.map(|[a, b]| [(&a.value).min(&b.value), (&a.value).max(&b.value)]);
     pairs.unique().take(MOST).map(made).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use bson::{Document, doc};
+
+    use super::*;
+    use crate::api::meetings;
+    use crate::api::tests::{Sent, recorded};
+    use crate::trace::step::{Edit, Step};
+
+    fn find(collection: &str, filter: Document, found: Document) -> Step {
+        Step::filtered(&format!("app.{collection}"), filter, Edit::None, vec![found])
+    }
+
+    fn change(collection: &str, id: i32) -> Step {
+        let edit = Edit::Update(doc! { "$inc": { "n": 1 } });
+        Step::filtered(&format!("app.{collection}"), doc! { "_id": id }, edit, Vec::new())
+    }
+
+    /// For the meeting of the requests at these positions: of each pair, its candidates.
+    fn made(suite: Vec<Sent>, positions: [usize; 2]) -> Vec<String> {
+        let recording = recorded(suite);
+        let meetings = meetings::all(&recording.routes.values().collect_vec());
+        let meeting = meetings.iter().find(|it| [it.first.position, it.second.position] == positions).unwrap();
+        let text = |Made { request, .. }: &Made| {
+            let headers = request.headers.values().map(|value| value.to_str().unwrap());
+            let body = String::from_utf8_lossy(request.body.bytes().unwrap());
+            [request.target.as_str()].into_iter().chain(headers).chain([&*body]).join(" ").trim().to_owned()
+        };
+        of(meeting, &recording.history).iter().map(|candidates| candidates.iter().map(text).join(" or ")).collect()
+    }
+
+    fn by<'a>(user: &'a str, line: &'a str, steps: Vec<Step>) -> Sent<'a> {
+        Sent { headers: vec![("authorization", user)], steps, ..Sent::new(line) }
+    }
+
+    #[test]
+    fn a_second_user_keeps_its_own_credentials_or_is_borrowed() {
+        let suite = || {
+            let turned_away = Sent { status: 401, ..by("nobody", "GET /me", Vec::new()) };
+            let like = by("ann", "POST /posts/1/like", vec![change("posts", 1)]);
+            vec![
+                like,
+                turned_away,
+                by("eve", "GET /me", Vec::new()),
+                by("bob", "PUT /posts/2", vec![change("posts", 2)]),
+            ]
+        };
+        assert_eq!(made(suite(), [0, 0]), ["/posts/1/like ann", "/posts/1/like eve or /posts/1/like bob"]);
+        assert_eq!(made(suite(), [0, 3]), ["/posts/1 ann or /posts/1 bob", "/posts/1 bob or /posts/1 eve"]);
+    }
+
+    #[test]
+    fn two_tokens_of_one_subject_are_one_user() {
+        let token = |claims| format!("h.{}.s", base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(claims));
+        let [ann, again, bob] = [r#"{"sub":"a","iat":1}"#, r#"{"sub":"a","iat":2}"#, r#"{"sub":"b"}"#].map(token);
+        let like = by(&ann, "POST /posts/1/like", vec![change("posts", 1)]);
+        let suite = vec![like, by(&again, "GET /me", Vec::new()), by(&bob, "GET /me", Vec::new())];
+        assert_eq!(made(suite, [0, 0])[1..], [format!("/posts/1/like {bob}")]);
+    }
+
+    #[test]
+    fn a_borrowed_user_brings_all_that_belongs_to_it_and_two_who_name_each_other_change_places() {
+        let names = ["ann", "bob", "eve"];
+        let bodies = names.map(|name| format!(r#"{{"name":"{name}"}}"#));
+        let answers = names.map(|name| format!(r#"{{"token":"t-{name}","csrf_token":"c-{name}"}}"#));
+        let log_in = |at: usize| {
+            let steps = vec![find("users", doc! { "name": names[at] }, doc! { "_id": at as i32, "name": names[at] })];
+            Sent { body: &bodies[at], answer: &answers[at], steps, ..Sent::new("POST /login") }
+        };
+        let headers = vec![("authorization", "t-ann"), ("x-csrf", "c-ann")];
+        let follow = Sent {
+            headers,
+            body: r#"{"whom":"bob","n":0}"#,
+            steps: vec![change("users", 1)],
+            ..Sent::new("POST /follow")
+        };
+        assert_eq!(
+            made(vec![log_in(0), log_in(1), follow, log_in(2)], [2, 2])[1..],
+            [r#"/follow t-eve c-eve {"whom":"bob","n":0}"#, r#"/follow t-bob c-bob {"whom":"ann","n":0}"#]
+        );
+    }
+
+    #[test]
+    fn two_ids_of_one_collection_are_swapped_and_an_amount_stays() {
+        let steps = vec![change("wallets", 1), change("wallets", 2), change("banks", 3)];
+        let body = r#"{"to":2,"bank":3,"amount":2}"#;
+        let suite = vec![Sent { body, steps, ..Sent::new("POST /wallets/1/pay") }];
+        assert_eq!(made(suite, [0, 0])[1..], [r#"/wallets/2/pay {"to":1,"bank":3,"amount":2}"#]);
+    }
+
+    #[test]
+    fn a_request_that_would_become_the_first_keeps_one_value_of_its_own() {
+        let join = |line, team, member| Sent {
+            steps: vec![change("teams", team), change("people", member)],
+            ..Sent::new(line)
+        };
+        let suite = vec![join("PUT /teams/1/members/5", 1, 5), join("PUT /teams/2/members/6", 2, 6)];
+        assert_eq!(made(suite, [0, 1]), ["/teams/2/members/5", "/teams/1/members/6"]);
+    }
+
+    #[test]
+    fn a_later_request_of_a_case_meets_the_first_if_it_changes_other_fields() {
+        let save = |body, changed: Document| {
+            let user = doc! { "_id": 1, "name": "x", "email": "x" };
+            let edit = Edit::Replace(user.clone().into_iter().chain(changed).collect());
+            let steps =
+                vec![find("users", doc! {}, user), Step::filtered("app.users", doc! { "_id": 1 }, edit, vec![])];
+            Sent { body, steps, ..Sent::new("PATCH /me") }
+        };
+        let mut suite = ["a", "b", "c"].map(|name| save(name, doc! { "name": name })).into_iter().collect_vec();
+        suite.push(save("email", doc! { "email": "e" }));
+        assert_eq!(made(suite, [0, 3]), ["/me email"]);
+    }
 }

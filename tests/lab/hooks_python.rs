@@ -25,6 +25,16 @@ fn the_wallets_give_their_two_bugs_through_starlettes_client_and_motor() {
 }
 
 #[test]
+fn a_paused_request_meets_a_later_tests_user_its_swap_and_its_edge_and_a_refused_one_gets_a_failed_read() {
+    let lab = need!(with_the_suites(), SERVICES);
+    api(&lab, "--faults failed-read -- pytest test_meetings.py").exits(1).never_says("suite exited");
+    let twice = |route| format!("race {route} + {route}");
+    let races = ["POST /accounts/{id}/withdraw", "POST /posts/{id}/like", "PUT /nodes/{id}"].map(twice);
+    assert_eq!(findings(&lab), [&races[..], &["wrong-data POST /accounts/{id}/withdraw".to_owned()]].concat());
+    assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
+}
+
+#[test]
 fn djangos_two_clients_under_unittest_and_only_reruns_one_test() {
     let lab = need!(with_the_suites(), SERVICES);
     let suite = "-- python3 -m unittest -v test_django";

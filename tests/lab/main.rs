@@ -31,6 +31,7 @@ mod kubernetes;
 mod links;
 mod load;
 mod locations;
+mod meetings;
 mod mixes;
 mod package;
 mod pasted;
