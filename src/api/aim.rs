@@ -6,7 +6,7 @@ use std::rc::Rc;
 use hyper::header::IF_MATCH;
 
 use super::slots::{Place, Slot};
-use super::users::{User, Users, who};
+use super::users::{User, Users};
 use super::values::{Values, is_key};
 use crate::data::{hash, looks_generated, plain_name};
 
@@ -106,7 +106,7 @@ impl History {
         let has_found = || values.found().any(|it| it.value == slot.value);
         match &slot.place {
             Place::Path(_) | Place::Cookie(_) => true,
-            _ if who(&values.slots).contains(&slot) => true,
+            _ if values.who.contains(slot) => true,
             Place::Header(name) if name == IF_MATCH.as_str() => true,
             Place::Header(name) => {
                 has_found() && is_key(name) || self.origins.contains_key(&slot.value) && looks_generated(&slot.value)
@@ -202,12 +202,12 @@ mod tests {
             }
             let found =
                 |id: &&str| (Stored { collection: "wallets".into(), field: "_id".into(), value: (*id).into() }, true);
-            let mut values = Values {
+            let values = Values {
                 looked_up: wallets.iter().map(found).collect(),
                 ..Values::without_slots(&[], response.as_ref())
             };
             let route = route(&request, |segment| values.looks_up(segment));
-            values.slots = slots::slots(&request, &route);
+            let values = values.with_slots(slots::slots(&request, &route));
             history.add(&route, &values);
             all.push((request, route, values));
         }

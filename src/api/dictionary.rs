@@ -80,7 +80,7 @@ impl Dictionary {
     pub fn sample(&self, sample: &Sample) -> Sample {
         let mut values = sample.values.clone();
         let looked_up = values.looked_up.iter_mut().map(|(it, _)| &mut it.value);
-        for value in looked_up.chain(values.slots.iter_mut().map(|slot| &mut slot.value)) {
+        for value in looked_up.chain(values.slots.iter_mut().chain(&mut values.who).map(|slot| &mut slot.value)) {
             if let Some(new) = self.0.get(value) {
                 value.clone_from(new);
             }

@@ -4,17 +4,18 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use bson::{Bson, Document};
 use itertools::Itertools;
 
 use super::recording::Sample;
 use super::slots::{Place, Slot, with_values};
-use super::users::who;
+
 use super::values::{Values, named_values};
 use crate::data::{hash, is_a_time, is_id};
 use crate::oracle::{Seen, Touch};
 use crate::proxy::http::Message;
 use crate::results::StepKind;
-use crate::trace::step::{Edit, MOST_KEPT, Statement, Step};
+use crate::trace::step::{MOST_KEPT, Statement, Step};
 
 pub const MOST_SENDINGS: usize = 20;
 /// The ends of the names of fields in which two documents seldom may have the same value.
@@ -48,19 +49,18 @@ pub struct Watch {
     constant: HashSet<u64>,
 }
 
-/// Whether it changes a number or a list, or makes a document.
-fn adds(statement: &Statement, seen: &Seen) -> bool {
-    let can_grow = |name: &String| {
-        let was = seen.document_of(statement).and_then(|document| document.get(name));
-        was.is_none_or(|was| was.as_str().is_none() && was.as_bool().is_none() && !is_a_time(was))
+/// Whether it makes a document, or changes a number or a list.
+fn adds(step: &Step, seen: &Seen) -> bool {
+    let can_grow = |statement: &Statement, name: &String| {
+        let fields = statement.edit.document().map(|edit| edit.get_document("$set").unwrap_or(edit));
+        let is_plain = |new: &Bson| matches!(new, Bson::String(_) | Bson::Boolean(_) | Bson::Null) || is_a_time(new);
+        !fields.and_then(|fields| fields.get(name)).is_some_and(is_plain)
     };
-    match statement.edit {
-        Edit::Insert(_) => true,
-        _ => statement.is_upsert || seen.changed_by(statement).iter().any(can_grow),
-    }
+    let grows = |statement| seen.changed_by(statement).iter().any(|name| can_grow(statement, name));
+    step.has_created() || step.has_written() && step.request.statements.iter().any(grows)
 }
 
-fn values_in<'a>(documents: impl Iterator<Item = &'a bson::Document>) -> HashSet<String> {
+fn values_in<'a>(documents: impl Iterator<Item = &'a Document>) -> HashSet<String> {
     documents.flat_map(|it| named_values(&it.into())).map(|(_, value)| value).collect()
 }
 
@@ -70,7 +70,7 @@ impl Growth {
         let call = steps.iter().take(MOST_KEPT).collect_vec();
         let last_write = call.iter().rposition(|step| step.has_written())?;
         let added = |after: usize| -> Vec<Touch> {
-            let adding = call[after..].iter().filter(|step| step.request.statements.iter().any(|it| adds(it, &seen)));
+            let adding = call[after..].iter().filter(|step| adds(step, &seen));
             adding.flat_map(|step| seen.touches(step, &call)).collect()
         };
         let reads = call[..last_write].iter().enumerate().filter(|(_, step)| step.request.kind == StepKind::Read);
@@ -94,13 +94,16 @@ impl Growth {
         let of_the_object: HashSet<_> = growing.iter().flat_map(|(_, step)| filters(step)).collect();
         let asked_in_vain: HashSet<_> = values.looked_up.iter().filter(|it| !it.1).map(|it| &it.0.value).collect();
         let stored = values_in(call.iter().flat_map(|it| &it.request.statements).filter_map(|it| it.edit.document()));
-        let users = who(&values.slots);
+        let is_of_another = |slot: &Slot| {
+            of_the_object.contains(&slot.value)
+                || values.who.contains(slot)
+                || values.found().any(|it| it.value == slot.value)
+        };
         let is_its_own = |slot: &&Slot| {
             let may_be_unique = UNIQUE.iter().any(|end| slot.place.name().to_lowercase().ends_with(end));
-            let is_found = values.found().any(|it| it.value == slot.value);
-            (may_be_unique || asked_in_vain.contains(&slot.value))
-                && stored.contains(&slot.value)
-                && !(is_found || of_the_object.contains(&slot.value) || users.contains(slot))
+            stored.contains(&slot.value)
+                && (may_be_unique || asked_in_vain.contains(&slot.value))
+                && !is_of_another(slot)
         };
         Some(Self { counts, own_values: values.slots.iter().filter(is_its_own).map(|it| it.value.clone()).collect() })
     }
@@ -161,15 +164,18 @@ impl Look {
     pub fn of(status: Option<u16>, has_failed: bool, steps: &[Step], sent: &[Slot]) -> Self {
         let steps = steps.iter().filter(|step| !step.is_background);
         let shapes = steps.clone().map(|step| (step.request.shape, step.has_written())).sorted().dedup().collect_vec();
+        let sent: HashSet<_> = sent.iter().map(|slot| &slot.value).collect();
         let mut values = HashMap::new();
         for statement in steps.filter(|step| step.has_written()).flat_map(|step| &step.request.statements) {
             let mut waiting = statement.edit.document().into_iter().flatten().collect_vec();
             while let Some((name, value)) = waiting.pop() {
+                if let Some(fields) = value.as_document() {
+                    waiting.extend(fields);
+                    continue;
+                }
                 let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                match value.as_document() {
-                    Some(fields) => waiting.extend(fields),
-                    None if is_a_time(value) || sent.iter().any(|slot| slot.value == text) => {}
-                    None => drop(values.insert(hash((&statement.namespace, name)), hash(text))),
+                if !is_a_time(value) && !sent.contains(&text) {
+                    values.insert(hash((&statement.namespace, name)), hash(text));
                 }
             }
         }
@@ -195,10 +201,11 @@ impl Watch {
 
 #[cfg(test)]
 mod tests {
-    use bson::{Document, doc};
+    use bson::doc;
 
     use super::*;
     use crate::api::tests::{Sent, recorded};
+    use crate::trace::step::Edit;
 
     fn read(filter: Document, found: &[Document]) -> Step {
         Step::filtered("app.a", filter, Edit::None, found.to_vec())

@@ -165,10 +165,10 @@ impl Recording {
         steps.retain(|step| !step.is_background);
         let status = exchange.status();
         let signs = exchange.response.as_ref().map(|response| Signs::of(response, &steps)).unwrap_or_default();
-        let mut values = Values::without_slots(&steps, exchange.response.as_ref());
+        let values = Values::without_slots(&steps, exchange.response.as_ref());
         let request = Rc::new(exchange.request);
         let name = name_of(&request, &steps, &values);
-        values.slots = slots(&request, &name);
+        let values = values.with_slots(slots(&request, &name));
         self.history.add(&name, &values);
         self.logins.add(&request, &name, &before, &values);
         if let Some(place) = &place {
@@ -240,8 +240,7 @@ impl Recording {
             route.requests += alike.requests;
             route.statuses.extend(alike.statuses);
             for (kind, refusal) in alike.refusals {
-                let slots = slots(&refusal.request, template);
-                let values = Values { slots, ..refusal.values.clone() };
+                let values = refusal.values.clone().with_slots(slots(&refusal.request, template));
                 let refusal = Sample { route: template.clone(), values, ..Rc::unwrap_or_clone(refusal) };
                 route.refusals.entry(kind).or_insert(refusal.into());
             }

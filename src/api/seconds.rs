@@ -8,7 +8,7 @@ use super::aim::History;
 use super::meetings::Meeting;
 use super::recording::Sample;
 use super::slots::{Slot, slots, with_values};
-use super::users::{User, Users, who};
+use super::users::{User, Users};
 use crate::proxy::http::Message;
 use crate::text::counted;
 
@@ -91,9 +91,9 @@ fn aimed(Meeting { first, second, .. }: &Meeting, history: &History) -> Vec<Cand
             Made { making, request: request.into() }
         }
     };
-    let credentials = who(&second.values.slots);
+
     let is_of_its_user = |slot: &Slot| {
-        credentials.contains(&slot) || second.user.is_some_and(|user| history.users.belongs_to(user, slot))
+        second.values.who.contains(slot) || second.user.is_some_and(|user| history.users.belongs_to(user, slot))
     };
     let has_another_user = first.user.zip(second.user).is_some_and(|(a, b)| a != b);
     let by_its_own_user = has_another_user.then(|| made(Making::ByAnotherUser, &|slot| !is_of_its_user(slot)));
@@ -147,9 +147,8 @@ fn by_other_users(request: &Message, route: &str, first: &Sample, users: &Users)
 /// With two of the documents that it finds in one collection in each other's place.
 fn swapped(sample: &Sample, history: &History) -> Vec<Made> {
     let values = &sample.values;
-    let credentials = who(&values.slots);
-    let naming =
-        values.slots.iter().filter(|slot| history.names_something(slot, values) && !credentials.contains(slot));
+
+    let naming = values.slots.iter().filter(|slot| history.names_something(slot, values) && !values.who.contains(slot));
     let naming = naming.collect_vec();
     let found = values.found().filter(|it| naming.iter().any(|slot| slot.value == it.value)).collect_vec();
     let alike = found

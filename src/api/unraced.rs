@@ -24,12 +24,12 @@ fn not_aimed(meeting: &Meeting, reason: String) -> State {
 }
 
 /// Whether a value by which the second request found its document in the tests is still in its way, although the first
-/// has a document there.
-fn is_unaimed(Meeting { first, second, .. }: &Meeting, it: &Stored) -> bool {
+/// has found one there that the second has not come to. `alone` are the values of the second one's run.
+fn is_unaimed(Meeting { first, second, .. }: &Meeting, alone: &Values, it: &Stored) -> bool {
     let first = &first.values;
-    let is_the_firsts = first.found().chain(&first.stored).any(|own| own == it);
-    let first_has_one = first.found().any(|own| own.collection == it.collection);
-    second.values.found().any(|own| own == it) && !is_the_firsts && first_has_one
+    let has = |values: &Values, it: &Stored| values.found().chain(&values.stored).any(|own| own == it);
+    let is_spare = |own: &Stored| own.collection == it.collection && !first.created.contains(own) && !has(alone, own);
+    second.values.found().any(|own| own == it) && !has(first, it) && first.found().any(is_spare)
 }
 
 fn is_sent(meeting: &Meeting, it: &Stored) -> bool {
@@ -39,9 +39,9 @@ fn is_sent(meeting: &Meeting, it: &Stored) -> bool {
 /// The collection in which the second has looked in vain for its own object.
 fn missed_in(meeting: &Meeting, alone: &Trace) -> Option<String> {
     let names_an_object = |it: &Stored| is_key(&it.field) || looks_generated(&it.value) || is_sent(meeting, it);
-    let looked_up = Values::without_slots(&alone.steps, None).looked_up.into_iter();
-    let mut in_vain = looked_up.filter(|(_, has_found)| !has_found).map(|(it, _)| it);
-    in_vain.find(|it| names_an_object(it) && is_unaimed(meeting, it)).map(|it| it.collection)
+    let values = Values::without_slots(&alone.steps, None);
+    let mut in_vain = values.looked_up.iter().filter(|(_, has_found)| !has_found).map(|(it, _)| it);
+    in_vain.find(|it| names_an_object(it) && is_unaimed(meeting, &values, it)).map(|it| it.collection.clone())
 }
 
 /// For a second request that was `sent` alone on the first one's data, and has failed there. `None` if it is another
@@ -95,7 +95,7 @@ pub fn if_apart(meeting: &Meeting, sent: &Made, alone: &Trace) -> State {
     let is_written = |it: &&Stored| first.written.contains(&it.collection) || second.written.contains(&it.collection);
     let names_an_object = |it: &&Stored| looks_generated(&it.value) || is_sent(meeting, it);
     let mut own = values.found().filter(is_its_first).filter(is_written).filter(names_an_object);
-    match own.find(|it| is_aimed(sent) && is_unaimed(meeting, it)) {
+    match own.find(|it| is_aimed(sent) && is_unaimed(meeting, &values, it)) {
         Some(it) => not_aimed(
             meeting,
             format!(

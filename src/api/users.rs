@@ -113,9 +113,9 @@ fn may_name_a_user(slot: &Slot) -> bool {
 impl Users {
     /// Learns from a request that was not turned away for its credential, and gives its user.
     pub fn add(&mut self, position: usize, values: &Values) -> Option<User> {
-        let sender = credential(&values.slots).map(|slot| self.user_of(&slot.value, None, position));
+        let sender = credential(&values.who).map(|slot| self.user_of(&slot.value, None, position));
         if let Some(user) = sender {
-            for slot in who(&values.slots) {
+            for slot in &values.who {
                 self.give(user, Kind::Sent(slot.place.clone()), &slot.value, position);
             }
             self.follow_lookups(user, values, position);
@@ -220,9 +220,9 @@ impl Users {
         let (earlier, later) = self.turns.split_at(self.turns.partition_point(|(at, _)| *at <= position));
         let [earlier, later] = [earlier.iter().rev().take(NEAR).collect_vec(), later.iter().take(NEAR).collect()]
             .map(|turns| turns.into_iter().map(|(_, user)| *user).filter(|other| *other != user).unique());
-        let has_a_credential = |other: &User| {
-            credential(slots).is_some_and(|slot| self.counterpart(slot, user, *other, position).is_some())
-        };
+        let credential = credential(slots);
+        let has_a_credential =
+            |other: &User| credential.is_some_and(|slot| self.counterpart(slot, user, *other, position).is_some());
         earlier.interleave(later).unique().filter(has_a_credential).collect()
     }
 }

@@ -4,6 +4,7 @@ use bson::{Bson, Document};
 use hyper::header::{ETAG, LOCATION, SET_COOKIE};
 
 use super::slots::{Slot, unquoted};
+use super::users::who;
 use crate::data::looks_generated;
 use crate::mongo::value::integer;
 use crate::proxy::http::Response;
@@ -15,10 +16,14 @@ const LONGEST: usize = 4096;
 #[derive(Clone, Default)]
 pub struct Values {
     pub slots: Vec<Slot>,
+    /// Those that say who sends it. The one that says it best comes first.
+    pub who: Vec<Slot>,
     /// What its filters asked for, with whether the command found something.
     pub looked_up: Vec<(Stored, bool)>,
     /// From the documents that it read or inserted.
     pub stored: Vec<Stored>,
+    /// Of the documents that it has made, which were not there for another request to find.
+    pub created: Vec<Stored>,
     /// The ids, tokens and ETags of its answer, each with its name.
     pub told: Vec<(String, String)>,
 }
@@ -107,6 +112,10 @@ impl Values {
                 values
                     .looked_up
                     .extend(of_document(&statement.namespace, &statement.filter).map(|it| (it, !step.found_nothing())));
+                if step.has_created() {
+                    let documents = [Some(&statement.filter), statement.edit.document()].into_iter().flatten();
+                    values.created.extend(documents.flat_map(|it| of_document(&statement.namespace, it)));
+                }
                 if let Edit::Insert(document) = &statement.edit {
                     values.stored.extend(of_document(&statement.namespace, document));
                 }
@@ -116,6 +125,10 @@ impl Values {
                 .extend(step.documents().iter().take(1).flat_map(|it| of_document(step.request.namespace(), it)));
         }
         values
+    }
+
+    pub fn with_slots(self, slots: Vec<Slot>) -> Self {
+        Self { who: who(&slots).into_iter().cloned().collect(), slots, ..self }
     }
 
     /// What it has looked up with success.

@@ -216,6 +216,12 @@ impl Step {
         self.reply.as_ref().is_some_and(|reply| reply.has_written)
     }
 
+    /// Whether it has made a document: by an insert, or by an upsert that has modified none.
+    pub fn has_created(&self) -> bool {
+        let has_modified = self.reply.as_ref().is_some_and(|reply| reply.counts.get(1).is_some_and(|count| *count > 0));
+        self.request.kind == StepKind::Insert && self.has_written() && !has_modified
+    }
+
     pub fn has_committed(&self) -> bool {
         self.request.kind == StepKind::Commit && self.reply.as_ref().is_some_and(|reply| reply.error.is_none())
     }

@@ -68,7 +68,7 @@ fn each_bug_of_the_shop_is_told_once_and_can_be_tried_by_its_id() {
     );
     assert!(
         xml.contains(r#"name="POST /orders"><failure"#)
-            && xml.contains(r#"name="POST /carts + POST /carts"></testcase>"#),
+            && xml.contains(r#"name="PUT /carts/{id} + PUT /carts/{id}"></testcase>"#),
         "{xml}"
     );
 
@@ -91,7 +91,9 @@ fn the_fixed_shop_holds_with_several_workers() {
     )
     .exits(0)
     .says("No finding");
-    assert_eq!(lab.table("routes.csv").iter().filter(|it| it["faults"] != "0" && it["schedules"] != "0").count(), 9);
+    let routes_with = |column: &str| lab.table("routes.csv").iter().filter(|it| it[column] != "0").count();
+    // The other three only insert.
+    assert_eq!(["faults", "schedules"].map(routes_with), [9, 6]);
 }
 
 fn forum(lab: &Lab, argument: &str, flags: &str, suite: &str) -> Option<String> {

@@ -12,8 +12,10 @@ macro_rules! cases {
         fn $name() {
             let lab = need!(Lab::for_programs(), A_SERVER);
             let done = lab.run(&need!(api_case($file, stringify!($name), ""), SERVICES)).exits(0).says($text);
-            let was_tried = |route: &crate::support::Row| route["faults"] != "0" && route["schedules"] != "0";
-            assert!(lab.table("routes.csv").iter().all(was_tried), "{done}");
+            assert!(lab.table("routes.csv").iter().all(|route| route["faults"] != "0"), "{done}");
+            let mut pairs = lab.table("coverage.csv").into_iter().filter(|row| row["kind"] == "pair");
+            let is_apart = |reason: &str| reason.starts_with("neither request writes");
+            assert!(pairs.any(|row| row["state"] == "tried" || is_apart(&row["reason"])), "{done}");
         }
     )*};
 }
