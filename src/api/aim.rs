@@ -158,7 +158,7 @@ fn is_a_numbered_object(slot: &Slot, values: &Values) -> bool {
         && !values.slots.iter().any(is_surer)
 }
 
-fn is_a_version(slot: &Slot) -> bool {
+pub fn is_a_version(slot: &Slot) -> bool {
     match &slot.place {
         Place::Header(name) => name == IF_MATCH.as_str(),
         Place::Field(name) => ["etag", "version"].iter().any(|end| name.to_lowercase().ends_with(end)),

@@ -13,8 +13,17 @@ use crate::results::Routes;
 pub struct Meeting {
     pub first: Rc<Sample>,
     pub second: Rc<Sample>,
-    /// Sent as it is in the second's place: a request that ran into a limit after the first.
-    pub past_a_limit: Option<Rc<Message>>,
+    pub reason: Reason,
+}
+
+#[derive(Clone)]
+pub enum Reason {
+    /// They are of one case, or one writes a collection that the other uses.
+    Usual,
+    /// They have met the other way round. But only the later one's data may have the objects of both.
+    LaterData,
+    /// This request ran into a limit after the first. It is sent as it is, in the second's place.
+    Limit(Rc<Message>),
 }
 
 pub fn all(routes: &[&Route]) -> Vec<Meeting> {
@@ -32,15 +41,17 @@ pub fn all(routes: &[&Route]) -> Vec<Meeting> {
     // One caller may be able to take only one seat, so it takes two for the last.
     let rivals = limits()
         .filter(|limit| !limit.next.is_same(&limit.last.request))
-        .map(|limit| Meeting { past_a_limit: Some(limit.next.clone()), ..Meeting::new(&limit.last, &limit.last) });
+        .map(|limit| Meeting { reason: Reason::Limit(limit.next.clone()), ..Meeting::new(&limit.last, &limit.last) });
+    let twos = cases.iter().filter_map(|case| case.samples.iter().collect_array());
+    let reversed = twos.map(|[earlier, later]| Meeting { reason: Reason::LaterData, ..Meeting::new(later, earlier) });
     let firsts = cases.iter().map(|case| &case.samples[0]);
     let others = firsts.permutations(2).filter(|it| it[0].meets(it[1])).map(|it| Meeting::new(it[0], it[1]));
-    own.chain(rivals).chain(others).collect()
+    own.chain(reversed).chain(rivals).chain(others).collect()
 }
 
 impl Meeting {
     fn new(first: &Rc<Sample>, second: &Rc<Sample>) -> Self {
-        Self { first: first.clone(), second: second.clone(), past_a_limit: None }
+        Self { first: first.clone(), second: second.clone(), reason: Reason::Usual }
     }
 
     pub fn routes(&self) -> Routes {
@@ -48,6 +59,6 @@ impl Meeting {
     }
 
     pub fn is_with_itself(&self) -> bool {
-        Rc::ptr_eq(&self.first, &self.second) && self.past_a_limit.is_none()
+        Rc::ptr_eq(&self.first, &self.second) && matches!(self.reason, Reason::Usual)
     }
 }

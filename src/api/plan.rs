@@ -7,7 +7,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::meetings::{self, Meeting};
+use super::meetings::{self, Meeting, Reason};
 use super::recording::{Recording, Route, Sample};
 use super::seconds::{self, Made, Making};
 use super::{Choice, Part, edge, unraced, untried};
@@ -243,7 +243,7 @@ impl<'a> Planner<'a> {
 
     fn add_pairs(&mut self, meeting: Meeting, coverage: &mut Coverage) {
         let seconds = seconds::of(&meeting, &self.recording.history);
-        if seconds.is_empty() {
+        if seconds.is_empty() && !matches!(meeting.reason, Reason::LaterData) {
             let state = State::Needless("re-aimed, the two are one request, which also meets itself".to_owned());
             coverage.add(meeting.routes(), WorkKind::Pair, 1, state);
         }

@@ -261,14 +261,19 @@ impl Route {
         self.cases.values().flat_map(|case| &case.samples)
     }
 
+    pub fn successes(&self) -> impl Iterator<Item = &Rc<Sample>> {
+        self.samples().filter(|sample| sample.status < 400 && sample.signs.complaints.is_empty())
+    }
+
     /// With the redirects, which are refusals only if those that write lead elsewhere.
     pub fn possible_refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
         self.refusals.values()
     }
 
     pub fn refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        let leads_elsewhere =
-            |it: &Sample| !self.cases.is_empty() && self.samples().all(|own| it.signs.show_failure(&own.signs));
+        let leads_elsewhere = |it: &Sample| {
+            self.successes().next().is_some() && self.successes().all(|own| it.signs.show_failure(&own.signs))
+        };
         self.possible_refusals().filter(move |it| !(300..400).contains(&it.status) || leads_elsewhere(it))
     }
 

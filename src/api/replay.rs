@@ -15,7 +15,7 @@ use crate::data::{Mark, Moment};
 use crate::engine::{Actors, Renewal, Start, Trial};
 use crate::explore::Call;
 use crate::problem::Result;
-use crate::processes::{Heard, Host, Reader};
+use crate::processes::{Heard, Host, Reader, Signs};
 use crate::proxy::http::{Message, Response, send};
 use crate::trace::{Checks, End, Observed, Trace};
 
@@ -137,11 +137,17 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         let wire = self.host.stage.wire.clone();
         let test = call.sample.test.as_ref().map(ToString::to_string).unwrap_or_default();
         let made = call.made.making.in_words();
+        let successes = self.recording.routes[&call.sample.route].successes().filter(|_| call.sample.is_a_refusal());
+        let successes: Vec<_> = successes.map(|sample| sample.signs.clone()).collect();
         let call = async move {
             let exchanges = &[send(ports[0], &request).await];
             let mut answer = reader.read(Heard { exit: None, printed: None, exchanges, steps: &wire.steps(), ports });
             answer.requests[0].test = test;
             answer.requests[0].made = made;
+            if let Some(response) = exchanges[0].response.as_ref().filter(|_| !successes.is_empty()) {
+                let signs = Signs::of(response, &wire.steps());
+                answer.requests[0].complains |= successes.iter().all(|success| signs.show_failure(success));
+            }
             Ok(answer)
         };
         Ok(call.boxed_local())

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::aim::History;
-use super::meetings::Meeting;
+use super::aim::{History, is_a_version};
+use super::meetings::{Meeting, Reason};
 use super::recording::Sample;
 use super::slots::{Slot, slots, with_values};
 use super::users::{User, Users};
@@ -14,6 +14,8 @@ use crate::text::counted;
 
 /// Of the users who are asked, of the swaps, and of the requests that keep a value of their own.
 const MOST: usize = 3;
+/// So many values that a request looks up are searched for two to swap.
+const MOST_LOOKED_UP: usize = 100;
 
 /// How a request came to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +25,7 @@ pub enum Making {
     PastALimit,
     /// It has the object and the user of the first.
     Aimed,
-    /// It keeps one value of its own, without which it would be the first again.
+    /// The same, but for one id that it keeps.
     PartlyAimed,
     /// It has the object of the first, and another user.
     ByAnotherUser,
@@ -46,7 +48,8 @@ impl Making {
     pub fn in_words(self) -> String {
         match self {
             Self::Recorded | Self::PastALimit | Self::After(0) => String::new(),
-            Self::Aimed | Self::PartlyAimed => "with the ids of request 1".to_owned(),
+            Self::Aimed => "with the ids of request 1".to_owned(),
+            Self::PartlyAimed => "with one id of its own".to_owned(),
             Self::ByAnotherUser => "as another user".to_owned(),
             Self::Swapped => "with two ids swapped".to_owned(),
             Self::After(count) => format!("after {} like it", counted(count as u64, "request")),
@@ -56,8 +59,8 @@ impl Making {
 
 /// One for each pair. There is none if each would be the first request again.
 pub fn of(meeting: &Meeting, history: &History) -> Vec<Candidates> {
-    let Meeting { first, past_a_limit, .. } = meeting;
-    if let Some(request) = past_a_limit {
+    let first = &meeting.first;
+    if let Reason::Limit(request) = &meeting.reason {
         return vec![vec![Made { making: Making::PastALimit, request: request.clone() }]];
     }
     let mut all = Vec::new();
@@ -69,6 +72,8 @@ pub fn of(meeting: &Meeting, history: &History) -> Vec<Candidates> {
         all = aimed(meeting, history);
         for candidates in &mut all {
             candidates.retain(|made| !made.request.is_same(&first.request));
+            candidates
+                .retain(|made| !matches!(meeting.reason, Reason::LaterData) || made.making == Making::PartlyAimed);
         }
     }
     let mut distinct: Vec<Candidates> = Vec::new();
@@ -99,19 +104,20 @@ fn aimed(Meeting { first, second, .. }: &Meeting, history: &History) -> Vec<Cand
     let by_its_own_user = has_another_user.then(|| made(Making::ByAnotherUser, &|slot| !is_of_its_user(slot)));
     let wholly = made(Making::Aimed, &|_| true);
 
-    let mut all = Vec::new();
-    if wholly.request.is_same(&first.request) {
-        let own = new.iter().map(|(slot, _)| *slot).filter(|slot| !is_of_its_user(slot)).take(MOST);
-        all.extend(own.map(|own| vec![made(Making::PartlyAimed, &|slot| slot != own)]));
-    } else {
-        // The first one's user may lack the role that it takes.
-        all.push([wholly.clone()].into_iter().chain(by_its_own_user.clone()).collect());
+    let is_the_first = wholly.request.is_same(&first.request);
+    // The first one's user may lack the role that it takes.
+    let mut all = vec![[wholly.clone()].into_iter().chain(by_its_own_user.clone()).collect()];
+    // One of its ids may say who votes, and another in which poll.
+    let own =
+        new.iter().map(|(slot, _)| *slot).filter(|slot| !is_of_its_user(slot) && !is_a_version(slot)).collect_vec();
+    if is_the_first || first.route == second.route && own.len() > 1 {
+        all.extend(own.into_iter().take(MOST).map(|own| vec![made(Making::PartlyAimed, &|slot| slot != own)]));
     }
     if first.values.shares_a_document(&second.values) {
         all.push(vec![made(Making::Aimed, &|_| false)]);
     }
     // The first has met the other users by itself.
-    let [mut strangers, named] = if wholly.request.is_same(&first.request) {
+    let [mut strangers, named] = if is_the_first {
         Default::default()
     } else {
         by_other_users(&wholly.request, &second.route, first, &history.users)
@@ -144,15 +150,15 @@ fn by_other_users(request: &Message, route: &str, first: &Sample, users: &Users)
     [strangers.into_iter().take(MOST).map(made).collect(), named.into_iter().take(1).map(made).collect()]
 }
 
-/// With two of the documents that it finds in one collection in each other's place.
+/// With two values in each other's place that it has in one field of a collection.
 fn swapped(sample: &Sample, history: &History) -> Vec<Made> {
     let values = &sample.values;
-
-    let naming = values.slots.iter().filter(|slot| history.names_something(slot, values) && !values.who.contains(slot));
-    let naming = naming.collect_vec();
-    let found = values.found().filter(|it| naming.iter().any(|slot| slot.value == it.value)).collect_vec();
-    let alike = found
-        .iter()
+    let may_be_an_id = |slot: &Slot| slot.value.parse::<f64>().is_err() || history.names_something(slot, values);
+    let asked = values.looked_up.iter().map(|(it, _)| it).take(MOST_LOOKED_UP);
+    let is_asked = |slot: &&Slot| asked.clone().any(|it| it.value == slot.value) && !values.who.contains(slot);
+    let naming = values.slots.iter().filter(is_asked).filter(|slot| may_be_an_id(slot)).collect_vec();
+    let sent = asked.clone().chain(&values.created).filter(|it| naming.iter().any(|slot| slot.value == it.value));
+    let alike = sent
         .array_combinations()
         .filter(|[a, b]| (&a.collection, &a.field) == (&b.collection, &b.field) && a.value != b.value);
     let made = |[a, b]: [&String; 2]| {
@@ -254,16 +260,29 @@ mod tests {
         let body = r#"{"to":2,"bank":3,"amount":2}"#;
         let suite = vec![Sent { body, steps, ..Sent::new("POST /wallets/1/pay") }];
         assert_eq!(made(suite, [0, 0])[1..], [r#"/wallets/2/pay {"to":1,"bank":3,"amount":2}"#]);
+
+        let asks = Step::filtered("app.friends", doc! { "from": "bob", "to": "ann" }, Edit::None, Vec::new());
+        let adds = Step::made(0, "app.friends", Edit::Insert(doc! { "from": "ann", "to": "bob" }), Vec::new());
+        let suite = vec![Sent { steps: vec![asks, adds], ..Sent::new("POST /friends?a=ann&b=bob") }];
+        assert_eq!(made(suite, [0, 0])[1..], ["/friends?a=bob&b=ann"]);
     }
 
     #[test]
-    fn a_request_that_would_become_the_first_keeps_one_value_of_its_own() {
+    fn a_request_of_the_same_route_also_keeps_each_of_its_ids_in_turn() {
         let join = |line, team, member| Sent {
             steps: vec![change("teams", team), change("people", member)],
             ..Sent::new(line)
         };
         let suite = vec![join("PUT /teams/1/members/5", 1, 5), join("PUT /teams/2/members/6", 2, 6)];
         assert_eq!(made(suite, [0, 1]), ["/teams/2/members/5", "/teams/1/members/6"]);
+
+        let vote = |body, poll, voter| Sent {
+            body,
+            steps: vec![change("polls", poll), change("people", voter)],
+            ..Sent::new("POST /votes")
+        };
+        let suite = vec![vote(r#"{"poll": 1, "voter": 5}"#, 1, 5), vote(r#"{"poll": 2, "voter": 6}"#, 2, 6)];
+        assert_eq!(made(suite, [0, 1]), [r#"/votes {"poll":2,"voter":5}"#, r#"/votes {"poll":1,"voter":6}"#]);
     }
 
     #[test]

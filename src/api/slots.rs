@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use crate::data::ID_IN_TEXT;
 use crate::proxy::http::{Content, ID, Message, path_of};
 
 /// A longer file in a multipart body is no value.
@@ -127,8 +128,18 @@ fn field(name: &str, text: &str, change: Change) -> Option<String> {
     match structure(text) {
         Some(value) => json_text(name, value, change),
         None if name == "query" && graphql_parser::parse_query::<&str>(text).is_ok() => graphql(text, change),
-        None => change(Place::Field(name.to_owned()), text),
+        None => change(Place::Field(name.to_owned()), text).or_else(|| ids_within(name, text, change)),
     }
+}
+
+/// As in "ord_6b35…b533", in a link, or in a list with commas.
+fn ids_within(name: &str, text: &str, change: Change) -> Option<String> {
+    static KNOWN_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(ID_IN_TEXT).expect("a valid pattern"));
+    let id = |found: &Captures| {
+        let new = (found[0] != *text).then(|| change(Place::Field(name.to_owned()), &found[0]));
+        new.flatten().unwrap_or_else(|| found[0].to_owned())
+    };
+    Some(KNOWN_ID.replace_all(text, id)).filter(|new| new != text).map(Cow::into_owned)
 }
 
 fn structure(text: &str) -> Option<Value> {
@@ -235,6 +246,13 @@ mod tests {
 
     #[test]
     fn a_value_is_replaced_within_another_and_in_any_part() {
+        let id = "6b35f0a1c2d3e4f5a6b7b533";
+        let request = Exchange::made(&format!("POST /a?order=ord_{id}"), "", 200, "").request;
+        assert_eq!(
+            changed(&request, "POST /a", &mut |_, value| (value == id).then(|| "7".into())).target,
+            "/a?order=ord_7"
+        );
+
         let graphql =
             r#"{"query":"mutation { old(id: \"old\", ids: [\"old\"], n: 1) }","variables":"{\"id\":\"old\"}"}"#;
         assert_eq!(replaced(&[], graphql).1, graphql.replace(r#"\"old"#, r#"\"n/w"#));

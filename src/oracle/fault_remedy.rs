@@ -132,7 +132,9 @@ impl<'a> Evidence<'a> {
             (Lost | HalfDone, _) if only(EFFECTS) => return Some((EffectMissed, None)),
             (_, Rollback) => (BelowMajority, struck?),
             (Lost | WrongData | WrongAnswer | Duplicated, StaleRead) => (ReadFromSecondary, struck?),
-            (WrongData, FailedRead) if has_failed_open(self.trace, self.clean) => (FailsOpen, struck?),
+            (Lost | WrongData | Duplicated, FailedRead) if has_failed_open(self.trace, self.clean) => {
+                (FailsOpen, struck?)
+            }
             (Lost | WrongData | WrongAnswer | Duplicated, FailedRead)
                 if self.trace.repeats.is_empty() && !self.is_sent_again() =>
             {

@@ -59,7 +59,10 @@ fn of_a_difference(difference: &Difference, judgement: &Judgement, trace: &Trace
         }
         _ if namespace == EFFECTS && difference.is_lack() => "an effect outside MongoDB never happens".to_owned(),
         _ if namespace == EFFECTS => "an effect outside MongoDB happens too often".to_owned(),
-        (_, Some(FailsOpen)) => format!("a request that must be refused writes {name}"),
+        (_, Some(FailsOpen)) => {
+            let written = trace.landed().last().map_or(name, |step| collection(step.request.namespace()));
+            format!("a request that must be refused writes {written}")
+        }
         (HalfDone, _) => of_half(judgement, trace),
         (Lost, _) => format!("a write to {name} is lost, although the call succeeds"),
         (Duplicated | UnsafeToRepeat, _) if !field.is_empty() => format!("{place} is changed twice"),

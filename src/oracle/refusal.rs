@@ -32,13 +32,12 @@ pub fn is_refused_before_a_fault(trace: &Trace) -> bool {
     trace.ends.keys().any(|&actor| has_failed_by_itself(actor, trace))
 }
 
-/// Whether a request that is refused in its `clean` run has got through after a read that failed. A redirect that
-/// writes nothing is a refusal too.
+/// Whether a request that is refused in its `clean` run has got through after a read that failed.
 pub fn has_failed_open(trace: &Trace, clean: &Trace) -> bool {
     let is_refused = |run: &Trace| {
         let request = run.first_end().last_request()?;
-        let lowest = if run.left.snapshot.is_empty() { 300 } else { 400 };
-        Some(request.complains || request.status.is_none_or(|status| status >= lowest))
+
+        Some(request.complains || request.status.is_none_or(|status| status >= 400))
     };
     trace.has_met(AppFault::FailedRead) && is_refused(clean) == Some(true) && is_refused(trace) == Some(false)
 }

@@ -107,7 +107,7 @@ pub struct HttpRequest {
     pub test: String,
     /// How `lab` has made it from that one's request, if it has.
     pub made: String,
-    /// Its answer has a field that tells of a failure.
+    /// Its answer has a field that tells of a failure. Of a request that was refused in the tests, so may a redirect.
     pub complains: bool,
 }
 

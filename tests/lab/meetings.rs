@@ -34,7 +34,11 @@ fn assert_it_holds_when_fixed(lab: Lab, case: &str, flags: &str) -> (Lab, Done) 
 fn a_second_user_meets_the_first_with_all_that_belongs_to_it() {
     let lab = need!(Lab::for_programs(), A_SERVER);
     let done = need!(run(&lab, "users", ONLY_RACES), SERVICES).exits(1);
-    assert_eq!(found(&lab), ["high race: POST /petitions/{id}/sign", "high race: POST /posts/{id}/like"], "{done}");
+    assert_eq!(
+        found(&lab),
+        ["high race: POST /petitions/{id}/sign", "high race: POST /posts/{id}/like", "high race: POST /votes"],
+        "{done}"
+    );
     done.says("&as=bob\n    cookie: <secret")
         .says("    lab sent it as another user\n")
         .says("POST /keys/{id}/use: 1 request from a second user");
@@ -91,9 +95,17 @@ fn the_edge_of_a_limit_is_raced_and_one_out_of_reach_is_named() {
 fn a_lock_that_fails_open_is_wrong_data_and_a_retry_that_trips_over_itself_is_low() {
     let lab = need!(Lab::for_programs(), A_SERVER);
     let done = need!(run(&lab, "faults", ""), SERVICES).exits(1);
-    assert_eq!(found(&lab), ["high wrong-data: PUT /pages/{id}", "low wrong-answer: POST /tickets"], "{done}");
+    assert_eq!(
+        found(&lab),
+        [
+            "high wrong-data: POST /pages/{id}/publish",
+            "high wrong-data: PUT /pages/{id}",
+            "low wrong-answer: POST /tickets"
+        ],
+        "{done}"
+    );
     done.says("fault: failed-read at find app.locks").says("a request that must be refused writes pages");
     let routes = lab.table("routes.csv");
-    assert_eq!(routes.iter().map(|it| it["twice"].as_str()).collect_vec(), ["repeats", "no change"]);
+    assert_eq!(routes.iter().map(|it| it["twice"].as_str()).collect_vec(), ["repeats", "repeats", "no change"]);
     assert_it_holds_when_fixed(lab, "faults", "");
 }

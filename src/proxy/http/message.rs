@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures_util::{FutureExt, stream};
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION};
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION};
 use hyper::{Method, StatusCode};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
@@ -117,9 +117,19 @@ pub fn multipart_fields(body: Vec<u8>, boundary: String) -> Vec<(String, String)
 }
 
 impl Message {
+    /// However its JSON is spaced.
     pub fn is_same(&self, other: &Self) -> bool {
-        (&self.method, &self.target, &self.headers, self.body.bytes())
-            == (&other.method, &other.target, &other.headers, other.body.bytes())
+        let json = |it: &Self| serde_json::from_slice::<serde_json::Value>(it.body.bytes()?).ok();
+        let headers = |it: &Self| {
+            it.headers
+                .iter()
+                .filter(|(name, _)| **name != CONTENT_LENGTH)
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect::<HeaderMap>()
+        };
+        (&self.method, &self.target) == (&other.method, &other.target)
+            && headers(self) == headers(other)
+            && (self.body.bytes() == other.body.bytes() || json(self).is_some_and(|own| Some(own) == json(other)))
     }
 
     pub fn path(&self) -> &str {

@@ -9,7 +9,7 @@ import time
 import uuid
 
 from bson import ObjectId
-from flask import abort, request
+from flask import abort, redirect, request
 from kit import app, call, caller, client, db, main, together
 from pymongo import MongoClient
 from pymongo.errors import AutoReconnect, DuplicateKeyError, PyMongoError
@@ -75,6 +75,23 @@ def two_signatures():
         form = f"_csrf={ann['csrf_token']}&as=ann".encode()
         call("POST", "/petitions/1/sign", data=form, Cookie=f"sid={ann['session_id']}")
         call("POST", "/login", {"name": "bob"})
+
+    return tests
+
+
+def two_votes():
+    """The body says who votes, and the second voter is not there yet when the first one votes."""
+
+    @app.post("/votes")
+    def vote():
+        db.voters.find_one({"_id": request.json["voter"]}) or abort(404)
+        return add_to(db.polls, request.json["poll"], "voters", request.json["voter"])
+
+    def tests():
+        for poll, voter in [(1, 11), (2, 12)]:
+            db.voters.insert_one({"_id": voter})
+            db.polls.insert_one({"_id": poll, "voters": []})
+            call("POST", "/votes", {"poll": poll, "voter": voter})
 
     return tests
 
@@ -303,10 +320,22 @@ def fails_open():
         db.pages.update_one({"_id": id}, {"$set": request.json}, upsert=True)
         return "ok"
 
+    @app.post("/pages/<int:id>/publish")
+    def publish(id):
+        try:
+            if db.locks.find_one({"_id": id}):
+                return redirect("/locked")
+        except PyMongoError:
+            if FIXED:
+                return redirect("/later")
+        db.published.insert_one({"page": id})
+        return redirect("/done")
+
     def tests():
         db.locks.insert_one({"_id": 2})
-        call("PUT", "/pages/1", {"text": "x"})
-        call("PUT", "/pages/2", {"text": "x"})
+        for id in [1, 2]:
+            call("PUT", f"/pages/{id}", {"text": "x"})
+            call("POST", f"/pages/{id}/publish")
 
     return tests
 
@@ -331,7 +360,7 @@ def trips_over_itself():
 
 
 def users():
-    return together(two_likes, two_signatures, one_user)
+    return together(two_likes, two_signatures, two_votes, one_user)
 
 
 def objects():
