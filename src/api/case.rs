@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::recording::Sample;
+use super::sample::Sample;
 use crate::oracle::Seen;
 use crate::trace::step::Step;
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::recording::Sample;
+use super::sample::Sample;
 use super::slots::{Place, changed};
 use super::values::{Values, is_key};
 use crate::data::{hash, looks_generated};

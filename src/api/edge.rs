@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bson::{Bson, Document};
 use itertools::Itertools;
 
-use super::recording::Sample;
+use super::sample::Sample;
 use super::slots::{Place, Slot, with_values};
 
 use super::values::{Values, named_values};

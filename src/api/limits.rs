@@ -6,7 +6,7 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::edge::{Look, Watch, counts, is_of_a_range};
-use super::recording::Sample;
+use super::sample::Sample;
 use crate::data::hash;
 use crate::oracle::Touch;
 use crate::proxy::http::Message;

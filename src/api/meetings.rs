@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::recording::{Route, Sample};
+use super::route::Route;
+use super::sample::Sample;
 use crate::proxy::http::Message;
 use crate::results::Routes;
 

@@ -18,6 +18,8 @@ mod races;
 mod recorder;
 mod recording;
 mod replay;
+mod route;
+mod sample;
 mod seconds;
 mod served;
 mod slots;
@@ -35,7 +37,7 @@ pub use examine::examine;
 pub use openapi::OpenApi;
 pub use pattern::Pattern;
 
-use self::recording::Sample;
+use self::sample::Sample;
 use crate::engine::RaceOptions;
 use crate::notice::User;
 use crate::oracle::{Answers, Standard};

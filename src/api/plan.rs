@@ -8,7 +8,9 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::meetings::{self, Meeting, Reason};
-use super::recording::{Recording, Route, Sample};
+use super::recording::Recording;
+use super::route::Route;
+use super::sample::Sample;
 use super::seconds::{self, Made, Making};
 use super::{Choice, Part, edge, unraced, untried};
 use crate::coverage::{Coverage, Scope, State, Ticket};

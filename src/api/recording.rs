@@ -2,25 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
-use std::time::Duration;
 
 use bson::Timestamp;
 use hyper::Method;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::aim::{History, Known};
-use super::case::Case;
+use super::aim::History;
 use super::dictionary::Ids;
 use super::edge::Growth;
-use super::limits::Limits;
 use super::logins::Logins;
 use super::pattern::fits;
+use super::route::Route;
+use super::sample::Sample;
 use super::slots::slots;
 use super::untried::Untried;
-use super::users::User;
 use super::values::{Values, collection_of};
-use crate::data::{Counts, Ignored, Moment, hash};
+use crate::data::{Counts, Ignored, Moment};
 use crate::hook::Test;
 use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
@@ -59,54 +57,11 @@ pub struct Place {
     pub number: usize,
 }
 
-#[derive(Default)]
-pub struct Route {
-    pub requests: u64,
-    /// It is no GET or query, or it has written all the same.
-    pub can_write: bool,
-    /// Of its answers. A request that got none has `None`.
-    pub statuses: BTreeSet<Option<u16>>,
-    /// Its requests that write, by the commands that they send.
-    pub cases: IndexMap<u64, Case>,
-    /// One of each kind of request that has read, may have been refused for it, and has written nothing.
-    refusals: IndexMap<u64, Rc<Sample>>,
-    pub limits: Limits,
-    /// The numbers of its requests that may have written, and are not sent again.
-    pub untried: BTreeMap<Untried, u64>,
-}
-
 /// When `lab` last refused a connection or a login, as seen from a request.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Refused {
     Earlier,
     DuringIt,
-}
-
-/// A request, with all that is needed to send it again.
-#[derive(Clone)]
-pub struct Sample {
-    pub position: usize,
-    pub test: Option<Test>,
-    /// Only where the tests call the app in their own process.
-    pub place: Option<Place>,
-    pub route: String,
-    pub request: Rc<Message>,
-    pub status: u16,
-    /// Until its answer had ended.
-    pub duration: Duration,
-    pub signs: Signs,
-    pub before: Moment,
-    pub values: Values,
-    pub user: Option<User>,
-    pub growth: Option<Growth>,
-    /// The collections whose data it changed, without their databases, since each test may have its own.
-    pub changed: BTreeSet<String>,
-    /// With those in which it wrote what was there.
-    pub written: BTreeSet<String>,
-    /// With those that it read, or tried to write.
-    pub touched: BTreeSet<String>,
-    /// It went on after its reply.
-    pub works_late: bool,
 }
 
 /// One request, as it was recorded.
@@ -131,21 +86,6 @@ impl Refused {
             _ if self == Self::Earlier || method.is_safe() => false,
             Some(status) => status >= 400 || !has_written,
         }
-    }
-}
-
-impl Sample {
-    pub fn known(&self) -> Known<'_> {
-        Known { user: self.user, values: &self.values, position: self.position }
-    }
-
-    /// Any other is sent again for its writes.
-    pub fn is_a_refusal(&self) -> bool {
-        self.written.is_empty()
-    }
-
-    pub fn meets(&self, other: &Self) -> bool {
-        !self.written.is_disjoint(&other.touched) || !other.written.is_disjoint(&self.touched)
     }
 }
 
@@ -253,54 +193,6 @@ impl Recording {
 
     pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
         self.routes.values().flat_map(Route::samples)
-    }
-}
-
-impl Route {
-    pub fn samples(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        self.cases.values().flat_map(|case| &case.samples)
-    }
-
-    pub fn successes(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        self.samples().filter(|sample| sample.status < 400 && sample.signs.complaints.is_empty())
-    }
-
-    /// With the redirects, which are refusals only if those that write lead elsewhere.
-    pub fn possible_refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        self.refusals.values()
-    }
-
-    pub fn refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        let leads_elsewhere = |it: &Sample| {
-            self.successes().next().is_some() && self.successes().all(|own| it.signs.show_failure(&own.signs))
-        };
-        self.possible_refusals().filter(move |it| !(300..400).contains(&it.status) || leads_elsewhere(it))
-    }
-
-    fn keep(&mut self, sample: &Rc<Sample>, steps: &[Step]) {
-        let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
-        let Sample { status, signs, changed, .. } = &**sample;
-        if !sample.is_a_refusal() {
-            let case = hash((shapes, status / 100, &signs.complaints, changed.is_empty()));
-            if !self.cases.entry(case).or_default().add(sample, steps) {
-                self.leave_out(Untried::LikeEarlierOnes);
-            }
-        } else if (*status >= 300 || !signs.complaints.is_empty())
-            && steps.iter().any(|it| it.request.kind == StepKind::Read)
-        {
-            self.refusals.entry(hash((shapes, status, &signs.complaints))).or_insert_with(|| sample.clone());
-        }
-    }
-
-    fn leave_out(&mut self, why: Untried) {
-        *self.untried.entry(why).or_default() += 1;
-    }
-
-    /// Whether it only read, or was only turned away for what it asked.
-    fn may_have_missed_its_id(&self) -> bool {
-        let is_turned_away = |status: &Option<u16>| status.is_some_and(|it| (400..500).contains(&it) && it != 429);
-        let has_not_written = self.cases.is_empty() && self.untried.keys().all(|why| *why == Untried::Hindered);
-        has_not_written && (!self.can_write || self.statuses.iter().all(is_turned_away))
     }
 }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::aim::{History, is_a_version};
 use super::meetings::{Meeting, Reason};
-use super::recording::Sample;
+use super::sample::Sample;
 use super::slots::{Slot, slots, with_values};
 use super::users::{User, Users};
 use crate::proxy::http::Message;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::plan::{Round, Scene};
-use super::recording::Sample;
+use super::sample::Sample;
 use super::values::collection_of;
 use super::{Choice, untried};
 use crate::coverage::{Gap, State};

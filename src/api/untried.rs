@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::recording::{Recording, Route};
+use super::recording::Recording;
+use super::route::Route;
 use crate::coverage::{Coverage, Gap, GapCause, State};
 use crate::proxy::http::LARGEST_BODY;
 use crate::results::{Routes, WorkKind};

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::api::plan::{Pair, Round, Scene};
-use crate::api::recording::{Place, Sample};
+use crate::api::recording::Place;
+use crate::api::sample::Sample;
 use crate::coverage::{Coverage, Gap, GapCause, State, Ticket};
 use crate::hook::Test;
 use crate::results::Routes;

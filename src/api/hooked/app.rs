@@ -4,8 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::api::recorder::{LINGER, linger, watch};
-use crate::api::recording::{Recorded, Recording, Sample};
+use crate::api::recording::{Recorded, Recording};
 use crate::api::replay::Copies;
+use crate::api::sample::Sample;
 use crate::data::Moment;
 use crate::engine::Start;
 use crate::hook::{Pause, Switch};

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use crate::api::pattern::fits;
-use crate::api::recording::{Recording, Sample};
+use crate::api::recording::Recording;
+use crate::api::sample::Sample;
 use crate::text::listed;
 
 /// Gives the request, or how it differs from the `first` run's.
