@@ -1,26 +1,32 @@
 //! Sends a request again and again, to find its edges.
 
-use super::edge::{self, Look, MOST_SENDINGS, Watch};
-use super::plan::Pair;
+use std::ops::Range;
+
+use super::chains::MOST_SENDINGS;
+use super::edge::{Look, Watch};
+use super::plan::{Pair, Scene};
 use super::races::leave_out;
+use super::seconds::Making;
 use super::slots::slots;
 use super::trials::Trials;
 use crate::coverage::Coverage;
 use crate::engine::{Progress, Run, World};
 use crate::results::WorkKind;
+use crate::trace::Refusal;
 
 /// Of one request. A value that is drawn by chance may pass for one that had been constant.
 const MOST_EDGES: usize = 3;
 
-/// What one chain of sendings has shown.
+/// What one chain has shown.
 #[derive(Default)]
 struct Climb {
     /// The scenes to race.
     edges: Vec<usize>,
     /// Those that succeeded and wrote.
     sendings: usize,
-    /// The one after them ended when it had counted.
-    ends_at_a_count: bool,
+    /// A second sending often differs from the first for another reason.
+    has_met_a_limit: bool,
+    lacks_users: bool,
 }
 
 impl<W: World> Trials<'_, W> {
@@ -45,39 +51,50 @@ impl<W: World> Trials<'_, W> {
     /// Up to the first that gets past its second sending.
     async fn climb_each_chain(&mut self, pair: &Pair) -> Run<Climb> {
         let mut climb = Climb::default();
-        for start in pair.scenes.clone().step_by(MOST_SENDINGS) {
-            if climb.sendings < 2 && self.gap(self.scenes[start].0[0].control).is_none() {
-                climb = self.climb(start).await?;
+        let mut start = pair.scenes.start;
+        let goes_on = |_: &Scene, Scene([next, _]): &Scene| next.made.making.sent_before() != Some(0);
+        for chain in self.scenes[pair.scenes.clone()].chunk_by(goes_on) {
+            if climb.sendings < 2 && self.gap(chain[0].0[0].control).is_none() {
+                let next = self.climb(start..start + chain.len()).await?;
+                climb = Climb { edges: [climb.edges, next.edges].concat(), ..next };
             }
+            start += chain.len();
         }
         Ok(climb)
     }
 
-    async fn climb(&mut self, start: usize) -> Run<Climb> {
-        let mut climb = Climb::default();
+    async fn climb(&mut self, chain: Range<usize>) -> Run<Climb> {
+        let Scene([first, second]) = &self.scenes[chain.start];
+        let is_of_users = first.made.making == Making::AfterOtherUsers(0);
+        let mut climb = Climb { lacks_users: is_of_users, ..Climb::default() };
         let mut watch: Option<Watch> = None;
-        for scene in start..start + MOST_SENDINGS {
-            if scene > start {
+        for scene in chain.clone() {
+            if scene > chain.start {
                 self.engine.world.go_on_in(scene).await?;
             }
             let trace = self.engine.call_alone(scene, "again and again").await?;
             let end = trace.first_end();
-            let call = &self.scenes[scene].0[0];
-            let sent = slots(&call.made.request, &call.sample.route);
+            if is_of_users && end.failure() == Some(Refusal::Status(401)) {
+                break;
+            }
+            let sent = slots(&self.scenes[scene].0[0].made.request, &first.sample.route);
             let look = Look::of(end.last_request().and_then(|it| it.status), !end.has_succeeded(), &trace.steps, &sent);
             match &mut watch {
                 Some(watch) => climb.edges.extend(watch.add(look).map(|_| scene - 1)),
                 None => watch = Some(Watch::new(look)),
             }
             if !end.has_succeeded() || trace.left.snapshot.is_empty() {
-                climb.ends_at_a_count = trace.steps.iter().rfind(|step| !step.is_background).is_some_and(edge::counts);
+                climb.has_met_a_limit = first.sample.growth.as_ref().is_some_and(|it| it.is_at_its_limit(&trace.steps));
+                climb.lacks_users = false;
                 break;
             }
             climb.sendings += 1;
         }
-        // The sample meets itself in any case.
-        let [first, second] = &self.scenes[start].0;
-        climb.edges.retain(|scene| *scene != start || !first.made.request.is_same(&second.made.request));
+        climb.has_met_a_limit |= climb.edges.iter().any(|scene| *scene > chain.start);
+        // The sample meets itself and another user in any case.
+        climb
+            .edges
+            .retain(|scene| *scene > chain.start || !is_of_users && !first.made.request.is_same(&second.made.request));
         // The last is where it was refused, if it was.
         let last = climb.edges.pop();
         climb.edges.truncate(MOST_EDGES - 1);
@@ -86,25 +103,28 @@ impl<W: World> Trials<'_, W> {
     }
 }
 
+impl Climb {
+    /// It completes "3 requests …".
+    fn left_open(&self, may_hide_a_limit: bool) -> Option<String> {
+        let why = match self.sendings {
+            0 => return None,
+            _ if self.has_met_a_limit => return None,
+            MOST_SENDINGS => &format!("lab found none in {MOST_SENDINGS} in a row"),
+            _ if self.lacks_users => "the tests have too few users to reach one",
+            _ if may_hide_a_limit => "lab cannot send it often enough to reach one",
+            _ => return None,
+        };
+        let count = ". It counts before it writes, so the route may have a limit that no test reaches";
+        Some(format!("at an edge, since {why}{}", if may_hide_a_limit { count } else { "" }))
+    }
+}
+
 /// Gives the pairs at its edges, and says what it leaves open.
 fn conclude(pair: Pair, climb: &Climb, coverage: &mut Coverage) -> Vec<Pair> {
     let meeting = pair.meeting.clone();
-    let may_hide_a_limit = pair.search.is_some_and(|it| it.may_hide_a_limit) && climb.sendings > 0;
-    let has_no_edge = climb.edges.is_empty() && !climb.ends_at_a_count;
-    let sent = if climb.sendings == MOST_SENDINGS {
-        format!("{MOST_SENDINGS} in a row met no edge")
-    } else {
-        "lab cannot send it often enough".to_owned()
-    };
-    if has_no_edge && may_hide_a_limit {
-        let reason = format!(
-            "at a limit: it counts before it writes, and {sent}. The route may have a limit that no test reaches"
-        );
-        leave_out(pair, &reason, coverage);
-    } else if has_no_edge && climb.sendings == MOST_SENDINGS {
-        leave_out(pair, &format!("at an edge that takes more than {MOST_SENDINGS} in a row to reach"), coverage);
-    } else {
-        coverage.withdraw(pair.ticket);
+    match climb.left_open(pair.search.is_some_and(|it| it.may_hide_a_limit)) {
+        Some(reason) => leave_out(pair, &reason, coverage),
+        None => coverage.withdraw(pair.ticket),
     }
     let at_the_edge = |&scene: &usize| Pair {
         meeting: meeting.clone(),

@@ -2,32 +2,28 @@
 //! otherwise, and only there can a race overstep the limit. It is all pure.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use bson::{Bson, Document};
 use itertools::Itertools;
 
-use super::sample::Sample;
-use super::slots::{Place, Slot, with_values};
+use super::slots::Slot;
 
 use super::values::{Values, named_values};
-use crate::data::{hash, is_a_time, is_id};
+use crate::data::{hash, is_a_time};
 use crate::oracle::{Seen, Touch};
-use crate::proxy::http::Message;
 use crate::results::StepKind;
 use crate::trace::step::{MOST_KEPT, Statement, Step};
 
-pub const MOST_SENDINGS: usize = 20;
 /// The ends of the names of fields in which two documents seldom may have the same value.
 const UNIQUE: [&str; 7] = ["email", "name", "title", "slug", "key", "id", "reference"];
 
 /// Of a request that may have an edge.
 #[derive(Clone)]
 pub struct Growth {
-    /// It counts documents before it writes.
-    pub counts: bool,
+    /// How often it counts documents before it writes.
+    pub counts: usize,
     /// What it stores and another such request may have to change, such as a name that is then taken.
-    own_values: Vec<String>,
+    pub own_values: Vec<String>,
 }
 
 /// What one sending came to.
@@ -85,8 +81,9 @@ impl Growth {
             is_added_to(read) && statements.any(|it| it.is_upsert && it.namespace == read.1.request.namespace())
         };
         let growing = reads.iter().filter(|it| is_added_to(it)).chain(vain.iter().filter(is_upserted)).collect_vec();
-        let counts = reads.iter().any(|(_, step)| counts(step)) || growing.iter().any(|(_, step)| is_of_a_range(step));
-        if growing.is_empty() && !counts {
+        let counts =
+            reads.iter().filter(|read| is_a_count(read.1) || is_of_a_range(read.1) && is_added_to(read)).count();
+        if growing.is_empty() && counts == 0 {
             return None;
         }
 
@@ -107,56 +104,27 @@ impl Growth {
         };
         Some(Self { counts, own_values: values.slots.iter().filter(is_its_own).map(|it| it.value.clone()).collect() })
     }
+
+    /// Whether a request like it, which was refused after these steps, has met the limit on its count. Of several counts,
+    /// any one may only look for a duplicate.
+    pub fn is_at_its_limit(&self, steps: &[Step]) -> bool {
+        self.counts == 1
+            && steps
+                .iter()
+                .rfind(|it| !it.is_background && it.request.kind == StepKind::Read)
+                .is_some_and(|it| is_a_count(it) || is_of_a_range(it))
+    }
 }
 
 /// The service may count or add up what it gets.
-pub fn is_of_a_range(read: &Step) -> bool {
+fn is_of_a_range(read: &Step) -> bool {
     read.request.kind == StepKind::Read
         && !read.request.asks_for_any_one
         && read.request.statements.iter().all(|it| !it.filter.contains_key("_id"))
 }
 
-pub fn counts(step: &Step) -> bool {
+fn is_a_count(step: &Step) -> bool {
     step.is_count() || step.request.method.ends_with(".count")
-}
-
-/// The ways of sending a sample again and again, each with one request more than is sent. The second is for one that is
-/// refused when it comes again as it is.
-pub fn chains(sample: &Sample) -> Vec<Vec<Rc<Message>>> {
-    let Some(growth) = &sample.growth else { return Vec::new() };
-    let is_a_key = |slot: &Slot| matches!(&slot.place, Place::Header(name) if name.ends_with("idempotency-key"));
-    let chain = |changes: &dyn Fn(&Slot) -> bool| {
-        let slots = sample.values.slots.iter().filter(|slot| changes(slot)).collect_vec();
-        let request = |number| {
-            if number == 0 || slots.is_empty() {
-                return sample.request.clone();
-            }
-            let new = slots.iter().map(|slot| (*slot, another(&slot.value, number))).collect_vec();
-            with_values(&sample.request, &sample.route, &new).into()
-        };
-        (0..=MOST_SENDINGS as u8).map(request).collect_vec()
-    };
-    let mut chains = vec![chain(&is_a_key)];
-    if !growth.own_values.is_empty() {
-        chains.push(chain(&|slot| is_a_key(slot) || growth.own_values.contains(&slot.value)));
-    }
-    chains
-}
-
-/// A value of the same form. `number` is from 1 to 26.
-fn another(value: &str, number: u8) -> String {
-    let letter = char::from(b'a' + number - 1);
-    let (start, digits) = value.split_at(value.trim_end_matches(|it: char| it.is_ascii_digit()).len());
-    if is_id(&value.into()) {
-        let (start, end) = value.split_at(value.len() - 2);
-        format!("{start}{:02x}", u8::from_str_radix(end, 16).unwrap_or_default().wrapping_add(0x80 + number))
-    } else if let Some((name, host)) = value.split_once('@') {
-        format!("{name}{letter}@{host}")
-    } else if let Ok(last) = digits.parse::<u64>() {
-        format!("{start}{:0width$}", last.saturating_add(number.into()), width = digits.len())
-    } else {
-        format!("{value}{letter}")
-    }
 }
 
 impl Look {
@@ -204,55 +172,10 @@ mod tests {
     use bson::doc;
 
     use super::*;
-    use crate::api::tests::{Sent, recorded};
     use crate::trace::step::Edit;
-
-    fn read(filter: Document, found: &[Document]) -> Step {
-        Step::filtered("app.a", filter, Edit::None, found.to_vec())
-    }
-
-    fn find_one(filter: Document, found: &[Document]) -> Step {
-        let mut step = read(filter, found);
-        Rc::get_mut(&mut step.request).unwrap().asks_for_any_one = true;
-        step
-    }
 
     fn insert(document: Document) -> Step {
         Step::made(0, "app.a", Edit::Insert(document), Vec::new())
-    }
-
-    /// The body of the second request of each chain.
-    fn next_bodies(body: &str, steps: Vec<Step>) -> Vec<String> {
-        let recording = recorded(vec![Sent { body, steps, ..Sent::new("POST /a") }]);
-        let chains = chains(recording.samples().next().unwrap());
-        chains.iter().map(|chain| String::from_utf8_lossy(chain[1].body.bytes().unwrap()).into_owned()).collect()
-    }
-
-    #[test]
-    fn only_a_request_that_reads_what_it_adds_to_is_sent_again_and_again() {
-        let change = |change| {
-            let found = find_one(doc! { "_id": 1 }, &[doc! { "_id": 1, "n": 5, "state": "open" }]);
-            next_bodies("{}", vec![found, Step::filtered("app.a", doc! { "_id": 1 }, Edit::Update(change), vec![])])
-                .len()
-        };
-        let changes = [doc! { "$inc": { "n": -1 } }, doc! { "$set": { "n": 4 } }, doc! { "$set": { "state": "paid" } }];
-        assert_eq!(changes.map(change), [1, 1, 0]);
-        let sign_up = vec![find_one(doc! { "name": "a" }, &[]), insert(doc! { "name": "a" })];
-        assert_eq!(next_bodies(r#"{"name":"a"}"#, sign_up), [""; 0]);
-    }
-
-    #[test]
-    fn a_second_chain_changes_what_must_be_new_and_keeps_the_object() {
-        let body = r#"{"event_id":7,"seat":"A09","email":"a@x.test","kind":"child"}"#;
-        let steps = vec![
-            find_one(doc! { "event": 7, "seat": "A09" }, &[]),
-            read(doc! { "event": 7 }, &[]),
-            insert(doc! { "event": 7, "seat": "A09", "email": "a@x.test", "kind": "child" }),
-        ];
-        assert_eq!(
-            next_bodies(body, steps),
-            [body, r#"{"event_id":7,"seat":"A10","email":"aa@x.test","kind":"child"}"#]
-        );
     }
 
     #[test]

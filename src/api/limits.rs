@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::edge::{Look, Watch, counts, is_of_a_range};
+use super::edge::{Look, Watch};
 use super::sample::Sample;
 use crate::data::hash;
 use crate::oracle::Touch;
@@ -27,8 +27,8 @@ pub struct Limits {
 pub struct Limit {
     pub last: Rc<Sample>,
     pub next: Rc<Message>,
-    /// That one has counted.
-    pub follows_a_count: bool,
+    /// It is surely one on the number of documents.
+    pub is_of_a_count: bool,
     /// The same for limits at which the same happens.
     kind: u64,
 }
@@ -63,8 +63,8 @@ impl Limits {
                 // One that asks for too much says little of the one before it.
                 let asks_the_same = last.sample.request.body.bytes() == sample.request.body.bytes();
                 let kind = hash((change, asks_the_same));
-                let follows_a_count = steps.iter().any(|step| counts(step) || is_of_a_range(step));
-                self.keep(Limit { last: last.sample.clone(), next: sample.request.clone(), follows_a_count, kind });
+                let is_of_a_count = last.sample.growth.as_ref().is_some_and(|growth| growth.is_at_its_limit(steps));
+                self.keep(Limit { last: last.sample.clone(), next: sample.request.clone(), is_of_a_count, kind });
             }
         }
         if !is_refused {

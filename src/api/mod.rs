@@ -2,6 +2,7 @@
 
 mod aim;
 mod case;
+mod chains;
 mod climb;
 mod dictionary;
 mod edge;

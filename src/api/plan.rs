@@ -12,7 +12,7 @@ use super::recording::Recording;
 use super::route::Route;
 use super::sample::Sample;
 use super::seconds::{self, Made, Making};
-use super::{Choice, Part, edge, unraced, untried};
+use super::{Choice, Part, chains, unraced, untried};
 use crate::coverage::{Coverage, Scope, State, Ticket};
 use crate::engine::Only;
 use crate::problem::{Problem, Result};
@@ -77,17 +77,15 @@ impl Call {
         }
     }
 
-    /// Those of the chains of its sample, one chain after the other. Each has a request and the next one, and starts from
-    /// what the scene before it has left.
-    pub fn scenes_toward_an_edge(&self) -> Vec<Scene> {
-        let mut scenes = Vec::new();
-        for chain in edge::chains(&self.sample) {
-            for (sent, requests) in chain.array_windows().enumerate() {
-                let call = |request| Self { made: Made { making: Making::After(sent), request }, ..self.clone() };
-                scenes.push(Scene(requests.clone().map(call)));
-            }
-        }
-        scenes
+    /// Each has a request of the chain and the next one, and starts from what the scene before it has left. The last one is
+    /// never raced.
+    fn scenes_of(&self, chain: &[Made]) -> Vec<Scene> {
+        let scene = |(sent, own): (usize, &Made)| {
+            let making = if sent == 0 { Making::Anew } else { own.making };
+            let next = Made { making, request: chain.get(sent + 1).unwrap_or(own).request.clone() };
+            Scene([own.clone(), next].map(|made| Self { made, ..self.clone() }))
+        };
+        chain.iter().enumerate().map(scene).collect()
     }
 }
 
@@ -270,9 +268,11 @@ impl<'a> Planner<'a> {
             self.add_pair(&meeting, scenes.collect(), None, round, coverage);
         }
         if let Some(growth) = first.growth.as_ref().filter(|_| stands_for_its_case) {
-            let may_hide_a_limit = growth.counts && !route.limits.reached.iter().any(|limit| limit.follows_a_count);
+            let may_hide_a_limit = growth.counts > 0 && !route.limits.reached.iter().any(|limit| limit.is_of_a_count);
+            let chains = chains::of(first, &self.recording.history.users);
+            let scenes = chains.iter().flat_map(|chain| own.scenes_of(chain)).collect();
             let search = Some(EdgeSearch { may_hide_a_limit });
-            self.add_pair(&meeting, own.scenes_toward_an_edge(), search, self.last_round(), coverage);
+            self.add_pair(&meeting, scenes, search, self.last_round(), coverage);
         }
     }
 

@@ -69,7 +69,7 @@ impl<W: World> Trials<'_, W> {
         for scene in pair.scenes.clone() {
             let sent = &self.scenes[scene].0[1].made;
             let serials = Serials::begin(&mut self.engine, scene, self.choice.answers(), Wait::AsLearnt).await?;
-            if !matches!(sent.making, Making::After(_)) {
+            if sent.making.sent_before().is_none() {
                 repeats_the_recording(serials.alone(0), &pair.meeting.first)?;
             }
             if serials.alone(1).first_end().has_succeeded() {

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::aim::{History, is_a_version};
+use super::chains::anew;
 use super::meetings::{Meeting, Reason};
 use super::sample::Sample;
-use super::slots::{Slot, slots, with_values};
+use super::slots::{Slot, changed, slots, with_values};
 use super::users::{User, Users};
 use crate::proxy::http::Message;
 use crate::text::counted;
@@ -30,8 +31,12 @@ pub enum Making {
     /// It has the object of the first, and another user.
     ByAnotherUser,
     Swapped,
+    /// It is the first with another idempotency key, or another name.
+    Anew,
     /// It comes when so many like it have been sent.
     After(usize),
+    /// The same, each by another user.
+    AfterOtherUsers(usize),
 }
 
 #[derive(Clone)]
@@ -44,15 +49,23 @@ pub struct Made {
 pub type Candidates = Vec<Made>;
 
 impl Making {
+    /// Whether it is of a chain, and then how many come before it.
+    pub fn sent_before(self) -> Option<usize> {
+        if let Self::After(count) | Self::AfterOtherUsers(count) = self { Some(count) } else { None }
+    }
+
     /// For a finding. Empty for a request that is as the tests sent it.
     pub fn in_words(self) -> String {
         match self {
-            Self::Recorded | Self::PastALimit | Self::After(0) => String::new(),
+            Self::Recorded | Self::PastALimit | Self::After(0) | Self::AfterOtherUsers(0) => String::new(),
+            Self::Anew => "as a new request like the first".to_owned(),
+
             Self::Aimed => "with the ids of request 1".to_owned(),
             Self::PartlyAimed => "with one id of its own".to_owned(),
             Self::ByAnotherUser => "as another user".to_owned(),
             Self::Swapped => "with two ids swapped".to_owned(),
             Self::After(count) => format!("after {} like it", counted(count as u64, "request")),
+            Self::AfterOtherUsers(count) => format!("after {} had sent it", counted(count as u64, "other user")),
         }
     }
 }
@@ -68,6 +81,10 @@ pub fn of(meeting: &Meeting, history: &History) -> Vec<Candidates> {
         all.push(vec![Made { making: Making::Recorded, request: first.request.clone() }]);
         all.extend(swapped(first, history).into_iter().map(|made| vec![made]));
         all.extend(by_other_users(&first.request, &first.route, first, &history.users));
+        all.push(vec![Made { making: Making::Anew, request: first.request.clone() }]);
+        for made in all[1..].iter_mut().flatten() {
+            made.request = anew(&made.request, &first.route, &[], 1);
+        }
     } else {
         all = aimed(meeting, history);
         for candidates in &mut all {
@@ -135,19 +152,31 @@ fn aimed(Meeting { first, second, .. }: &Meeting, history: &History) -> Vec<Cand
 fn by_other_users(request: &Message, route: &str, first: &Sample, users: &Users) -> [Candidates; 2] {
     let Some(user) = first.user else { return Default::default() };
     let slots = slots(request, route);
-    let made = |other: User| {
-        let counterpart = |slot| {
-            let given = users.counterpart(slot, user, other, first.position);
-            Some((slot, given.or_else(|| users.counterpart(slot, other, user, first.position))?.clone()))
-        };
-        let new = slots.iter().filter_map(counterpart).collect_vec();
-        Made { making: Making::ByAnotherUser, request: with_values(request, route, &new).into() }
+    let made = |other| Made {
+        making: Making::ByAnotherUser,
+        request: as_sent_by(request, route, [user, other], first, users),
     };
     let is_named =
         |other: &User| slots.iter().any(|slot| users.belongs_to(*other, slot) && !users.belongs_to(user, slot));
-    let (named, strangers): (Vec<_>, Vec<_>) =
-        users.others(user, &slots, first.position).into_iter().partition(is_named);
+    let [earlier, later] = users.others(user, &slots, first.position);
+    let (named, strangers): (Vec<_>, Vec<_>) = earlier.into_iter().interleave(later).unique().partition(is_named);
     [strangers.into_iter().take(MOST).map(made).collect(), named.into_iter().take(1).map(made).collect()]
+}
+
+/// With the belongings of its `user` and of an `other` in each other's place, as they were at the time of `first`.
+pub fn as_sent_by(
+    request: &Message,
+    route: &str,
+    [user, other]: [User; 2],
+    first: &Sample,
+    users: &Users,
+) -> Rc<Message> {
+    changed(request, route, &mut |place, value| {
+        let slot = Slot { place, value: value.to_owned() };
+        let given = users.counterpart(&slot, user, other, first.position);
+        given.or_else(|| users.counterpart(&slot, other, user, first.position)).cloned()
+    })
+    .into()
 }
 
 /// With two values in each other's place that it has in one field of a collection.
@@ -221,6 +250,14 @@ mod tests {
         };
         assert_eq!(made(suite(), [0, 0]), ["/posts/1/like ann", "/posts/1/like eve or /posts/1/like bob"]);
         assert_eq!(made(suite(), [0, 3]), ["/posts/1 ann or /posts/1 bob", "/posts/1 bob or /posts/1 eve"]);
+    }
+
+    #[test]
+    fn a_key_that_all_share_names_no_user_and_a_new_request_has_a_new_idempotency_key() {
+        let headers = |user| vec![("x-api-key", "shared"), ("authorization", user), ("idempotency-key", "k1")];
+        let like = Sent { headers: headers("ann"), steps: vec![change("posts", 1)], ..Sent::new("POST /like") };
+        let suite = vec![like, Sent { headers: headers("bob"), ..Sent::new("GET /me") }];
+        assert_eq!(made(suite, [0, 0]), ["/like shared ann k1", "/like shared bob k2", "/like shared ann k2"]);
     }
 
     #[test]

@@ -55,7 +55,7 @@ pub fn if_refused(meeting: &Meeting, sent: &Made, alone: &Trace) -> Option<State
         return None;
     }
     let lack = match end.failure() {
-        Some(Refusal::Status(401)) if !meeting.first.request.credentials().is_empty() => Some("user".to_owned()),
+        Some(Refusal::Status(401)) if meeting.first.user.is_some() => Some("user".to_owned()),
         // The first one's user may lack the role that it takes.
         Some(Refusal::Status(403)) if sent.request.credentials() != meeting.second.request.credentials() => {
             Some("user".to_owned())

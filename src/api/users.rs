@@ -55,26 +55,47 @@ pub fn is_against_forgery(place: &Place) -> bool {
     has_any(place.name(), &["csrf", "xsrf", "authenticity", "verificationtoken"])
 }
 
-/// A password is no credential of the request that has it, and a signature belongs to the body.
+/// A password is no credential of the request that has it, a signature belongs to the body, and Postman gives each request
+/// a token of its own.
 fn is_a_credential(name: &str) -> bool {
-    secret::is_name(name) && !has_any(name, &["pass", "pwd", "sig", "hook", "dsn"])
+    secret::is_name(name) && !has_any(name, &["pass", "pwd", "sig", "hook", "dsn", "postman"])
+}
+
+/// How well a slot tells one user from another. An API key may be the same for all.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Name,
+    Authorization,
+    Session,
+    OtherHeader,
+    OtherCookie,
+    Field,
+    AgainstForgery,
+}
+
+/// As "x-user-id" does, and "x-user-role" does not.
+fn names_a_user(header: &str) -> bool {
+    ["user", "userid", "username", "useremail"].iter().any(|end| header.replace('-', "").ends_with(end))
 }
 
 /// The slots that say who sends a request. The one that says it best comes first.
 pub fn who(slots: &[Slot]) -> Vec<&Slot> {
     let rank = |slot: &Slot| match &slot.place {
         _ if slot.value.is_empty() => None,
-        place if is_against_forgery(place) => Some(4),
-        Place::Header(name) if is_a_credential(name) || name.starts_with("x-") && name.contains("user") => Some(0),
-        Place::Cookie(name) => Some(if has_any(name, &["sess", "sid", "token", "auth", "jwt"]) { 1 } else { 2 }),
-        Place::Field(name) if is_a_credential(name) => Some(3),
+        place if is_against_forgery(place) => Some(Rank::AgainstForgery),
+        Place::Header(name) if name.starts_with("x-") && names_a_user(name) => Some(Rank::Name),
+        Place::Header(name) if name == "authorization" => Some(Rank::Authorization),
+        Place::Header(name) if is_a_credential(name) => Some(Rank::OtherHeader),
+        Place::Cookie(name) if has_any(name, &["sess", "sid", "token", "auth", "jwt"]) => Some(Rank::Session),
+        Place::Cookie(_) => Some(Rank::OtherCookie),
+        Place::Field(name) if is_a_credential(name) => Some(Rank::Field),
         _ => None,
     };
     let ranked =
         slots.iter().filter_map(|slot| Some((rank(slot)?, slot))).sorted_by_key(|(rank, _)| *rank).collect_vec();
     // Beside a header or a cookie, a token in a field is that of a card or an invitation.
-    let has_a_better = ranked.first().is_some_and(|(rank, _)| *rank < 3);
-    ranked.into_iter().filter(|(rank, _)| *rank != 3 || !has_a_better).map(|(_, slot)| slot).collect()
+    let has_a_better = ranked.first().is_some_and(|(rank, _)| *rank < Rank::Field);
+    ranked.into_iter().filter(|(rank, _)| *rank != Rank::Field || !has_a_better).map(|(_, slot)| slot).collect()
 }
 
 fn credential(slots: &[Slot]) -> Option<&Slot> {
@@ -215,14 +236,14 @@ impl Users {
         Some(&values[later.saturating_sub(1)].1)
     }
 
-    /// Those who could send a request of `user` with these slots. The nearest to `position` come first.
-    pub fn others(&self, user: User, slots: &[Slot], position: usize) -> Vec<User> {
+    /// Those who could send a request of `user` with these slots: up to `position`, and after it. The nearest come first.
+    pub fn others(&self, user: User, slots: &[Slot], position: usize) -> [Vec<User>; 2] {
         let (earlier, later) = self.turns.split_at(self.turns.partition_point(|(at, _)| *at <= position));
-        let [earlier, later] = [earlier.iter().rev().take(NEAR).collect_vec(), later.iter().take(NEAR).collect()]
-            .map(|turns| turns.into_iter().map(|(_, user)| *user).filter(|other| *other != user).unique());
         let credential = credential(slots);
-        let has_a_credential =
-            |other: &User| credential.is_some_and(|slot| self.counterpart(slot, user, *other, position).is_some());
-        earlier.interleave(later).unique().filter(has_a_credential).collect()
+        let can_send = |other: &User| {
+            *other != user && credential.is_some_and(|slot| self.counterpart(slot, user, *other, position).is_some())
+        };
+        [earlier.iter().rev().take(NEAR).collect_vec(), later.iter().take(NEAR).collect()]
+            .map(|turns| turns.into_iter().map(|(_, user)| *user).unique().filter(can_send).collect())
     }
 }

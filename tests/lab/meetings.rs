@@ -68,6 +68,7 @@ fn the_edge_of_a_limit_is_raced_and_one_out_of_reach_is_named() {
     let done = need!(run(&lab, "edges", ONLY_RACES), SERVICES).exits(1);
     let expected = [
         "high race: POST /buses/{id}/seats",
+        "high race: POST /courses/{id}/join",
         "high race: POST /guests",
         "high race: POST /projects",
         "high race: POST /withdrawals",
@@ -84,7 +85,7 @@ fn the_edge_of_a_limit_is_raced_and_one_out_of_reach_is_named() {
     let (lab, done) = assert_it_holds_when_fixed(lab, "edges", ONLY_RACES);
     let lines = lab.table("not_tried.csv").into_iter().map(|it| it["text"].clone());
     let unreached =
-        lines.filter(|line| line.ends_with("The route may have a limit that no test reaches")).collect_vec();
+        lines.filter(|line| line.ends_with("the route may have a limit that no test reaches")).collect_vec();
     assert!(
         matches!(&unreached[..], [line] if line.starts_with("POST /notes:") && line.contains("20 in a row")),
         "{done}"

@@ -11,9 +11,9 @@ pub fn with_fixtures() -> Lab {
 }
 
 /// The labels of the fixtures.
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 15] = [
     "load", "script", "app", "service", "race", "programs", "mix", "ramp", "rates", "shards", "api", "gaps", "hooked",
-    "told",
+    "told", "edges",
 ];
 
 #[test]
@@ -45,6 +45,7 @@ fn each_kind_of_run_of_format_1_opens_whole() {
     lab.run("show hooked").exits(0).says("balance is 105, not 75").says("a lock in memory can hide a race");
     lab.run("show told").exits(0).says("3 high findings with 2 causes").says("app.js:23   await wallet.save();");
     lab.run("show told").says("POST /top-ups {\"amount\":5}").says("wallets.findOne → balance: 100");
+    lab.run("show edges").exits(0).says("lab sent it after 3 requests like it").says("twice").says("no change");
     for run in ["app", "service", "programs", "api", "hooked"] {
         lab.run(&format!("show {run}")).never_says("high").never_says("low finding");
     }
@@ -53,6 +54,7 @@ fn each_kind_of_run_of_format_1_opens_whole() {
         let same = match run {
             "api" => "0 new, 0 gone, 5 unchanged",
             "hooked" | "told" => "0 new, 0 gone, 3 unchanged",
+            "edges" => "0 new, 0 gone, 4 unchanged",
             "gaps" => "0 new, 0 gone, 0 unchanged",
             _ => "No setting differs",
         };

@@ -114,22 +114,16 @@ impl Reruns<'_> {
         for pair in work.pairs {
             let Meeting { first, second, .. } = &pair.meeting;
             let second = if Rc::ptr_eq(first, second) { sample.clone() } else { dictionary.sample(second).into() };
-            let carried = |Scene([_, planned]): &Scene| {
+            let carried = |planned: &Call, sample: &Rc<Sample>| {
                 let Made { making, request } = &planned.made;
-                let is_the_first = request.is_same(&first.request);
+                let is_the_paused = request.is_same(&first.request);
                 let request =
-                    if is_the_first { sample.request.clone() } else { dictionary.request(request, &second.route) };
-                Scene([
-                    own.clone(),
-                    Call { sample: second.clone(), made: Made { making: *making, request }, control: 0 },
-                ])
+                    if is_the_paused { own.made.request.clone() } else { dictionary.request(request, &sample.route) };
+                Call { sample: sample.clone(), made: Made { making: *making, request }, control: 0 }
             };
             let start = scenes.len();
-            if pair.search.is_some() {
-                scenes.extend(own.scenes_toward_an_edge());
-            } else {
-                scenes.extend(self.scenes[pair.scenes.clone()].iter().map(carried));
-            }
+            let planned = self.scenes[pair.scenes.clone()].iter();
+            scenes.extend(planned.map(|Scene([a, b])| Scene([carried(a, sample), carried(b, &second)])));
             let meeting = Meeting { first: sample.clone(), second, ..pair.meeting };
             round.pairs.push(Pair { meeting, scenes: start..scenes.len(), ..pair });
         }

@@ -277,6 +277,27 @@ def quota_of_names():
     return tests
 
 
+def one_each():
+    """It takes four users to go past the limit."""
+
+    @app.post("/courses/<int:id>/join")
+    def join(id):
+        people = db.courses.find_one({"_id": id})["people"]
+        if caller() in people or len(people) >= 3:
+            abort(409)
+        as_read = {"people": people} if FIXED else {"people": {"$ne": caller()}}
+        joined = db.courses.update_one({"_id": id, **as_read}, {"$push": {"people": caller()}})
+        return "ok" if joined.matched_count else abort(409)
+
+    def tests():
+        db.courses.insert_one({"_id": 1, "people": []})
+        for user in ["bob", "eve", "joe"]:
+            call("GET", "/", user=user)
+        call("POST", "/courses/1/join", user="ann")
+
+    return tests
+
+
 def far_edge():
     """Only the tests get this far. They fill one bus among others, and a full one says so with 200."""
 
@@ -368,7 +389,7 @@ def objects():
 
 
 def edges():
-    return together(overdraft, waiting_list, quota_of_names, far_edge, no_edge)
+    return together(overdraft, waiting_list, quota_of_names, one_each, far_edge, no_edge)
 
 
 def faults():
