@@ -7,7 +7,6 @@ use bson::{Bson, Document};
 use itertools::Itertools;
 
 use super::slots::Slot;
-
 use super::values::{Values, named_values};
 use crate::data::{hash, is_a_time};
 use crate::oracle::{Seen, Touch};

@@ -16,7 +16,6 @@ use super::{Choice, Part, chains, unraced, untried};
 use crate::coverage::{Coverage, Scope, State, Ticket};
 use crate::engine::Only;
 use crate::problem::{Problem, Result};
-
 use crate::results::{AppFault, Routes, WorkKind};
 use crate::trace::faults::{OF_ONE_CALL, left_off};
 

@@ -107,15 +107,15 @@ impl<W: World> Trials<'_, W> {
     fn twice(&self, scene: usize, serials: &Serials) -> Option<Twice> {
         let both = &serials.all.iter().find(|serial| serial.order == [0, 1])?.first;
         let once = self.clean(scene).filter(|clean| clean.standard.compares_data())?;
-        let is_refused = !both.ends[&1].has_succeeded();
-        Some(if is_refused {
-            Twice::Refused
+        if self.scenes[scene].0[0].sample.status >= 400 {
+            None
+        } else if !both.ends[&1].has_succeeded() {
+            Some(Twice::Refused)
         } else if once.reference.differences(&both.left).is_empty() {
-            Twice::NoChange
+            Some(Twice::NoChange)
         } else {
-            Twice::Repeats
-        })
-        .filter(|_| self.scenes[scene].0[0].sample.status < 400)
+            Some(Twice::Repeats)
+        }
     }
 
     async fn search(&mut self, pair: &Pair, serials: Serials, record: &mut RunRecord) -> Run<State> {

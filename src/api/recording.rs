@@ -124,7 +124,6 @@ impl Recording {
         let mut written = written_by(&steps);
         written.retain(|name| counts.total(name) > 0 || !self.ignored.has_any_part(name));
         let changed = collections(written.iter().filter(|name| counts.total(name) > 0));
-
         let only_reads = request.method.is_safe() || Operation::of(&request).is_some_and(|it| it.only_reads);
         let route = self.routes.entry(name.clone()).or_default();
         route.requests += 1;
@@ -175,7 +174,6 @@ impl Recording {
                 |template: &&String| **template != name && self.routes.contains_key(*template) && fits(template, &name);
             let Some(template) = templates.iter().find(is_its_own) else { continue };
             let alike = self.routes.remove(&name).unwrap_or_default();
-
             let route = self.routes.entry(template.clone()).or_default();
             route.requests += alike.requests;
             route.statuses.extend(alike.statuses);

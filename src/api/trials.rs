@@ -13,7 +13,6 @@ use crate::engine::{
     Attempt, Batch, Clean, Event, LeftOutOfFaults, Policy, Progress, Run, RunRecord, Stop, TrialEngine, World,
     why_not_tried,
 };
-
 use crate::problem::{Problem, Result};
 use crate::results::{AppFault, Routes, Variant};
 use crate::text::listed;
