@@ -49,6 +49,10 @@ impl Background {
         self.is_poll(shape) || self.follow_ups.contains_key(&shape)
     }
 
+    pub fn is_about(&self, poll: u64, namespace: &str) -> bool {
+        self.heard.get(&poll).is_some_and(|heard| heard.namespace == namespace)
+    }
+
     pub fn has_heard_nothing(&self) -> bool {
         self.heard.is_empty()
     }

@@ -186,6 +186,9 @@ impl Lane {
                 self.wire.carried.borrow_mut().insert(shape, request.text.clone());
             }
             Role::Background => {}
+            // A poller may have found the call's work before the call has replied. A later call shows whose this is.
+            _ if self.is_called.get()
+                && self.following_up.get().is_some_and(|poll| background.is_about(poll, request.namespace())) => {}
             _ if self.is_called.get() => {
                 self.wire.own.borrow_mut().insert(shape);
             }

@@ -14,6 +14,7 @@ FLAW = sys.argv[1] if len(sys.argv) > 1 else ""
 client = MongoClient(os.environ["MONGODB_URI"])
 db = client.get_default_database()
 app = Flask(__name__)
+has_relayed = threading.Event()
 
 
 def provider(key):
@@ -53,6 +54,10 @@ def pay(key):
             session.with_transaction(work)
     except DuplicateKeyError:
         pass
+    if FLAW == "only-index" and not has_relayed.is_set():
+        # The first reply comes only after the relay's work, as it may on a busy machine.
+        has_relayed.wait(0.5)
+        has_relayed.set()
     return "paid"
 
 
@@ -64,6 +69,7 @@ def relay():
             if message := db.outbox.find_one({"state": "new"}):
                 provider(f"{message['key']} {message['_id']}")
                 db.outbox.update_one({"_id": message["_id"]}, {"$set": {"state": "sent"}})
+                has_relayed.set()
         except PyMongoError as error:
             print("the relay will try again:", error)
 
