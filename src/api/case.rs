@@ -21,8 +21,7 @@ pub struct Case {
 
 impl Case {
     /// False if it is like those that are kept.
-    pub fn add(&mut self, sample: &Rc<Sample>, steps: &[Step]) -> bool {
-        let seen = Seen::in_steps(steps);
+    pub fn add(&mut self, sample: &Rc<Sample>, steps: &[Step], seen: &Seen) -> bool {
         let writes = steps.iter().filter(|step| step.has_written()).flat_map(|step| &step.request.statements);
         let fields: BTreeSet<_> = writes.flat_map(|statement| seen.changed_by(statement)).collect();
         if self.samples.len() < MOST_SAMPLES {

@@ -41,7 +41,7 @@ pub fn of(sample: &Sample, users: &Users) -> Vec<Vec<Made>> {
     chains
 }
 
-pub fn is_an_idempotency_key(place: &Place) -> bool {
+fn is_an_idempotency_key(place: &Place) -> bool {
     place.name().to_lowercase().replace(['-', '_'], "").ends_with("idempotencykey")
 }
 

@@ -60,12 +60,11 @@ fn values_in<'a>(documents: impl Iterator<Item = &'a Document>) -> HashSet<Strin
 }
 
 impl Growth {
-    pub fn of(steps: &[Step], values: &Values) -> Option<Self> {
-        let seen = Seen::in_steps(steps);
+    pub fn of(steps: &[Step], seen: &Seen, values: &Values) -> Option<Self> {
         let call = steps.iter().take(MOST_KEPT).collect_vec();
         let last_write = call.iter().rposition(|step| step.has_written())?;
         let added = |after: usize| -> Vec<Touch> {
-            let adding = call[after..].iter().filter(|step| adds(step, &seen));
+            let adding = call[after..].iter().filter(|step| adds(step, seen));
             adding.flat_map(|step| seen.touches(step, &call)).collect()
         };
         let reads = call[..last_write].iter().enumerate().filter(|(_, step)| step.request.kind == StepKind::Read);

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::edge::{Look, Watch};
 use super::sample::Sample;
 use crate::data::hash;
-use crate::oracle::Touch;
+use crate::oracle::{Seen, Touch};
 use crate::proxy::http::Message;
 use crate::trace::step::Step;
 
@@ -42,12 +42,12 @@ struct LetThrough {
 
 impl Limits {
     /// Takes each request of the route that has an answer, with its steps.
-    pub fn add(&mut self, sample: &Rc<Sample>, steps: &[Step]) {
+    pub fn add(&mut self, sample: &Rc<Sample>, steps: &[Step], seen: &Seen) {
         let is_refused = sample.status >= 400 || sample.changed.is_empty();
         if is_refused && self.recent.is_empty() {
             return;
         }
-        let touches = Touch::of_call(steps);
+        let touches = seen.touches_of_call(steps);
         let look = Look::of(Some(sample.status), false, steps, &sample.values.slots);
         let mut watch = Watch::new(look.clone());
         if let Some(last) = self.last_about(&touches) {

@@ -20,6 +20,7 @@ use super::untried::Untried;
 use super::values::{Values, collection_of};
 use crate::data::{Counts, Ignored, Moment};
 use crate::hook::Test;
+use crate::oracle::Seen;
 use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
 use crate::results::StepKind;
@@ -141,6 +142,7 @@ impl Recording {
         }
         let Some(status) = status.filter(|_| route.can_write && request.body.bytes().is_some()) else { return };
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
+        let seen = Seen::in_steps(&steps);
         let sample = Rc::new(Sample {
             position,
             test,
@@ -152,16 +154,16 @@ impl Recording {
             signs,
             before,
             user,
-            growth: Growth::of(&steps, &values).filter(|_| status < 400 && !changed.is_empty()),
+            growth: Growth::of(&steps, &seen, &values).filter(|_| status < 400 && !changed.is_empty()),
             values,
             changed,
             written: collections(&written),
             touched: collections(used.flat_map(|step| &step.request.namespaces)),
             works_late,
         });
-        route.limits.add(&sample, &steps);
+        route.limits.add(&sample, &steps, &seen);
         if untried.is_none() {
-            route.keep(&sample, &steps);
+            route.keep(&sample, &steps, &seen);
         }
     }
 

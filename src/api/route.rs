@@ -11,6 +11,7 @@ use super::limits::Limits;
 use super::sample::Sample;
 use super::untried::Untried;
 use crate::data::hash;
+use crate::oracle::Seen;
 use crate::results::StepKind;
 use crate::trace::step::Step;
 
@@ -39,24 +40,20 @@ impl Route {
         self.samples().filter(|sample| sample.status < 400 && sample.signs.complaints.is_empty())
     }
 
-    /// With the redirects, which are refusals only if those that write lead elsewhere.
-    pub fn possible_refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
-        self.refusals.values()
-    }
-
+    /// A redirect is one only if those that write lead elsewhere.
     pub fn refusals(&self) -> impl Iterator<Item = &Rc<Sample>> {
         let leads_elsewhere = |it: &Sample| {
             self.successes().next().is_some() && self.successes().all(|own| it.signs.show_failure(&own.signs))
         };
-        self.possible_refusals().filter(move |it| !(300..400).contains(&it.status) || leads_elsewhere(it))
+        self.refusals.values().filter(move |it| !(300..400).contains(&it.status) || leads_elsewhere(it))
     }
 
-    pub fn keep(&mut self, sample: &Rc<Sample>, steps: &[Step]) {
+    pub fn keep(&mut self, sample: &Rc<Sample>, steps: &[Step], seen: &Seen) {
         let shapes = steps.iter().map(|step| step.request.shape).sorted().dedup().collect_vec();
         let Sample { status, signs, changed, .. } = &**sample;
         if !sample.is_a_refusal() {
             let case = hash((shapes, status / 100, &signs.complaints, changed.is_empty()));
-            if !self.cases.entry(case).or_default().add(sample, steps) {
+            if !self.cases.entry(case).or_default().add(sample, steps, seen) {
                 self.leave_out(Untried::LikeEarlierOnes);
             }
         } else if (*status >= 300 || !signs.complaints.is_empty())

@@ -9,7 +9,7 @@ use super::chains::anew;
 use super::meetings::{Meeting, Reason};
 use super::sample::Sample;
 use super::slots::{Slot, changed, slots, with_values};
-use super::users::{User, Users};
+use super::users::{User, Users, who};
 use crate::proxy::http::Message;
 use crate::text::counted;
 
@@ -59,7 +59,6 @@ impl Making {
         match self {
             Self::Recorded | Self::PastALimit | Self::After(0) | Self::AfterOtherUsers(0) => String::new(),
             Self::Anew => "as a new request like the first".to_owned(),
-
             Self::Aimed => "with the ids of request 1".to_owned(),
             Self::PartlyAimed => "with one id of its own".to_owned(),
             Self::ByAnotherUser => "as another user".to_owned(),
@@ -158,7 +157,7 @@ fn by_other_users(request: &Message, route: &str, first: &Sample, users: &Users)
     };
     let is_named =
         |other: &User| slots.iter().any(|slot| users.belongs_to(*other, slot) && !users.belongs_to(user, slot));
-    let [earlier, later] = users.others(user, &slots, first.position);
+    let [earlier, later] = users.others(user, &who(&slots), first.position);
     let (named, strangers): (Vec<_>, Vec<_>) = earlier.into_iter().interleave(later).unique().partition(is_named);
     [strangers.into_iter().take(MOST).map(made).collect(), named.into_iter().take(1).map(made).collect()]
 }

@@ -9,8 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::data::ID_IN_TEXT;
-use crate::proxy::http::{Content, ID, Message, path_of};
+use crate::proxy::http::{Content, ID, KNOWN_ID, Message, path_of};
 
 /// A longer file in a multipart body is no value.
 const LONGEST_PART: usize = 64 << 10;
@@ -134,7 +133,6 @@ fn field(name: &str, text: &str, change: Change) -> Option<String> {
 
 /// As in "ord_6b35…b533", in a link, or in a list with commas.
 fn ids_within(name: &str, text: &str, change: Change) -> Option<String> {
-    static KNOWN_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(ID_IN_TEXT).expect("a valid pattern"));
     let id = |found: &Captures| {
         let new = (found[0] != *text).then(|| change(Place::Field(name.to_owned()), &found[0]));
         new.flatten().unwrap_or_else(|| found[0].to_owned())

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::STANDARD;
 use itertools::Itertools;
 
 use super::slots::{Place, Slot};
@@ -79,7 +79,7 @@ fn names_a_user(header: &str) -> bool {
 }
 
 /// The slots that say who sends a request. The one that says it best comes first.
-pub fn who(slots: &[Slot]) -> Vec<&Slot> {
+pub fn who(slots: &[Slot]) -> Vec<Slot> {
     let rank = |slot: &Slot| match &slot.place {
         _ if slot.value.is_empty() => None,
         place if is_against_forgery(place) => Some(Rank::AgainstForgery),
@@ -95,17 +95,17 @@ pub fn who(slots: &[Slot]) -> Vec<&Slot> {
         slots.iter().filter_map(|slot| Some((rank(slot)?, slot))).sorted_by_key(|(rank, _)| *rank).collect_vec();
     // Beside a header or a cookie, a token in a field is that of a card or an invitation.
     let has_a_better = ranked.first().is_some_and(|(rank, _)| *rank < Rank::Field);
-    ranked.into_iter().filter(|(rank, _)| *rank != Rank::Field || !has_a_better).map(|(_, slot)| slot).collect()
+    ranked.into_iter().filter(|(rank, _)| *rank != Rank::Field || !has_a_better).map(|(_, slot)| slot.clone()).collect()
 }
 
-fn credential(slots: &[Slot]) -> Option<&Slot> {
-    who(slots).into_iter().find(|slot| !is_against_forgery(&slot.place))
+fn credential(who: &[Slot]) -> Option<&Slot> {
+    who.iter().find(|slot| !is_against_forgery(&slot.place))
 }
 
 /// What a JWT or Basic authentication says of its user, the surest first.
 fn claims(credential: &str) -> Vec<(String, String)> {
     let of_a_token = || {
-        let payload = URL_SAFE_NO_PAD.decode(credential.split('.').nth(1)?).ok()?;
+        let payload = secret::jwt_payload(credential)?;
         let payload = bson::serialize_to_bson(&serde_json::from_slice::<serde_json::Value>(&payload).ok()?).ok()?;
         let rank = |name: &str| NAMES.iter().position(|it| *it == plain_name(name));
         let naming = named_values(&payload).into_iter().filter(|(name, _)| rank(name).is_some());
@@ -236,10 +236,10 @@ impl Users {
         Some(&values[later.saturating_sub(1)].1)
     }
 
-    /// Those who could send a request of `user` with these slots: up to `position`, and after it. The nearest come first.
-    pub fn others(&self, user: User, slots: &[Slot], position: usize) -> [Vec<User>; 2] {
+    /// Those who could send a request in which `who` names `user`: up to `position`, and after it. The nearest come first.
+    pub fn others(&self, user: User, who: &[Slot], position: usize) -> [Vec<User>; 2] {
         let (earlier, later) = self.turns.split_at(self.turns.partition_point(|(at, _)| *at <= position));
-        let credential = credential(slots);
+        let credential = credential(who);
         let can_send = |other: &User| {
             *other != user && credential.is_some_and(|slot| self.counterpart(slot, user, *other, position).is_some())
         };

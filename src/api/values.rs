@@ -128,7 +128,7 @@ impl Values {
     }
 
     pub fn with_slots(self, slots: Vec<Slot>) -> Self {
-        Self { who: who(&slots).into_iter().cloned().collect(), slots, ..self }
+        Self { who: who(&slots), slots, ..self }
     }
 
     /// What it has looked up with success.

@@ -76,7 +76,7 @@ impl Seen {
     }
 
     /// The one that a statement names by its `_id`.
-    pub fn document_of(&self, statement: &Statement) -> Option<&Document> {
+    fn document_of(&self, statement: &Statement) -> Option<&Document> {
         self.documents.get(&(statement.namespace.clone(), fingerprint(id_of(statement)?)))
     }
 
@@ -98,6 +98,11 @@ impl Seen {
                 changed.map(|path| path.split('.').next().unwrap_or_default().to_owned()).collect()
             }
         }
+    }
+
+    pub fn touches_of_call(&self, steps: &[Step]) -> Vec<Touch> {
+        let call = steps.iter().take(MOST_KEPT).collect_vec();
+        call.iter().flat_map(|step| self.touches(step, &call)).take(MOST_KEPT).collect()
     }
 
     /// `call` has all the steps of its call.
@@ -142,12 +147,6 @@ impl Seen {
 }
 
 impl Touch {
-    pub fn of_call(steps: &[Step]) -> Vec<Self> {
-        let seen = Seen::in_steps(steps);
-        let call = steps.iter().take(MOST_KEPT).collect_vec();
-        call.iter().flat_map(|step| seen.touches(step, &call)).take(MOST_KEPT).collect()
-    }
-
     /// Whether one of the two writes, and nothing shows that they are about different documents.
     pub fn meets(&self, other: &Self) -> bool {
         let may_share_a_key = self.is_whole && other.is_whole && (self.is_passing || other.is_passing);
@@ -204,7 +203,8 @@ mod tests {
     }
 
     fn meet(a: &[Step], b: &[Step]) -> bool {
-        Touch::of_call(a).iter().cartesian_product(&Touch::of_call(b)).any(|(a, b)| a.meets(b))
+        let [a, b] = [a, b].map(|steps| Seen::in_steps(steps).touches_of_call(steps));
+        a.iter().cartesian_product(&b).any(|(a, b)| a.meets(b))
     }
 
     /// It finds a document by its slug, and saves it with a change.

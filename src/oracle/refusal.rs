@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use super::evidence::equalities;
 use crate::data::Session;
 use crate::results::AppFault;
+use crate::secret::jwt_payload;
 use crate::trace::step::{Fate, Step};
 use crate::trace::{End, Refusal, Trace};
 
@@ -36,7 +37,6 @@ pub fn is_refused_before_a_fault(trace: &Trace) -> bool {
 pub fn has_failed_open(trace: &Trace, clean: &Trace) -> bool {
     let is_refused = |run: &Trace| {
         let request = run.first_end().last_request()?;
-
         Some(request.complains || request.status.is_none_or(|status| status >= 400))
     };
     trace.has_met(AppFault::FailedRead) && is_refused(clean) == Some(true) && is_refused(trace) == Some(false)
@@ -64,10 +64,7 @@ pub fn sessions(trace: &Trace) -> Vec<Session> {
     let requests = trace.ends.values().filter_map(End::answer).flat_map(|answer| &answer.requests);
     let credentials: Vec<&String> = requests.flat_map(|request| &request.credentials).collect();
     let names = |credential: &str, key: &str| {
-        let payload = credential
-            .split('.')
-            .nth(1)
-            .and_then(|part| base64::Engine::decode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, part).ok());
+        let payload = jwt_payload(credential);
         let has_it = credential.contains(key) || payload.is_some_and(|it| String::from_utf8_lossy(&it).contains(key));
         credential == key
             || key.len() >= SHORTEST_PART && has_it

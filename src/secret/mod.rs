@@ -82,6 +82,11 @@ pub fn name_within<'a>(above: &'a str, key: &'a str) -> &'a str {
     if is_name(above) { above } else { key }
 }
 
+/// What a signed token says, if it is one.
+pub fn jwt_payload(token: &str) -> Option<Vec<u8>> {
+    base64::Engine::decode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, token.split('.').nth(1)?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,12 +7,9 @@ use serde_json::Value;
 
 use crate::hooks_node::{NODE, with_packages};
 use crate::need;
-use crate::support::programs::{SERVICES, api_case};
+use crate::support::programs::{ONLY_RACES, SERVICES, api_case};
 use crate::support::servers::A_SERVER;
 use crate::support::{Done, Lab, Row, files, output_of, repository};
-
-/// No write of these is below a majority, so this leaves the races alone.
-const ONLY_RACES: &str = "--faults rollback";
 
 fn run(lab: &Lab, case: &str, flags: &str) -> Option<Done> {
     Some(lab.run(&api_case("findings", case, flags)?).never_says("suite exited"))

@@ -3,12 +3,9 @@
 use itertools::Itertools;
 
 use crate::need;
-use crate::support::programs::{SERVICES, api_case};
+use crate::support::programs::{ONLY_RACES, SERVICES, api_case};
 use crate::support::servers::A_SERVER;
 use crate::support::{Done, Lab};
-
-/// No write of these is below a majority, so this leaves the races alone.
-const ONLY_RACES: &str = "--faults rollback";
 
 fn run(lab: &Lab, case: &str, flags: &str) -> Option<Done> {
     Some(lab.run(&api_case("meetings", case, flags)?).never_says("suite exited"))

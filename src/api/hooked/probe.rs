@@ -13,7 +13,7 @@ use crate::text::listed;
 /// Gives the request, or how it differs from the `first` run's.
 pub fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String> {
     let Some((name, route)) = probe.routes.first_key_value() else { return Err("got no answer in time".to_owned()) };
-    let sample = if first.is_a_refusal() { route.possible_refusals().next() } else { route.samples().next() };
+    let sample = if first.is_a_refusal() { route.refusals.values().next() } else { route.samples().next() };
     let lacking = first.changed.iter().filter(|name| sample.is_none_or(|it| !it.changed.contains(*name))).collect_vec();
     match (route.statuses.first().copied().flatten(), sample) {
         (None, _) => Err("got no answer".to_owned()),

@@ -31,7 +31,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::body::{Copied, Passing};
 pub use self::message::{Content, Exchange, LARGEST_BODY, Message, Response, multipart_fields};
 pub use self::operation::Operation;
-pub use self::route::{ID, path_of, path_template, route};
+pub use self::route::{ID, KNOWN_ID, path_of, path_template, route};
 use crate::problem::{Context, Result};
 
 /// A caller that has sent nothing for this long may be waiting for a greeting.

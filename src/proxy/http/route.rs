@@ -12,7 +12,8 @@ use crate::data::ID_IN_TEXT;
 pub const ID: &str = "{id}";
 const SHORTEST_RANDOM: usize = 16;
 
-static KNOWN_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(ID_IN_TEXT).expect("a valid pattern"));
+/// An ObjectId, a UUID or a digest.
+pub static KNOWN_ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(ID_IN_TEXT).expect("a valid pattern"));
 
 /// "PUT /orders/{id}/pay", or "POST /graphql restock". `is_id` knows of ids that do not look like one.
 pub fn route(request: &Message, is_id: impl Fn(&str) -> bool) -> String {

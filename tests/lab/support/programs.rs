@@ -10,6 +10,8 @@ pub const PYMONGO: &str = "Python with pymongo";
 pub const FLASK: &str = "Python with pymongo and flask, and curl";
 pub const SERVICES: &str = "Python with tests/programs/requirements.txt";
 pub const CALLER: &str = "curl -fsS -X POST 127.0.0.1:{port}/pay/42";
+/// For a service with no write below a majority, this leaves the races alone.
+pub const ONLY_RACES: &str = "--faults rollback";
 
 fn on_python(modules: &str, program: &str) -> Option<String> {
     Some(format!("{} {}", python(modules)?, quote(repository(program).to_str().unwrap())))
