@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::plan::{self, Plan};
 use super::recording::Recording;
-use super::{ApiOptions, Job, OpenApi, hooked, noise, served, untried};
+use super::{ApiOptions, Brief, OpenApi, hooked, noise, served, untried};
 use crate::cluster::{Deployment, Distance};
 use crate::engine::{Run, RunRecord, Stage, Subject, Waits};
 use crate::notice::User;
@@ -64,13 +64,13 @@ async fn run(
     let stage = Stage { subject: Subject::Service, ..program.stage(deployment, names, facts, waits) };
     let mut host = user.unless_interrupted(Host::new(program, network, record.log.writer.clone(), stage)).await?;
     let _distance = Distance::start(program.round_trips, deployment, None);
-    let job = Job { options, deadline, user };
+    let brief = Brief { options, deadline, user };
 
     let (warning, document) = if is_hooked {
-        let warning = user.unless_interrupted(hooked::record(job, &mut host, recording)).await?;
+        let warning = user.unless_interrupted(hooked::record(brief, &mut host, recording)).await?;
         (warning, options.openapi.as_ref().and_then(OpenApi::of_a_file))
     } else {
-        user.unless_interrupted(served::record(job, &mut host, recording)).await?
+        user.unless_interrupted(served::record(brief, &mut host, recording)).await?
     };
     if let Some(warning) = warning {
         record.log.warn(warning);
@@ -83,9 +83,9 @@ async fn run(
     user.say(extent(recording, &plan));
 
     let stopped = if is_hooked {
-        hooked::try_all(job, &mut host, recording, plan, record).await
+        hooked::try_all(brief, &mut host, recording, plan, record).await
     } else {
-        served::try_all(job, &mut host, recording, plan, record).await
+        served::try_all(brief, &mut host, recording, plan, record).await
     };
     let reads = "a request that only reads, beside one that writes; and three at once (lab race)";
     record.coverage.add_limits([reads.to_owned()]);

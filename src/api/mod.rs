@@ -55,7 +55,7 @@ pub struct ApiOptions {
 
 /// What both ways of running the tests are given.
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct Brief<'a> {
     options: &'a ApiOptions,
     /// Of `--budget`.
     deadline: Option<Instant>,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Job;
+use super::Brief;
 use super::openapi::Document;
 use super::plan::Plan;
 use super::recorder::{Arrival, Event, Recorder, Suite};
@@ -26,18 +26,18 @@ const HELP: &str = "with --serve, the tests must call the address in BASE_URL, o
 
 /// Gives a warning if the suite did not pass, and the document of `--openapi`.
 pub async fn record(
-    job: Job<'_>,
+    brief: Brief<'_>,
     host: &mut Host<'_>,
     recording: &mut Recording,
 ) -> Run<(Option<String>, Option<Document>)> {
     // What keeps coming before any request is background work.
     host.start_and_listen(1, host.stage.waits.late).await?;
-    let document = match &job.options.openapi {
+    let document = match &brief.options.openapi {
         Some(openapi) => Some(openapi.document(host).await?),
         None => None,
     };
-    let mut suite = start(host, &job.options.command)?;
-    let warning = Recorder::new(host, recording, &mut suite, job.deadline).record(HELP, job.user).await?;
+    let mut suite = start(host, &brief.options.command)?;
+    let warning = Recorder::new(host, recording, &mut suite, brief.deadline).record(HELP, brief.user).await?;
     drop(suite);
     // What it remembers of the suite would make it answer otherwise than on the data alone.
     host.stop_services().await?;
@@ -45,7 +45,7 @@ pub async fn record(
 }
 
 pub async fn try_all(
-    job: Job<'_>,
+    brief: Brief<'_>,
     host: &mut Host<'_>,
     recording: &Recording,
     plan: Plan,
@@ -53,10 +53,10 @@ pub async fn try_all(
 ) -> Run<()> {
     let stage = host.stage.clone();
     let replay = Replay::new(host, Started, &plan.scenes, &recording.logins, recording);
-    let mut engine = TrialEngine::new(Staged::new(replay, stage), job.user);
-    engine.deadline = job.deadline;
-    let mut trials = Trials::new(engine, &job.options.choice, &plan.scenes, &record.findings.policy);
-    let stopped = job.user.unless_interrupted(trials.run(plan.rounds, record)).await;
+    let mut engine = TrialEngine::new(Staged::new(replay, stage), brief.user);
+    engine.deadline = brief.deadline;
+    let mut trials = Trials::new(engine, &brief.options.choice, &plan.scenes, &record.findings.policy);
+    let stopped = brief.user.unless_interrupted(trials.run(plan.rounds, record)).await;
     trials.save_faults(record)?;
     record.coverage.add_limits(trials.so_far.left_out());
     stopped

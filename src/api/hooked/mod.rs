@@ -13,7 +13,7 @@ use std::rc::Rc;
 use self::agenda::Agenda;
 use self::pause::Paused;
 use self::suite::HookedSuite;
-use super::Job;
+use super::Brief;
 use super::dictionary::Dictionary;
 use super::plan::{Plan, Scene};
 use super::recorder::Recorder;
@@ -43,13 +43,13 @@ impl Way {
 }
 
 /// Gives a warning if the suite did not pass.
-pub async fn record(job: Job<'_>, host: &mut Host<'_>, recording: &mut Recording) -> Run<Option<String>> {
+pub async fn record(brief: Brief<'_>, host: &mut Host<'_>, recording: &mut Recording) -> Run<Option<String>> {
     let way = Way::open(host).await?;
     let settings = Settings { may_pause: false, tests: None };
-    let mut run = HookedSuite::start(job, host, &way, "suite", &settings)?;
-    let warning = Recorder::new(host, recording, &mut run.suite, job.deadline).record(HELP, job.user).await?;
+    let mut run = HookedSuite::start(brief, host, &way, "suite", &settings)?;
+    let warning = Recorder::new(host, recording, &mut run.suite, brief.deadline).record(HELP, brief.user).await?;
     if recording.databases.is_empty() {
-        let variable = &job.options.program.variable;
+        let variable = &brief.options.program.variable;
         let help = format!(
             "if the tests have a mock of MongoDB, such as mongomock, let them use the real driver with the connection \
              string in {variable}; {}",
@@ -61,7 +61,7 @@ pub async fn record(job: Job<'_>, host: &mut Host<'_>, recording: &mut Recording
 }
 
 pub async fn try_all(
-    job: Job<'_>,
+    brief: Brief<'_>,
     host: &mut Host<'_>,
     recording: &Recording,
     Plan { scenes, rounds, .. }: Plan,
@@ -69,13 +69,13 @@ pub async fn try_all(
 ) -> Run<()> {
     let pauses = rounds.iter().map(|round| agenda::count(round, &scenes)).sum();
     let mut reruns = Reruns {
-        job,
+        brief,
         way: Way::open(host).await?,
         first: recording,
         scenes: &scenes,
         agenda: Agenda::default(),
         so_far: SoFar::default(),
-        progress: Progress::new(job.user, "request", pauses),
+        progress: Progress::new(brief.user, "request", pauses),
         count: 0,
     };
     let all = async {
@@ -85,14 +85,14 @@ pub async fn try_all(
         }
         Ok(())
     };
-    let stopped = job.user.unless_interrupted(all).await;
+    let stopped = brief.user.unless_interrupted(all).await;
     record.coverage.add_limits(reruns.so_far.left_out());
     stopped
 }
 
 /// The runs of the suite after the first.
 struct Reruns<'a> {
-    job: Job<'a>,
+    brief: Brief<'a>,
     way: Way,
     first: &'a Recording,
     scenes: &'a [Scene],
@@ -107,7 +107,7 @@ impl Reruns<'_> {
     /// for what is left, for as long as that gets any further.
     async fn work_through(&mut self, host: &mut Host<'_>, record: &mut RunRecord) -> Run<()> {
         // A test may need those before it.
-        if let Some(tests) = self.agenda.tests().filter(|_| self.job.options.program.policy.only.is_some()) {
+        if let Some(tests) = self.agenda.tests().filter(|_| self.brief.options.program.policy.only.is_some()) {
             self.run(host, Some(&tests), record).await?;
         }
         while self.run(host, None, record).await? > 0 {}
@@ -123,16 +123,16 @@ impl Reruns<'_> {
         }
         self.count += 1;
         if self.count == 1 {
-            self.job.user.say("running the suite again, with a pause for the trials of each request");
+            self.brief.user.say("running the suite again, with a pause for the trials of each request");
         }
         host.start_over().await?;
         let name = format!("rerun-{}", self.count);
-        let mut run = HookedSuite::start(self.job, host, &self.way, &name, &Settings { may_pause: true, tests })?;
+        let mut run = HookedSuite::start(self.brief, host, &self.way, &name, &Settings { may_pause: true, tests })?;
 
         let output = run.suite.output.clone();
         let ignored = self.first.ignored.clone();
         let mut live = Recording { ignored, works_late: self.first.works_late.clone(), ..Recording::default() };
-        let mut recorder = Recorder::new(host, &mut live, &mut run.suite, self.job.deadline);
+        let mut recorder = Recorder::new(host, &mut live, &mut run.suite, self.brief.deadline);
         let mut dictionary = Dictionary::default();
         let mut learnt = 0;
         let mut done = 0;

@@ -157,11 +157,11 @@ impl Reruns<'_> {
         let gets_faults = !round.faults.is_empty();
         let pause = app.pause;
         let stage = host.stage.clone();
-        let user = self.job.user.without_progress();
+        let user = self.brief.user.without_progress();
         let mut engine =
             TrialEngine::new(Staged::new(Replay::new(host, app, scenes, &live.logins, self.first), stage), &user);
-        engine.deadline = self.job.deadline;
-        let trials = Trials::new(engine, &self.job.options.choice, scenes, &record.findings.policy);
+        engine.deadline = self.brief.deadline;
+        let trials = Trials::new(engine, &self.brief.options.choice, scenes, &record.findings.policy);
         let mut trials = trials.after(std::mem::take(&mut self.so_far));
 
         let stopped = user.unless_interrupted(trials.run(vec![round], record)).await;

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Way;
-use crate::api::Job;
+use crate::api::Brief;
 use crate::api::recorder::{Arrival, Event, Hooked, Suite};
 use crate::api::recording::Place;
 use crate::hook::{Channel, Hooks, Listener, Opening, Sender, Settings, Test};
@@ -29,10 +29,10 @@ pub struct HookedSuite {
 
 impl HookedSuite {
     /// `name` is that of its output.
-    pub fn start(job: Job, host: &Host, way: &Way, name: &str, settings: &Settings) -> Result<Self> {
+    pub fn start(brief: Brief, host: &Host, way: &Way, name: &str, settings: &Settings) -> Result<Self> {
         let (hooks, listener) = Hooks::for_tests(settings, host.stage.locator.as_deref())?;
         let output = Rc::new(host.site.output(name)?);
-        let process = way.entrance.start(&job.options.command, &hooks.variables(), &output.inlet, &output.inlet)?;
+        let process = way.entrance.start(&brief.options.command, &hooks.variables(), &output.inlet, &output.inlet)?;
         let (sender, events) = mpsc::unbounded_channel();
         let gate = Gate { events: sender, count: 0.into(), by_test: RefCell::default(), senders: RefCell::default() };
         let listening = tokio::task::spawn_local(Rc::new(gate).listen(listener));
