@@ -30,6 +30,15 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// What new processes can have, if that is known.
+pub fn free_memory() -> Option<ByteSize> {
+    let number = |text: &str| text.trim().parse::<u64>().ok();
+    let meminfo = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let available = meminfo.lines().find_map(|line| number(line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?))?;
+    let of_a_container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| number(&text));
+    Some(ByteSize::kib(available).min(ByteSize(of_a_container.unwrap_or(u64::MAX))))
+}
+
 pub fn kernel() -> String {
     nix::sys::utsname::uname().map(|name| name.release().to_string_lossy().into_owned()).unwrap_or_default()
 }

@@ -26,9 +26,9 @@ impl User {
         self.notices.say(text.as_ref());
     }
 
-    /// For a part of some work whose progress is shown as a whole.
-    pub fn without_progress(&self) -> Self {
-        Self { notices: Rc::new(WithoutProgress(self.notices.clone())), ..self.clone() }
+    /// For a part of some work that the user is told of as a whole.
+    pub fn untold(&self) -> Self {
+        Self { notices: Rc::new(Silence), ..self.clone() }
     }
 
     /// Runs `work`, and drops it if the user interrupts.
@@ -40,12 +40,10 @@ impl User {
     }
 }
 
-struct WithoutProgress(Rc<dyn Notices>);
+pub struct Silence;
 
-impl Notices for WithoutProgress {
-    fn say(&self, text: &str) {
-        self.0.say(text);
-    }
+impl Notices for Silence {
+    fn say(&self, _: &str) {}
 
     fn progress(&self, _: &str, _: f64) {}
 

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use super::chains::MOST_SENDINGS;
 use super::edge::{Look, Watch};
-use super::plan::{Pair, Scene};
+use super::plan::Scene;
 use super::races::leave_out;
 use super::seconds::Making;
 use super::slots::slots;
 use super::trials::Trials;
+use super::work::Pair;
 use crate::coverage::Coverage;
-use crate::engine::{Progress, Run, World};
+use crate::engine::{Run, World};
 use crate::results::WorkKind;
 use crate::trace::Refusal;
 
@@ -31,19 +32,20 @@ struct Climb {
 
 impl<W: World> Trials<'_, W> {
     /// Gives the pairs, with those at the edges in place of the searches for them.
-    pub(super) async fn find_edges(&mut self, pairs: Vec<Pair>, coverage: &mut Coverage) -> Run<Vec<Pair>> {
+    pub(super) async fn find_edges(&mut self, pairs: Vec<Pair>) -> Run<Vec<Pair>> {
+        let so_far = self.shared.so_far;
         let (searches, mut pairs): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|pair| pair.search.is_some());
-        let mut progress = Progress::new(self.engine.user, "edge", searches.len());
         for pair in searches {
-            let route = pair.meeting.first.route.clone();
             match self.climb_each_chain(&pair).await {
-                Ok(climb) => pairs.extend(conclude(pair, &climb, coverage)),
+                Ok(climb) => {
+                    so_far.advance(pair.cost, &pair.meeting.first.route);
+                    pairs.extend(conclude(pair, &climb, &mut so_far.record.borrow_mut().coverage));
+                }
                 Err(stop) => {
                     let state = self.state_after(stop, &pair)?;
-                    coverage.settle(pair.ticket, state);
+                    self.end_pair(pair, state);
                 }
             }
-            progress.advance(&route);
         }
         Ok(pairs)
     }
@@ -53,8 +55,8 @@ impl<W: World> Trials<'_, W> {
         let mut climb = Climb::default();
         let mut start = pair.scenes.start;
         let goes_on = |_: &Scene, Scene([next, _]): &Scene| next.made.making.sent_before() != Some(0);
-        for chain in self.scenes[pair.scenes.clone()].chunk_by(goes_on) {
-            if climb.sendings < 2 && self.gap(chain[0].0[0].control).is_none() {
+        for chain in self.shared.scenes[pair.scenes.clone()].chunk_by(goes_on) {
+            if climb.sendings < 2 && self.shared.queue.gap(chain[0].0[0].control).is_none() {
                 let next = self.climb(start..start + chain.len()).await?;
                 climb = Climb { edges: [climb.edges, next.edges].concat(), ..next };
             }
@@ -64,7 +66,7 @@ impl<W: World> Trials<'_, W> {
     }
 
     async fn climb(&mut self, chain: Range<usize>) -> Run<Climb> {
-        let Scene([first, second]) = &self.scenes[chain.start];
+        let Scene([first, second]) = &self.shared.scenes[chain.start];
         let is_of_users = first.made.making == Making::AfterOtherUsers(0);
         let mut climb = Climb { lacks_users: is_of_users, ..Climb::default() };
         let mut watch: Option<Watch> = None;
@@ -77,7 +79,7 @@ impl<W: World> Trials<'_, W> {
             if is_of_users && end.failure() == Some(Refusal::Status(401)) {
                 break;
             }
-            let sent = slots(&self.scenes[scene].0[0].made.request, &first.sample.route);
+            let sent = slots(&self.shared.scenes[scene].0[0].made.request, &first.sample.route);
             let look = Look::of(end.last_request().and_then(|it| it.status), !end.has_succeeded(), &trace.steps, &sent);
             match &mut watch {
                 Some(watch) => climb.edges.extend(watch.add(look).map(|_| scene - 1)),
@@ -122,15 +124,19 @@ impl Climb {
 /// Gives the pairs at its edges, and says what it leaves open.
 fn conclude(pair: Pair, climb: &Climb, coverage: &mut Coverage) -> Vec<Pair> {
     let meeting = pair.meeting.clone();
+    let Pair { tier, rank, .. } = pair;
     match climb.left_open(pair.search.is_some_and(|it| it.may_hide_a_limit)) {
         Some(reason) => leave_out(pair, &reason, coverage),
         None => coverage.withdraw(pair.ticket),
     }
-    let at_the_edge = |&scene: &usize| Pair {
+    let at_the_edge = |(nth, &scene): (usize, &usize)| Pair {
+        tier,
+        rank: rank + nth,
+        cost: 0.0,
         meeting: meeting.clone(),
         scenes: scene..scene + 1,
         search: None,
         ticket: coverage.plan(meeting.routes(), WorkKind::Pair),
     };
-    climb.edges.iter().map(at_the_edge).collect()
+    climb.edges.iter().enumerate().map(at_the_edge).collect()
 }

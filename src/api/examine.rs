@@ -1,18 +1,23 @@
 //! Takes `lab api` from its recording, through its plan, to its saved run.
 
+use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
+use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 
+use super::jobs::{self, Facts};
 use super::plan::{self, Plan};
 use super::recording::Recording;
+use super::so_far::SoFar;
 use super::{ApiOptions, Brief, OpenApi, hooked, noise, served, untried};
 use crate::cluster::{Deployment, Distance};
 use crate::engine::{Run, RunRecord, Stage, Subject, Waits};
+use crate::machine;
 use crate::notice::User;
-use crate::problem::Result;
-use crate::processes::{self, Host, Network};
+use crate::problem::{Kind, Problem, Result};
+use crate::processes::{self, Host, Network, ProgramOptions};
 use crate::proxy::ClusterFacts;
 use crate::results::{NOISE, Routes, RunKind, Variant, WorkKind};
 use crate::saving::Ended;
@@ -32,14 +37,15 @@ pub async fn examine(
         meta.settings.insert("part".into(), json!(format!("{}/{}", part.number, part.count)));
     }
     processes::examine(program, deployment, network, meta, async |record| {
-        record.findings.policy.joins_rollbacks = true;
-        record.findings.listener = Some(user.clone());
+        let findings = record.get_mut().findings.clone();
+        findings.borrow_mut().policy.joins_rollbacks = true;
+        findings.borrow_mut().listener = Some(user.clone());
         let mut recording = Recording { ignored: program.ignored.clone(), ..Recording::default() };
         let stopped = run(options, deployment, network, &mut recording, record, user).await;
         user.notices.progress_ended();
 
         for (name, route) in &recording.routes {
-            record.routes.entry(name.clone()).or_default().requests = route.requests;
+            record.get_mut().routes.entry(name.clone()).or_default().requests = route.requests;
         }
         stopped
     })
@@ -51,50 +57,133 @@ async fn run(
     deployment: &Deployment,
     network: &Rc<Network>,
     recording: &mut Recording,
-    record: &mut RunRecord,
+    record: &mut RefCell<RunRecord>,
     user: &User,
 ) -> Run<()> {
     let ApiOptions { program, choice, .. } = options;
+    let began = SystemTime::now();
     let deadline = choice.budget.and_then(|budget| Instant::now().checked_add(budget));
-    let suite = record.coverage.plan(Routes::whole_service(), WorkKind::Suite);
-    let names = vec!["request 1".to_owned(), "request 2".to_owned()];
-    let waits = Waits::for_many_scenes(program.timeout, program.settle);
-    let is_hooked = program.serve.is_none();
-    let facts = ClusterFacts { has_random_databases: is_hooked, ..ClusterFacts::default() };
-    let stage = Stage { subject: Subject::Service, ..program.stage(deployment, names, facts, waits) };
-    let mut host = user.unless_interrupted(Host::new(program, network, record.log.writer.clone(), stage)).await?;
+    let suite = record.get_mut().coverage.plan(Routes::whole_service(), WorkKind::Suite);
+    let writer = record.get_mut().log.writer.clone();
+    let mut host = user.unless_interrupted(Host::new(program, network, writer, stage(program, deployment))).await?;
     let _distance = Distance::start(program.round_trips, deployment, None);
     let brief = Brief { options, deadline, user };
 
-    let (warning, document) = if is_hooked {
+    let (warning, document) = if program.serve.is_none() {
         let warning = user.unless_interrupted(hooked::record(brief, &mut host, recording)).await?;
         (warning, options.openapi.as_ref().and_then(OpenApi::of_a_file))
     } else {
         user.unless_interrupted(served::record(brief, &mut host, recording)).await?
     };
+    let RunRecord { log, coverage, .. } = record.get_mut();
     if let Some(warning) = warning {
-        record.log.warn(warning);
+        log.warn(warning);
     }
     let uncalled = document.map(|document| document.uncalled(recording.routes.keys())).unwrap_or_default();
-    record.coverage.settle(suite, untried::state_of_suite(recording));
-    let plan = plan::plan(recording, &uncalled, choice, program.policy.only.as_ref(), &mut record.coverage)?;
+    coverage.settle(suite, untried::state_of_suite(recording));
+    let plan = plan::plan(recording, &uncalled, choice, program.policy.only.as_ref(), coverage)?;
     plan::require_a_write(recording, choice)?;
-    record.log.set("work", plan.digest.clone());
+    log.set("work", plan.digest.clone());
     user.say(extent(recording, &plan));
 
-    let stopped = if is_hooked {
-        hooked::try_all(brief, &mut host, recording, plan, record).await
-    } else {
-        served::try_all(brief, &mut host, recording, plan, record).await
-    };
-    let reads = "a request that only reads, beside one that writes; and three at once (lab race)";
-    record.coverage.add_limits([reads.to_owned()]);
-    record.coverage.add_limits(host.left_out());
-    if let Some(advice) = noise::advice(recording, &record.findings) {
-        let (log, _) = record.log.begin_trial(0, 1, Variant::default());
-        log.observe(NOISE, advice, None)?;
-        record.log.end_preparation(&log);
+    let mut limits = host.left_out();
+    let clusters = start_clusters(brief, &host, &plan, began).await?;
+    let stopped = try_all(brief, host, &clusters, recording, plan, record).await;
+    let alive = try_join_all(clusters.iter().map(Deployment::check_members_alive)).await;
+    let released: Result<()> = join_all(clusters.iter().map(Deployment::release)).await.into_iter().collect();
+
+    let RunRecord { log, coverage, findings, .. } = record.get_mut();
+    limits.insert(0, "a request that only reads, beside one that writes; and three at once (lab race)".to_owned());
+    coverage.add_limits(limits.into_iter().chain(network.left_out()));
+    if let Some(advice) = noise::advice(recording, &findings.borrow()) {
+        let (preparation, _) = log.begin_trial(0, 1, Variant::default());
+        preparation.observe(NOISE, advice, None)?;
+        log.end_preparation(&preparation);
     }
+    alive.and(released)?;
+    stopped
+}
+
+fn stage<'a>(program: &ProgramOptions, deployment: &'a Deployment) -> Stage<'a> {
+    let names = vec!["request 1".to_owned(), "request 2".to_owned()];
+    let waits = Waits::for_many_scenes(program.timeout, program.settle);
+    let facts = ClusterFacts { has_random_databases: program.serve.is_none(), ..ClusterFacts::default() };
+    Stage { subject: Subject::Service, ..program.stage(deployment, names, facts, waits) }
+}
+
+/// Those of the jobs. `host` has made the recording, which `began` then. Its cluster is one job's too, unless theirs are smaller.
+async fn start_clusters(brief: Brief<'_>, host: &Host<'_>, plan: &Plan, began: SystemTime) -> Result<Vec<Deployment>> {
+    let ApiOptions { program, cluster, .. } = brief.options;
+    let first = host.stage.deployment;
+    let can_tell = host.stage.wire.needs_several_members.get() || cluster.members.is_some() || first.links.is_some();
+    let members = if can_tell { first.nodes.len() } else { 1 };
+    let shared = if program.effects.is_some() {
+        Some("what --effects lists".to_owned())
+    } else if first.is_sharded {
+        Some("the sharded cluster".to_owned())
+    } else {
+        host.site.network().shared().or_else(|| processes::database_file_changed_since(began))
+    };
+    let facts = Facts {
+        asked: brief.options.jobs,
+        shared,
+        cost: plan.work.cost(),
+        members,
+        cores: machine::cores(),
+        free_memory: machine::free_memory(),
+    };
+    let (count, reason) = facts.count();
+    if let Some(reason) = reason {
+        brief.user.say(reason);
+    }
+    if count == 1 {
+        return Ok(Vec::new());
+    }
+    brief.user.say(format!("running {count} jobs, each on a cluster of {}", counted(members as u64, "member")));
+    let new = if members < first.nodes.len() { count } else { count - 1 };
+    jobs::start_clusters(&first.spec_of_another(cluster, members), new, brief.user).await
+}
+
+async fn try_all<'a>(
+    brief: Brief<'a>,
+    first: Host<'a>,
+    clusters: &'a [Deployment],
+    recording: &Recording,
+    Plan { scenes, work, routes, .. }: Plan,
+    record: &RefCell<RunRecord>,
+) -> Run<()> {
+    let program = &brief.options.program;
+    let is_served = program.serve.is_some();
+    let has_a_job = clusters.iter().all(|cluster| cluster.nodes.len() == first.stage.deployment.nodes.len());
+    let another = async |(cluster, number): (&'a Deployment, usize)| {
+        let mut host = first.another(stage(program, cluster), number).await?;
+        if is_served {
+            host.copy(&first).await?;
+        }
+        Ok::<_, Problem>(host)
+    };
+    let others = clusters.iter().zip(1 + usize::from(has_a_job)..).map(another);
+    let mut hosts = match brief.user.unless_interrupted(try_join_all(others)).await {
+        Err(problem) if problem.kind == Kind::Inconclusive => {
+            brief.user.say(format!("running one job, since the data cannot be copied: {}", problem.message));
+            Vec::new()
+        }
+        hosts => hosts?,
+    };
+    if has_a_job || hosts.is_empty() {
+        hosts.insert(0, first);
+    }
+    let _distances: Vec<_> =
+        clusters.iter().map(|cluster| Distance::start(program.round_trips, cluster, None)).collect();
+    record.borrow_mut().log.set("jobs", hosts.len());
+
+    let so_far = SoFar::new(record, brief.user, routes, &work, &scenes);
+    let stopped = if is_served {
+        served::try_all(brief, &mut hosts, recording, (&scenes, work), &so_far).await
+    } else {
+        hooked::try_all(brief, &mut hosts, recording, (&scenes, work), &so_far).await
+    };
+    so_far.close();
     stopped
 }
 
@@ -102,13 +191,7 @@ async fn run(
 fn extent(recording: &Recording, plan: &Plan) -> String {
     let writing = recording.routes.values().filter(|route| !route.cases.is_empty()).count() as u64;
     let requests = counted(recording.requests as u64, "request");
-    let pairs = counted(
-        plan.rounds.iter().flat_map(|round| &round.pairs).filter(|pair| pair.search.is_none()).count() as u64,
-        "pair",
-    );
-    format!(
-        "{requests} on {} that {}; {pairs} to race",
-        counted(writing, "route"),
-        if writing == 1 { "writes" } else { "write" }
-    )
+    let verb = if writing == 1 { "writes" } else { "write" };
+    let pairs = counted(plan.work.pairs.iter().filter(|pair| pair.search.is_none()).count() as u64, "pair");
+    format!("{requests} on {} that {verb}; {pairs} to race", counted(writing, "route"))
 }

@@ -3,18 +3,22 @@
 mod aim;
 mod case;
 mod chains;
+mod changes;
 mod climb;
 mod dictionary;
 mod edge;
 mod examine;
 mod hooked;
+mod jobs;
 mod limits;
 mod logins;
 mod meetings;
 mod noise;
 mod openapi;
+mod order;
 mod pattern;
 mod plan;
+mod queue;
 mod races;
 mod recorder;
 mod recording;
@@ -24,6 +28,7 @@ mod sample;
 mod seconds;
 mod served;
 mod slots;
+mod so_far;
 #[cfg(test)]
 mod tests;
 mod trials;
@@ -31,14 +36,19 @@ mod unraced;
 mod untried;
 mod users;
 mod values;
+mod work;
 
 use std::time::{Duration, Instant};
 
 pub use examine::examine;
+pub use jobs::MOST_JOBS;
 pub use openapi::OpenApi;
 pub use pattern::Pattern;
 
+use self::recording::Recording;
 use self::sample::Sample;
+use crate::cluster::ClusterSpec;
+use crate::data::Ties;
 use crate::engine::RaceOptions;
 use crate::notice::User;
 use crate::oracle::{Answers, Standard};
@@ -51,6 +61,10 @@ pub struct ApiOptions {
     pub command: Vec<String>,
     pub openapi: Option<OpenApi>,
     pub choice: Choice,
+    /// `--jobs`
+    pub jobs: Option<usize>,
+    /// What the flags ask of each cluster.
+    pub cluster: ClusterSpec,
 }
 
 /// What both ways of running the tests are given.
@@ -71,6 +85,8 @@ pub struct Choice {
     pub faults: Vec<AppFault>,
     pub search: RaceOptions,
     pub verify_only: bool,
+    /// `--verify` or `--fail-on` may find fault with what one request after the other leaves.
+    pub judges_serial_orders: bool,
     pub budget: Option<Duration>,
     pub part: Option<Part>,
 }
@@ -103,6 +119,11 @@ impl Choice {
         } else {
             Standard::SingleCall
         }
+    }
+
+    /// What it takes to tell from its commands that a pair is needless, unless they cannot tell.
+    fn ties<'a>(&self, recording: &'a Recording) -> Option<&'a Ties> {
+        (!self.judges_serial_orders && !recording.has_other_servers).then_some(&recording.ties)
     }
 
     fn answers(&self) -> Answers {

@@ -1,29 +1,32 @@
 //! From a recording to the work of a run. It is all pure.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use std::rc::Rc;
 
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::meetings::{self, Meeting, Reason};
+use super::order::{Order, Tier};
 use super::recording::Recording;
 use super::route::Route;
 use super::sample::Sample;
 use super::seconds::{self, Made, Making};
+use super::work::{EdgeSearch, Faults, Pair, Work};
 use super::{Choice, Part, chains, unraced, untried};
 use crate::coverage::{Coverage, Scope, State, Ticket};
+use crate::data::hash;
 use crate::engine::Only;
 use crate::problem::{Problem, Result};
 use crate::results::{AppFault, Routes, WorkKind};
 use crate::trace::faults::{OF_ONE_CALL, left_off};
 
-#[derive(Default)]
 pub struct Plan {
     pub scenes: Vec<Scene>,
-    /// With a budget there are two. The first has each route's first request, which also meets itself.
-    pub rounds: Vec<Round>,
+    pub work: Work,
+    /// Each is tried when the faults of all its samples are.
+    pub routes: Vec<(String, Ticket)>,
     /// Of all that the parts share among them.
     pub digest: String,
 }
@@ -40,30 +43,6 @@ pub struct Call {
     pub made: Made,
     /// The sample's own scene.
     pub control: usize,
-}
-
-#[derive(Default)]
-pub struct Round {
-    /// The scenes of the samples that get faults.
-    pub faults: Vec<usize>,
-    /// The routes whose faults are then all done.
-    pub routes: Vec<(String, Ticket)>,
-    pub pairs: Vec<Pair>,
-}
-
-pub struct Pair {
-    pub meeting: Meeting,
-    /// The first in which the second request succeeds alone is raced. In a search for an edge, they are its chains.
-    pub scenes: Range<usize>,
-    pub search: Option<EdgeSearch>,
-    pub ticket: Ticket,
-}
-
-/// It stands for the pairs at the edges that it will find.
-#[derive(Clone, Copy)]
-pub struct EdgeSearch {
-    /// The request counts before it writes, and the tests never come to a limit on that count.
-    pub may_hide_a_limit: bool,
 }
 
 impl Call {
@@ -135,7 +114,9 @@ pub fn plan(
             coverage.add(routes, WorkKind::Pair, 1, State::LeftOut(untried::NOT_NEEDED.into()));
         }
     }
-    Ok(Plan { scenes: planner.scenes, rounds: planner.rounds.into(), digest })
+    let Planner { scenes, mut work, routes, .. } = planner;
+    work.pairs.sort_by_key(|pair| pair.tier);
+    Ok(Plan { scenes, work, routes, digest })
 }
 
 fn require_matches(recording: &Recording, uncalled: &[String], choice: &Choice) -> Result<()> {
@@ -190,32 +171,29 @@ fn own_units(units: Vec<Routes>, part: Option<Part>, only: Option<&Only>) -> Res
 
 struct Planner<'a> {
     recording: &'a Recording,
-    tries_refusals: bool,
-    /// With a budget, the positions of the samples that come in the first round.
-    early: Option<BTreeSet<usize>>,
+    choice: &'a Choice,
     scenes: Vec<Scene>,
     /// By a sample's position.
     own_scenes: HashMap<usize, usize>,
-    rounds: [Round; 2],
+    work: Work,
+    routes: Vec<(String, Ticket)>,
+    order: Order,
+    /// Of the pairs so far: the position of the first request, and the hash of the second ones.
+    planned: HashSet<(usize, u64)>,
 }
 
 impl<'a> Planner<'a> {
-    fn new(recording: &'a Recording, choice: &Choice) -> Self {
-        let firsts = recording.routes.values().filter_map(|route| route.samples().next());
-        let early = choice.budget.map(|_| firsts.map(|sample| sample.position).collect());
-        let tries_refusals = choice.faults.contains(&AppFault::FailedRead);
+    fn new(recording: &'a Recording, choice: &'a Choice) -> Self {
         Self {
             recording,
-            tries_refusals,
-            early,
+            choice,
             scenes: Vec::new(),
             own_scenes: HashMap::new(),
-            rounds: Default::default(),
+            work: Work::default(),
+            routes: Vec::new(),
+            order: Order::default(),
+            planned: HashSet::new(),
         }
-    }
-
-    fn round_of(&self, sample: &Sample) -> usize {
-        usize::from(self.early.as_ref().is_some_and(|early| !early.contains(&sample.position)))
     }
 
     fn call(&mut self, sample: &Rc<Sample>) -> Call {
@@ -228,15 +206,13 @@ impl<'a> Planner<'a> {
     }
 
     fn add_faults(&mut self, name: &str, route: &Route, coverage: &mut Coverage) {
-        let samples = route.samples().chain(route.refusals().filter(|_| self.tries_refusals)).collect_vec();
-        for sample in &samples {
+        let tries_refusals = self.choice.faults.contains(&AppFault::FailedRead);
+        for sample in route.samples().chain(route.refusals().filter(|_| tries_refusals)) {
             let scene = self.call(sample).control;
-            self.rounds[self.round_of(sample)].faults.push(scene);
+            self.work.faults.push(Faults::of(sample, scene, self.order.tier_of_faults(sample)));
         }
-        if let Some(last_round) =
-            samples.iter().map(|sample| self.round_of(sample)).max().filter(|_| !route.cases.is_empty())
-        {
-            self.rounds[last_round].routes.push((name.to_owned(), coverage.plan(Routes::one(name), WorkKind::Route)));
+        if !route.cases.is_empty() {
+            self.routes.push((name.to_owned(), coverage.plan(Routes::one(name), WorkKind::Route)));
         }
     }
 
@@ -260,23 +236,28 @@ impl<'a> Planner<'a> {
         }
         let own = self.call(first);
         for candidates in seconds {
-            let is_plain = meeting.is_with_itself() && candidates[0].making == Making::Recorded;
-            let round = if is_plain { self.round_of(first) } else { self.last_round() };
+            let sent = candidates.iter().map(|made| made.request.fingerprint()).collect_vec();
+            let needless = if self.planned.insert((first.position, hash((&meeting.second.route, sent)))) {
+                unraced::if_the_recording_tells(&meeting, &candidates[0], self.recording, self.choice)
+            } else {
+                Some(State::Needless("re-aimed, it is the same as another pair".to_owned()))
+            };
+            if let Some(state) = needless {
+                coverage.add(meeting.routes(), WorkKind::Pair, 1, state);
+                continue;
+            }
+            let tier = self.order.tier_of_pair(&meeting, candidates[0].making);
             let second = self.call(&meeting.second);
             let scenes = candidates.into_iter().map(|made| Scene([own.clone(), Call { made, ..second.clone() }]));
-            self.add_pair(&meeting, scenes.collect(), None, round, coverage);
+            self.add_pair(&meeting, scenes.collect(), None, tier, coverage);
         }
         if let Some(growth) = first.growth.as_ref().filter(|_| stands_for_its_case) {
             let may_hide_a_limit = growth.counts > 0 && !route.limits.reached.iter().any(|limit| limit.is_of_a_count);
             let chains = chains::of(first, &self.recording.history.users);
             let scenes = chains.iter().flat_map(|chain| own.scenes_of(chain)).collect();
             let search = Some(EdgeSearch { may_hide_a_limit });
-            self.add_pair(&meeting, scenes, search, self.last_round(), coverage);
+            self.add_pair(&meeting, scenes, search, Tier::Rest, coverage);
         }
-    }
-
-    fn last_round(&self) -> usize {
-        usize::from(self.early.is_some())
     }
 
     fn add_pair(
@@ -284,12 +265,15 @@ impl<'a> Planner<'a> {
         meeting: &Meeting,
         scenes: Vec<Scene>,
         search: Option<EdgeSearch>,
-        round: usize,
+        tier: Tier,
         coverage: &mut Coverage,
     ) {
         let start = self.scenes.len();
         self.scenes.extend(scenes);
-        self.rounds[round].pairs.push(Pair {
+        self.work.pairs.push(Pair {
+            tier,
+            rank: start,
+            cost: Pair::cost(tier, search.is_some()),
             meeting: meeting.clone(),
             scenes: start..self.scenes.len(),
             search,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hyper::header::{ACCEPT, HeaderName, UPGRADE};
-use itertools::Itertools;
+
 use tokio::sync::{mpsc, oneshot};
 
 use super::recording::{Place, Recorded, Recording, Refused};
@@ -114,8 +114,9 @@ impl<'r, 'a> Recorder<'r, 'a> {
         let idle = span(self.longest_silence());
         self.host.stage.wire.set_strays_aside();
         self.host.stage.lanes[0].mode.set(Mode::Idle);
-        self.move_on().await?;
+        let (end, _) = self.move_on().await?;
         let Self { host, recording, suite, .. } = self;
+        recording.end = end;
         recording.join_alike();
         let exit = suite.process.exit();
         let ending = exit.map_or(format!("sent nothing for {idle}, and was ended"), |_| how_it_ended(exit));
@@ -126,6 +127,8 @@ impl<'r, 'a> Recorder<'r, 'a> {
         recording.has_suite_failed = exit != Some(0);
         recording.has_refusals = host.site.network().has_refused();
         recording.has_other_protocol = host.saw_other_protocol();
+        recording.has_background = host.stage.wire.has_background();
+        recording.has_other_servers = host.site.network().has_other_servers();
         let warning = format!("the suite {ending}; its requests are used all the same, and {}", suite.output.hint());
         Ok(recording.has_suite_failed.then_some(warning))
     }
@@ -166,7 +169,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
         let (before, _) = self.move_on().await?;
         // Its caller may have given up.
         if go.send(()).is_ok() {
-            watch(&self.host.stage.lanes[0]);
+            watch(self.host);
             self.turn =
                 Some(Turn { number, request, test, place: hooked.map(|it| it.place), before, began: Instant::now() });
         }
@@ -175,10 +178,12 @@ impl<'r, 'a> Recorder<'r, 'a> {
 
     /// Gives the data as it is now, and the writes since this was last asked.
     async fn move_on(&mut self) -> Result<(Moment, Counts)> {
-        let (now, counts) = self.host.mark().move_on().await?;
-        let changed = counts.writes.keys().map(|(name, _)| name).dedup();
-        self.recording.writes.extend(changed.filter_map(|name| Some((name.clone(), now.time()?))));
-        Ok((now, counts))
+        let (now, writes) = self.host.mark().move_on().await?;
+        self.recording.ties.learn(&now);
+        if let Some(time) = now.time() {
+            self.recording.changes.add(writes.fields, time);
+        }
+        Ok((now, writes.counts))
     }
 
     async fn take(&mut self, event: Event) -> Result<()> {
@@ -193,7 +198,12 @@ impl<'r, 'a> Recorder<'r, 'a> {
                     self.end(turn, exchange).await?;
                 }
             }
-            Event::NewServer(_waiting) => self.host.start_over().await?,
+            Event::NewServer(_waiting) => {
+                self.host.start_over().await?;
+                if let Some(time) = self.host.mark().time() {
+                    self.recording.changes.add_a_new_start(time);
+                }
+            }
             Event::Obstacle(problem) => return Err(problem),
         }
         Ok(())
@@ -305,9 +315,10 @@ impl<'r, 'a> Recorder<'r, 'a> {
     }
 }
 
-/// From now on, the lane's commands are the steps of a request that meets no fault.
-pub fn watch(lane: &Lane) {
-    lane.wire.begin_trial(None, Default::default());
+/// From now on, the first lane's commands are the steps of a request that meets no fault.
+pub fn watch(host: &mut Host) {
+    let lane = host.stage.lanes[0].clone();
+    lane.wire.begin_trial(host.mark());
     lane.begin_trial(&[]);
     lane.mode.set(Mode::Watching);
     lane.is_called.set(true);

@@ -3,24 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use bson::Timestamp;
 use hyper::Method;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::aim::History;
+use super::changes::Changes;
 use super::dictionary::Ids;
 use super::edge::Growth;
 use super::logins::Logins;
+use super::order::Outline;
 use super::pattern::fits;
 use super::route::Route;
 use super::sample::Sample;
 use super::slots::slots;
 use super::untried::Untried;
 use super::values::{Values, collection_of};
-use crate::data::{Counts, Ignored, Moment};
+use crate::data::{Counts, Ignored, Moment, Ties};
 use crate::hook::Test;
 use crate::oracle::Seen;
+use crate::oracle::conflicts::Commands;
 use crate::processes::Signs;
 use crate::proxy::http::{Exchange, ID, Message, Operation, route};
 use crate::results::StepKind;
@@ -46,8 +48,14 @@ pub struct Recording {
     pub ids: IndexMap<Place, Ids>,
     /// For each collection that a request has used, the databases that have it.
     pub databases: BTreeMap<String, BTreeSet<String>>,
-    /// Each collection that a request or a test has changed, with a time at which the result can be read.
-    pub writes: Vec<(String, Timestamp)>,
+    pub changes: Changes,
+    pub ties: Ties,
+    /// The data when the suite was over.
+    pub end: Moment,
+    /// The service has a poller, whose commands are in no sample.
+    pub has_background: bool,
+    /// Requests may meet in another server than MongoDB.
+    pub has_other_servers: bool,
 }
 
 /// What a request is known by in every run of a suite that has a hook.
@@ -143,6 +151,7 @@ impl Recording {
         let Some(status) = status.filter(|_| route.can_write && request.body.bytes().is_some()) else { return };
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
         let seen = Seen::in_steps(&steps);
+        let call = steps.iter().collect_vec();
         let sample = Rc::new(Sample {
             position,
             test,
@@ -156,6 +165,8 @@ impl Recording {
             user,
             growth: Growth::of(&steps, &seen, &values).filter(|_| status < 400 && !changed.is_empty()),
             values,
+            commands: Commands::on_any_data(&call).into(),
+            outline: Outline::of(&call, &seen, &written),
             changed,
             written: collections(&written),
             touched: collections(used.flat_map(|step| &step.request.namespaces)),

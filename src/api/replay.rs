@@ -14,13 +14,16 @@ use super::values::collection_of;
 use crate::data::{Mark, Moment};
 use crate::engine::{Actors, Renewal, Start, Trial};
 use crate::explore::Call;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::processes::{Heard, Host, Reader, Signs};
 use crate::proxy::http::{Message, Response, send};
 use crate::trace::{Checks, End, Observed, Trace};
 
 /// A login may need a credential of its own, such as a refresh token, and so may the one that gave that.
 const DEEPEST_RENEWAL: usize = 3;
+
+const NEEDS_MEMBERS: &str =
+    "it sent a command that needs several members, which no request did in the tests (--members 3)";
 
 /// The two copies of the service that requests are sent to.
 pub trait Copies {
@@ -33,6 +36,10 @@ pub trait Copies {
     /// Clears up after a call. True if its copy had died.
     async fn recover(&mut self, host: &Host<'_>, actor: usize, end: &End) -> Result<bool>;
     fn can_start_anew(&self) -> bool;
+    /// See [`Actors::is_at_rest`].
+    async fn is_at_rest(&self) -> bool {
+        false
+    }
     /// Where its output is.
     fn hint(&self, host: &Host) -> String;
 }
@@ -158,6 +165,9 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         if end.answer().is_none() {
             self.host.site.end_transactions().await?;
         }
+        if self.host.site.job.is_some_and(|job| job.is_smaller) && self.host.stage.wire.needs_several_members.take() {
+            return Err(Problem::inconclusive(NEEDS_MEMBERS));
+        }
         Ok(has_died)
     }
 
@@ -188,15 +198,18 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
     }
 
     async fn go_on_in(&mut self, scene: usize) -> Result<()> {
-        let (data, _) = self.host.mark().move_on().await?;
+        let data = self.host.mark().branch_off().await?;
         self.starts.insert(scene, data);
         Ok(())
     }
 
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
-        let writes = self.recording.writes.iter().filter(|(name, _)| collection_of(name) == collection_of(namespace));
-        let earlier: Vec<_> = writes.map(|(name, time)| (name.as_str(), *time)).collect();
-        self.host.mark().may_have_had_twins(namespace, fields, &earlier).await
+        let earlier = self.recording.changes.versions(|name| collection_of(name) == collection_of(namespace));
+        self.host.mark().may_have_had_twins(namespace, fields, (&self.recording.end, &earlier)).await
+    }
+
+    async fn is_at_rest(&self) -> bool {
+        self.copies.is_at_rest().await
     }
 
     fn can_start_anew(&self) -> bool {

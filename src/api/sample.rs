@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use super::aim::Known;
 use super::edge::Growth;
+use super::order::Outline;
 use super::recording::Place;
 use super::users::User;
 use super::values::Values;
 use crate::data::Moment;
 use crate::hook::Test;
+use crate::oracle::conflicts::Commands;
 use crate::processes::Signs;
 use crate::proxy::http::Message;
 
@@ -31,6 +33,8 @@ pub struct Sample {
     pub values: Values,
     pub user: Option<User>,
     pub growth: Option<Growth>,
+    pub commands: Rc<Commands>,
+    pub outline: Outline,
     /// The collections whose data it changed, without their databases, since each test may have its own.
     pub changed: BTreeSet<String>,
     /// With those in which it wrote what was there.

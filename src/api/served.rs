@@ -4,17 +4,22 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Brief;
+use super::jobs::side_by_side;
 use super::openapi::Document;
-use super::plan::Plan;
+use super::plan::Scene;
+use super::queue::Queue;
 use super::recorder::{Arrival, Event, Recorder, Suite};
 use super::recording::Recording;
 use super::replay::{Copies, Replay};
-use super::trials::Trials;
+use super::so_far::SoFar;
+use super::trials::{Shared, Trials};
+use super::work::{COST_OF_A_REPLAY, Work};
 use crate::data::Moment;
-use crate::engine::{Run, RunRecord, Staged, Start, TrialEngine};
+use crate::engine::{LateWork, Run, Staged, Start, TrialEngine};
 use crate::hook::TestNames;
 use crate::problem::{Problem, Result};
 use crate::processes::Host;
@@ -44,22 +49,39 @@ pub async fn record(
     Ok((warning, document))
 }
 
+/// There is a job for each of `hosts`.
 pub async fn try_all(
     brief: Brief<'_>,
-    host: &mut Host<'_>,
+    hosts: &mut [Host<'_>],
     recording: &Recording,
-    plan: Plan,
-    record: &mut RunRecord,
+    (scenes, work): (&[Scene], Work),
+    so_far: &SoFar<'_>,
 ) -> Run<()> {
-    let stage = host.stage.clone();
-    let replay = Replay::new(host, Started, &plan.scenes, &recording.logins, recording);
-    let mut engine = TrialEngine::new(Staged::new(replay, stage), brief.user);
-    engine.deadline = brief.deadline;
-    let mut trials = Trials::new(engine, &brief.options.choice, &plan.scenes, &record.findings.policy);
-    let stopped = brief.user.unless_interrupted(trials.run(plan.rounds, record)).await;
-    trials.save_faults(record)?;
-    record.coverage.add_limits(trials.so_far.left_out());
-    stopped
+    let choice = &brief.options.choice;
+    so_far.expect(COST_OF_A_REPLAY * work.samples(scenes).len() as f64);
+    let queue = &Queue::new(work, scenes, hosts.len());
+    let shared = Shared { choice, scenes, queue, so_far, ties: choice.ties(recording) };
+    let wires = hosts.iter().map(|host| host.stage.wire.clone()).collect_vec();
+    let late_work = Rc::<LateWork>::default();
+    let mut jobs = Vec::new();
+    for (number, host) in hosts.iter_mut().enumerate() {
+        let stage = host.stage.clone();
+        let mut world = Staged::new(Replay::new(host, Started, scenes, &recording.logins, recording), stage);
+        world.late_work = late_work.clone();
+        let mut engine = TrialEngine::new(world, brief.user);
+        engine.deadline = brief.deadline;
+        jobs.push(Trials::new(engine, shared, number));
+    }
+
+    side_by_side(&mut jobs, brief.user, async |job, user| user.unless_interrupted(job.replay()).await).await?;
+    for [own, other] in wires.iter().array_combinations() {
+        own.learn_from(other);
+        other.learn_from(own);
+    }
+    let tried =
+        side_by_side(&mut jobs, brief.user, async |job, user| user.unless_interrupted(job.try_all()).await).await;
+    jobs.iter_mut().try_for_each(Trials::save_faults)?;
+    tried
 }
 
 /// The suite has a way of its own to the database, so what it writes there is no part of any request.

@@ -1,24 +1,32 @@
 //! The plan and its loop, on recordings that are made up and in the world in memory.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use bson::doc;
 use itertools::Itertools;
 use proptest::prelude::*;
 
+use super::order::Tier;
 use super::plan::{Plan, plan};
+use super::queue::Queue;
 use super::recording::{Place, Recorded, Recording};
-use super::trials::Trials;
+use super::so_far::SoFar;
+use super::trials::{Shared, Trials};
 use super::untried::state_of_suite;
 use super::{Choice, Part};
 use crate::coverage::Coverage;
-use crate::data::Counts;
+use crate::data::{Counts, Moment};
 use crate::engine::memory::{Cure, Handler, Memory, Route, Symptom, Trouble, meta, nobody};
 use crate::engine::{Accepted, Policy, RaceOptions, RunRecord, TrialEngine};
 use crate::hook::Test;
+use crate::mongo::fields::FieldSet;
 use crate::mongo::oplog::WriteKind;
+use crate::oracle::Seen;
 use crate::proxy::http::Exchange;
 use crate::results::{CoverageRow, CoverageState, Finding, GapRow, Routes, RunKind, SavedRun, Verdict, WorkKind};
+use crate::trace::access::{Access, Context};
 use crate::trace::faults::{OF_ONE_CALL, offered};
 use crate::trace::step::{Edit, Step};
 
@@ -50,6 +58,11 @@ pub(super) fn recorded(all: Vec<Sent>) -> Recording {
         }
         let written = steps.iter().filter(|step| step.has_written()).map(|step| step.request.namespace().to_owned());
         let writes = written.map(|name| ((name, WriteKind::Update), 1)).collect();
+        let time = |count: usize| bson::Timestamp { time: count as u32, increment: 0 };
+        let statements = steps.iter().flat_map(|step| &step.request.statements);
+        let fields = statements
+            .flat_map(|it| Seen::default().changed_by(it).into_iter().map(|name| (it.namespace.clone(), name)));
+        recording.changes.add(fields.collect(), time(recording.requests + 1));
         recording.add(Recorded {
             test: None,
             exchange,
@@ -57,7 +70,7 @@ pub(super) fn recorded(all: Vec<Sent>) -> Recording {
                 test: Test { file: String::new(), name: "a test".into() },
                 number: recording.requests + 1,
             }),
-            before: Default::default(),
+            before: Moment::made(time(recording.requests)),
             steps,
             counts: Counts { writes, ..Counts::default() },
             refusal: None,
@@ -91,7 +104,7 @@ fn planned(rows: &[Row], choice: &Choice) -> (Plan, Vec<CoverageRow>) {
 }
 
 fn pairs(plan: &Plan) -> Vec<String> {
-    plan.rounds.iter().flat_map(|round| &round.pairs).map(|pair| pair.meeting.routes().to_string()).collect()
+    plan.work.pairs.iter().map(|pair| pair.meeting.routes().to_string()).collect()
 }
 
 const SHOP: &[Row] = &[
@@ -103,7 +116,78 @@ const SHOP: &[Row] = &[
 #[test]
 fn requests_meet_themselves_and_those_that_write_what_they_use() {
     let own = ["POST /add + POST /add", "POST /pay + POST /pay", "POST /take + POST /take"];
-    assert_eq!(pairs(&planned(SHOP, &choice()).0), [&own[..], &["POST /add + POST /take"; 2]].concat());
+    let expected = own.into_iter().chain(["POST /add + POST /take"; 2]).sorted().collect_vec();
+    assert_eq!(pairs(&planned(SHOP, &choice()).0).iter().sorted().collect_vec(), expected);
+}
+
+/// A command on the one document of a collection, as the proxy would see it.
+fn command(collection: &str, edit: Edit) -> Step {
+    let namespace = format!("app.{collection}");
+    let shape = crate::data::hash((collection, edit.document().map(ToString::to_string)));
+    let mut step = Step::filtered(&namespace, doc! { "_id": 1 }, edit, Vec::new());
+    let request = Rc::get_mut(&mut step.request).unwrap();
+    request.shape = shape;
+    if request.kind.is_write() {
+        request.statements[0].reads = FieldSet::of_paths(["_id"]);
+        request.access = Access::write([namespace].into(), Context::Alone);
+    } else {
+        request.access = Access::read(Some(&namespace), Context::Alone);
+    }
+    step
+}
+
+fn increase(collection: &str, field: &str) -> Step {
+    command(collection, Edit::Update(doc! { "$inc": { field: 1 } }))
+}
+
+fn read_and_set(collection: &str, field: &str) -> Vec<Step> {
+    vec![command(collection, Edit::None), command(collection, Edit::Update(doc! { "$set": { field: 1 } }))]
+}
+
+fn plan_of(suite: Vec<(&str, Vec<Step>)>, choice: &Choice) -> Plan {
+    let sent = suite.into_iter().map(|(line, steps)| Sent { steps, ..Sent::new(line) });
+    plan(&recorded(sent.collect()), &[], choice, None, &mut Coverage::default()).unwrap()
+}
+
+#[test]
+fn a_pair_needs_no_trial_if_its_second_request_finds_what_it_found_and_has_one_conflict() {
+    let others = |choice: &Choice| {
+        let suite = vec![
+            ("POST /a", vec![increase("things", "a")]),
+            ("POST /b", vec![increase("things", "b")]),
+            ("POST /racy", read_and_set("things", "c")),
+        ];
+        let pairs = plan_of(suite, choice).work.pairs.into_iter().map(|pair| pair.meeting);
+        let others = pairs.filter(|it| it.first.route != it.second.route);
+        others.map(|it| format!("{}, {}", it.first.route, it.second.route)).collect_vec()
+    };
+    // It reads the whole document, which is another before each of these. Only a run shows what it does then.
+    assert_eq!(others(&choice()), ["POST /a, POST /racy", "POST /b, POST /racy"]);
+    assert_eq!(others(&Choice { judges_serial_orders: true, ..choice() }).len(), 6);
+}
+
+#[test]
+fn a_write_after_a_read_comes_first_then_several_writes_and_of_pairs_that_collide_alike_one_comes_early() {
+    let suite = vec![
+        ("POST /atomic", vec![increase("likes", "n")]),
+        ("POST /move", vec![increase("stock", "n"), increase("carts", "n")]),
+        ("POST /top-up", read_and_set("wallets", "n")),
+        ("POST /withdraw", read_and_set("wallets", "n")),
+    ];
+    let Plan { work, scenes, .. } = plan_of(suite, &choice());
+    let faults = work.faults.iter().map(|it| (it.tier, scenes[it.scene].0[0].sample.route.clone()));
+    let pairs = work.pairs.iter().filter(|it| it.search.is_none()).map(|it| (it.tier, it.meeting.routes().in_words()));
+    let order = faults.chain(pairs).filter(|(tier, _)| *tier != Tier::Rest).sorted();
+    assert_eq!(
+        order.map(|(tier, routes)| format!("{tier:?}: {routes}")).collect_vec(),
+        [
+            "ReadThenWrite: POST /top-up, twice",
+            "MoreReadThenWrite: POST /top-up + POST /withdraw",
+            "SeveralWrites: POST /move",
+            "Alike: POST /top-up + POST /withdraw",
+            "Alike: POST /withdraw, twice",
+        ]
+    );
 }
 
 #[test]
@@ -140,7 +224,7 @@ fn a_route_that_never_wrote_is_left_out_unless_it_only_got_429_or_a_server_error
 fn no_case_of_a_route_is_dropped() {
     let collections = (0..9).map(|number| format!("app.kind{number}")).collect_vec();
     let rows = collections.iter().map(|name| ("POST /things", 200, Some(name.as_str()))).collect_vec();
-    assert_eq!(planned(&rows, &choice()).0.rounds[0].faults.len(), 9);
+    assert_eq!(planned(&rows, &choice()).0.work.faults.len(), 9);
 }
 
 #[test]
@@ -190,10 +274,17 @@ fn run(handlers: [Handler; 3], trouble: Option<Trouble>, policy: Policy) -> Ende
     world.controls = plan.scenes.iter().map(|scene| scene.0.each_ref().map(|call| Some(call.control))).collect();
     world.trouble = trouble;
     let user = nobody();
-    let mut trials = Trials::new(TrialEngine::new(world, &user), &choice, &plan.scenes, &record.findings.policy);
+    let record = RefCell::new(record);
+    let so_far = &SoFar::new(&record, &user, plan.routes, &plan.work, &plan.scenes);
+    let queue = &Queue::new(plan.work, &plan.scenes, 1);
+    let shared = Shared { choice: &choice, scenes: &plan.scenes, queue, so_far, ties: None };
+    let mut trials = Trials::new(TrialEngine::new(world, &user), shared, 0);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    let worked = runtime.block_on(trials.run(plan.rounds, &mut record));
-    trials.save_faults(&mut record).unwrap();
+    let worked = runtime.block_on(trials.replay()).and_then(|()| runtime.block_on(trials.try_all()));
+    trials.save_faults().unwrap();
+    let calls = trials.engine.world.calls;
+    drop(trials);
+    let mut record = record.into_inner();
     let stopped = record.close(worked);
 
     let saved = SavedRun::open(&record.log.finish(stopped).folder).unwrap();
@@ -203,7 +294,7 @@ fn run(handlers: [Handler; 3], trouble: Option<Trouble>, policy: Policy) -> Ende
         gaps: saved.all().unwrap(),
         coverage: saved.all().unwrap(),
         stale: saved.stale().unwrap(),
-        calls: trials.engine.world.calls,
+        calls,
     }
 }
 

@@ -1,128 +1,72 @@
-//! The one loop over a plan: each sample is sent again, gets its faults, and is raced.
+//! One job's loop over a plan: its samples are sent again and get their faults, and it takes its share of the pairs.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::plan::{Round, Scene};
+use super::order::Tier;
+use super::plan::Scene;
+use super::queue::Queue;
 use super::sample::Sample;
+use super::so_far::SoFar;
 use super::values::collection_of;
+use super::work::{COST_OF_A_REPLAY, Faults};
 use super::{Choice, untried};
-use crate::coverage::{Gap, State};
-use crate::engine::{
-    Attempt, Batch, Clean, Event, LeftOutOfFaults, Policy, Progress, Run, RunRecord, Stop, TrialEngine, World,
-    why_not_tried,
-};
+use crate::coverage::Gap;
+use crate::data::Ties;
+use crate::engine::{Attempt, Batch, Clean, Event, Run, Stop, TrialEngine, World, why_not_tried};
+use crate::oracle::Reference;
 use crate::problem::{Problem, Result};
 use crate::results::{AppFault, Routes, Variant};
 use crate::text::listed;
 use crate::trace::Trace;
 use crate::trace::faults::{self, Offer};
 
-const APP: &str = "lab app ";
+pub const APP: &str = "lab app ";
+
+/// What the jobs that work through one queue have in common.
+#[derive(Clone, Copy)]
+pub struct Shared<'a> {
+    pub choice: &'a Choice,
+    pub scenes: &'a [Scene],
+    pub queue: &'a Queue,
+    pub so_far: &'a SoFar<'a>,
+    /// Absent if the commands of a pair cannot show that it is needless.
+    pub ties: Option<&'a Ties>,
+}
 
 pub struct Trials<'a, W> {
     pub engine: TrialEngine<'a, W>,
-    pub(super) choice: &'a Choice,
-    pub(super) scenes: &'a [Scene],
+    pub(super) shared: Shared<'a>,
+    /// Among those of its queue, from 0.
+    job: usize,
     batch: Batch,
-    /// By the scene of a sample that has been sent again: its case in the batch, or why it has none.
-    cases: HashMap<usize, Result<usize, Gap>>,
-    pub so_far: SoFar,
-}
-
-/// What goes on from the trials at one pause of a test to those at the next.
-#[derive(Default)]
-pub struct SoFar {
-    /// The last that a trial has got.
-    number: u32,
-    left_out: LeftOutOfFaults,
-}
-
-impl SoFar {
-    /// For Not tried.
-    pub fn left_out(&self) -> Vec<String> {
-        self.left_out.lines(1, APP)
-    }
+    /// By the own scene of each of its samples that repeats: its case in the batch.
+    cases: HashMap<usize, usize>,
+    /// By the own scene of a sample: its run alone, as the first of a pair.
+    pub(super) alone: HashMap<usize, Reference>,
 }
 
 impl<'a, W: World> Trials<'a, W> {
-    pub fn new(engine: TrialEngine<'a, W>, choice: &'a Choice, scenes: &'a [Scene], policy: &Policy) -> Self {
-        Self {
-            engine,
-            choice,
-            scenes,
-            batch: Batch::new(policy.clone()),
-            cases: HashMap::new(),
-            so_far: SoFar::default(),
-        }
-    }
-
-    /// For some of the trials of a run, which goes on whatever becomes of these.
-    pub fn after(mut self, so_far: SoFar) -> Self {
-        self.batch.is_one_of_many = true;
-        Self { so_far, ..self }
-    }
-
-    /// If this is cut short, [`Self::save_faults`] saves what is done.
-    pub async fn run(&mut self, rounds: Vec<Round>, record: &mut RunRecord) -> Run<()> {
-        for Round { faults, routes, pairs } in rounds {
-            let raced = pairs
-                .iter()
-                .flat_map(|pair| self.scenes[pair.scenes.clone()].iter())
-                .flat_map(|scene| scene.0.each_ref().map(|call| call.control));
-            self.replay(faults.iter().copied().chain(raced).collect()).await?;
-            // The data of an edge is quick to go back to only if few writes lie between it and the recording.
-            let pairs = self.find_edges(pairs, &mut record.coverage).await?;
-            self.try_faults(&faults, record).await?;
-            self.save_faults(record)?;
-            for (route, ticket) in routes {
-                let gap = self
-                    .cases
-                    .keys()
-                    .sorted()
-                    .filter(|it| self.sample(**it).route == route)
-                    .find_map(|it| self.gap(*it));
-                record.coverage.settle(ticket, gap.map_or(State::Tried, State::Gap));
-            }
-            self.race(pairs, record).await?;
-        }
-        Ok(())
+    pub fn new(engine: TrialEngine<'a, W>, shared: Shared<'a>, job: usize) -> Self {
+        let mut batch = Batch::new(shared.so_far.record.borrow().findings.borrow().policy.clone());
+        batch.is_one_of_many = true;
+        Self { engine, shared, job, batch, cases: HashMap::new(), alone: HashMap::new() }
     }
 
     /// Of its own scene.
     fn sample(&self, scene: usize) -> &'a Sample {
-        &self.scenes[scene].0[0].sample
+        &self.shared.scenes[scene].0[0].sample
     }
 
-    /// What the sample of a scene does with no fault, unless it cannot be tried.
-    pub(super) fn clean(&self, scene: usize) -> Option<&Clean> {
-        Some(&self.batch.cases[*self.cases.get(&scene)?.as_ref().ok()?].clean)
-    }
-
-    /// Why the sample of a scene cannot be tried.
-    pub fn gap(&self, scene: usize) -> Option<Gap> {
-        match &self.cases[&scene] {
-            Ok(case) => self.batch.cases[*case].gap.clone(),
-            Err(gap) => Some(gap.clone()),
-        }
-    }
-
-    pub(super) fn next_number(&mut self) -> u32 {
-        self.so_far.number += 1;
-        self.so_far.number
-    }
-
-    /// Sends each sample that is new again, twice, with no fault. All are sent once before any is repeated.
-    async fn replay(&mut self, scenes: Vec<usize>) -> Run<()> {
-        let new = scenes.into_iter().filter(|scene| !self.cases.contains_key(scene)).unique();
-        let new = new.sorted_by_key(|scene| self.sample(*scene).position).collect_vec();
-        let mut progress = Progress::new(self.engine.user, "replay", 2 * new.len());
+    /// Sends each of its samples again, twice, with no fault. All are sent once before any is repeated.
+    pub async fn replay(&mut self) -> Run<()> {
+        let Shared { choice, queue, so_far, .. } = self.shared;
         let mut begun = Vec::new();
-        for scene in new {
+        for scene in queue.samples_of(self.job) {
             let sample = self.sample(scene);
             let first = async {
-                let clean = Clean::begin(&mut self.engine, scene, self.choice.standard(sample)).await?;
+                let clean = Clean::begin(&mut self.engine, scene, choice.standard(sample)).await?;
                 repeats_the_recording(&clean.reference.first, sample).map(|()| clean)
             };
             match first.await {
@@ -131,11 +75,11 @@ impl<'a, W: World> Trials<'a, W> {
                     self.give_up_on(scene, stop)?;
                 }
             }
-            progress.advance(&sample.route);
+            so_far.advance(COST_OF_A_REPLAY, &sample.route);
         }
         for mut clean in begun {
             let scene = clean.scene;
-            let route = &self.sample(scene).route;
+            let Sample { route, position, .. } = self.sample(scene);
             let repeated = clean.repeat(&mut self.engine).await;
             if let Some(line) = &clean.failed_verify {
                 return Err(
@@ -144,64 +88,93 @@ impl<'a, W: World> Trials<'a, W> {
             }
             match repeated {
                 Ok(()) => {
-                    self.cases.insert(scene, Ok(self.batch.add_case(Routes::one(route), clean)));
+                    queue.replayed.borrow_mut().insert(scene, Ok(clean.reference.clone()));
+                    self.cases.insert(scene, self.batch.add_case(Routes::one(route), *position, clean));
                 }
                 Err(stop) => {
                     self.give_up_on(scene, stop)?;
                 }
             }
-            progress.advance(route);
         }
         Ok(())
+    }
+
+    /// For when every job has replayed its samples. If this is cut short, [`Self::save_faults`] saves what is done.
+    pub async fn try_all(&mut self) -> Run<()> {
+        let Shared { queue, so_far, .. } = self.shared;
+        self.race(Tier::MoreReadThenWrite).await?;
+        let faults = queue.faults_of(self.job);
+        self.try_faults(&faults).await?;
+        self.save_faults()?;
+        for (scene, case) in &self.cases {
+            queue.replayed.borrow_mut().extend(self.batch.cases[*case].gap.clone().map(|gap| (*scene, Err(gap))));
+        }
+        for Faults { scene, .. } in faults {
+            so_far.end_faults(self.sample(scene), queue.gap(scene));
+        }
+        self.race(Tier::Alike).await
     }
 
     /// What stops the sample of a scene is its route's gap, which covers the pairs that are still to come.
     pub(super) fn give_up_on(&mut self, scene: usize, stop: Stop) -> Run<Gap> {
         let gap = stop.confined().into_gap(&Routes::one(&self.sample(scene).route))?;
-        self.cases.insert(scene, Err(gap.clone()));
+        self.shared.queue.replayed.borrow_mut().insert(scene, Err(gap.clone()));
         Ok(gap)
     }
 
-    async fn try_faults(&mut self, scenes: &[usize], record: &mut RunRecord) -> Run<()> {
-        let only = record.findings.policy.only.as_ref().and_then(|only| only.routes.as_ref());
-        let is_only_rollback = only.is_some_and(Routes::is_whole_service);
+    /// Each fault at each point of a sample, with the reason if it is left out.
+    fn attempts(&self, scene: usize) -> Vec<(Attempt, Option<String>)> {
+        let Shared { choice, queue, so_far, .. } = self.shared;
+        let Some(&case) = self.cases.get(&scene).filter(|_| queue.gap(scene).is_none()) else { return Vec::new() };
+        let only = so_far.record.borrow().findings.borrow().policy.only.clone().and_then(|only| only.routes);
+        let is_only_rollback = only.as_ref().is_some_and(Routes::is_whole_service);
+        let is_keyed = choice.may_be_sent_again(self.sample(scene));
         let mut attempts = Vec::new();
-        for &scene in scenes {
-            let Ok(case) = self.cases[&scene] else { continue };
-            let is_keyed = self.choice.may_be_sent_again(self.sample(scene));
-            let mut rank = 0;
-            for target in self.batch.cases[case].clean.targets(&self.engine.world) {
-                let fault = target.strike.fault;
-                if self.sample(scene).is_a_refusal() && fault != AppFault::FailedRead {
-                    continue;
-                }
-                let mut attempt = Attempt { case, number: 0, targets: vec![target] };
-                let why_not = if is_only_rollback && fault != AppFault::Rollback {
-                    Some(untried::NOT_NEEDED.to_owned())
-                } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
-                    Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
-                } else if fault == AppFault::Crash && !self.engine.world.can_start_anew() {
-                    Some("of crash, which would end the test's own process (--serve)".to_owned())
-                } else {
-                    why_not_tried(&attempt, &self.choice.faults, APP)
-                };
-                if why_not.is_none() {
-                    attempt.number = self.next_number();
-                    rank += 1;
-                }
-                attempts.push((rank, attempt, why_not));
+        for target in self.batch.cases[case].clean.targets(&self.engine.world) {
+            let fault = target.strike.fault;
+            if self.sample(scene).is_a_refusal() && fault != AppFault::FailedRead {
+                continue;
+            }
+            let mut attempt = Attempt { case, number: 0, targets: vec![target] };
+            let why_not = if is_only_rollback && fault != AppFault::Rollback {
+                Some(untried::NOT_NEEDED.to_owned())
+            } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
+                Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
+            } else if fault == AppFault::Crash && !self.engine.world.can_start_anew() {
+                Some("of crash, which would end the test's own process (--serve)".to_owned())
+            } else {
+                why_not_tried(&attempt, &choice.faults, APP)
+            };
+            if why_not.is_none() {
+                attempt.number = so_far.next_number();
+            }
+            attempts.push((attempt, why_not));
+        }
+        attempts
+    }
+
+    async fn try_faults(&mut self, faults: &[Faults]) -> Run<()> {
+        let so_far = self.shared.so_far;
+        for &Faults { scene, .. } in faults {
+            for (attempt, why_not) in self.attempts(scene) {
+                self.batch.plan(attempt, why_not, &mut so_far.record.borrow_mut().coverage);
             }
         }
-        // With a budget, every sample gets its first fault before any gets its second.
-        attempts.sort_by_key(|(rank, ..)| self.choice.budget.map(|_| *rank));
-        for (_, attempt, why_not) in attempts {
-            self.batch.plan(attempt, why_not, &mut record.coverage);
+        let cost: f64 = faults.iter().map(|it| it.cost).sum();
+        let cost_of_each = cost / self.batch.planned() as f64;
+        if self.batch.planned() == 0 {
+            so_far.expect(-cost);
         }
-        let mut progress = Progress::new(self.engine.user, "fault", self.batch.planned());
+        let findings = so_far.record.borrow().findings.clone();
         let tell = |event: Event| {
             if let Event::Ended(routes, tried) = event {
-                record.findings.announce(routes, Some(tried.attempt.fault()), &tried.judgement);
-                progress.advance(&routes.to_string());
+                findings.borrow_mut().announce(
+                    routes,
+                    Some(tried.attempt.fault()),
+                    &tried.judgement,
+                    tried.story.as_ref(),
+                );
+                so_far.advance(cost_of_each, &routes.to_string());
             }
         };
         self.batch.run(&mut self.engine, tell).await?;
@@ -211,8 +184,10 @@ impl<'a, W: World> Trials<'a, W> {
         Ok(())
     }
 
-    pub fn save_faults(&mut self, record: &mut RunRecord) -> Result<()> {
-        self.so_far.left_out.add(&self.batch, &self.engine.world);
+    pub fn save_faults(&mut self) -> Result<()> {
+        let so_far = self.shared.so_far;
+        so_far.left_out.borrow_mut().add(&self.batch, &self.engine.world);
+        let record = &mut *so_far.record.borrow_mut();
         let (_, nothing_measured) = record.log.begin_trial(0, 1, Variant::default());
         self.batch.save(record, &nothing_measured, |_| true)
     }

@@ -1,14 +1,40 @@
-//! What it means if the second request of a pair fails alone, or never comes near the first. It is all pure.
+//! Why a pair is not raced: its second request fails alone, or does not come near enough to the first. It is all pure.
 
+use super::Choice;
 use super::meetings::Meeting;
+use super::recording::Recording;
 use super::seconds::{Made, Making};
 use super::values::{Stored, Values, is_key};
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::looks_generated;
+use crate::oracle::conflicts::cannot_race;
 use crate::trace::{Refusal, Trace};
 
 /// It completes "3 requests …".
 pub const NO_SECOND_USER: &str = "from a second user at the same time, since the tests have none that gets in there";
+
+pub fn for_too_few_conflicts() -> State {
+    State::Needless(
+        "a race needs two conflicts between the commands of the two requests, and they have fewer".to_owned(),
+    )
+}
+
+/// For a pair that needs no trial at all. Its second request is `sent` as it was recorded, and finds all that it reads as
+/// it did then. So it sends the commands that it sent then.
+pub fn if_the_recording_tells(meeting: &Meeting, sent: &Made, recording: &Recording, choice: &Choice) -> Option<State> {
+    let Meeting { first, second, .. } = meeting;
+    let ties = choice.ties(recording).filter(|_| !recording.has_background)?;
+    // Another test may have another app, or other stubs.
+    let [own_test, its_test] = [first, second].map(|sample| sample.place.as_ref().map(|place| &place.test));
+    let is_as_recorded = sent.making == Making::Recorded && own_test == its_test;
+    if !is_as_recorded || first.route == second.route || first.works_late || second.works_late {
+        return None;
+    }
+    let times = [first.before.time()?, second.before.time()?];
+    let inputs = second.commands.inputs(ties)?;
+    let finds_the_same = inputs.iter().all(|(namespace, fields)| !recording.changes.has_any(namespace, fields, times));
+    (finds_the_same && cannot_race([&first.commands, &second.commands], ties)).then(for_too_few_conflicts)
+}
 
 fn is_an_error(failure: Option<Refusal>) -> bool {
     matches!(failure, Some(Refusal::Status(500..) | Refusal::Error))

@@ -54,6 +54,7 @@ pub async fn examine(
     meta.settings.insert("faults".into(), json!(options.faults));
     meta.settings.extend(options.only_trial.map(|trial| ("trial".into(), json!(trial))));
     processes::examine(program, deployment, network, meta, async |record| {
+        let record = record.get_mut();
         let is_suite = options.standard == Standard::Suite;
         let facts = ClusterFacts { has_random_databases: is_suite, ..ClusterFacts::default() };
         let waits = Waits::new(program.timeout, program.settle);
@@ -91,7 +92,7 @@ impl Examination<'_> {
         self.engine.user.say("running the program twice with no fault");
         let clean = Clean::begin(&mut self.engine, 0, options.standard).await?;
         let routes = Routes::one(self.engine.world.actors.routes(0, &clean.reference.first));
-        self.batch.add_case(routes.clone(), clean);
+        self.batch.add_case(routes.clone(), 0, clean);
         self.ticket = Some(record.coverage.plan(routes.clone(), WorkKind::Route));
         record.program = Some(routes.clone());
         let by_default: &[Offer] =

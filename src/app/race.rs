@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use crate::cluster::{Deployment, Distance};
 use crate::coverage::{Scope, State};
-use crate::engine::{Race, RaceOptions, Run, RunRecord, Serials, Staged, Stop, TrialEngine, Waits, World};
+use crate::engine::{
+    Race, RaceOptions, Run, RunRecord, SerialRepeats, Serials, Staged, Stop, TrialEngine, Waits, World,
+};
 use crate::explore::Gathering;
 use crate::notice::User;
 use crate::problem::{Problem, Result};
@@ -37,12 +39,16 @@ pub async fn race(
     meta.about = options.actors.iter().dedup().map(|words| command_line(words)).join(" against ");
     meta.settings.extend(options.search.given().into_iter().map(|(name, value)| (name.to_owned(), value.into())));
     processes::examine(program, deployment, network, meta, async |record| {
+        let record = record.get_mut();
         let (log, mut summary) = record.log.begin_trial(1, 1, program.round_trips.variant());
         let searched =
             user.unless_interrupted(search(options, deployment, network, record, &log, &mut summary, user)).await;
         let is_bounded = options.search.switches.is_some() || options.search.max_schedules.is_some();
         // The search ends at its first finding.
-        if is_bounded || summary[Figure::SwitchesCovered] < Some(2.0) || record.findings.verdict() != Verdict::Held {
+        if is_bounded
+            || summary[Figure::SwitchesCovered] < Some(2.0)
+            || record.findings.borrow().verdict() != Verdict::Held
+        {
             record.coverage.narrow(Scope::SomeTrials);
         }
         summary[Figure::Seconds] = Some(log.began().elapsed().as_secs_f64());
@@ -98,10 +104,11 @@ async fn search(
         options: &options.search,
         database: APP_DATABASE,
         routes: &routes,
-        gathering: Gathering::Always,
+        repeats: SerialRepeats::AtOnce(Gathering::Always),
+        rank: 0,
         is_symmetric: false,
         shows_progress: true,
-        findings: &mut record.findings,
+        findings: &record.findings,
         log,
         summary,
     };

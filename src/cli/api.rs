@@ -38,9 +38,12 @@ pub struct Args {
     /// The most schedules for one pair [default: 2000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_schedules: Option<u32>,
-    /// Begins no trial after this time; every route gets its simplest trials first
+    /// Begins no trial after this time; the likeliest trials come first
     #[arg(long, value_name = "TIME", value_parser = positive_time)]
     budget: Option<Duration>,
+    /// Runs so many trials side by side, each with a cluster and services of its own [default: what suits the machine]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(api::MOST_JOBS)))]
+    jobs: Option<u8>,
     /// Does the Ith of N parts of the work; `lab merge` joins them
     #[arg(long, value_name = "I/N", value_parser = part)]
     part: Option<Part>,
@@ -83,6 +86,7 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
             ..RaceOptions::default()
         },
         verify_only: args.program.verify_only,
+        judges_serial_orders: args.program.judges_serial_orders(),
         budget: args.budget,
         part: args.part,
     };
@@ -91,6 +95,8 @@ pub async fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         command: args.command,
         openapi: args.openapi.as_deref().map(OpenApi::find).transpose()?,
         choice,
+        jobs: args.jobs.map(usize::from),
+        cluster: invocation.common.own_spec("api")?,
     };
     if options.program.serve.is_none()
         && let Some(OpenApi::Path(path)) = &options.openapi

@@ -173,6 +173,11 @@ fn field(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl ProgramArgs {
+    /// Whether what one call after the other leaves may be a finding.
+    pub fn judges_serial_orders(&self) -> bool {
+        self.verify.is_some() || self.fail_on.contains(&TrialOutcome::OrderMatters)
+    }
+
     /// `programs` are the words of each. `more` are the command's own flags that a repeat of the run needs.
     pub fn options(
         self,

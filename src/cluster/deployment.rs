@@ -8,8 +8,8 @@ use itertools::Itertools;
 use mongodb::Client;
 use mongodb::options::{ClientOptions, ServerAddress};
 
-use super::record::{Cluster, Lifetime};
-use super::{Child, Claim, ClusterSpec, Members, Needs, Part, State, diagnosis};
+use super::record::{Cluster, Host, Lifetime};
+use super::{Backend, Child, Claim, ClusterSpec, Members, Needs, Part, State, diagnosis};
 use crate::link::Relay;
 use crate::mongo::oplog::Oplog;
 use crate::mongo::{self, Failure, Hello};
@@ -127,6 +127,14 @@ impl Deployment {
         let cache = self.own.as_ref().map(|(cluster, _)| bytesize::ByteSize(cluster.cache_bytes));
         meta.settings.extend(cache.map(|size| ("cache".into(), size.to_string().into())));
         meta
+    }
+
+    /// What gives one more cluster on the same back end, with so many members. `spec` has given this one.
+    pub fn spec_of_another(&self, spec: &ClusterSpec, members: usize) -> ClusterSpec {
+        let is_local = self.own.as_ref().is_some_and(|(cluster, _)| matches!(cluster.host, Host::Process { .. }));
+        let backend = if is_local { Backend::Process } else { Backend::Docker };
+        let needs = Needs { links: self.links.is_some(), ..Needs::default() };
+        ClusterSpec { backend, members: Some(members), needs, ..spec.clone() }
     }
 
     pub fn uri(&self) -> Option<String> {

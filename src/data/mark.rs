@@ -3,7 +3,7 @@
 //! Nothing is copied when the mark is set. The oplog says which documents have been touched since, and
 //! the server still has them as they were, for a read at that time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -38,22 +38,35 @@ pub struct Mark {
     /// Collections or indexes that the start lacks have been left in place.
     pub(super) has_additions: bool,
     pub(super) ignored: Ignored,
-    /// When the data of the start was first there. Putting it back makes copies of that.
-    pub(super) origin: Option<Timestamp>,
+    /// That of the cluster which has the recording, if this one only has copies of its moments.
+    pub(super) source: Option<Oplog>,
 }
 
 /// All that is needed to read the data as it once was.
 #[derive(Clone, Default)]
 pub struct Moment {
+    /// Where it can be read, and as of which time.
+    pub(super) cluster: Option<Client>,
     pub(super) at: Option<Timestamp>,
+    /// When the recording had this data. Putting it back makes copies of that.
+    pub(super) origin: Option<Timestamp>,
+    /// How it differs from the recording at that time.
+    pub(super) detour: Rc<Writes>,
     pub(super) catalog: Rc<Catalog>,
     /// The contents of the collections that need a copy.
     pub(super) copies: BTreeMap<String, Rc<Documents>>,
 }
 
 impl Moment {
+    /// For tests.
+    #[cfg(test)]
+    pub fn made(time: Timestamp) -> Self {
+        Self { origin: Some(time), ..Self::default() }
+    }
+
+    /// In the recording.
     pub fn time(&self) -> Option<Timestamp> {
-        self.at
+        self.origin
     }
 }
 
@@ -74,11 +87,11 @@ impl Mark {
     pub async fn new(client: &Client, oplog: Oplog, only: Option<String>, ignored: Ignored) -> Result<Self> {
         let client = client.clone();
         let writes = Writes::default();
-        let origin = oplog.marked_at();
+        let at = oplog.marked_at();
         let mut mark =
-            Self { client, only, start: Moment::default(), writes, oplog, has_additions: false, ignored, origin };
+            Self { client, only, start: Moment::default(), writes, oplog, has_additions: false, ignored, source: None };
         mark.align_clocks().await?;
-        mark.start = mark.moment(origin, None).await?;
+        mark.start = mark.moment(at, None).await?;
         Ok(mark)
     }
 
@@ -97,7 +110,7 @@ impl Mark {
         for (name, _) in catalog.iter().filter(|(_, it)| it.needs_copy()) {
             copies.insert(name.clone(), self.find(name, None, None).await?.into());
         }
-        Ok(Moment { at, catalog, copies })
+        Ok(Moment { cluster: Some(self.client.clone()), at, origin: at, detour: Rc::default(), catalog, copies })
     }
 
     /// A command that reaches every shard tells the router their times. Without that, a later write to a shard
@@ -139,10 +152,10 @@ impl Mark {
             .help("leave out what never rests, such as a heartbeat, with --ignore or --ignore-field"))
     }
 
-    /// The collections that were there at the mark, and are neither views nor time series.
-    pub fn plain_collections(&self) -> impl Iterator<Item = String> {
-        let plain = self.start.catalog.iter().filter(|(_, it)| !it.is_view() && !it.is_time_series());
-        plain.map(|(name, _)| name.clone())
+    /// Those at the mark in which a document can change although no command names it.
+    pub fn indirect_collections(&self) -> BTreeSet<String> {
+        let indirect = self.start.catalog.iter().filter(|(_, it)| it.is_view() || it.needs_copy());
+        indirect.map(|(name, _)| name.clone()).collect()
     }
 
     /// The time at which the data can be read as it was at the mark.
@@ -189,11 +202,12 @@ impl Mark {
         match moment.copies.get(name) {
             Some(copy) => Ok(Documents::clone(copy)),
             None if moment.catalog.get(name).is_none_or(Definition::is_view) => Ok(Documents::new()),
-            None => self.find(name, touched, moment.at).await,
+            None => self.find(name, touched, Some(moment)).await,
         }
     }
 
-    pub(super) async fn find(&self, name: &str, touched: Option<&Touched>, at: Option<Timestamp>) -> Result<Documents> {
+    pub(super) async fn find(&self, name: &str, touched: Option<&Touched>, then: Option<&Moment>) -> Result<Documents> {
+        let cluster = then.and_then(|moment| moment.cluster.as_ref()).unwrap_or(&self.client);
         let namespace = catalog::namespace(name);
         let doing = format!("cannot read {name}");
         let mut documents = Documents::new();
@@ -203,10 +217,10 @@ impl Mark {
             let filter: Document = ids.map(|ids| doc! { "_id": { "$in": ids.collect_vec() } }).unwrap_or_default();
             let mut command =
                 doc! { "find": &namespace.coll, "filter": filter, "batchSize": IDS_IN_A_QUERY as i32 + 1 };
-            if let Some(at) = at {
+            if let Some(at) = then.and_then(|moment| moment.at) {
                 command.insert("readConcern", doc! { "level": "snapshot", "atClusterTime": at });
             }
-            let mut cursor = trouble(self.client.database(&namespace.db).run_cursor_command(command).await, &doing)?;
+            let mut cursor = trouble(cluster.database(&namespace.db).run_cursor_command(command).await, &doing)?;
             while trouble(cursor.advance().await, &doing)? {
                 let document = cursor.current().to_owned();
                 bytes += document.as_bytes().len() as u64;

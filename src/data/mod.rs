@@ -15,6 +15,7 @@ mod restore;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod time;
 mod travel;
 mod twins;
@@ -31,4 +32,5 @@ pub use import::DataFile;
 pub use mark::{Mark, Moment};
 pub use restore::{Keep, LOGIN_DATABASES, empty_everything};
 pub use snapshot::{Change, Snapshot};
+pub use ties::Ties;
 pub use writes::{Counts, overlaps};

@@ -45,6 +45,7 @@ impl Mark {
         }
         self.writes = Default::default();
         self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
+        self.start.cluster = Some(self.client.clone());
         self.start.at = self.oplog.marked_at();
         self.align_clocks().await
     }

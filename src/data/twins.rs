@@ -6,20 +6,21 @@ use std::time::Duration;
 use bson::{Bson, Timestamp, doc};
 use itertools::Itertools;
 
-use super::{Mark, catalog};
+use super::{Mark, Moment, catalog};
 
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 impl Mark {
     /// False only if no two documents had the same values of `fields`: in `namespace` at the mark, and in each of the
-    /// `earlier` collections at its time.
+    /// `earlier` collections at its time, on the cluster that has `recording`.
     pub async fn may_have_had_twins(
         &self,
         namespace: &str,
         fields: &BTreeSet<String>,
-        earlier: &[(&str, Timestamp)],
+        (recording, earlier): (&Moment, &[(&str, Timestamp)]),
     ) -> bool {
-        let at_the_mark = self.time().map(|time| (namespace, time));
+        let at_the_mark = self.time().map(|time| (&self.client, (namespace, time)));
+        let earlier = recording.cluster.iter().cartesian_product(earlier.iter().copied());
         // An index takes a missing field for null.
         let values = fields.iter().map(|field| doc! { "$ifNull": [format!("${field}"), Bson::Null] }).collect_vec();
         let pipeline = [
@@ -28,11 +29,11 @@ impl Mark {
             doc! { "$limit": 1 },
         ];
         let has_none = async {
-            for (name, time) in at_the_mark.iter().chain(earlier) {
+            for (cluster, (name, time)) in at_the_mark.into_iter().chain(earlier) {
                 let namespace = catalog::namespace(name);
                 let concern = doc! { "level": "snapshot", "atClusterTime": time };
                 let command = doc! { "aggregate": &namespace.coll, "pipeline": &pipeline[..], "cursor": {}, "readConcern": concern };
-                let mut twins = self.client.database(&namespace.db).run_cursor_command(command).await.ok()?;
+                let mut twins = cluster.database(&namespace.db).run_cursor_command(command).await.ok()?;
                 twins.advance().await.ok().filter(|has_some| !has_some)?;
             }
             Some(())

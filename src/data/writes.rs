@@ -1,6 +1,6 @@
 //! The writes since a mark: how many there were, and which documents they touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bson::Bson;
 use indexmap::IndexMap;
@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::Ignored;
 use super::flat::ANY_KEY;
 use super::ignored::without_indexes;
+use crate::mongo::fields::{EVERY_FIELD, top_level};
 use crate::mongo::oplog::{Write, WriteKind};
 use crate::mongo::value::canonical;
 
@@ -56,7 +57,9 @@ pub struct Touched {
 pub struct Writes {
     /// Without what is ignored.
     pub counts: Counts,
-    pub touched: BTreeMap<String, Touched>,
+    /// Each collection with a top-level field that has changed there, also if that is ignored.
+    pub fields: BTreeSet<(String, String)>,
+    pub(super) touched: BTreeMap<String, Touched>,
     /// A collection or a view was created, dropped or renamed, or its indexes or options changed.
     pub has_definitions: bool,
     /// If the stored times have been moved, the collections in which a TTL index then deleted something.
@@ -69,10 +72,24 @@ impl Writes {
         self.documents > MOST_DOCUMENTS
     }
 
+    /// Takes what `other` has touched for touched, and counts nothing.
+    pub(super) fn include(&mut self, other: &Self) {
+        self.has_definitions |= other.has_definitions;
+        for (name, theirs) in &other.touched {
+            let own = self.touched.entry(name.clone()).or_default();
+            own.ids.extend(theirs.ids.clone());
+            own.is_whole |= theirs.is_whole;
+            own.has_deletions |= theirs.has_deletions;
+        }
+    }
+
     /// Says whether it counts.
     pub fn add(&mut self, write: Write, ignored: &Ignored) -> bool {
         let Write { namespace, kind, id, fields } = write;
         self.has_definitions |= matches!(kind, WriteKind::Definition | WriteKind::Replacement);
+        let whole = fields.is_empty().then_some(EVERY_FIELD);
+        let changed = fields.iter().map(|path| top_level(path)).chain(whole);
+        self.fields.extend(changed.map(|field| (namespace.clone(), field.to_owned())));
         if kind == WriteKind::Definition {
             return false;
         }

@@ -68,7 +68,7 @@ impl Batch {
     ) -> Result<()> {
         let mut tried = std::mem::take(&mut self.tried);
         for (number, (case, ticket)) in std::mem::take(&mut self.tickets) {
-            let Case { routes, gap, .. } = &self.cases[case];
+            let Case { routes, rank, gap, .. } = &self.cases[case];
             if let Some(gap) = gap {
                 record.coverage.settle(ticket, State::Gap(gap.clone()));
                 continue;
@@ -76,14 +76,13 @@ impl Batch {
             // One that was cut off while it was a suspect has shown nothing.
             let Some(tried) = tried.remove(&number).filter(|_| !self.suspects.contains_key(&number)) else { continue };
             record.coverage.settle(ticket, State::Tried);
-            if !is_wanted(&tried)
-                || !record.findings.policy.wants(routes, Some(tried.attempt.fault()), &tried.judgement)
-            {
+            let findings = &mut *record.findings.borrow_mut();
+            if !is_wanted(&tried) || !findings.policy.wants(routes, Some(tried.attempt.fault()), &tried.judgement) {
                 continue;
             }
             let (log, mut summary) = record.log.begin_trial(number, 1, measured.variant.clone());
             summary.figures = measured.figures;
-            summary.verdict = save_fault(&tried, routes, &mut record.findings, &record.log.writer);
+            summary.verdict = save_fault(&tried, (routes, *rank), findings, &record.log.writer);
             summary[Figure::Seconds] = Some((tried.time.end - tried.time.start).as_secs_f64());
             if let Some(warning) = tried.judgement.warning {
                 record.log.warn(warning);
@@ -95,10 +94,10 @@ impl Batch {
 }
 
 /// Gives what the trial means for the run.
-fn save_fault(tried: &Tried, route: &Routes, findings: &mut Findings, writer: &RunWriter) -> Verdict {
+fn save_fault(tried: &Tried, (route, rank): (&Routes, usize), findings: &mut Findings, writer: &RunWriter) -> Verdict {
     let Tried { attempt, judgement, .. } = tried;
     let Sighting { id, verdict, culprit, .. } =
-        findings.add(route, Some(attempt.fault()), judgement, tried.story.clone());
+        findings.add((route, rank), Some(attempt.fault()), judgement, tried.story.clone());
     for step in &tried.timeline {
         writer.add(step);
     }

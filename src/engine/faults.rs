@@ -19,6 +19,8 @@ use crate::trace::Trace;
 /// A call that gets faults.
 pub struct Case {
     pub routes: Routes,
+    /// Of two trials that show a finding equally well, the one with the lower rank tells it.
+    pub rank: usize,
     pub clean: Clean,
     /// It has stopped going as it did, so its trials show nothing.
     pub gap: Option<Gap>,
@@ -41,7 +43,7 @@ pub struct Tried {
     pub answer: String,
     pub timeline: Vec<Step>,
     /// If it shows a finding.
-    pub(super) story: Option<Story>,
+    pub story: Option<Story>,
     pub time: Range<Instant>,
     pub has_lost_a_service: bool,
     /// Where a second fault could be put.
@@ -62,7 +64,7 @@ pub struct Batch {
     pub cases: Vec<Case>,
     /// It says which trials show a finding, and so are to be located.
     policy: Policy,
-    /// By finding, severity and cause: the case of its first trial, and where that one's commands came from.
+    /// By finding, severity and cause: the case of the trial that may tell it, and where that one's commands came from.
     sources: HashMap<(String, Severity, Option<Cause>), (usize, Sources)>,
     /// The run has other cases too.
     pub is_one_of_many: bool,
@@ -115,8 +117,8 @@ impl Batch {
     }
 
     /// Gives its place.
-    pub fn add_case(&mut self, routes: Routes, clean: Clean) -> usize {
-        self.cases.push(Case { routes, clean, gap: None });
+    pub fn add_case(&mut self, routes: Routes, rank: usize, clean: Clean) -> usize {
+        self.cases.push(Case { routes, rank, clean, gap: None });
         self.cases.len() - 1
     }
 
@@ -249,7 +251,8 @@ impl Batch {
         let is_wanted = self.policy.wants(routes, fault, judgement) && engine.world.can_locate() && !trace.has_hung();
         let Some(id) = self.policy.id(routes, fault, judgement).filter(|_| is_wanted) else { return Ok(false) };
         let key = (id, judgement.severity, judgement.cause());
-        let is_new = !self.sources.contains_key(&key);
+        let rank = |case: usize| self.cases[case].rank;
+        let is_new = self.sources.get(&key).is_none_or(|(case, _)| rank(attempt.case) < rank(*case));
         if is_new {
             let located = self.run_as(engine, attempt, Start::AsLeft, wait, true).await?;
             self.sources.insert(key.clone(), (attempt.case, Sources::of(&located)));

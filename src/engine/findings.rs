@@ -1,5 +1,6 @@
 //! Gives each finding its id, and says what it means for the run.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexMap;
@@ -58,6 +59,8 @@ pub struct Findings {
 struct Found {
     finding: Finding,
     story: Story,
+    /// Of equals, the first in the plan is the simplest. Which has run first is left to chance.
+    rank: usize,
     collections: BTreeSet<String>,
 }
 
@@ -171,10 +174,15 @@ impl Findings {
     }
 
     /// Whether the trial would tell its finding better than any so far, wherever its commands come from.
-    pub(super) fn would_speak(&self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) -> bool {
+    pub(super) fn would_speak(
+        &self,
+        (routes, rank): (&Routes, usize),
+        fault: Option<AppFault>,
+        judgement: &Judgement,
+    ) -> bool {
         let Some(id) = self.policy.id(routes, fault, judgement) else { return false };
-        let weight = (Some(judgement.severity), judgement.remedy.is_some());
-        let is_better = |Found { finding, .. }: &Found| weight > (finding.severity, !finding.remedy.is_empty());
+        let weight = (Some(judgement.severity), judgement.remedy.is_some(), Reverse(rank));
+        let is_better = |it: &Found| weight > (it.finding.severity, !it.finding.remedy.is_empty(), Reverse(it.rank));
         self.policy.wants(routes, fault, judgement) && self.all.get(&id).is_none_or(is_better)
     }
 
@@ -190,21 +198,23 @@ impl Findings {
     }
 
     /// Tells the listener of a finding that is new.
-    pub fn announce(&mut self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement) {
+    pub fn announce(&mut self, routes: &Routes, fault: Option<AppFault>, judgement: &Judgement, story: Option<&Story>) {
         if let Some(listener) = &self.listener
             && let Some(id) = self.policy.id(routes, fault, judgement)
             && self.policy.wants(routes, fault, judgement)
             && !self.policy.accepts(&id)
             && self.announced.insert(id.clone())
         {
-            listener.say(format!("found {id}: {routes}"));
+            let source = story.and_then(|story| story.source.as_ref());
+            let place = source.map(|source| format!(", at {}", source.location)).unwrap_or_default();
+            listener.say(format!("found {id} ({}): {}{place}", judgement.severity, routes.in_words()));
         }
     }
 
     /// A trial that [`Self::would_speak`] must have its `story`.
     pub(super) fn add(
         &mut self,
-        routes: &Routes,
+        (routes, rank): (&Routes, usize),
         fault: Option<AppFault>,
         judgement: &Judgement,
         story: Option<Story>,
@@ -212,7 +222,7 @@ impl Findings {
         let Some(id) = self.policy.id(routes, fault, judgement) else {
             return Sighting { id: String::new(), verdict: Verdict::Held, culprit: String::new(), speaks: false };
         };
-        self.announce(routes, fault, judgement);
+        self.announce(routes, fault, judgement, story.as_ref());
         let is_joined = self.policy.is_joined(fault, judgement);
         let source = story.as_ref().and_then(|story| story.source.clone());
         let location = source.as_ref().map(|source| &source.location);
@@ -240,9 +250,10 @@ impl Findings {
             },
             collections: judgement.collections().into_iter().map(String::from).collect(),
             story,
+            rank,
         });
-        // Of equals, the first is the simplest.
-        let speaker = found.filter(|new| self.all.get(&id).is_none_or(|it| new.finding.weight() > it.finding.weight()));
+        let weight = |it: &Found| (it.finding.weight(), Reverse(it.rank));
+        let speaker = found.filter(|new| self.all.get(&id).is_none_or(|known| weight(new) > weight(known)));
         let speaks = speaker.is_some();
         self.all.extend(speaker.map(|found| (id.clone(), found)));
         self.all[&id].finding.trials = trials;

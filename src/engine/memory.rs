@@ -14,7 +14,7 @@ use super::world::Noticed;
 use super::{Renewal, Start, Subject, Trial, Waits, World};
 use crate::explore::{Actor, Habits, Order, ScheduleRun, Status, Then, follow};
 use crate::mongo::oplog::WriteKind;
-use crate::notice::{Notices, User};
+use crate::notice::{Silence, User};
 use crate::oracle::NextAction;
 use crate::problem::{Problem, Result};
 use crate::results::{AppFault, Meta, RunKind, Versions};
@@ -330,12 +330,6 @@ impl Actor for Call {
 
 /// One who is told nothing.
 pub fn nobody() -> User {
-    struct Silence;
-    impl Notices for Silence {
-        fn say(&self, _: &str) {}
-        fn progress(&self, _: &str, _: f64) {}
-        fn progress_ended(&self) {}
-    }
     User { notices: Rc::new(Silence), interrupt: Default::default() }
 }
 

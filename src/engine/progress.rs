@@ -14,6 +14,15 @@ pub struct Progress<'a> {
     began: Instant,
 }
 
+/// "about 1m 20s left", for work of which this `share` is done.
+pub fn time_left(began: Instant, share: f64) -> String {
+    if share > 1.0 {
+        return "more than expected".to_owned();
+    }
+    let seconds = began.elapsed().as_secs_f64() * (1.0 - share) / share;
+    format!("about {} left", span(Duration::from_secs(seconds.ceil() as u64)))
+}
+
 impl<'a> Progress<'a> {
     pub fn new(user: &'a User, noun: &'static str, total: usize) -> Self {
         Self { user, noun, total, done: 0, began: Instant::now() }
@@ -22,13 +31,7 @@ impl<'a> Progress<'a> {
     /// `what` is that which has just been done.
     pub fn advance(&mut self, what: &str) {
         self.done += 1;
-        let left = self
-            .total
-            .checked_sub(self.done)
-            .map(|left| self.began.elapsed().as_secs_f64() * left as f64 / self.done as f64);
-        let left = left.map_or("more than expected".to_owned(), |seconds| {
-            format!("about {} left", span(Duration::from_secs(seconds.ceil() as u64)))
-        });
+        let left = time_left(self.began, self.done as f64 / self.total as f64);
         let text = format!(
             "{} done, {left}{}{what}",
             counted(self.done as u64, self.noun),

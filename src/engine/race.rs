@@ -1,5 +1,6 @@
 //! The one driver of a race: from its first serial runs to its saved schedules and checks.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::time::Instant;
 
@@ -25,6 +26,15 @@ const UNFINISHED: &str = "held in the schedules that ran, but the search did not
 const ACCEPTED: &str = "held, apart from the accepted findings";
 const ACCEPTED_OR_LOW: &str = "held, apart from the findings that are accepted or low";
 
+/// When the serial runs are repeated, to learn what varies by itself.
+#[derive(Clone, Copy)]
+pub enum SerialRepeats {
+    /// Before the first schedule. Each actor alone then gets this.
+    AtOnce(Gathering),
+    /// When a schedule first ends like none of them. One that ends like a serial run needs nothing more.
+    InDoubt,
+}
+
 /// One race as one trial of a run.
 pub struct Race<'a> {
     pub options: &'a RaceOptions,
@@ -32,31 +42,35 @@ pub struct Race<'a> {
     pub database: &'a str,
     /// What the actors are known by in a finding.
     pub routes: &'a Routes,
-    /// For the repeats of each actor alone.
-    pub gathering: Gathering,
+    pub repeats: SerialRepeats,
+    /// Of two trials that show a finding equally well, the one with the lower rank tells it.
+    pub rank: usize,
     /// The actors do the very same.
     pub is_symmetric: bool,
     pub shows_progress: bool,
-    pub findings: &'a mut Findings,
+    pub findings: &'a RefCell<Findings>,
     pub log: &'a TrialLog,
     pub summary: &'a mut Summary,
 }
 
 impl Race<'_> {
-    /// `serials` has a first run of each order. Gives how far it was tried, and what its schedules cannot show.
+    /// `serials` has a first run of each order of all the actors. Gives how far it was tried, and what its schedules cannot show.
     pub async fn search(
         mut self,
         engine: &mut TrialEngine<'_, impl World>,
         mut serials: Serials,
     ) -> Run<(State, Vec<String>)> {
         serials.require_a_contest(&engine.world)?;
-        serials.repeat(engine, self.gathering, |_| true).await?;
+        let compares_orders = self.findings.borrow().policy.fail_on.contains(&OrderMatters);
+        match self.repeats {
+            SerialRepeats::AtOnce(gathering) => serials.complete(engine, gathering).await?,
+            SerialRepeats::InDoubt if compares_orders => serials.complete(engine, Gathering::AsLearnt).await?,
+            SerialRepeats::InDoubt => {}
+        }
         let names = engine.world.names().to_vec();
         let answers = serials.answers;
         let mut shown = HashSet::new();
-        if self.findings.policy.fail_on.contains(&OrderMatters)
-            && let Some(scheduled) = Scheduled::where_order_matters(&serials.oracle(&names))
-        {
+        if compares_orders && let Some(scheduled) = Scheduled::where_order_matters(&serials.oracle(&names)) {
             self.save(scheduled, &names, answers, &mut shown)?;
         }
         let mut racer = Racer::new(serials, self.options, engine.world.subject());
@@ -92,8 +106,9 @@ impl Race<'_> {
             let reason = "a service did some of a call's work when the call was taken to be over; raise --settle, or leave out what it writes with --ignore";
             State::Gap(Gap::new(self.routes, GapCause::LateWork, reason))
         } else if racer.with_faults.is_empty() && (is_whole || racer.covered >= ENOUGH && !racer.was_stopped) {
-            let caveat = if self.findings.policy.lets_low_pass { ACCEPTED_OR_LOW } else { ACCEPTED };
-            self.log.set_caveat(self.findings.has_let_one_pass().then_some(caveat));
+            let findings = self.findings.borrow();
+            let caveat = if findings.policy.lets_low_pass { ACCEPTED_OR_LOW } else { ACCEPTED };
+            self.log.set_caveat(findings.has_let_one_pass().then_some(caveat));
             State::Tried
         } else if racer.was_stopped || racer.has_diverged {
             // A finding that counts stands for the rest, and so does a violation that a scenario is there to show.
@@ -124,11 +139,12 @@ impl Race<'_> {
         let log = self.log;
         let outcome = scheduled.judgement.outcome;
         scheduled.judgement.leave_out(self.database);
-        if !self.findings.policy.wants(self.routes, scheduled.fault(), &scheduled.judgement) {
+        let findings = &mut *self.findings.borrow_mut();
+        if !findings.policy.wants(self.routes, scheduled.fault(), &scheduled.judgement) {
             return Ok(Flow::GoOn);
         }
         let Sighting { id, verdict, .. } =
-            save_schedule(&scheduled, log.trial, names, self.routes, self.findings, shown, &log.writer);
+            save_schedule(&scheduled, log.trial, names, (self.routes, self.rank), findings, shown, &log.writer);
         let Scheduled { trace, judgement, compared, .. } = scheduled;
         if let Some(warning) = judgement.warning {
             log.warn("leftover", warning);
@@ -172,7 +188,8 @@ struct Keeping<'k, 'a> {
 
 impl Keeper for Keeping<'_, '_> {
     fn would_tell(&self, scheduled: &Scheduled) -> bool {
-        self.race.findings.would_speak(self.race.routes, scheduled.fault(), &scheduled.judgement)
+        let Race { findings, routes, rank, .. } = &self.race;
+        findings.borrow().would_speak((routes, *rank), scheduled.fault(), &scheduled.judgement)
     }
 
     fn take(&mut self, scheduled: Scheduled) -> Result<Flow> {

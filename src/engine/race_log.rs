@@ -16,24 +16,24 @@ const MOST_SAVED_STEPS: usize = 300;
 /// An outcome, with its finding and the checks that failed.
 pub(super) type Shown = (TrialOutcome, String, Vec<String>);
 
-/// Only the first schedule of each kind of result gets its steps saved.
+/// Only the first schedule of each kind of result gets its steps saved. `subject` has the routes and the rank of its race.
 pub(super) fn save_schedule(
     scheduled: &Scheduled,
     trial: u32,
     names: &[String],
-    routes: &Routes,
+    subject: (&Routes, usize),
     findings: &mut Findings,
     shown: &mut HashSet<Shown>,
     writer: &RunWriter,
 ) -> Sighting {
     let Scheduled { trace, judgement, switches, .. } = scheduled;
     let schedule = written(&scheduled.schedule);
-    let story = findings.would_speak(routes, scheduled.fault(), judgement).then(|| {
+    let story = findings.would_speak(subject, scheduled.fault(), judgement).then(|| {
         let mut story = Story::new(trial, judgement, trace, names);
         story.schedule = schedule.clone();
         story
     });
-    let sighting = findings.add(routes, scheduled.fault(), judgement, story);
+    let sighting = findings.add(subject, scheduled.fault(), judgement, story);
     let row = RaceRow {
         trial,
         schedule,

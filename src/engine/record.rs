@@ -1,7 +1,9 @@
 //! All that a run of `lab api`, `lab app` or `lab race` has found and covered, and the verdict that follows.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use super::{Findings, Only, Policy, Run, Stop};
 use crate::coverage::{Coverage, GapCause};
@@ -13,7 +15,8 @@ use crate::saving::RunLog;
 
 pub struct RunRecord {
     pub log: RunLog,
-    pub findings: Findings,
+    /// Several races may add to them side by side.
+    pub findings: Rc<RefCell<Findings>>,
     pub coverage: Coverage,
     /// What a program is known by, once that is known. `lab api` has none.
     pub program: Option<Routes>,
@@ -28,7 +31,7 @@ impl RunRecord {
         let log = RunLog::start(results, meta, &[])?;
         Ok(Self {
             log,
-            findings: Findings::new(policy),
+            findings: Rc::new(Findings::new(policy).into()),
             coverage: Coverage::default(),
             program: None,
             routes: BTreeMap::new(),
@@ -45,13 +48,14 @@ impl RunRecord {
             }
             worked => worked.map_err(Stop::into_problem),
         };
-        self.findings.save(&self.log.writer);
-        self.log.raise(self.findings.verdict());
+        let findings = self.findings.borrow();
+        findings.save(&self.log.writer);
+        self.log.raise(findings.verdict());
         for row in self.coverage.rows() {
             self.log.writer.add(&row);
         }
         for (gap, text) in self.coverage.gaps_in_words() {
-            let accepted = gap.cause.can_be_accepted() && self.findings.policy.accepts(&gap.id());
+            let accepted = gap.cause.can_be_accepted() && findings.policy.accepts(&gap.id());
             // A problem that has ended the run is the reason for what is left.
             let has_its_reason = gap.cause == GapCause::Unfinished && stopped.is_err();
             if !accepted && !has_its_reason {
@@ -78,9 +82,10 @@ impl RunRecord {
 
     /// The accepted entries that this run would have met, were they still true.
     fn looked_for(&self) -> Vec<String> {
-        let policy = &self.findings.policy;
+        let findings = self.findings.borrow();
+        let policy = &findings.policy;
         let own = policy.accepted.iter().filter(|entry| entry.is_of(self.command, self.program.as_ref()));
-        let would_show = |routes: Routes| self.coverage.would_show(&routes) && !self.findings.may_hide_one(&routes);
+        let would_show = |routes: Routes| self.coverage.would_show(&routes) && !findings.may_hide_one(&routes);
         // A route's gap may show in any of its pairs.
         let has_done_all = self.coverage.gaps().iter().all(|gap| gap.cause.can_be_accepted());
         let looked_for = own.filter(|entry| has_done_all || !entry.id.starts_with(GAP)).filter(|entry| {
@@ -92,8 +97,9 @@ impl RunRecord {
 
     /// An id with a typing mistake must not pass for a finding that is fixed.
     fn require_the_wanted_finding(&self) -> Result<()> {
-        match &self.findings.policy.only {
-            Some(Only { id, routes: None }) if !self.findings.has(id) && self.log.verdict() == Verdict::Held => {
+        let findings = self.findings.borrow();
+        match &findings.policy.only {
+            Some(Only { id, routes: None }) if !findings.has(id) && self.log.verdict() == Verdict::Held => {
                 Err(Problem::mistake(format!("{id} is no finding of this run, of a saved run or of lab.toml"))
                     .help("the ids are in a run's findings.csv; if this one is fixed, run without --only"))
             }

@@ -255,7 +255,11 @@ impl<'o> Racer<'o> {
     ) -> Run<(Scheduled, ScheduleRun)> {
         let names = engine.world.names().to_vec();
         let (trace, run) = self.try_once(engine, plan).await?;
-        let first = Scheduled::judge(&self.serials.oracle(&names), plan, trace, &run);
+        let mut first = Scheduled::judge(&self.serials.oracle(&names), plan, trace, &run);
+        if !self.serials.is_complete && first.compared != TrialOutcome::Serial {
+            self.serials.complete(engine, Gathering::AsLearnt).await?;
+            first = Scheduled::judge(&self.serials.oracle(&names), plan, first.trace, &run);
+        }
         let kind = first.kind();
         let Order::Schedule(_, then) = plan.order else { return Ok((first, run)) };
         if !is_a_finding(&first.judgement) || kind.outcome == TrialOutcome::Hung || self.confirmed.contains(&kind) {

@@ -20,25 +20,18 @@ pub struct Serials {
     pub all: Vec<Reference>,
     /// Of each of `all`.
     plans: Vec<Plan>,
+    /// Every order is there, and has been repeated.
+    pub(super) is_complete: bool,
     /// The longest that an actor has taken to get to its next command.
     pub(super) longest_rest: Duration,
 }
 
 impl Serials {
-    /// Runs each actor alone. `wait` says whether a service's work after its reply is still to be learnt.
-    pub async fn begin(
-        engine: &mut TrialEngine<'_, impl World>,
-        scene: usize,
-        answers: Answers,
-        wait: Wait,
-    ) -> Run<Self> {
+    /// With no run yet.
+    pub fn new(scene: usize, answers: Answers) -> Self {
         let all = vec![Reference::new(Vec::new(), Trace::default())];
         let plans = vec![Order::Serial(Vec::new()).into()];
-        let mut serials = Self { scene, answers, all, plans, longest_rest: Duration::ZERO };
-        for actor in 0..engine.world.names().len() {
-            serials.add(engine, vec![actor], Vec::new(), wait).await?;
-        }
-        Ok(serials)
+        Self { scene, answers, all, plans, is_complete: false, longest_rest: Duration::ZERO }
     }
 
     /// For a world with one scene: runs each actor alone, and then every order.
@@ -48,22 +41,54 @@ impl Serials {
         faults: &[AppFault],
     ) -> Run<Self> {
         let wait = if engine.world.subject() == Subject::Service { Wait::Learning } else { Wait::AsLearnt };
-        let mut serials = Self::begin(engine, 0, answers, wait).await?;
+        let mut serials = Self::new(0, answers);
+        for actor in 0..engine.world.names().len() {
+            serials.add(engine, vec![actor], Vec::new(), wait).await?;
+        }
         serials.add_orders(engine, faults).await?;
         Ok(serials)
     }
 
-    /// What an actor did alone.
+    /// Of an order that has been run.
+    pub fn of(&self, order: &[usize]) -> Option<&Reference> {
+        self.all.iter().find(|serial| serial.order == order)
+    }
+
+    /// What an actor did alone. One that has not been run alone is like the first.
     pub fn alone(&self, actor: usize) -> &Trace {
-        &self.all[actor + 1].first
+        &self.of(&[actor]).unwrap_or(&self.all[1]).first
+    }
+
+    /// Takes over a run from another scene, which has the same data and the same call.
+    pub fn borrow(&mut self, serial: Reference) {
+        self.plans.push(Order::Serial(serial.order.clone()).into());
+        self.all.push(serial);
+    }
+
+    /// Runs an order, unless it is there.
+    pub async fn require(&mut self, engine: &mut TrialEngine<'_, impl World>, order: &[usize]) -> Run<()> {
+        if self.of(order).is_none() {
+            self.add(engine, order.to_vec(), Vec::new(), Wait::AsLearnt).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs the orders that are missing, and learns what varies in each. `gathering` is for each actor alone.
+    pub async fn complete(&mut self, engine: &mut TrialEngine<'_, impl World>, gathering: Gathering) -> Run<()> {
+        for actor in 0..engine.world.names().len() {
+            self.require(engine, &[actor]).await?;
+        }
+        self.add_orders(engine, &[]).await?;
+        self.is_complete = true;
+        self.repeat(engine, gathering, |_| true).await
     }
 
     /// Runs every order of two actors or more. With `stall`, the later ones also come a day later.
-    pub async fn add_orders(&mut self, engine: &mut TrialEngine<'_, impl World>, faults: &[AppFault]) -> Run<()> {
+    async fn add_orders(&mut self, engine: &mut TrialEngine<'_, impl World>, faults: &[AppFault]) -> Run<()> {
         let count = engine.world.names().len();
         let sizes = if self.answers == Answers::Unjudged { count..=count } else { 2..=count };
         for order in sizes.flat_map(|size| (0..count).permutations(size)) {
-            self.add(engine, order.clone(), Vec::new(), Wait::AsLearnt).await?;
+            self.require(engine, &order).await?;
             for done in (1..order.len()).filter(|_| faults.contains(&AppFault::Stall)) {
                 wait_for_next_second(self.alone(order[0])).await;
                 let point = Point { at: At::Switch, shape: 0, occurrence: done as u32 };
@@ -124,19 +149,45 @@ impl Serials {
         is_wanted: impl Fn(&[usize]) -> bool,
     ) -> Run<()> {
         for at in 1..self.all.len() {
-            let order = self.all[at].order.clone();
-            if self.answers == Answers::Unjudged || !is_wanted(&order) {
-                continue;
+            if self.answers != Answers::Unjudged && is_wanted(&self.all[at].order) {
+                wait_for_next_second(&self.all[at].first).await;
+                self.repeat_one(engine, at, gathering).await?;
             }
-            wait_for_next_second(&self.all[at].first).await;
-            let gathering = if order.len() == 1 { gathering } else { Gathering::AsLearnt };
-            let again = self.run(engine, &self.plans[at].clone(), Wait::AsLearnt, gathering).await?;
-            self.all[at].learn(&again).map_err(|how| {
-                let problem = format!("two runs of {} differ: {how}", named(&order, engine.world.names()));
-                Stop::DoesNotRepeat(Problem::inconclusive(problem).help(engine.help_if_erratic()))
-            })?;
         }
         Ok(())
+    }
+
+    /// Shows that an actor does the same each time. It does not wait for the clock, so a time may seem constant.
+    pub async fn repeat_alone(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        actor: usize,
+        gathering: Gathering,
+    ) -> Run<()> {
+        match self.all.iter().position(|serial| serial.order == [actor]) {
+            Some(at) if self.answers != Answers::Unjudged => self.repeat_one(engine, at, gathering).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn repeat_one(
+        &mut self,
+        engine: &mut TrialEngine<'_, impl World>,
+        at: usize,
+        gathering: Gathering,
+    ) -> Run<()> {
+        let order = self.all[at].order.clone();
+        let gathering = if order.len() == 1 { gathering } else { Gathering::AsLearnt };
+        let again = self.run(engine, &self.plans[at].clone(), Wait::AsLearnt, gathering).await?;
+        self.all[at].learn(&again).map_err(|how| {
+            let problem = format!("two runs of {} differ: {how}", named(&order, engine.world.names()));
+            Stop::DoesNotRepeat(Problem::inconclusive(problem).help(engine.help_if_erratic()))
+        })
+    }
+
+    /// The first run of each order.
+    pub fn runs(&self) -> Vec<&Trace> {
+        self.all.iter().map(|serial| &serial.first).collect()
     }
 
     /// Refuses actors among which no order of steps could matter.

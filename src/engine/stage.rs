@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Renewal, Start, Subject, Trial, Waits};
 use crate::cluster::Deployment;
-use crate::data::Mark;
+use crate::data::{Mark, Moment};
 use crate::explore::Call;
 use crate::hook::Locator;
 use crate::problem::Result;
@@ -41,12 +41,17 @@ pub trait Actors {
 
     /// See [`super::World::may_have_twins`].
     async fn may_have_twins(&mut self, namespace: &str, fields: &BTreeSet<String>) -> bool {
-        self.mark().may_have_had_twins(namespace, fields, &[]).await
+        self.mark().may_have_had_twins(namespace, fields, (&Moment::default(), &[])).await
     }
 
     /// Whether [`Start::Anew`] gives a service that remembers nothing.
     fn can_start_anew(&self) -> bool {
         true
+    }
+
+    /// Whether it is known that nothing is left running which could send a command.
+    async fn is_at_rest(&self) -> bool {
+        false
     }
 
     /// How long a service is known beforehand to go on working after it has replied.

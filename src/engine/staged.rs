@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
 use super::world::{Noticed, SETTLE};
-use super::{Actors, Renewal, Stage, Start, Subject, Trial, Wait, Waits, World};
+use super::{Actors, LateWork, Renewal, Stage, Start, Subject, Trial, Wait, Waits, World};
 use crate::data::{Session, Snapshot};
 use crate::explore::{Gathering, Habits, Live, Order, Pace, ScheduleRun, Then, follow, points};
 use crate::oracle::{NextAction, has_reached_the_program, sessions};
@@ -20,8 +21,7 @@ use crate::trace::{Checks, End, Observed, Repeat, Trace, When, makers};
 pub struct Staged<'a, A> {
     pub actors: A,
     stage: Stage<'a>,
-    /// By scene, how long a service has been seen to go on working after it has replied.
-    lingers: HashMap<usize, Duration>,
+    pub late_work: Rc<LateWork>,
     together: RefCell<HashMap<u64, usize>>,
     has_met_a_fault: bool,
 }
@@ -94,6 +94,11 @@ impl<A: Actors> World for Staged<'_, A> {
         self.actors.go_on_in(scene).await
     }
 
+    async fn watch_until(&mut self, time: Instant) {
+        let limit = time.saturating_duration_since(Instant::now());
+        crate::wait::until(limit, async || self.is_at_rest().await.then_some(())).await;
+    }
+
     fn take_late_work(&mut self) -> bool {
         self.stage.wire.take_late_work()
     }
@@ -116,7 +121,7 @@ impl<A: Actors> World for Staged<'_, A> {
 
 impl<'a, A: Actors> Staged<'a, A> {
     pub fn new(actors: A, stage: Stage<'a>) -> Self {
-        Self { actors, stage, lingers: HashMap::new(), together: RefCell::default(), has_met_a_fault: false }
+        Self { actors, stage, late_work: Rc::default(), together: RefCell::default(), has_met_a_fault: false }
     }
 
     async fn run_once(
@@ -130,8 +135,7 @@ impl<'a, A: Actors> Staged<'a, A> {
         // Moving the stored times does nothing to a service.
         let is_struck = trial.plan.strikes.iter().any(|strike| strike.fault != AppFault::Stall);
         self.has_met_a_fault = self.has_met_a_fault && start == Start::AsLeft || is_struck;
-        let mark = self.actors.mark();
-        self.stage.wire.begin_trial(mark.time(), mark.plain_collections().collect());
+        self.stage.wire.begin_trial(self.actors.mark());
         for lane in &self.stage.lanes {
             lane.begin_trial(&trial.plan.strikes);
         }
@@ -231,7 +235,7 @@ impl<'a, A: Actors> Staged<'a, A> {
             trace.has_lost_a_service |= self.actors.recover(actor, end).await?;
             trace.ends.insert(actor, end.clone());
         }
-        self.settle().await.map(|()| run)
+        self.settle_if_needed(trial.scene, false).await.map(|()| run)
     }
 
     async fn call_unheld(&mut self, trial: Trial<'_>, actor: usize, limit: Duration, trace: &mut Trace) -> Result<End> {
@@ -249,10 +253,12 @@ impl<'a, A: Actors> Staged<'a, A> {
         match trial.wait {
             _ if !self.stage.is_served() || end.answer().is_none() => {}
             Wait::Learning => self.learn_to_linger(trial.scene, &end, ended).await,
-            Wait::ForLateWrites if has_reached_the_program(trace) => tokio::time::sleep(self.stage.waits.late).await,
+            Wait::ForLateWrites if has_reached_the_program(trace) => {
+                self.watch_until(Instant::now() + self.stage.waits.late).await
+            }
             _ => {}
         }
-        self.settle().await?;
+        self.settle_if_needed(trial.scene, has_reached_the_program(trace)).await?;
         if self.stage.is_served() {
             // It may have died after its reply.
             trace.has_lost_a_service |= end.answer().is_some() && self.actors.recover(actor, &end).await?;
@@ -260,16 +266,25 @@ impl<'a, A: Actors> Staged<'a, A> {
         Ok(end)
     }
 
+    /// The scenes in which the calls of this one run alone.
+    fn controls(&self, scene: usize) -> Vec<usize> {
+        (0..self.stage.names.len()).map(|actor| self.actors.control(scene, actor).unwrap_or(scene)).collect()
+    }
+
     fn linger(&self, scene: usize) -> Option<Duration> {
         // A call lingers in any scene as it does in its own.
-        let own = (0..self.stage.names.len()).map(|actor| self.actors.control(scene, actor).unwrap_or(scene));
-        let known = |scene| self.lingers.get(&scene).copied().unwrap_or_default().max(self.actors.linger(scene));
-        let learnt = own.chain([scene]).map(known).max().unwrap_or_default();
+        let known = |scene| self.late_work.linger(scene).max(self.actors.linger(scene));
+        let learnt = self.controls(scene).into_iter().chain([scene]).map(known).max().unwrap_or_default();
         self.stage.is_served().then(|| learnt.max(self.stage.waits.settle.unwrap_or_default()))
     }
 
+    async fn is_at_rest(&self) -> bool {
+        !self.stage.wire.has_background() && self.actors.is_at_rest().await
+    }
+
     async fn learn_to_linger(&mut self, scene: usize, end: &End, ended: Instant) {
-        self.stage.wire.listen(self.stage.waits.after_a_first_call.clone(), self.stage.waits.timeout).await;
+        let Waits { after_a_first_call, timeout, .. } = self.stage.waits.clone();
+        self.stage.wire.listen(after_a_first_call, timeout, async || self.is_at_rest().await).await;
         let replied = end.last_request().map_or(ended, |request| request.time.end);
         let steps = self.stage.wire.steps();
         let late =
@@ -277,9 +292,24 @@ impl<'a, A: Actors> Staged<'a, A> {
         if let Some(gap) =
             [replied].into_iter().chain(late).tuple_windows().map(|(a, b)| b.saturating_duration_since(a)).max()
         {
-            let linger = self.lingers.entry(scene).or_default();
-            *linger = SETTLE.max(2 * gap).max(*linger);
+            self.late_work.note_linger(scene, SETTLE.max(2 * gap));
         }
+    }
+
+    /// A poller that has had no work in this scene, and finds none now, needs no more time. `has_had_an_error` says that
+    /// the service may have kept something for later.
+    async fn settle_if_needed(&mut self, scene: usize, has_had_an_error: bool) -> Result<()> {
+        let wire = self.stage.wire.clone();
+        let is_needed = !wire.has_background()
+            || self.stage.waits.settle.is_some()
+            || self.late_work.may_have_background_work(scene, &self.controls(scene))
+            || has_had_an_error && wire.background().has_follow_ups()
+            || wire.wait_for_polls(self.stage.waits.timeout).await;
+        if is_needed {
+            self.settle().await?;
+            self.late_work.note_background_work(scene, wire.has_background_steps());
+        }
+        Ok(())
     }
 
     /// Waits until background work has come, and has stopped changing the data.

@@ -67,7 +67,7 @@ impl Batch {
             }
         }
         if let Some(last) = self.tried.values().filter(|it| it.has_reached_the_program).map(|it| it.time.end).max() {
-            tokio::time::sleep_until((last + late).into()).await;
+            engine.world.watch_until(last + late).await;
             if engine.world.take_late_work() {
                 self.suspect_late_work(last - 2 * late..Instant::now());
             }

@@ -20,7 +20,7 @@ fn world(handler: Handler, seed: u64, trouble: Option<Trouble>) -> Memory {
 /// The outcomes of its schedules, each once, and the number of calls that it took.
 async fn race(world: Memory) -> Run<(Vec<TrialOutcome>, usize)> {
     let folder = tempfile::tempdir().unwrap();
-    let mut record = RunRecord::start(folder.path(), meta(RunKind::Race), Policy::default())?;
+    let record = RunRecord::start(folder.path(), meta(RunKind::Race), Policy::default())?;
     let user = nobody();
     let mut engine = TrialEngine::new(world, &user);
     let serials = Serials::of_every_order(&mut engine, Answers::AsToldToCallers, &[]).await?;
@@ -29,10 +29,11 @@ async fn race(world: Memory) -> Run<(Vec<TrialOutcome>, usize)> {
         options: &RaceOptions { keep_going: true, ..RaceOptions::default() },
         database: APP_DATABASE,
         routes: &Routes::one("POST /stock"),
-        gathering: Gathering::AsLearnt,
+        repeats: SerialRepeats::AtOnce(Gathering::AsLearnt),
+        rank: 0,
         is_symmetric: false,
         shows_progress: false,
-        findings: &mut record.findings,
+        findings: &record.findings,
         log: &log,
         summary: &mut summary,
     };
@@ -49,7 +50,7 @@ async fn faults(world: Memory) -> Result<Vec<TrialOutcome>, String> {
     clean.repeat(&mut engine).await.unwrap();
     let mut batch = Batch::default();
     let targets = clean.targets(&engine.world);
-    let case = batch.add_case(Routes::one("POST /stock"), clean);
+    let case = batch.add_case(Routes::one("POST /stock"), 0, clean);
     for (number, target) in (1..).zip(targets) {
         let attempt = Attempt { case, number, targets: vec![target] };
         let why_not = why_not_tried(&attempt, &[AppFault::LostWriteReply, AppFault::LostWrite], "");

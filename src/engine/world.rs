@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::data::{Ignored, Snapshot};
 use crate::explore::{Gathering, Habits, Plan, ScheduleRun};
@@ -55,6 +55,8 @@ pub trait World {
     async fn go_on_in(&mut self, _scene: usize) -> Result<()> {
         Ok(())
     }
+    /// Gives work that comes late until `time` to do so, unless it is known that none can.
+    async fn watch_until(&mut self, _time: Instant) {}
     /// Whether, since this was last asked, a service has worked when its call was taken to be over.
     fn take_late_work(&mut self) -> bool;
     fn noticed(&self) -> Noticed;

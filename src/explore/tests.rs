@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -42,6 +43,8 @@ enum Guard {
 
 #[derive(Clone, Debug)]
 struct Program {
+    /// It goes into all that it writes.
+    name: usize,
     guard: Guard,
     ops: Vec<Op>,
 }
@@ -76,7 +79,11 @@ impl Program {
             Guard::Lock => (Some(Op::Lock), Some(Op::Unlock)),
             _ => (None, Some(Op::Commit)),
         };
-        Self { guard, ops: before.into_iter().chain(ops).chain(after).collect() }
+        Self {
+            name: hash((guard as u8, &ops)) as usize,
+            guard,
+            ops: before.into_iter().chain(ops).chain(after).collect(),
+        }
     }
 
     fn is_transaction(&self) -> bool {
@@ -95,7 +102,7 @@ impl Machine {
         let own = &mut actors[actor];
         let view = if program.is_transaction() { *own.snapshot.get_or_insert(*cells) } else { *cells };
         let op = program.ops[own.at];
-        let value = hash((actor, own.at, &own.seen)) | 1;
+        let value = hash((program.name, own.at, &own.seen)) | 1;
         let is_held = |cell: usize| holders[cell].is_some_and(|holder| holder != actor);
         own.is_blocked = matches!(op, Op::Write(cell) if !program.is_transaction() && is_held(cell));
         match op {
@@ -154,10 +161,15 @@ impl Machine {
     fn result(&self) -> u64 {
         hash((self.cells, self.actors.iter().map(|it| &it.seen).collect::<Vec<_>>()))
     }
+
+    /// The same for an end and for its mirror image.
+    fn result_in_any_order(&self) -> u64 {
+        hash((self.cells, self.actors.iter().map(|it| &it.seen).sorted().collect_vec()))
+    }
 }
 
 /// Each result with the fewest switches that give it, from every state that the programs can reach.
-fn brute_force(programs: &[Program]) -> BTreeMap<u64, u32> {
+fn brute_force(programs: &[Program], result: fn(&Machine) -> u64) -> BTreeMap<u64, u32> {
     let mut queue = VecDeque::from([(Machine::new(programs), None, 0)]);
     let mut seen = HashSet::new();
     let mut results = BTreeMap::new();
@@ -167,7 +179,7 @@ fn brute_force(programs: &[Program]) -> BTreeMap<u64, u32> {
         }
         let movers: Vec<usize> = (0..programs.len()).filter(|&actor| machine.can_move(actor, programs)).collect();
         if movers.is_empty() {
-            results.entry(machine.result()).or_insert(switches);
+            results.entry(result(&machine)).or_insert(switches);
         }
         for &actor in &movers {
             if last.is_some_and(|last| last != actor && movers.contains(&last) && !machine.waits(last, programs)) {
@@ -239,27 +251,35 @@ impl Actor for Model<'_> {
     }
 }
 
-async fn run(programs: &[Program], first: &[usize], habits: &mut Habits) -> (ScheduleRun, u64) {
+async fn run(programs: &[Program], first: &[usize], habits: &mut Habits) -> (ScheduleRun, Machine) {
     let machine = Rc::new(RefCell::new(Machine::new(programs)));
     let model =
         |(number, program)| Model { number, program, machine: machine.clone(), is_released: false, reply: None };
     let mut actors: Vec<Model> = programs.iter().enumerate().map(model).collect();
     let run =
         follow(&mut actors, (first, Then::FewestSwitches), habits, Duration::from_secs(60), async || Ok(())).await;
-    (run.unwrap(), machine.borrow().result())
+    (run.unwrap(), machine.borrow().clone())
 }
 
 fn with_pruning(programs: &[Program], bound: Option<u32>) -> (BTreeMap<u64, u32>, usize, Covered) {
-    let mut search = Search::new(bound);
+    searched(programs, Search::new(bound), Machine::result)
+}
+
+/// Each result with the switches that first gave it, the number of schedules, and how far the search came.
+fn searched(
+    programs: &[Program],
+    mut search: Search,
+    result: fn(&Machine) -> u64,
+) -> (BTreeMap<u64, u32>, usize, Covered) {
     let mut habits = Habits::default();
     let mut results = BTreeMap::new();
     let mut schedules = 0;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     while let Some(first) = search.next() {
         let attempts = std::iter::repeat_with(|| runtime.block_on(run(programs, &first, &mut habits)));
-        let (run, result) = attempts.take(20).find(|(run, _)| !run.has_taught).unwrap();
+        let (run, machine) = attempts.take(20).find(|(run, _)| !run.has_taught).unwrap();
         assert!(run.diverged_at.is_none() && search.record(&run.start, &run.effects), "{first:?}");
-        results.entry(result).or_insert(run.switches);
+        results.entry(result(&machine)).or_insert(run.switches);
         schedules += 1;
     }
     (results, schedules, search.covered())
@@ -274,7 +294,9 @@ fn programs() -> impl Strategy<Value = Vec<Program>> {
     let guard =
         || proptest::sample::select(vec![Guard::None, Guard::Lock, Guard::Transaction, Guard::RetriedTransaction]);
     let program = move |most| (guard(), vec(op(), 1..=most)).prop_map(|(guard, ops)| Program::new(guard, ops));
-    prop_oneof![3 => vec(program(4), 2), 1 => vec(program(2), 3)]
+    let named =
+        |programs: Vec<Program>| programs.into_iter().enumerate().map(|(name, it)| Program { name, ..it }).collect();
+    prop_oneof![3 => vec(program(4), 2), 1 => vec(program(2), 3)].prop_map(named)
 }
 
 proptest! {
@@ -282,12 +304,24 @@ proptest! {
 
     #[test]
     fn pruning_finds_every_result_at_its_fewest_switches_under_each_bound(programs in programs()) {
-        let all = brute_force(&programs);
+        let all = brute_force(&programs, Machine::result);
         for bound in [Some(0), Some(1), Some(2), (programs.len() == 3).then_some(3)] {
             let within = all.clone().into_iter().filter(|(_, switches)| bound.is_none_or(|most| *switches <= most));
             let (results, _, covered) = with_pruning(&programs, bound);
             prop_assert_eq!(&results, &within.collect(), "under {:?}", bound);
             prop_assert!(covered >= bound.map_or(Covered::All, Covered::Switches) && (covered < Covered::All || results == all));
+        }
+    }
+
+    #[test]
+    fn a_search_among_two_that_are_alike_finds_every_result_or_its_mirror_image(programs in programs()) {
+        let twins = vec![programs[0].clone(); 2];
+        let all = brute_force(&twins, Machine::result_in_any_order);
+        for bound in [Some(0), Some(1), Some(2), None] {
+            let within = all.clone().into_iter().filter(|(_, switches)| bound.is_none_or(|most| *switches <= most));
+            let mut search = Search::new(bound);
+            search.is_symmetric = true;
+            prop_assert_eq!(searched(&twins, search, Machine::result_in_any_order).0, within.collect(), "under {:?}", bound);
         }
     }
 }
@@ -297,7 +331,7 @@ fn an_actor_that_reads_one_cell_again_and_again_is_not_taken_to_wait() {
     use Op::*;
     let programs = [vec![Read(0); 20].into_iter().chain([Write(0)]).collect(), vec![Write(0)]]
         .map(|ops| Program::new(Guard::None, ops));
-    assert_eq!(with_pruning(&programs, None).0, brute_force(&programs));
+    assert_eq!(with_pruning(&programs, None).0, brute_force(&programs, Machine::result));
 }
 
 /// Their steps have 1,260 orders.

@@ -45,6 +45,11 @@ impl<'a> Pause<'a> {
         Ok(matches!(self.ask(Order::Check { actor }).await?, Report::Checked { has_died: true }))
     }
 
+    /// Whether nothing is running that could send a command. Of an app that is served in place, that is never known.
+    pub async fn is_at_rest(&self) -> bool {
+        self.serving.has_forks() && matches!(self.ask(Order::Look).await, Ok(Report::Looked { is_at_rest: true }))
+    }
+
     /// Kills the forks that are left. In place, it can only hang up on the requests.
     pub async fn end_calls(&self) -> Result<()> {
         self.ask(Order::EndCalls).await.map(drop)

@@ -94,6 +94,10 @@ pub(super) enum Report {
     Checked {
         has_died: bool,
     },
+    /// Whether nothing is running in the test's process, or below it, that could send a command.
+    Looked {
+        is_at_rest: bool,
+    },
     /// In place of `Checked`: the runner has gone on to another test.
     MovedOn,
     CallsEnded,
@@ -114,6 +118,8 @@ pub(super) enum Order {
     Check {
         actor: usize,
     },
+    /// Only for forks.
+    Look,
     EndCalls,
 }
 

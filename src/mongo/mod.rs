@@ -4,6 +4,7 @@ mod args;
 mod bulk;
 mod commands;
 mod failure;
+pub mod fields;
 pub mod filter;
 mod hello;
 mod methods;

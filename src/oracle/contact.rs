@@ -5,15 +5,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use bson::{Bson, Document};
 use itertools::Itertools;
 
-use super::Reference;
 use super::evidence::{changes, equalities, id_of, may_meet};
 use crate::data::fingerprint;
+use crate::mongo::fields::FieldSet;
 use crate::mongo::value::equal;
 use crate::results::StepKind;
+use crate::trace::Trace;
 use crate::trace::step::{Edit, MOST_KEPT, Statement, Step};
 
 /// Calls with more steps are taken to meet.
-const MOST_STEPS: usize = 200;
+pub(super) const MOST_STEPS: usize = 200;
 
 /// The documents that one statement may be about.
 #[derive(Clone, Default)]
@@ -67,6 +68,17 @@ impl Seen {
         seen
     }
 
+    /// With the documents that they have changed.
+    pub(super) fn in_traces(traces: &[&Trace]) -> Self {
+        let mut seen = Self::in_steps(traces.iter().flat_map(|trace| &trace.steps));
+        for (namespace, change) in traces.iter().flat_map(|trace| trace.left.snapshot.changes()) {
+            for document in [change.earlier_document(), change.document()].iter().flatten() {
+                seen.add(namespace, document);
+            }
+        }
+        seen
+    }
+
     fn add(&mut self, namespace: &str, document: &Document) {
         let arrays = document.iter().filter(|(_, value)| value.as_array().is_some());
         self.arrays.extend(arrays.map(|(name, _)| (namespace.to_owned(), name.clone())));
@@ -112,14 +124,14 @@ impl Seen {
         if request.joins {
             return vec![Touch { is_write, ..Touch::default() }];
         }
-        if request.kind == StepKind::Other || !(1..MOST_KEPT).contains(&request.statements.len()) {
+        if request.kind == StepKind::Other || request.lacks_statements {
             let all_of = |name: &String| Touch { namespace: Some(name.clone()), is_write, ..Touch::default() };
             return request.namespaces.iter().map(all_of).collect();
         }
         request.statements.iter().map(|statement| self.touch(statement, call)).collect()
     }
 
-    fn touch(&self, statement: &Statement, call: &[&Step]) -> Touch {
+    pub(super) fn touch(&self, statement: &Statement, call: &[&Step]) -> Touch {
         let namespace = Some(statement.namespace.clone());
         if let Edit::Insert(document) = &statement.edit {
             let mut others = call.iter().flat_map(|step| &step.request.statements);
@@ -155,6 +167,12 @@ impl Touch {
             && (may_share_a_key || !self.rules_out(other) && !other.rules_out(self))
     }
 
+    /// Goes by these fields no longer, since other statements change them.
+    pub(super) fn forget(&mut self, fields: &FieldSet) {
+        self.is_whole &= fields.is_empty();
+        self.values.retain(|name, _| name == "_id" || !fields.has(name));
+    }
+
     fn rules_out(&self, other: &Self) -> bool {
         self.values.iter().any(|(name, own)| match other.values.get(name) {
             Some(theirs) => own.zip(*theirs).is_some_and(|(own, theirs)| own != theirs),
@@ -163,22 +181,17 @@ impl Touch {
     }
 }
 
-/// Whether two actors meet in any of their serial runs.
-pub fn have_contact(serials: &[Reference]) -> bool {
-    let traces = || serials.iter().map(|serial| &serial.first);
-    if traces().any(|trace| trace.steps.len() > MOST_STEPS) {
+/// Whether two actors meet in any of their serial `runs`. If they are `alike`, a call of one stands for the other's too.
+pub fn have_contact(runs: &[&Trace], alike: bool) -> bool {
+    if runs.iter().any(|trace| trace.steps.len() > MOST_STEPS) {
         return true;
     }
-    let mut seen = Seen::in_steps(traces().flat_map(|trace| &trace.steps));
-    for (namespace, change) in traces().flat_map(|trace| trace.left.snapshot.changes()) {
-        for document in [change.earlier_document(), change.document()].iter().flatten() {
-            seen.add(namespace, document);
-        }
-    }
+    let seen = Seen::in_traces(runs);
     // What a worker does for a call is a part of that call.
     let calls = |actor: usize| {
-        let called = traces().filter(move |trace| trace.ends.contains_key(&actor));
-        called.map(move |trace| trace.steps.iter().filter(|step| step.actor == actor).collect_vec())
+        let all = runs.iter().flat_map(|trace| trace.ends.keys().map(move |caller| (trace, *caller)));
+        let own = all.filter(move |(_, caller)| alike || *caller == actor);
+        own.map(|(trace, caller)| trace.steps.iter().filter(|step| step.actor == caller).collect_vec())
     };
     let touches = |actor| {
         calls(actor).flat_map(|call| call.iter().flat_map(|step| seen.touches(step, &call)).collect_vec()).collect_vec()

@@ -2,6 +2,7 @@
 
 mod chance;
 pub mod clean;
+pub mod conflicts;
 mod contact;
 mod counter;
 mod evidence;

@@ -6,6 +6,7 @@ use crate::data::{self, Counts, Expected, Snapshot};
 use crate::results::{Difference, RESULTS};
 use crate::trace::{Observed, Trace};
 
+#[derive(Clone)]
 pub struct Reference {
     pub order: Vec<usize>,
     pub first: Trace,

@@ -33,13 +33,19 @@ pub struct Entrance {
 }
 
 impl Cluster {
-    pub async fn prepare(options: &ProgramOptions, deployment: &Deployment, network: Rc<Network>) -> Result<Rc<Self>> {
-        let entries = deployment.entries();
+    /// If its one member `stands_in` for several, that gets two addresses: some drivers send other commands to a lone one.
+    pub async fn prepare(
+        options: &ProgramOptions,
+        deployment: &Deployment,
+        network: Rc<Network>,
+        stands_in: bool,
+    ) -> Result<Rc<Self>> {
+        let entries = deployment.entries().repeat(if stands_in { 2 } else { 1 });
         let primary = deployment.primary(&entries).await;
-        let primary = entries.iter().position(|member| Some(*member) == primary);
+        let primary = entries.iter().rposition(|member| Some(*member) == primary);
         Ok(Rc::new(Self {
             network,
-            members: deployment.entry_addresses(),
+            members: entries.iter().map(|&member| deployment.nodes[member].advertised.clone()).collect(),
             primary: primary.ok_or_else(|| Problem::trouble("the cluster has no primary"))?,
             logins: Logins::create(&deployment.client, &options.logins, &options.inherited).await?,
         }))
@@ -62,7 +68,7 @@ impl Cluster {
         Disguise {
             set_name: set_name::likeliest(&inherited.set_names, port).map(String::from),
             logins: self.logins.databases(&strings.filter_map(|string| string.login.as_ref()).collect::<Vec<_>>()),
-            hides_lag: true,
+            is_steady: true,
         }
     }
 }
@@ -76,7 +82,7 @@ impl Entrance {
         round_trip: Option<Duration>,
         actor: Option<usize>,
     ) -> Result<Rc<Self>> {
-        let disguise = Disguise { set_name: None, logins: cluster.logins.databases(&[]), hides_lag: true };
+        let disguise = Disguise { set_name: None, logins: cluster.logins.databases(&[]), is_steady: true };
         let proxy = Rc::new(cluster.start_proxy(tap.clone(), round_trip, disguise.clone()).await?);
         // It has no query, since programs append to the name of the database.
         let uri = format!("mongodb://{}/{APP_DATABASE}", proxy.addresses.join(","));

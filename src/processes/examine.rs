@@ -1,5 +1,7 @@
 //! What `lab api`, `lab app` and `lab race` all do around their trials.
 
+use std::cell::RefCell;
+
 use super::{Network, ProgramOptions};
 use crate::cluster::Deployment;
 use crate::coverage::Scope;
@@ -14,7 +16,7 @@ pub async fn examine(
     deployment: &Deployment,
     network: &Network,
     meta: Meta,
-    work: impl AsyncFnOnce(&mut RunRecord) -> Run<()>,
+    work: impl AsyncFnOnce(&mut RefCell<RunRecord>) -> Run<()>,
 ) -> Result<Ended> {
     let mut record = RunRecord::start(&options.results, meta, options.policy.clone())?;
     if options.policy.only.is_some() {
@@ -24,7 +26,9 @@ pub async fn examine(
     if options.verify_only {
         record.coverage.narrow(Scope::SomeTrials);
     }
+    let mut record = RefCell::new(record);
     let worked = work(&mut record).await;
+    let mut record = record.into_inner();
     let stopped = record.close(worked);
     let stopped = network.explain(stopped, &mut record.log);
     Ok(record.log.finish(deployment.check_members_alive().await.and(stopped)))

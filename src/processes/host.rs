@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::site::Job;
 use super::{Network, Output, ProgramOptions, Seat, Site, learn_secrets};
 
 use crate::data::{Keep, Mark, Moment};
@@ -37,19 +38,38 @@ impl<'a> Host<'a> {
     /// Runs `--setup`.
     pub async fn new(
         options: &'a ProgramOptions,
-
         network: &Rc<Network>,
         writer: Rc<RunWriter>,
         stage: Stage<'a>,
     ) -> Result<Self> {
-        let deployment = stage.deployment;
-        let site = Site::new(options, deployment, network, writer, stage.lanes.clone()).await?;
+        let site = Site::new(options, stage.deployment, network, writer, stage.lanes.clone(), None).await?;
+        let output = site.output("setup")?;
+        site.set_up(&output).await?;
+        Self::at(site, stage, output).await
+    }
+
+    /// One for the same processes on another cluster, which is empty. `number` is its job's.
+    pub async fn another(&self, stage: Stage<'a>, number: usize) -> Result<Self> {
+        let network = &self.site.entrance.cluster.network;
+        let writer = self.site.writer();
+        let job = Job { number, is_smaller: stage.deployment.nodes.len() < self.stage.deployment.nodes.len() };
+        let site =
+            Site::new(self.site.options, stage.deployment, network, writer, stage.lanes.clone(), Some(job)).await?;
+        let output = site.output("setup")?;
+        stage.wire.learn_from(&self.stage.wire);
+        Ok(Self { starts_silently: self.starts_silently, ..Self::at(site, stage, output).await? })
+    }
+
+    /// Gives this one the data of the host that has made a `recording`, so that it can travel to any moment of that.
+    pub async fn copy(&mut self, recording: &Self) -> Result<()> {
+        self.after_setup.copy(&recording.after_setup).await
+    }
+
+    async fn at(site: Site<'a>, stage: Stage<'a>, output: Output) -> Result<Self> {
         if stage.lanes.len() > 1 {
             site.set_parameter(TRANSACTION_LIFETIME.0, TRANSACTION_LIFETIME.1).await?;
         }
-        let output = site.output("setup")?;
         let mut seats = Vec::new();
-        site.set_up(&output).await?;
         for lane in &stage.lanes {
             let number = (stage.lanes.len() > 1).then_some(lane.actor + 1);
             seats.push(Seat::new(&site, lane, number, stage.locator.as_deref()).await?);
@@ -101,8 +121,12 @@ impl<'a> Host<'a> {
 
     /// Puts the data as it was at a moment of a recording, with the first `copies` of the service running.
     pub async fn travel(&mut self, moment: &Moment, start: Start, copies: usize) -> Result<()> {
-        if start != Start::AsLeft || self.stage.restarts() {
+        if start == Start::Anew || self.stage.restarts() {
             self.stop_services().await?;
+        } else if start == Start::Fresh {
+            // No other copy gets faults.
+            self.seats[0].stop_service();
+            self.site.end_transactions().await?;
         }
         self.after_setup.travel(moment).await?;
         if self.seats[..copies].iter().any(|seat| seat.running.borrow().service.is_none()) {

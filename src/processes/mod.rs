@@ -40,6 +40,7 @@ pub use network::{Allowed, Network};
 pub use output::Output;
 pub use process::Process;
 pub use programs::Programs;
+pub use project_files::database_file_changed_since;
 use seat::Seat;
 pub use seat::time_to_die;
 pub use signs::Signs;

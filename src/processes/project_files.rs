@@ -1,8 +1,9 @@
-//! Reads the files in which a project may keep its settings. Its documents and its dependencies are left out.
+//! Finds the files in which a project may keep its settings or its data. Its documents and its dependencies are left out.
 
 use std::collections::VecDeque;
 use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bytesize::ByteSize;
 use itertools::Itertools;
@@ -16,6 +17,16 @@ const NOT_THE_PROJECTS_OWN: [&str; 6] = ["node_modules", "site-packages", "vendo
 pub fn texts(project: &Path) -> impl Iterator<Item = String> {
     let files = paths(project).into_iter().filter(|path| is_a_small_file(path));
     files.filter_map(|file| std::fs::read(file).ok()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// One in the current folder, such as SQLite's.
+pub fn database_file_changed_since(time: SystemTime) -> Option<String> {
+    let is_a_database = |path: &&PathBuf| {
+        let ending = path.extension().unwrap_or_default().to_string_lossy();
+        ending.starts_with("sqlite") || ["db", "db-wal"].contains(&&*ending)
+    };
+    let has_changed = |path: &&PathBuf| path.metadata().and_then(|file| file.modified()).is_ok_and(|last| last >= time);
+    paths(Path::new(".")).iter().filter(is_a_database).find(has_changed).map(|path| path.display().to_string())
 }
 
 /// Of its files and folders, level by level.

@@ -20,6 +20,14 @@ use crate::trace::Observed;
 
 const LARGEST_EFFECTS: ByteSize = ByteSize::mib(64);
 
+/// Of a site beside the one that has made a recording.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub number: usize,
+    /// Its one member stands in for several.
+    pub is_smaller: bool,
+}
+
 pub struct Site<'a> {
     pub options: &'a ProgramOptions,
     pub deployment: &'a Deployment,
@@ -27,6 +35,7 @@ pub struct Site<'a> {
     pub entrance: Rc<Entrance>,
     /// Of a service that is running, which `--verify` and `--effects` may ask.
     pub port: std::cell::Cell<Option<u16>>,
+    pub job: Option<Job>,
     writer: Rc<RunWriter>,
     lanes: Vec<Rc<Lane>>,
 }
@@ -39,10 +48,12 @@ impl<'a> Site<'a> {
         network: &Rc<Network>,
         writer: Rc<RunWriter>,
         lanes: Vec<Rc<Lane>>,
+        job: Option<Job>,
     ) -> Result<Self> {
-        let cluster = Cluster::prepare(options, deployment, network.clone()).await?;
+        let cluster =
+            Cluster::prepare(options, deployment, network.clone(), job.is_some_and(|it| it.is_smaller)).await?;
         let entrance = Entrance::open(&cluster, options, Rc::new(Unwatched), None, None).await?;
-        let site = Self { options, deployment, entrance, port: None.into(), writer, lanes };
+        let site = Self { options, deployment, entrance, port: None.into(), job, writer, lanes };
         // Deletes by a TTL index would pass for the program's, and a mark must stay readable for a whole run.
         site.set_parameter("ttlMonitorEnabled", false).await?;
         site.set_parameter("minSnapshotHistoryWindowInSeconds", 86_400).await.map(|()| site)
@@ -67,13 +78,18 @@ impl<'a> Site<'a> {
         &self.entrance.cluster.network
     }
 
+    pub(super) fn writer(&self) -> Rc<RunWriter> {
+        self.writer.clone()
+    }
+
     pub fn folder(&self) -> &std::path::Path {
         self.writer.folder()
     }
 
     /// `name` is that of its file.
     pub fn output(&self, name: &str) -> Result<Output> {
-        Output::new(self.writer.create_output(name)?)
+        let name = self.job.map_or(name.to_owned(), |job| format!("job-{}-{name}", job.number));
+        Output::new(self.writer.create_output(&name)?)
     }
 
     async fn run(&self, command: &str, output: &std::fs::File, errors: &Output) -> Result<Option<i32>> {

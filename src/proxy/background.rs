@@ -25,10 +25,15 @@ pub struct Background {
     pub(super) written: Names,
 }
 
+#[derive(Clone)]
 struct Heard {
     text: String,
     namespace: String,
+    /// It may read other collections too.
+    joins: bool,
     last: Instant,
+    /// When the last one came that has been answered, and whether that has found nothing.
+    answered: Option<(Instant, bool)>,
     /// The longest between two of them.
     gap: Option<Duration>,
     is_poll: bool,
@@ -70,10 +75,35 @@ impl Background {
         &self.written
     }
 
-    /// Whether a poll of one of these collections is still to come for the first time since `time`.
+    fn polls_of(&self, namespaces: &Names) -> impl Iterator<Item = &Heard> {
+        self.heard.values().filter(|it| it.is_poll && (it.joins || namespaces.contains(&it.namespace)))
+    }
+
+    /// Whether a poll of one of these collections is still to come and be answered, for the first time since `time`.
     pub fn awaits_a_poll(&self, namespaces: &Names, time: Instant, now: Instant) -> bool {
-        let mut polls = self.heard.values().filter(|it| it.is_poll && namespaces.contains(&it.namespace));
-        polls.any(|poll| poll.last < time && poll.keeps_coming(now))
+        self.polls_of(namespaces).any(|it| it.answered.is_none_or(|(came, _)| came < time) && it.keeps_coming(now))
+    }
+
+    /// False only if each poll of these collections has found nothing since `time`.
+    pub fn may_have_found_work(&self, namespaces: &Names, time: Instant) -> bool {
+        self.polls_of(namespaces).any(|it| it.answered.is_none_or(|(came, is_empty)| came < time || !is_empty))
+    }
+
+    /// Whether a poll has ever led to more commands.
+    pub fn has_follow_ups(&self) -> bool {
+        !self.follow_ups.is_empty()
+    }
+
+    pub(super) fn learn_from(&mut self, other: &Self) {
+        for (shape, poll) in other.heard.iter().filter(|(_, heard)| heard.is_poll) {
+            if !self.is_poll(*shape) {
+                self.heard.insert(*shape, Heard { last: Instant::now(), answered: None, ..poll.clone() });
+            }
+        }
+        self.follow_ups.extend(other.follow_ups.clone());
+        self.fruitless.extend(&other.fruitless);
+        self.set_aside.extend(&other.set_aside);
+        self.written.extend(other.written.iter().cloned());
     }
 
     pub fn note_strays_since(&mut self, time: Instant) {
@@ -103,7 +133,9 @@ impl Background {
         let heard = self.heard.entry(request.shape).or_insert_with(|| Heard {
             text: request.text.clone(),
             namespace: request.namespace().to_owned(),
+            joins: request.joins,
             last: now,
+            answered: None,
             gap: None,
             is_poll: false,
         });
@@ -115,6 +147,9 @@ impl Background {
 
     /// Notes what a poll has found, and says whether work will follow from it.
     pub fn has_found_work(&mut self, shape: u64, is_empty: bool) -> bool {
+        if let Some(poll) = self.heard.get_mut(&shape) {
+            poll.answered = Some((poll.last, is_empty));
+        }
         if is_empty {
             self.fruitless.insert(shape);
         }
@@ -166,6 +201,9 @@ mod tests {
         assert_eq!(background.last_stray(at(800)), Some(at(300)));
         background.conclude(at(800));
         assert_eq!([boot, workers, poll].map(|shape| background.has(shape)), [false, false, true]);
+        background.has_found_work(poll, true);
+        let may_work = |name: &str, time| background.may_have_found_work(&[name.to_owned()].into(), at(time));
+        assert!(may_work("app.jobs", 850) && !may_work("app.jobs", 750) && !may_work("app.notes", 850));
         let awaits = |name: &str, time, now| background.awaits_a_poll(&[name.to_owned()].into(), at(time), at(now));
         assert!(awaits("app.jobs", 850, 860));
         assert!(!awaits("app.jobs", 750, 860) && !awaits("app.notes", 850, 860) && !awaits("app.jobs", 850, 2000));

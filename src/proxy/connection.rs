@@ -2,6 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bson::{Document, RawDocumentBuf};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -10,6 +11,7 @@ use tokio::net::TcpStream;
 use super::disguise::{Login, is_login};
 use super::frame::Frame;
 use super::{Command, OnReply, OnRequest, Route, earlier, replies};
+use crate::mongo::value::raw_integer;
 
 type Stream = BufReader<TcpStream>;
 
@@ -27,6 +29,11 @@ fn document(frame: &Frame) -> io::Result<Document> {
 
 fn raw(document: &Document) -> io::Result<RawDocumentBuf> {
     document.try_into().map_err(io::Error::other)
+}
+
+fn lose(route: &Route) -> io::Error {
+    route.heartbeats.note_a_loss();
+    closed()
 }
 
 pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
@@ -54,8 +61,10 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
             exchange.request = &rewritten;
             if !command.is_hello() {
                 exchange.log_in(&route).await?;
+            } else if route.disguise.is_steady && request.allows_a_stream() {
+                return exchange.send_heartbeats(&route).await;
             } else if let Some(address) = exchange.hello(&route).await?
-                && route.disguise.hides_lag
+                && route.disguise.is_steady
                 && primary.is_none()
             {
                 primary = Some(stream(TcpStream::connect(address).await?)?);
@@ -68,7 +77,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let treatment = route.tap.request(&command).await;
         match treatment {
             OnRequest::Send => {}
-            OnRequest::Lose => return Err(closed()),
+            OnRequest::Lose => return Err(lose(&route)),
             // If that fails, so does the command, and the tap hears of it.
             OnRequest::AbortFirst => drop(exchange.abort().await),
             OnRequest::ReadAt(time) => {
@@ -84,7 +93,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let Some(reply) = reply? else { continue };
         let reply = match handling {
             OnReply::Pass => reply,
-            OnReply::Lose => return Err(closed()),
+            OnReply::Lose => return Err(lose(&route)),
             OnReply::TimeOut => reply.with_body(&raw(&replies::timed_out(document(&reply)?))?),
             OnReply::Conflict => {
                 exchange.abort().await?;
@@ -110,6 +119,11 @@ fn abort_frame(statement: &Document) -> io::Result<Frame> {
     Ok(Frame::command(&raw(&replies::abort(statement))?))
 }
 
+fn disguised_hello(reply: &Frame, route: &Route) -> io::Result<Frame> {
+    let hello = replies::hello(document(reply)?, &route.aliases, route.disguise.set_name.as_deref());
+    Ok(reply.with_body(&raw(&hello)?))
+}
+
 struct Exchange<'a> {
     client: &'a mut Stream,
     server: &'a mut Stream,
@@ -119,14 +133,32 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     /// Gives the address of the primary, if the member is a secondary.
     async fn hello(&mut self, route: &Route) -> io::Result<Option<String>> {
-        let set_name = route.disguise.set_name.as_deref();
-        let rewrite =
-            |reply: Frame| Ok(reply.with_body(&raw(&replies::hello(document(&reply)?, &route.aliases, set_name))?));
         let Some(reply) = self.first_reply(!self.request.more_to_come()).await? else { return Ok(None) };
         let is_secondary = reply.body().get_bool("secondary").is_ok_and(|is| is);
         let primary = reply.body().get_str("primary").ok().filter(|_| is_secondary).map(String::from);
-        self.relay(reply, rewrite).await?;
+        self.relay(reply, |reply| disguised_hello(&reply, route)).await?;
         Ok(primary)
+    }
+
+    /// Streams `hello` in the server's place, until either side hangs up.
+    async fn send_heartbeats(&mut self, route: &Route) -> io::Result<()> {
+        let usual_pause = Duration::from_millis(raw_integer(self.request.body(), "maxAwaitTimeMS"));
+        let mut hello = document(self.request)?;
+        hello.remove("maxAwaitTimeMS");
+        hello.remove("topologyVersion");
+        let hello = Frame::command(&raw(&hello)?);
+        let mut previous = self.request.number();
+        loop {
+            tokio::select! {
+                () = route.heartbeats.next(usual_pause) => {}
+                _ = self.client.fill_buf() => return Err(closed()),
+                _ = self.server.fill_buf() => return Err(closed()),
+            }
+            self.server.write_all(hello.bytes()).await?;
+            let reply = disguised_hello(&self.next_reply().await?, route)?.in_a_stream(previous);
+            previous = reply.number();
+            self.client.write_all(reply.bytes()).await?;
+        }
     }
 
     async fn log_in(&mut self, route: &Route) -> io::Result<()> {

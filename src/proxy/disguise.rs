@@ -11,8 +11,9 @@ pub struct Disguise {
     /// For each name that may log in, the database that has its user. SCRAM's proof does not cover the database, so a
     /// login can be sent to another one than the client names.
     pub logins: BTreeMap<String, String>,
-    /// The primary answers what is sent to a secondary, so that no real lag shows.
-    pub hides_lag: bool,
+    /// No member changes its role. So the primary can answer what is sent to a secondary, and no real lag shows. And the
+    /// proxy can say when heartbeats come.
+    pub is_steady: bool,
 }
 
 /// The login of one connection.

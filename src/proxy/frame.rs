@@ -16,6 +16,7 @@ const OP_MSG: u32 = 2013;
 const KINDS_OF_REQUEST: RangeInclusive<u32> = 2001..=OP_MSG;
 const CHECKSUM_PRESENT: u32 = 1;
 const MORE_TO_COME: u32 = 2;
+const EXHAUST_ALLOWED: u32 = 1 << 16;
 /// A request answers none. A hook puts one of these in that word, to say which actor has sent it.
 pub const ACTOR_MARKS: [u32; 2] = [u32::from_le_bytes(*b"lab1"), u32::from_le_bytes(*b"lab2")];
 
@@ -142,6 +143,18 @@ impl Frame {
     /// On a command: no reply will come. On a reply: another will follow unasked.
     pub fn more_to_come(&self) -> bool {
         self.flags() & MORE_TO_COME != 0
+    }
+
+    /// Of a command: its client takes any number of replies.
+    pub fn allows_a_stream(&self) -> bool {
+        self.flags() & EXHAUST_ALLOWED != 0
+    }
+
+    /// A reply as one of a stream. It answers the message before it, which has this number.
+    pub fn in_a_stream(mut self, previous: i32) -> Self {
+        self.bytes[8..12].copy_from_slice(&previous.to_le_bytes());
+        self.bytes[HEADER] |= MORE_TO_COME as u8;
+        self
     }
 
     /// The same message with another body, and without the checksum that no longer fits.

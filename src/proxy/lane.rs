@@ -256,6 +256,7 @@ impl Tap for Lane {
         if command.is_housekeeping() {
             return OnRequest::Send;
         }
+
         let (role, mut request) = {
             let facts = self.wire.facts.borrow();
             let target = facts.target(command);
@@ -266,10 +267,11 @@ impl Tap for Lane {
         };
         if self.wire.steps.borrow().len() >= MOST_DETAILED {
             request.statements.clear();
+            request.lacks_statements = true;
             request.arguments.clear();
         }
         let request = Rc::new(request);
-        self.wire.note(&request);
+        self.wire.note(command, &request);
         self.listen(command, &request, role);
         let is_held = role == Role::Call && self.mode.get() == Mode::Holding;
         if is_held && !self.wait_for_release(&request).await {
@@ -310,8 +312,9 @@ impl Tap for Lane {
         wire.saw_late_work
             .update(|saw| saw || sent.role == Role::Unexplained && (reply.has_written && !is_ignored || is_a_calls));
         wire.was_disturbed.update(|was| was || sent.role == Role::SetAside && reply.has_written && !is_ignored);
-        let is_poll = request.kind != StepKind::Other && wire.background.borrow().is_poll(request.shape);
-        if is_poll && wire.background.borrow_mut().has_found_work(request.shape, reply.is_empty) {
+        let is_poll = wire.background.borrow().is_poll(request.shape);
+        let is_empty = reply.is_empty || request.kind == StepKind::Other;
+        if is_poll && wire.background.borrow_mut().has_found_work(request.shape, is_empty) {
             self.following_up.set(Some(request.shape));
         }
         let Some(at) = sent.step.or_else(|| self.is_step(&sent, Some(&reply)).then(|| self.add_step(request, true)))

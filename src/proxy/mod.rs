@@ -6,6 +6,7 @@ mod connection;
 mod disguise;
 mod earlier;
 mod frame;
+mod heartbeats;
 pub mod http;
 mod lane;
 mod loss;
@@ -32,6 +33,7 @@ pub use command::Command;
 use connection::abort;
 pub use disguise::Disguise;
 pub use frame::{ACTOR_MARKS, begins_with_a_request};
+use heartbeats::Heartbeats;
 pub use lane::{Lane, Mode};
 pub use tracker::ClusterFacts;
 pub use wire::Wire;
@@ -101,6 +103,7 @@ struct Route {
     disguise: Disguise,
     on_failed_login: Rc<dyn Fn()>,
     has_had_a_client: Rc<Cell<bool>>,
+    heartbeats: Heartbeats,
 }
 
 impl Proxy {
@@ -140,6 +143,7 @@ impl Proxy {
                 disguise: disguise.clone(),
                 on_failed_login: on_failed_login.clone(),
                 has_had_a_client: has_had_a_client.clone(),
+                heartbeats: Heartbeats::default(),
             };
             let route = Rc::new(route);
             listeners.spawn_local(listen(socket, move |client| connection::serve(client, route.clone())));

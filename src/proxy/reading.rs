@@ -4,6 +4,7 @@ use bson::{Bson, Document, RawBsonRef, RawDocument};
 use itertools::Itertools;
 
 use super::{Command, shape, wording};
+use crate::mongo::fields::FieldSet;
 use crate::mongo::value::{integer, raw_field, raw_integer};
 use crate::mongo::{Failure, TRANSIENT};
 use crate::results::StepKind;
@@ -71,7 +72,8 @@ pub fn statements(command: &Command) -> Vec<Statement> {
         let filter = document(&["q", "filter", "query"]).or_else(first_match).filter(|_| verb != "insert");
         let filter = filter.map(crate::mongo::filter::plain).unwrap_or_default();
         let is_upsert = verb != "insert" && fields.get_bool("upsert").is_ok_and(|upsert| upsert);
-        Some(Statement { namespace: namespaces.get(at)?.clone(), filter, edit, is_upsert })
+        let reads = FieldSet::read_by(command.name, &fields);
+        Some(Statement { namespace: namespaces.get(at)?.clone(), filter, edit, is_upsert, reads })
     };
     let batch = Some(command.batch()).filter(|batch| !batch.is_empty()).unwrap_or(vec![command.body]);
     batch.into_iter().take(MOST_KEPT).filter_map(statement).collect()
@@ -83,6 +85,16 @@ pub fn asks_for_any_one(command: &Command) -> bool {
     let is_of_one = raw_integer(command.body, "limit") == 1 || stages.iter().any(|it| raw_integer(it, "$limit") == 1);
     let is_sorted = command.body.get_document("sort").is_ok_and(|sort| !sort.is_empty());
     is_of_one && !is_sorted && !has(command.body, "skip") && !command.has_stage(&["$sort", "$skip"])
+}
+
+/// Whether a cluster of one member would answer it otherwise.
+pub fn needs_several_members(command: &Command) -> bool {
+    let members = command.body.get_document("writeConcern").ok().and_then(|it| integer(&raw_field(it, "w")?));
+    members > Some(1) || command.name.starts_with("replSet") || !read_preference(command).starts_with("primary")
+}
+
+fn read_preference<'a>(command: &Command<'a>) -> &'a str {
+    command.body.get_document("$readPreference").and_then(|preference| preference.get_str("mode")).unwrap_or("primary")
 }
 
 /// A write that names no write concern gets the server's default, which is a majority.
@@ -97,13 +109,12 @@ pub fn concern(command: &Command) -> Concern {
 
 /// In a causally consistent session, a secondary waits until it has caught up.
 pub fn may_be_stale(command: &Command) -> bool {
-    let mode = command.body.get_document("$readPreference").and_then(|preference| preference.get_str("mode"));
     let is_pinned = command.body.get_document("readConcern").is_ok_and(|concern| {
         has(concern, "afterClusterTime")
             || has(concern, "atClusterTime")
             || concern.get_str("level").is_ok_and(|it| it == "linearizable")
     });
-    mode.is_ok_and(|mode| mode != "primary") && !is_pinned && command.name != "getMore"
+    read_preference(command) != "primary" && !is_pinned && command.name != "getMore"
 }
 
 pub fn reply(command: &Command, reply: &RawDocument) -> Reply {

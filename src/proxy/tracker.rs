@@ -22,8 +22,8 @@ const LONGEST_NAME: usize = 64;
 /// What is known of the cluster and of the subject.
 #[derive(Default)]
 pub struct ClusterFacts {
-    /// The collections that are known to be no views.
-    pub collections: Names,
+    /// Views and the like, where a read may show what was written elsewhere.
+    pub indirect_collections: Names,
     /// Across shards, a transaction's later reads see others' commits.
     pub is_sharded: bool,
     pub ignored: Ignored,
@@ -131,7 +131,8 @@ impl Tracker {
             method,
             arguments,
             asks_for_any_one: reading::asks_for_any_one(command),
-            joins: command.has_stage(&["$lookup", "$graphLookup", "$unionWith", "$facet"]),
+            joins: joins(command),
+            lacks_statements: statements.len() < command.batch().len().max(1),
             session: command.session().map(|id| *self.sessions.entry(id.to_vec()).or_insert(next)),
             transaction: self.transaction(command).map(|open| open.number),
             identity: shape::identity(command, &target),
@@ -158,8 +159,9 @@ impl Tracker {
             Some(open) => Context::Within(&open.locked),
             None => Context::Alone,
         };
-        let is_plain = matches!(command.name, "find" | "count" | "distinct") || command.is_count();
-        let is_known = |name: &&String| is_plain && facts.collections.contains(*name);
+        // A cursor may be that of a join.
+        let is_plain = command.name != "getMore" && !joins(command);
+        let is_known = |name: &&String| is_plain && !facts.indirect_collections.contains(*name);
         let access = match kind {
             // Nothing says when it has landed.
             _ if !command.expects_reply => Access::Unknown,
@@ -226,6 +228,10 @@ impl Tracker {
             open.is_over = true;
         }
     }
+}
+
+fn joins(command: &Command) -> bool {
+    command.has_stage(&["$lookup", "$graphLookup", "$unionWith", "$facet"])
 }
 
 impl ClusterFacts {

@@ -9,6 +9,8 @@ use bson::Timestamp;
 
 use super::background::Background;
 use super::tracker::ClusterFacts;
+use super::{Command, reading};
+use crate::data::Mark;
 use crate::results::{AppFault, StepKind};
 use crate::trace::access::Names;
 use crate::trace::faults::Strike;
@@ -34,6 +36,8 @@ pub struct Wire {
     /// A command may have changed a collection's definition.
     pub(super) saw_other_command: Cell<bool>,
     pub(super) saw_change_stream: Cell<bool>,
+    /// A command would have fared otherwise on a cluster of one member.
+    pub needs_several_members: Cell<bool>,
     /// Work that was set aside has changed data.
     pub(super) was_disturbed: Cell<bool>,
     written_databases: RefCell<Names>,
@@ -54,17 +58,25 @@ impl Wire {
             saw_late_work: Default::default(),
             saw_other_command: Default::default(),
             saw_change_stream: Default::default(),
+            needs_several_members: Default::default(),
             was_disturbed: Default::default(),
             written_databases: Default::default(),
         }
     }
 
-    /// `start` is the time at which its data can be read, and `collections` are those there that are no views.
-    pub fn begin_trial(&self, start: Option<Timestamp>, collections: Names) {
+    /// `mark` has its starting data.
+    pub fn begin_trial(&self, mark: &Mark) {
         self.steps.take();
         self.fired.take();
-        self.start.set(start);
-        self.facts.borrow_mut().collections = collections;
+        self.start.set(mark.time());
+        self.facts.borrow_mut().indirect_collections = mark.indirect_collections();
+    }
+
+    /// For another copy of the same service.
+    pub fn learn_from(&self, other: &Self) {
+        self.background.borrow_mut().learn_from(&other.background());
+        self.own.borrow_mut().extend(other.own.borrow().iter());
+        self.saw_change_stream.update(|saw| saw || other.saw_change_stream());
     }
 
     /// Those of the trial so far.
@@ -129,20 +141,26 @@ impl Wire {
         self.background.borrow_mut().forget_all_but_polls();
     }
 
-    /// Waits until each poll of a collection that the trial has written has come once more.
-    pub async fn wait_for_polls(&self, limit: Duration) {
+    /// Waits until each poll of a collection that the trial has written has been answered once more. Says whether background
+    /// work may be under way: it has made a step of this trial, or such a poll has found something.
+    pub async fn wait_for_polls(&self, limit: Duration) -> bool {
         let written =
             self.steps().iter().filter(|it| it.has_written()).flat_map(|it| it.request.namespaces.clone()).collect();
         let began = Instant::now();
         let has_come = async || (!self.background().awaits_a_poll(&written, began, Instant::now())).then_some(());
-        crate::wait::until(limit, has_come).await;
+        crate::wait::briskly(limit, has_come).await;
+        self.has_background_steps() || self.background().may_have_found_work(&written, began)
+    }
+
+    pub fn has_background_steps(&self) -> bool {
+        self.steps().iter().any(|step| step.is_background)
     }
 
     /// For a service that has just been started: as [`Self::listen`], but nothing that comes is late.
     pub async fn listen_to_a_start(&self, quiet: Duration, limit: Duration) -> bool {
         let saw_late_work = self.saw_late_work.get();
         let written = self.background.borrow_mut().begin_anew(Instant::now());
-        let has_heard = self.listen(quiet..quiet, limit).await;
+        let has_heard = self.listen(quiet..quiet, limit, async || false).await;
         self.background.borrow_mut().written = written;
         self.saw_late_work.set(saw_late_work);
         has_heard
@@ -155,7 +173,11 @@ impl Wire {
         carried.iter().filter(|(shape, _)| !background.has(**shape)).map(|(_, text)| text).min().cloned()
     }
 
-    pub(super) fn note(&self, request: &Request) {
+    pub(super) fn note(&self, command: &Command, request: &Request) {
+        self.needs_several_members.update(|needs| needs || reading::needs_several_members(command));
+        if command.body.get_str("viewOn").is_ok() {
+            self.facts.borrow_mut().indirect_collections.extend(request.namespaces.iter().cloned());
+        }
         self.saw_other_command.update(|saw| saw || request.kind == StepKind::Other);
         if request.kind.is_write() {
             let databases = request.namespaces.iter().filter_map(|name| Some(name.split_once('.')?.0.to_owned()));
@@ -165,15 +187,16 @@ impl Wire {
 
     /// Waits until nothing has come for a while but what keeps coming, or `limit` has passed, and learns from that.
     /// The while is the start of `quiet` if nothing has come at all, and otherwise its end. Says whether anything came.
-    pub async fn listen(&self, quiet: Range<Duration>, limit: Duration) -> bool {
+    /// `is_at_rest` may know sooner that nothing can come.
+    pub async fn listen(&self, quiet: Range<Duration>, limit: Duration, is_at_rest: impl AsyncFn() -> bool) -> bool {
         let began = Instant::now();
         let is_quiet = || {
             let now = Instant::now();
             let background = self.background.borrow();
             let quiet = if background.has_heard_nothing() { quiet.start } else { quiet.end };
-            (now - background.last_stray(now).unwrap_or(began).max(began) >= quiet).then_some(())
+            now - background.last_stray(now).unwrap_or(began).max(began) >= quiet
         };
-        crate::wait::until(limit.max(quiet.end), async || is_quiet()).await;
+        crate::wait::until(limit.max(quiet.end), async || (is_quiet() || is_at_rest().await).then_some(())).await;
         let mut background = self.background.borrow_mut();
         let has_heard = !background.has_heard_nothing();
         background.conclude(Instant::now());

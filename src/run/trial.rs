@@ -16,7 +16,9 @@ use super::race::ScenarioActors;
 use super::supervisor::supervise;
 use crate::cluster::{Distance, Sampler};
 use crate::coverage::State;
-use crate::engine::{Findings, Race, RaceOptions, Serials, Stage, Staged, Stop, Subject, TrialEngine, Waits};
+use crate::engine::{
+    Findings, Race, RaceOptions, SerialRepeats, Serials, Stage, Staged, Stop, Subject, TrialEngine, Waits,
+};
 use crate::explore::Gathering;
 use crate::fault::{FaultContext, Faults, Journal, Undo};
 use crate::load::workers::Fleet;
@@ -199,10 +201,11 @@ impl Run<'_> {
             options,
             database,
             routes: &Routes::one(&scenario.name),
-            gathering: Gathering::AsLearnt,
+            repeats: SerialRepeats::AtOnce(Gathering::AsLearnt),
+            rank: 0,
             is_symmetric: false,
             shows_progress: true,
-            findings: &mut Findings::default(),
+            findings: &Findings::default().into(),
             log,
             summary: &mut self.figures.summary,
         };

@@ -35,7 +35,7 @@ pub enum Context<'a> {
 }
 
 impl Access {
-    /// `None` stands for what may read other collections than it names: a pipeline, or a view.
+    /// `None` stands for what may read other collections than it names: a join, or a view.
     pub fn read(collection: Option<&str>, context: Context) -> Self {
         Self::Known(match (context, collection) {
             (Context::Within(_), Some(_)) => Footprint::default(),

@@ -8,6 +8,7 @@ use bson::{Bson, Document, Timestamp};
 
 use super::access::Access;
 use super::faults::Point;
+use crate::mongo::fields::FieldSet;
 use crate::results::{AppFault, Location, StepKind};
 
 /// Of the statements of a command, and of the documents of a reply, so many are kept.
@@ -73,6 +74,7 @@ pub struct Request {
     pub identity: u64,
     /// The first few, unless they are large.
     pub statements: Vec<Statement>,
+    pub lacks_statements: bool,
     pub concern: Concern,
     /// It is a read that a lagging secondary may answer.
     pub may_be_stale: bool,
@@ -94,6 +96,8 @@ pub struct Statement {
     pub filter: Document,
     pub edit: Edit,
     pub is_upsert: bool,
+    /// To find its documents, and for its reply.
+    pub reads: FieldSet,
 }
 
 pub enum Edit {
@@ -175,7 +179,13 @@ impl Step {
             Edit::Delete => StepKind::Delete,
         };
         let target = format!("{kind} {namespace}");
-        let statement = Statement { namespace: namespace.into(), filter: Document::new(), edit, is_upsert: false };
+        let statement = Statement {
+            namespace: namespace.into(),
+            filter: Document::new(),
+            edit,
+            is_upsert: false,
+            reads: FieldSet::all(),
+        };
         let request = Request {
             kind,
             shape: crate::data::hash(&target),

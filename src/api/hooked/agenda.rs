@@ -1,67 +1,78 @@
 //! The work of a plan, by the request before which a test must pause for it. It is all pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::api::plan::{Pair, Round, Scene};
+use crate::api::order::Tier;
+use crate::api::plan::Scene;
 use crate::api::recording::Place;
 use crate::api::sample::Sample;
-use crate::coverage::{Coverage, Gap, GapCause, State, Ticket};
+use crate::api::so_far::SoFar;
+use crate::api::work::Work;
+use crate::coverage::{Gap, GapCause, State};
 use crate::hook::Test;
 use crate::results::Routes;
 
+/// With less work than this, all is soon done, and its order is not worth another run of the suite.
+const LEAST_COST_OF_ROUNDS: f64 = 5000.0;
+
+/// Of one round.
 #[derive(Default)]
-pub struct Agenda {
-    waiting: IndexMap<Place, Work>,
-    /// The routes whose faults are done once none of them is waiting.
-    routes: Vec<(String, Ticket)>,
-    /// By route.
-    gaps: HashMap<String, Gap>,
-}
+pub struct Agenda(IndexMap<Place, Entry>);
 
 /// All that starts from the data before one request.
-pub struct Work {
+pub struct Entry {
     pub sample: Rc<Sample>,
-    pub gets_faults: bool,
-    /// It is the first request of each.
-    pub pairs: Vec<Pair>,
+    /// That is the first request of each pair.
+    pub work: Work,
     /// Why a run has not done it.
     obstacle: Option<Gap>,
 }
 
-/// Of the pauses that a round needs.
-pub fn count(round: &Round, scenes: &[Scene]) -> usize {
-    let all = round.faults.iter().chain(round.pairs.iter().map(|pair| &pair.scenes.start));
-    all.map(|scene| scenes[*scene].0[0].sample.position).unique().count()
+/// A run of the suite comes to its requests in its own order. So the likeliest work can come first only in a **round** of
+/// its own.
+pub fn rounds(mut work: Work, scenes: &[Scene], has_a_budget: bool) -> Vec<Agenda> {
+    let mut rounds = Vec::new();
+    if has_a_budget || work.cost() >= LEAST_COST_OF_ROUNDS {
+        rounds.push(work.take(&[Tier::ReadThenWrite, Tier::SeveralWrites]));
+    }
+    if has_a_budget {
+        rounds.push(work.take(&[Tier::MoreReadThenWrite, Tier::MoreSeveralWrites, Tier::Rest]));
+    }
+    rounds.into_iter().chain([work]).map(|work| Agenda::new(work, scenes)).collect()
 }
 
 impl Agenda {
-    pub fn add(&mut self, round: Round, scenes: &[Scene], coverage: &mut Coverage) {
-        for scene in round.faults {
-            if let Some(work) = self.work_of(&scenes[scene]) {
-                work.gets_faults = true;
+    fn new(work: Work, scenes: &[Scene]) -> Self {
+        let mut agenda = Self::default();
+        for faults in work.faults {
+            if let Some(work) = agenda.work_of(&scenes[faults.scene]) {
+                work.faults.push(faults);
             }
         }
-        for pair in round.pairs {
-            if let Some(work) = self.work_of(&scenes[pair.scenes.start]) {
+        for pair in work.pairs {
+            if let Some(work) = agenda.work_of(&scenes[pair.scenes.start]) {
                 work.pairs.push(pair);
             }
         }
-        self.routes.extend(round.routes);
-        self.settle_routes(coverage);
+        agenda
     }
 
     fn work_of(&mut self, scene: &Scene) -> Option<&mut Work> {
         let sample = &scene.0[0].sample;
-        let new = || Work { sample: sample.clone(), gets_faults: false, pairs: Vec::new(), obstacle: None };
-        Some(self.waiting.entry(sample.place.clone()?).or_insert_with(new))
+        let new = || Entry { sample: sample.clone(), work: Work::default(), obstacle: None };
+        Some(&mut self.0.entry(sample.place.clone()?).or_insert_with(new).work)
     }
 
     pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.waiting.keys()
+        self.0.keys()
+    }
+
+    pub fn has(&self, place: &Place) -> bool {
+        self.0.contains_key(place)
     }
 
     /// Those that have work, if each has a name to ask its runner for.
@@ -70,58 +81,38 @@ impl Agenda {
         tests.iter().all(|test| !test.name.is_empty()).then_some(tests)
     }
 
-    pub fn sample(&self, place: &Place) -> Rc<Sample> {
-        self.waiting[place].sample.clone()
-    }
-
-    /// The caller must then call [`Self::finish`].
-    pub fn take(&mut self, place: &Place) -> Work {
-        self.waiting.shift_remove(place).expect("a test pauses only where work is waiting")
-    }
-
-    /// `gap` is what has kept a request of this route from its faults.
-    pub fn finish(&mut self, route: &str, gap: Option<Gap>, coverage: &mut Coverage) {
-        if let Some(gap) = gap {
-            self.gaps.entry(route.to_owned()).or_insert(gap);
-        }
-        self.settle_routes(coverage);
-    }
-
-    fn settle_routes(&mut self, coverage: &mut Coverage) {
-        let waiting = self.waiting.values().filter(|work| work.gets_faults);
-        let waiting: HashSet<&String> = waiting.map(|work| &work.sample.route).collect();
-        for (route, ticket) in self.routes.extract_if(.., |(route, _)| !waiting.contains(route)) {
-            coverage.settle(ticket, self.gaps.get(&route).cloned().map_or(State::Tried, State::Gap));
-        }
+    /// There is none if another job has come first.
+    pub fn take(&mut self, place: &Place) -> Option<Entry> {
+        self.0.shift_remove(place)
     }
 
     /// `how` says what the request did in place of its recorded result.
-    pub fn note_difference(&mut self, place: &Place, how: &str) {
+    pub fn give_back(&mut self, place: &Place, mut entry: Entry, how: &str) {
         let reason = format!("when the suite ran again, {} {how}", in_words(place));
-        let work = &mut self.waiting[place];
-        work.obstacle = Some(Gap::new(&Routes::one(&work.sample.route), GapCause::DoesNotRepeat, reason));
+        entry.obstacle = Some(Gap::new(&Routes::one(&entry.sample.route), GapCause::DoesNotRepeat, reason));
+        self.0.insert(place.clone(), entry);
     }
 
     /// `hint` says where the output of that run is.
     pub fn note_unreached(&mut self, places: &HashSet<Place>, hint: &str) {
-        for (place, work) in self.waiting.iter_mut().filter(|(place, _)| places.contains(place)) {
+        for (place, entry) in self.0.iter_mut().filter(|(place, _)| places.contains(place)) {
             let reason = format!("when the suite ran again, it did not come to {}; {hint}", in_words(place));
-            work.obstacle = Some(Gap::new(&Routes::one(&work.sample.route), GapCause::NotReached, reason));
+            entry.obstacle = Some(Gap::new(&Routes::one(&entry.sample.route), GapCause::NotReached, reason));
         }
     }
 
     /// What no run has done is a gap. Without a reason, its tickets stay out.
-    pub fn give_up(&mut self, coverage: &mut Coverage) {
-        for (_, work) in self.waiting.extract_if(.., |_, work| work.obstacle.is_some()).collect_vec() {
-            let Some(gap) = work.obstacle else { continue };
+    pub fn give_up(self, so_far: &SoFar) {
+        for Entry { sample, work, obstacle } in self.0.into_values() {
+            let Some(gap) = obstacle else { continue };
+            so_far.expect(-work.cost());
             for pair in work.pairs {
-                coverage.settle(pair.ticket, State::Gap(gap.clone()));
+                so_far.settle(pair.ticket, State::Gap(gap.clone()));
             }
-            if work.gets_faults {
-                self.gaps.entry(work.sample.route.clone()).or_insert(gap);
+            if !work.faults.is_empty() {
+                so_far.end_faults(&sample, Some(gap));
             }
         }
-        self.settle_routes(coverage);
     }
 }
 
@@ -136,55 +127,62 @@ fn in_words(Place { test, number }: &Place) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
     use super::*;
     use crate::api::plan::plan;
     use crate::api::tests::{choice, recording};
-    use crate::results::WorkKind;
+    use crate::engine::memory::{meta, nobody};
+    use crate::engine::{Policy, RunRecord};
+    use crate::results::{RunKind, WorkKind};
 
-    /// Of two requests of one route, with their places.
-    fn planned(coverage: &mut Coverage) -> (Agenda, Vec<Place>) {
+    /// Gives the state of a route with two requests, once `run` has dealt with their places.
+    fn state_of_the_route(run: impl FnOnce(&mut Agenda, &[Place], &SoFar)) -> (String, Vec<GapCause>) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut record = RunRecord::start(folder.path(), meta(RunKind::Api), Policy::default()).unwrap();
         let recording = recording(&[("POST /a?1", 200, Some("app.a")), ("POST /a?2", 200, Some("app.a"))]);
-        let plan = plan(&recording, &[], &choice(), None, coverage).unwrap();
-        let mut agenda = Agenda::default();
-        for round in plan.rounds {
-            agenda.add(round, &plan.scenes, coverage);
-        }
-        let places = agenda.places().cloned().collect();
-        (agenda, places)
-    }
+        let plan = plan(&recording, &[], &choice(), None, &mut record.coverage).unwrap();
+        let record = RefCell::new(record);
+        let user = nobody();
+        let so_far = SoFar::new(&record, &user, plan.routes, &plan.work, &plan.scenes);
+        let mut agenda = Agenda::new(plan.work, &plan.scenes);
+        let places = agenda.places().cloned().collect_vec();
+        run(&mut agenda, &places, &so_far);
+        agenda.give_up(&so_far);
 
-    fn try_at(agenda: &mut Agenda, place: &Place, coverage: &mut Coverage) {
-        for pair in agenda.take(place).pairs {
-            coverage.settle(pair.ticket, State::Tried);
-        }
-        agenda.finish("POST /a", None, coverage);
-    }
-
-    fn state_of_the_route(coverage: &Coverage) -> String {
+        let coverage = &record.borrow().coverage;
         let row = coverage.rows().into_iter().find(|row| row.kind == WorkKind::Route).unwrap();
-        format!("{} {}", row.state, row.reason)
+        (format!("{} {}", row.state, row.reason), coverage.gaps().iter().map(|gap| gap.cause).collect())
+    }
+
+    fn try_at(agenda: &mut Agenda, place: &Place, so_far: &SoFar) {
+        let entry = agenda.take(place).unwrap();
+        for pair in entry.work.pairs {
+            so_far.settle(pair.ticket, State::Tried);
+        }
+        so_far.end_faults(&entry.sample, None);
     }
 
     #[test]
     fn a_route_is_tried_only_when_each_of_its_requests_is_even_if_that_takes_another_run() {
-        let mut coverage = Coverage::default();
-        let (mut agenda, places) = planned(&mut coverage);
-        try_at(&mut agenda, &places[0], &mut coverage);
-        agenda.note_unreached(&[places[1].clone()].into(), "");
-        assert_eq!(state_of_the_route(&coverage), "gap what was left when the run ended");
-        try_at(&mut agenda, &places[1], &mut coverage);
-        agenda.give_up(&mut coverage);
-        assert!(coverage.is_whole());
+        let (state, _) = state_of_the_route(|agenda, places, so_far| try_at(agenda, &places[0], so_far));
+        assert_eq!(state, "gap what was left when the run ended");
+        let after_two_runs = state_of_the_route(|agenda, places, so_far| {
+            try_at(agenda, &places[0], so_far);
+            agenda.note_unreached(&[places[1].clone()].into(), "");
+            try_at(agenda, &places[1], so_far);
+        });
+        assert_eq!(after_two_runs, ("tried ".to_owned(), Vec::new()));
     }
 
     #[test]
     fn a_request_that_no_run_repeats_is_one_gap_for_its_route_and_its_pairs() {
-        let mut coverage = Coverage::default();
-        let (mut agenda, places) = planned(&mut coverage);
-        agenda.note_difference(&places[0], "got 409");
-        try_at(&mut agenda, &places[1], &mut coverage);
-        agenda.give_up(&mut coverage);
-        assert_eq!(state_of_the_route(&coverage), r#"gap when the suite ran again, request 1 of "a test" got 409"#);
-        assert_eq!(coverage.gaps().iter().map(|gap| gap.cause).collect_vec(), [GapCause::DoesNotRepeat]);
+        let (state, causes) = state_of_the_route(|agenda, places, so_far| {
+            let entry = agenda.take(&places[0]).unwrap();
+            agenda.give_back(&places[0], entry, "got 409");
+            try_at(agenda, &places[1], so_far);
+        });
+        assert_eq!(state, r#"gap when the suite ran again, request 1 of "a test" got 409"#);
+        assert_eq!(causes, [GapCause::DoesNotRepeat]);
     }
 }

@@ -22,6 +22,8 @@ pub struct TestsApp<'a> {
     pub pause: Pause<'a>,
     pub switch: Rc<Switch>,
     pub output: &'a Output,
+    /// An earlier pause has listened for a worker beside the tests, which no hook knows of.
+    pub has_listened: bool,
 }
 
 impl TestsApp<'_> {
@@ -39,7 +41,7 @@ impl TestsApp<'_> {
         let limit = if in_a_fork { lane.wire.longest_loss + 3 * first.duration } else { host.stage.waits.timeout };
         self.output.note(&format!("paused before {}", request.line()));
         host.put_back(before).await?;
-        watch(&lane);
+        watch(host);
         let exchange = tokio::time::timeout(limit, send(self.pause.ports[0], request)).await;
         lane.is_called.set(false);
         linger(&lane, if first.works_late { LINGER } else { Duration::ZERO }).await;
@@ -98,6 +100,10 @@ impl Copies for TestsApp<'_> {
 
     fn can_start_anew(&self) -> bool {
         self.pause.serving.has_forks()
+    }
+
+    async fn is_at_rest(&self) -> bool {
+        self.has_listened && self.pause.is_at_rest().await
     }
 
     fn hint(&self, _: &Host) -> String {

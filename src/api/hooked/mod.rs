@@ -7,6 +7,7 @@ mod pause;
 mod probe;
 mod suite;
 
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -15,12 +16,15 @@ use self::pause::Paused;
 use self::suite::HookedSuite;
 use super::Brief;
 use super::dictionary::Dictionary;
-use super::plan::{Plan, Scene};
+use super::jobs::side_by_side;
+use super::plan::Scene;
 use super::recorder::Recorder;
 use super::recording::Recording;
-use super::trials::SoFar;
-use crate::engine::{Progress, Run, RunRecord};
+use super::so_far::SoFar;
+use super::work::{COST_OF_A_REPLAY, Work};
+use crate::engine::Run;
 use crate::hook::{Settings, Switch, Test};
+use crate::notice::User;
 use crate::problem::{Problem, Result};
 use crate::processes::{Entrance, Host};
 
@@ -60,74 +64,77 @@ pub async fn record(brief: Brief<'_>, host: &mut Host<'_>, recording: &mut Recor
     Ok(warning)
 }
 
+/// There is a job for each of `hosts`. Each runs the suite, and the first that comes to a request does its trials.
 pub async fn try_all(
     brief: Brief<'_>,
-    host: &mut Host<'_>,
+    hosts: &mut [Host<'_>],
     recording: &Recording,
-    Plan { scenes, rounds, .. }: Plan,
-    record: &mut RunRecord,
+    (scenes, work): (&[Scene], Work),
+    so_far: &SoFar<'_>,
 ) -> Run<()> {
-    let pauses = rounds.iter().map(|round| agenda::count(round, &scenes)).sum();
-    let mut reruns = Reruns {
-        brief,
-        way: Way::open(host).await?,
-        first: recording,
-        scenes: &scenes,
-        agenda: Agenda::default(),
-        so_far: SoFar::default(),
-        progress: Progress::new(brief.user, "request", pauses),
-        count: 0,
-    };
-    let all = async {
-        for round in rounds {
-            reruns.agenda.add(round, &scenes, &mut record.coverage);
-            reruns.work_through(host, record).await?;
-        }
-        Ok(())
-    };
-    let stopped = brief.user.unless_interrupted(all).await;
-    record.coverage.add_limits(reruns.so_far.left_out());
-    stopped
+    let rounds = agenda::rounds(work, scenes, brief.deadline.is_some());
+    so_far.expect(COST_OF_A_REPLAY * rounds.iter().flat_map(Agenda::places).count() as f64);
+    let mut jobs = Vec::new();
+    for host in hosts {
+        jobs.push(Job { way: Way::open(host).await?, host, runs: 0 });
+    }
+    brief.user.say("running the suite again, with a pause for the trials of each request");
+    for agenda in rounds {
+        let round = Round { brief, first: recording, scenes, so_far, agenda: agenda.into(), pauses: 0.into() };
+        round.work_through(&mut jobs).await?;
+        round.agenda.into_inner().give_up(so_far);
+    }
+    Ok(())
 }
 
-/// The runs of the suite after the first.
-struct Reruns<'a> {
-    brief: Brief<'a>,
+struct Job<'j, 'h> {
+    host: &'j mut Host<'h>,
     way: Way,
+    /// Of the suite.
+    runs: usize,
+}
+
+/// The runs of the suite that work through one agenda.
+struct Round<'a> {
+    brief: Brief<'a>,
     first: &'a Recording,
     scenes: &'a [Scene],
-    agenda: Agenda,
-    so_far: SoFar,
-    progress: Progress<'a>,
-    count: usize,
+    so_far: &'a SoFar<'a>,
+    agenda: RefCell<Agenda>,
+    /// Those that have been dealt with.
+    pauses: Cell<usize>,
 }
 
-impl Reruns<'_> {
+impl Round<'_> {
     /// Trials may leave a mark in a test's memory, so that it fails before its next request. So the suite runs again
     /// for what is left, for as long as that gets any further.
-    async fn work_through(&mut self, host: &mut Host<'_>, record: &mut RunRecord) -> Run<()> {
+    async fn work_through(&self, jobs: &mut [Job<'_, '_>]) -> Run<()> {
         // A test may need those before it.
-        if let Some(tests) = self.agenda.tests().filter(|_| self.brief.options.program.policy.only.is_some()) {
-            self.run(host, Some(&tests), record).await?;
+        let tests = self.agenda.borrow().tests().filter(|_| self.brief.options.program.policy.only.is_some());
+        if let Some(tests) = tests {
+            self.gets_further(jobs, Some(&tests)).await?;
         }
-        while self.run(host, None, record).await? > 0 {}
-        self.agenda.give_up(&mut record.coverage);
+        while self.gets_further(jobs, None).await? {}
+        // Runs may have been in each other's way, as in a file.
+        while jobs.len() > 1 && self.gets_further(&mut jobs[..1], None).await? {}
         Ok(())
     }
 
-    /// Gives the number of pauses that it has dealt with.
-    async fn run(&mut self, host: &mut Host<'_>, tests: Option<&[Test]>, record: &mut RunRecord) -> Run<usize> {
-        let mut ahead: HashSet<_> = self.agenda.places().cloned().collect();
-        if ahead.is_empty() {
-            return Ok(0);
-        }
-        self.count += 1;
-        if self.count == 1 {
-            self.brief.user.say("running the suite again, with a pause for the trials of each request");
-        }
+    async fn gets_further(&self, jobs: &mut [Job<'_, '_>], tests: Option<&[Test]>) -> Run<bool> {
+        let before = self.pauses.get();
+        let places = self.agenda.borrow().places().count();
+        let run = async |job, user: &User| user.unless_interrupted(self.run(job, tests, user)).await;
+        side_by_side(jobs.iter_mut().take(places), self.brief.user, run).await?;
+        Ok(self.pauses.get() > before)
+    }
+
+    async fn run(&self, job: &mut Job<'_, '_>, tests: Option<&[Test]>, user: &User) -> Run<()> {
+        let Job { host, way, runs } = job;
+        let mut ahead: HashSet<_> = self.agenda.borrow().places().cloned().collect();
+        *runs += 1;
         host.start_over().await?;
-        let name = format!("rerun-{}", self.count);
-        let mut run = HookedSuite::start(self.brief, host, &self.way, &name, &Settings { may_pause: true, tests })?;
+        let settings = Settings { may_pause: true, tests };
+        let mut run = HookedSuite::start(self.brief, host, way, &format!("rerun-{runs}"), &settings)?;
 
         let output = run.suite.output.clone();
         let ignored = self.first.ignored.clone();
@@ -135,25 +142,35 @@ impl Reruns<'_> {
         let mut recorder = Recorder::new(host, &mut live, &mut run.suite, self.brief.deadline);
         let mut dictionary = Dictionary::default();
         let mut learnt = 0;
-        let mut done = 0;
+        let mut is_the_first = true;
         while let Some(arrival) = recorder.next_in_turn().await? {
-            if let Some(hooked) = arrival.hooked.as_ref().filter(|it| ahead.remove(&it.place)) {
+            let hooked = arrival.hooked.as_ref().filter(|it| ahead.remove(&it.place));
+            let entry = hooked.and_then(|hooked| self.agenda.borrow_mut().take(&hooked.place));
+            if let Some((hooked, entry)) = hooked.zip(entry) {
                 for (place, now) in &recorder.recording.ids[learnt..] {
                     if let Some(first) = self.first.ids.get(place) {
                         dictionary.learn(first, now);
                     }
                 }
                 learnt = recorder.recording.ids.len();
-                let paused = Paused { hooked, request: &arrival.request, hooks: &run.hooks, output: &output };
-                let was_done = self.try_at(paused, recorder.host, recorder.recording, &mut dictionary, record).await?;
-                done += usize::from(was_done);
+                let paused = Paused {
+                    hooked,
+                    request: &arrival.request,
+                    hooks: &run.hooks,
+                    output: &output,
+                    switch: &way.switch,
+                    live: recorder.recording,
+                    user,
+                    is_the_first: std::mem::take(&mut is_the_first),
+                };
+                self.try_at(paused, entry, recorder.host, &mut dictionary).await?;
             }
-            if ahead.is_empty() {
+            if !ahead.iter().any(|place| self.agenda.borrow().has(place)) {
                 break;
             }
             recorder.let_through(arrival).await?;
         }
-        self.agenda.note_unreached(&ahead, &output.hint());
-        Ok(done)
+        self.agenda.borrow_mut().note_unreached(&ahead, &output.hint());
+        Ok(())
     }
 }

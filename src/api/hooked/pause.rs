@@ -2,23 +2,26 @@
 
 use std::rc::Rc;
 
-use super::Reruns;
-use super::agenda::Work;
+use super::Round;
+use super::agenda::Entry;
 use super::app::TestsApp;
 use super::probe::{passing_databases, repeated};
 use crate::api::dictionary::{Dictionary, Ids};
 use crate::api::meetings::Meeting;
-use crate::api::plan::{Call, Pair, Round, Scene};
+use crate::api::plan::{Call, Scene};
+use crate::api::queue::Queue;
 use crate::api::recorder::Hooked;
 use crate::api::recording::Recording;
 use crate::api::replay::Replay;
 use crate::api::sample::Sample;
 use crate::api::seconds::Made;
-use crate::api::trials::Trials;
+use crate::api::trials::{Shared, Trials};
+use crate::api::work::{Faults, Pair, Work};
 use crate::coverage::{Gap, GapCause, State};
 use crate::data::Moment;
-use crate::engine::{Run, RunRecord, Staged, TrialEngine};
-use crate::hook::{Hooks, Pause, Serving};
+use crate::engine::{Run, Staged, TrialEngine};
+use crate::hook::{Hooks, Pause, Serving, Switch};
+use crate::notice::User;
 use crate::problem::{Kind, Problem, Result};
 use crate::processes::{Host, Output};
 use crate::proxy::http::Message;
@@ -39,39 +42,38 @@ pub struct Paused<'a> {
     pub hooks: &'a Hooks,
     /// Of this run of the suite.
     pub output: &'a Output,
+    pub switch: &'a Rc<Switch>,
+    /// What this run has sent so far.
+    pub live: &'a Recording,
+    /// As its job has it.
+    pub user: &'a User,
+    /// Of this run's pauses.
+    pub is_the_first: bool,
 }
 
-impl Reruns<'_> {
-    /// False if the request does not go as it did in the first run. Either way, the data is then as it was.
+impl Round<'_> {
+    /// The `entry` goes back if the request does not go as it did in the first run. Either way, the data is then as it was.
     pub(super) async fn try_at(
-        &mut self,
+        &self,
         paused: Paused<'_>,
+        entry: Entry,
         host: &mut Host<'_>,
-        live: &Recording,
         dictionary: &mut Dictionary,
-        record: &mut RunRecord,
-    ) -> Run<bool> {
-        let place = &paused.hooked.place;
-        let first = self.agenda.sample(place);
+    ) -> Run<()> {
         let (before, _) = host.mark().move_on().await?;
-        self.way.switch.is_paused.set(true);
-        let was_done = match self.begin(paused, host, &first, &before, record).await? {
+        paused.switch.is_paused.set(true);
+        match self.begin(paused, host, &entry.sample, &before).await? {
             Ok((app, sample)) => {
-                dictionary.learn(&Ids::all_of(&first), &Ids::all_of(&sample));
-                let work = self.agenda.take(place);
-                let (scenes, round) = self.carry_over(work, &sample, dictionary);
-                self.run_trials(paused, app, host, (&scenes, round), live, record).await?;
-                self.progress.advance(&first.route);
-                true
+                dictionary.learn(&Ids::all_of(&entry.sample), &Ids::all_of(&sample));
+                let (scenes, work) = self.carry_over(entry.work, &sample, dictionary);
+                self.run_trials(paused, app, host, &scenes, work).await?;
+                self.pauses.update(|count| count + 1);
             }
-            Err(how) => {
-                self.agenda.note_difference(place, &how);
-                false
-            }
-        };
+            Err(how) => self.agenda.borrow_mut().give_back(&paused.hooked.place, entry, &how),
+        }
         host.put_back(&before).await?;
-        self.way.switch.is_paused.set(false);
-        Ok(was_done)
+        paused.switch.is_paused.set(false);
+        Ok(())
     }
 
     /// Finds a way of serving in which the request repeats its recorded result. Gives that, with the request as it is in
@@ -82,19 +84,24 @@ impl Reruns<'_> {
         host: &mut Host<'_>,
         first: &Sample,
         before: &Moment,
-        record: &mut RunRecord,
     ) -> Result<Result<(TestsApp<'p>, Rc<Sample>), String>> {
         let mut how = String::new();
         for &serving in &paused.hooked.sender.servings {
             let tried = async {
                 let pause = Pause::begin(&paused.hooked.channel, serving, host.stage.waits.timeout).await?;
-                let mut app = TestsApp { pause, switch: self.way.switch.clone(), output: paused.output };
+                let mut app = TestsApp {
+                    pause,
+                    switch: paused.switch.clone(),
+                    output: paused.output,
+                    has_listened: !paused.is_the_first,
+                };
                 Ok::<_, Problem>((app.probe(host, paused.request, first, before).await?, app))
             };
             match tried.await {
                 Ok((probe, app)) => match repeated(first, &probe) {
                     Ok(sample) => {
-                        record.findings.policy.passing_databases.extend(passing_databases(self.first, &probe));
+                        let findings = &self.so_far.record.borrow().findings;
+                        findings.borrow_mut().policy.passing_databases.extend(passing_databases(self.first, &probe));
                         return Ok(Ok((app, sample)));
                     }
                     Err(difference) => how = difference,
@@ -107,10 +114,11 @@ impl Reruns<'_> {
     }
 
     /// The work as a plan of its own, in the values of this run. Its first scene is the paused request's.
-    fn carry_over(&self, work: Work, sample: &Rc<Sample>, dictionary: &Dictionary) -> (Vec<Scene>, Round) {
+    fn carry_over(&self, work: Work, sample: &Rc<Sample>, dictionary: &Dictionary) -> (Vec<Scene>, Work) {
         let own = Call::recorded(sample, 0);
         let mut scenes = vec![Scene([own.clone(), own.clone()])];
-        let mut round = Round { faults: Vec::from_iter(work.gets_faults.then_some(0)), ..Round::default() };
+        let faults = work.faults.into_iter().map(|faults| Faults { scene: 0, ..faults }).collect();
+        let mut pairs = Vec::new();
         for pair in work.pairs {
             let Meeting { first, second, .. } = &pair.meeting;
             let second = if Rc::ptr_eq(first, second) { sample.clone() } else { dictionary.sample(second).into() };
@@ -125,20 +133,20 @@ impl Reruns<'_> {
             let planned = self.scenes[pair.scenes.clone()].iter();
             scenes.extend(planned.map(|Scene([a, b])| Scene([carried(a, sample), carried(b, &second)])));
             let meeting = Meeting { first: sample.clone(), second, ..pair.meeting };
-            round.pairs.push(Pair { meeting, scenes: start..scenes.len(), ..pair });
+            pairs.push(Pair { meeting, scenes: start..scenes.len(), ..pair });
         }
-        (scenes, round)
+        (scenes, Work { faults, pairs })
     }
 
     async fn run_trials(
-        &mut self,
+        &self,
         paused: Paused<'_>,
         app: TestsApp<'_>,
         host: &mut Host<'_>,
-        (scenes, mut round): (&[Scene], Round),
-        live: &Recording,
-        record: &mut RunRecord,
+        scenes: &[Scene],
+        mut work: Work,
     ) -> Run<()> {
+        let so_far = self.so_far;
         for lane in &host.stage.lanes {
             *lane.kill.borrow_mut() = Pause::killer(paused.hooks, lane.actor);
         }
@@ -147,29 +155,31 @@ impl Reruns<'_> {
             Serving::FromForksInContext => Some(TESTS_CONTEXT),
             Serving::InPlace => Some(SHARED_PROCESS),
         };
-        record.coverage.add_limits(limit.map(String::from));
+        so_far.record.borrow_mut().coverage.add_limits(limit.map(String::from));
         if !paused.hooked.sender.ties_commands {
             let gap = Gap::new(&Routes::whole_service(), GapCause::NotTied, OLD_DRIVER);
-            for pair in round.pairs.drain(..) {
-                record.coverage.settle(pair.ticket, State::Gap(gap.clone()));
+            for pair in work.pairs.drain(..) {
+                so_far.expect(-pair.cost);
+                so_far.settle(pair.ticket, State::Gap(gap.clone()));
             }
         }
-        let gets_faults = !round.faults.is_empty();
         let pause = app.pause;
         let stage = host.stage.clone();
-        let user = self.brief.user.without_progress();
-        let mut engine =
-            TrialEngine::new(Staged::new(Replay::new(host, app, scenes, &live.logins, self.first), stage), &user);
+        let replay = Replay::new(host, app, scenes, &paused.live.logins, self.first);
+        let mut engine = TrialEngine::new(Staged::new(replay, stage), paused.user);
         engine.deadline = self.brief.deadline;
-        let trials = Trials::new(engine, &self.brief.options.choice, scenes, &record.findings.policy);
-        let mut trials = trials.after(std::mem::take(&mut self.so_far));
+        let choice = &self.brief.options.choice;
+        let queue = &Queue::new(work, scenes, 1);
+        let mut trials =
+            Trials::new(engine, Shared { choice, scenes, queue, so_far, ties: choice.ties(self.first) }, 0);
 
-        let stopped = user.unless_interrupted(trials.run(vec![round], record)).await;
-        trials.save_faults(record)?;
-        self.so_far = std::mem::take(&mut trials.so_far);
+        let all = async {
+            trials.replay().await?;
+            trials.try_all().await
+        };
+        let stopped = paused.user.unless_interrupted(all).await;
+        trials.save_faults()?;
         stopped?;
-        let gap = gets_faults.then(|| trials.gap(0)).flatten();
-        self.agenda.finish(&scenes[0].0[0].sample.route, gap, &mut record.coverage);
         // If the process has ended, so have its calls.
         let _ = pause.end_calls().await;
         Ok(())

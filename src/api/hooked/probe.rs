@@ -22,7 +22,9 @@ pub fn repeated(first: &Sample, probe: &Recording) -> Result<Rc<Sample>, String>
             Err(format!("went to {name}"))
         }
         _ if !lacking.is_empty() => Err(format!("did not write {}", listed(&lacking))),
-        (_, Some(sample)) => Ok(Sample { route: first.route.clone(), ..Sample::clone(sample) }.into()),
+        (_, Some(sample)) => {
+            Ok(Sample { route: first.route.clone(), position: first.position, ..Sample::clone(sample) }.into())
+        }
         _ => Err(if first.is_a_refusal() { "was not refused for what it read" } else { "did not write" }.to_owned()),
     }
 }

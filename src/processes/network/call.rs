@@ -1,4 +1,4 @@
-//! A `connect` of one of the user's processes, while it waits for `lab`.
+//! A `connect` or a `bind` of one of the user's processes, while it waits for `lab`.
 
 use std::fs::File;
 use std::io;
@@ -25,6 +25,7 @@ const LONGEST_ARRIVAL: Duration = Duration::from_secs(10);
 pub struct Call {
     listener: Arc<Listener>,
     id: u64,
+    pub is_a_bind: bool,
     pub thread: i32,
     descriptor: RawFd,
     /// Where the address is in the caller's memory, and its length.
@@ -55,6 +56,7 @@ impl Call {
         Self {
             listener: listener.clone(),
             id: call.id,
+            is_a_bind: libc::c_long::from(call.data.nr) == libc::SYS_bind,
             thread: call.pid.cast_signed(),
             descriptor: descriptor as RawFd,
             address: (address, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>())),

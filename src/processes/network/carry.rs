@@ -29,11 +29,18 @@ const REST: Duration = Duration::from_millis(200);
 const FIRST_READ: usize = 8 << 10;
 const CONTAINER_ENGINES: [&str; 3] = ["docker.sock", "podman.sock", "containerd.sock"];
 
+/// Parts of the paths of Unix sockets that keep none of a service's data: `lab`'s own, and those for names and logs.
+const NO_STORES: [&str; 5] = ["/lab-hook-", "/nscd/", "/systemd/", "/sss/", "/dev/log"];
+
 /// A connection to the server that the caller asked for. Nothing happens until it is polled.
 type Contact = MaybeDone<LocalBoxFuture<'static, io::Result<TcpStream>>>;
 
 pub async fn decide(call: Call, entrance: Rc<Entrance>) {
     let network = &entrance.cluster.network;
+    if call.is_a_bind {
+        note_a_fixed_port(&call, network);
+        return call.let_pass();
+    }
     let decided = match call.target() {
         Ok(Target::Internet(address)) if !network.is_labs(address) => to_internet(&call, address, &entrance).await,
         Ok(Target::Unix(path)) => to_unix_socket(&call, &path, network).map(|()| call.let_pass()),
@@ -47,8 +54,18 @@ pub async fn decide(call: Call, entrance: Rc<Entrance>) {
     }
 }
 
+fn note_a_fixed_port(bind: &Call, network: &Network) {
+    if let Ok(Target::Internet(address)) = bind.target()
+        && address.port() != 0
+        && !network.lab_ports.borrow().contains(&address.port())
+        && !bind.is_connectionless().unwrap_or(false)
+    {
+        network.log.borrow_mut().shared.get_or_insert(format!("port {}", address.port()));
+    }
+}
+
 fn to_unix_socket(call: &Call, path: &Path, network: &Network) -> io::Result<()> {
-    let resolved = call.resolve(path).unwrap_or_default();
+    let resolved = call.resolve(path).ok().filter(|_| !path.as_os_str().is_empty()).unwrap_or_default();
     for name in [path, &resolved].into_iter().filter_map(Path::file_name).map(|name| name.to_string_lossy()) {
         if is_mongodb_socket(&name, &network.inherited.connection_strings) {
             network.log.borrow_mut().add(Obstacle::Unanswerable(format!("{}, a Unix socket", path.display())));
@@ -57,6 +74,9 @@ fn to_unix_socket(call: &Call, path: &Path, network: &Network) -> io::Result<()>
         if CONTAINER_ENGINES.contains(&&*name) && resolved.exists() {
             network.note_containers();
         }
+    }
+    if resolved.exists() && !NO_STORES.iter().any(|part| resolved.to_string_lossy().contains(part)) {
+        network.log.borrow_mut().shared.get_or_insert(format!("the server at {}", path.display()));
     }
     Ok(())
 }

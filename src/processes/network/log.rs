@@ -16,6 +16,8 @@ pub struct Log {
     /// The servers outside the run that have been reached.
     pub reached: BTreeSet<String>,
     pub has_used_containers: bool,
+    /// Something of which the processes can have only one, as in "port 3000".
+    pub shared: Option<String>,
 }
 
 /// Something that would have worked without `lab`.

@@ -134,6 +134,22 @@ impl Network {
         }
     }
 
+    /// Whether the processes have a server beside MongoDB, as far as is known.
+    pub fn has_other_servers(&self) -> bool {
+        !self.allowed.is_empty() || self.log.borrow().shared.is_some()
+    }
+
+    /// What two runs of the processes so far would have in common, if they ran side by side.
+    pub fn shared(&self) -> Option<String> {
+        if !self.is_filtered() {
+            Some("servers that lab cannot see".to_owned())
+        } else if !self.allowed.is_empty() {
+            Some("the servers of --allow".to_owned())
+        } else {
+            self.log.borrow().shared.clone()
+        }
+    }
+
     /// Whether `lab` has refused a connection or a login, so that a failure may be its own doing.
     pub fn has_refused(&self) -> bool {
         self.log.borrow().last_obstacle().is_some()

@@ -21,7 +21,7 @@ nix::ioctl_readwrite!(receive, b'!', 0, seccomp_notif);
 nix::ioctl_readwrite!(send, b'!', 1, seccomp_notif_resp);
 nix::ioctl_write_ptr!(add_descriptor, b'!', 3, seccomp_notif_addfd);
 
-/// Gets the `connect` calls of all that is under one filter. Once it is closed, each of them fails.
+/// Gets the `connect` and `bind` calls of all that is under one filter. Once it is closed, each of them fails.
 pub struct Listener(OwnedFd);
 
 fn program() -> Vec<sock_filter> {
@@ -41,6 +41,8 @@ fn program() -> Vec<sock_filter> {
     let by_call = [
         vec![load(offset_of!(seccomp_data, nr))],
         when(libc::BPF_JEQ, libc::SYS_connect as u32, &[give(libc::SECCOMP_RET_USER_NOTIF)]),
+        // It always passes, and shows a fixed port.
+        when(libc::BPF_JEQ, libc::SYS_bind as u32, &[give(libc::SECCOMP_RET_USER_NOTIF)]),
         // A ring connects with no system call. Runtimes do without one, as on an older kernel.
         when(libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, &[fail(libc::ENOSYS)]),
         when(libc::BPF_JGE, OTHER_NUMBERS, &[fail(libc::ENOSYS)]),

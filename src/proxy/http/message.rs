@@ -132,6 +132,11 @@ impl Message {
             && (self.body.bytes() == other.body.bytes() || json(self).is_some_and(|own| Some(own) == json(other)))
     }
 
+    /// Of its bytes.
+    pub fn fingerprint(&self) -> u64 {
+        crate::data::hash((&self.method, &self.target, self.headers.iter().collect::<Vec<_>>(), self.body.bytes()))
+    }
+
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
     }

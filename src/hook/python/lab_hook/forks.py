@@ -6,6 +6,8 @@ import os
 import signal
 import socket
 import stat
+import sys
+import threading
 import traceback
 import warnings
 from typing import NoReturn
@@ -57,13 +59,22 @@ class Forks:
         finally:
             os._exit(code)
 
-    def take_death(self, actor: int) -> bool:
+    def collect_those_that_ended(self) -> None:
         for pid in list(self.running):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 self.running.remove(pid)
                 if status:
                     self.failed.add(pid)
+
+    def is_at_rest(self) -> bool:
+        """Whether the forks have ended, and the tests have started no worker."""
+        self.collect_those_that_ended()
+        threads = [thread for thread in threading.enumerate() if not thread.name.startswith("pymongo")]
+        return len(threads) == 1 and not may_have_children()
+
+    def take_death(self, actor: int) -> bool:
+        self.collect_those_that_ended()
         has_died = self.latest.get(actor) in self.failed
         self.failed.discard(self.latest.get(actor, 0))
         return has_died
@@ -73,6 +84,15 @@ class Forks:
             pid = self.running.pop()
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
+
+
+def may_have_children() -> bool:
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
 
 
 def give_up_shared_streams(kept: int) -> None:

@@ -58,6 +58,8 @@ def serve(app: App, channel: Channel, serving: str) -> dict[str, Any]:
             order = channel.next_order()
             if order["do"] == "check":
                 channel.report("checked", has_died=server.take_death(order["actor"]))
+            elif order["do"] == "look":
+                channel.report("looked", is_at_rest=isinstance(server, Forks) and server.is_at_rest())
             elif order["do"] == "end-calls":
                 server.end_calls()
                 channel.report("calls-ended")

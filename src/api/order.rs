@@ -1,0 +1,121 @@
+//! Which trials are the likeliest to find something, and so come first. It is all pure.
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::Hash;
+use std::mem::{Discriminant, discriminant};
+
+use itertools::Itertools;
+
+use super::meetings::Meeting;
+use super::sample::Sample;
+use super::seconds::Making;
+use super::values::collection_of;
+use crate::data::hash;
+use crate::oracle::Seen;
+use crate::oracle::conflicts::writes_after_reads;
+use crate::results::StepKind;
+use crate::trace::step::{MOST_KEPT, Step};
+
+/// From the first to the last. Of each kind of trial, a few that differ most come before the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Races of a write that follows a read of the same document.
+    ReadThenWrite,
+    MoreReadThenWrite,
+    /// The faults of a request with several writes that are not in one transaction.
+    SeveralWrites,
+    MoreSeveralWrites,
+    Rest,
+    /// An earlier pair collides on the same commands.
+    Alike,
+}
+
+/// What a request's place in the order follows from.
+#[derive(Clone)]
+pub struct Outline {
+    /// Each shape once.
+    writes: Vec<Write>,
+    /// How often others could see a part of its work.
+    publications: usize,
+    pub commands: usize,
+}
+
+#[derive(Clone)]
+struct Write {
+    shape: u64,
+    /// The hash of its collection, and whether it inserts, updates or deletes.
+    kind: (u64, Discriminant<StepKind>),
+    follows_a_read: bool,
+}
+
+impl Outline {
+    /// `written` are the collections in which its writes count.
+    pub fn of(call: &[&Step], seen: &Seen, written: &BTreeSet<String>) -> Self {
+        let after_reads: HashSet<u64> = writes_after_reads(call, seen).iter().map(|step| step.request.shape).collect();
+        let counts = |step: &Step| step.request.kind.is_write() && written.contains(step.request.namespace());
+        let write = |step: &&Step| Write {
+            shape: step.request.shape,
+            kind: (hash(collection_of(step.request.namespace())), discriminant(&step.request.kind)),
+            follows_a_read: after_reads.contains(&step.request.shape),
+        };
+        let writes = call.iter().filter(|step| counts(step)).unique_by(|step| step.request.shape);
+        Self {
+            writes: writes.take(MOST_KEPT).map(write).collect(),
+            publications: call.iter().filter(|it| it.has_published() && (counts(it) || it.has_committed())).count(),
+            commands: call.len(),
+        }
+    }
+}
+
+/// Gives each piece of work its tier, by what it has that no earlier one had.
+#[derive(Default)]
+pub struct Order(HashSet<u64>);
+
+impl Order {
+    pub fn tier_of_faults(&mut self, sample: &Sample) -> Tier {
+        let Outline { writes, publications, .. } = &sample.outline;
+        if *publications < 2 {
+            return Tier::Rest;
+        }
+        let has_new_commands = self.add("faults", writes.iter().map(|write| write.shape));
+        let is_new_for_its_route = self.add("faults", writes.iter().map(|write| (&sample.route, write.kind)));
+        if has_new_commands && is_new_for_its_route { Tier::SeveralWrites } else { Tier::MoreSeveralWrites }
+    }
+
+    pub fn tier_of_pair(&mut self, Meeting { first, second, .. }: &Meeting, making: Making) -> Tier {
+        let collisions = collisions(first, second).chain(collisions(second, first)).collect_vec();
+        // A request that does nothing when it is sent twice may still race with another user's.
+        let variant = (first.route == second.route).then(|| discriminant(&making));
+        let shapes = first.outline.writes.iter().chain(&second.outline.writes).map(|write| write.shape).sorted();
+
+        let meets_a_new_kind = self.add("kinds", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.kind)));
+        let is_new_for_its_route =
+            self.add("kinds", collisions.iter().map(|(route, own, theirs)| (route, own.kind, theirs.kind)));
+        let meets_a_new_command =
+            self.add("commands", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.shape, variant)));
+        let has_new_writes = self.add("writes", [(shapes.collect_vec(), variant)]);
+        if meets_a_new_kind && is_new_for_its_route {
+            Tier::ReadThenWrite
+        } else if meets_a_new_command {
+            Tier::MoreReadThenWrite
+        } else if has_new_writes {
+            Tier::Rest
+        } else {
+            Tier::Alike
+        }
+    }
+
+    /// Says whether any is new under this heading.
+    fn add(&mut self, heading: &str, all: impl IntoIterator<Item = impl Hash>) -> bool {
+        let known = self.0.len();
+        self.0.extend(all.into_iter().map(|each| hash((heading, each))));
+        self.0.len() > known
+    }
+}
+
+/// Each write of `own` that follows a read, after its route, and with each of the `other`'s writes to that collection.
+fn collisions<'a>(own: &'a Sample, other: &'a Sample) -> impl Iterator<Item = (&'a str, &'a Write, &'a Write)> {
+    let after_reads = own.outline.writes.iter().filter(|write| write.follows_a_read);
+    let all = after_reads.cartesian_product(&other.outline.writes).filter(|(a, b)| a.kind.0 == b.kind.0);
+    all.map(|(write, theirs)| (own.route.as_str(), write, theirs))
+}
