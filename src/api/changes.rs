@@ -16,9 +16,9 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub fn add(&mut self, fields: BTreeSet<(String, String)>, time: Timestamp) {
+    pub fn add(&mut self, fields: &BTreeSet<(String, String)>, time: Timestamp) {
         for (namespace, field) in fields {
-            self.times.entry(namespace).or_default().entry(field).or_default().push(time);
+            self.times.entry(namespace.clone()).or_default().entry(field.clone()).or_default().push(time);
         }
     }
 

@@ -181,7 +181,7 @@ async fn try_all<'a>(
     let stopped = if is_served {
         served::try_all(brief, &mut hosts, recording, (&scenes, work), &so_far).await
     } else {
-        hooked::try_all(brief, &mut hosts, recording, (&scenes, work), &so_far).await
+        hooked::try_all(brief, hosts, recording, (&scenes, work), &so_far).await
     };
     so_far.close();
     stopped

@@ -77,40 +77,43 @@ impl Order {
         if *publications < 2 {
             return Tier::Rest;
         }
-        let has_new_commands = self.add("faults", writes.iter().map(|write| write.shape));
-        let is_new_for_its_route = self.add("faults", writes.iter().map(|write| (&sample.route, write.kind)));
-        if has_new_commands && is_new_for_its_route { Tier::SeveralWrites } else { Tier::MoreSeveralWrites }
+        let commands = keys("faults", writes.iter().map(|write| write.shape));
+        let of_its_route = keys("faults", writes.iter().map(|write| (&sample.route, write.kind)));
+        if self.take([commands, of_its_route]) { Tier::SeveralWrites } else { Tier::MoreSeveralWrites }
     }
 
     pub fn tier_of_pair(&mut self, Meeting { first, second, .. }: &Meeting, making: Making) -> Tier {
         let collisions = collisions(first, second).chain(collisions(second, first)).collect_vec();
         // A request that does nothing when it is sent twice may still race with another user's.
         let variant = (first.route == second.route).then(|| discriminant(&making));
-        let shapes = first.outline.writes.iter().chain(&second.outline.writes).map(|write| write.shape).sorted();
+        let shapes =
+            first.outline.writes.iter().chain(&second.outline.writes).map(|write| write.shape).sorted().collect_vec();
 
-        let meets_a_new_kind = self.add("kinds", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.kind)));
-        let is_new_for_its_route =
-            self.add("kinds", collisions.iter().map(|(route, own, theirs)| (route, own.kind, theirs.kind)));
-        let meets_a_new_command =
-            self.add("commands", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.shape, variant)));
-        let has_new_writes = self.add("writes", [(shapes.collect_vec(), variant)]);
-        if meets_a_new_kind && is_new_for_its_route {
-            Tier::ReadThenWrite
-        } else if meets_a_new_command {
-            Tier::MoreReadThenWrite
-        } else if has_new_writes {
-            Tier::Rest
-        } else {
-            Tier::Alike
+        // Two routes may have one command in common, and check other things before it.
+        let own_route = (first.route == second.route).then_some(&shapes);
+        let kinds = keys("kinds", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.kind, own_route)));
+        let of_its_route = keys("kinds", collisions.iter().map(|(route, own, theirs)| (route, own.kind, theirs.kind)));
+        let commands = keys("commands", collisions.iter().map(|(_, own, theirs)| (own.shape, theirs.shape, variant)));
+        let tiers = [
+            (Tier::ReadThenWrite, self.take([kinds, of_its_route])),
+            (Tier::MoreReadThenWrite, self.take([commands])),
+            (Tier::Rest, self.take([keys("writes", [(shapes, variant)])])),
+        ];
+        tiers.into_iter().find(|(_, is_new)| *is_new).map_or(Tier::Alike, |(tier, _)| tier)
+    }
+
+    /// Says whether each of these lists has something new. Only then are they known from now on.
+    fn take<const N: usize>(&mut self, lists: [Vec<u64>; N]) -> bool {
+        let is_new = lists.iter().all(|list| list.iter().any(|key| !self.0.contains(key)));
+        if is_new {
+            self.0.extend(lists.into_iter().flatten());
         }
+        is_new
     }
+}
 
-    /// Says whether any is new under this heading.
-    fn add(&mut self, heading: &str, all: impl IntoIterator<Item = impl Hash>) -> bool {
-        let known = self.0.len();
-        self.0.extend(all.into_iter().map(|each| hash((heading, each))));
-        self.0.len() > known
-    }
+fn keys(heading: &str, all: impl IntoIterator<Item = impl Hash>) -> Vec<u64> {
+    all.into_iter().map(|each| hash((heading, each))).collect()
 }
 
 /// Each write of `own` that follows a read, after its route, and with each of the `other`'s writes to that collection.

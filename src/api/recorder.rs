@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::recording::{Place, Recorded, Recording, Refused};
 use super::untried::Untried;
-use crate::data::{Counts, Moment};
+use crate::data::{Moment, Remains, Writes};
 use crate::engine::{Run, Stop};
 use crate::hook::{Channel, Sender, Test};
 use crate::notice::User;
@@ -87,6 +87,8 @@ pub struct Recorder<'r, 'a> {
     turn: Option<Turn>,
     /// When the last turn ended, unless its request is still under way.
     rests_since: Option<Instant>,
+    /// Of what the requests have written.
+    remains: Remains,
 }
 
 impl<'r, 'a> Recorder<'r, 'a> {
@@ -97,7 +99,16 @@ impl<'r, 'a> Recorder<'r, 'a> {
         deadline: Option<Instant>,
     ) -> Self {
         let rests_since = Some(Instant::now());
-        Self { host, recording, suite, deadline, waiting: VecDeque::new(), turn: None, rests_since }
+        Self {
+            host,
+            recording,
+            suite,
+            deadline,
+            waiting: VecDeque::new(),
+            turn: None,
+            rests_since,
+            remains: Remains::default(),
+        }
     }
 
     /// Records the whole suite. Gives a warning if it did not pass. `help` is for one that sends no request.
@@ -166,7 +177,11 @@ impl<'r, 'a> Recorder<'r, 'a> {
     }
 
     pub async fn let_through(&mut self, Arrival { number, request, test, go, hooked }: Arrival) -> Result<()> {
-        let (before, _) = self.move_on().await?;
+        let (before, by_the_tests) = self.move_on().await?;
+        self.remains.remove(&by_the_tests);
+        if let Some(test) = &test {
+            self.recording.starts_afresh.entry(test.clone()).or_insert_with(|| self.remains.is_empty());
+        }
         // Its caller may have given up.
         if go.send(()).is_ok() {
             watch(self.host);
@@ -177,13 +192,13 @@ impl<'r, 'a> Recorder<'r, 'a> {
     }
 
     /// Gives the data as it is now, and the writes since this was last asked.
-    async fn move_on(&mut self) -> Result<(Moment, Counts)> {
+    async fn move_on(&mut self) -> Result<(Moment, Writes)> {
         let (now, writes) = self.host.mark().move_on().await?;
         self.recording.ties.learn(&now);
         if let Some(time) = now.time() {
-            self.recording.changes.add(writes.fields, time);
+            self.recording.changes.add(&writes.fields, time);
         }
-        Ok((now, writes.counts))
+        Ok((now, writes))
     }
 
     async fn take(&mut self, event: Event) -> Result<()> {
@@ -200,6 +215,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
             }
             Event::NewServer(_waiting) => {
                 self.host.start_over().await?;
+                self.remains = Remains::default();
                 if let Some(time) = self.host.mark().time() {
                     self.recording.changes.add_a_new_start(time);
                 }
@@ -273,7 +289,8 @@ impl<'r, 'a> Recorder<'r, 'a> {
             return Ok(());
         }
         let steps = lane.wire.steps().clone();
-        let (_, counts) = self.move_on().await?;
+        let (_, writes) = self.move_on().await?;
+        self.remains.add(&writes);
         let network = self.host.site.network();
         let refusal = if network.has_refused_since(turn.began) {
             Some(Refused::DuringIt)
@@ -286,7 +303,7 @@ impl<'r, 'a> Recorder<'r, 'a> {
             place: turn.place,
             before: turn.before,
             steps,
-            counts,
+            counts: writes.counts,
             refusal,
             works_late,
         });

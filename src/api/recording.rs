@@ -48,6 +48,8 @@ pub struct Recording {
     pub ids: IndexMap<Place, Ids>,
     /// For each collection that a request has used, the databases that have it.
     pub databases: BTreeMap<String, BTreeSet<String>>,
+    /// For each test, whether all that earlier requests had written was gone at its first.
+    pub starts_afresh: HashMap<Test, bool>,
     pub changes: Changes,
     pub ties: Ties,
     /// The data when the suite was over.

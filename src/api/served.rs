@@ -1,7 +1,7 @@
 //! The tests call a service that `lab` starts, and the trials go to two copies of it.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use async_trait::async_trait;
 use itertools::Itertools;
@@ -41,7 +41,9 @@ pub async fn record(
         Some(openapi) => Some(openapi.document(host).await?),
         None => None,
     };
-    let mut suite = start(host, &brief.options.command)?;
+    // Their files go when this ends, whoever still has a connection to the gate.
+    let names = TestNames::install().map(|names| Rc::new(RefCell::new(names)));
+    let mut suite = start(host, &brief.options.command, names.as_ref())?;
     let warning = Recorder::new(host, recording, &mut suite, brief.deadline).record(HELP, brief.user).await?;
     drop(suite);
     // What it remembers of the suite would make it answer otherwise than on the data alone.
@@ -85,12 +87,12 @@ pub async fn try_all(
 }
 
 /// The suite has a way of its own to the database, so what it writes there is no part of any request.
-fn start(host: &Host, command: &[String]) -> Result<Suite> {
+fn start(host: &Host, command: &[String], names: Option<&Rc<RefCell<TestNames>>>) -> Result<Suite> {
     let served = host.seats[0].served.as_ref().ok_or_else(|| Problem::mistake("there is no service to call"))?;
     let (sender, events) = mpsc::unbounded_channel();
-    let names = TestNames::install();
-    let variables = names.iter().flat_map(TestNames::variables).chain(served.address()).collect::<Vec<_>>();
-    served.http.link.tap.replace(Rc::new(Gate { events: sender, count: 0.into(), names: names.into() }));
+    let variables = names.iter().flat_map(|names| names.borrow().variables()).chain(served.address()).collect_vec();
+    let names = names.map(Rc::downgrade).unwrap_or_default();
+    served.http.link.tap.replace(Rc::new(Gate { events: sender, count: 0.into(), names }));
     let output = Rc::new(host.site.output("suite")?);
     let words: Vec<String> = command.iter().map(|word| word.replace("{port}", &served.http.port.to_string())).collect();
     let process = host.site.entrance.start(&words, &variables, &output.inlet, &output.inlet)?;
@@ -100,7 +102,7 @@ fn start(host: &Host, command: &[String]) -> Result<Suite> {
 struct Gate {
     events: mpsc::UnboundedSender<Event>,
     count: Cell<u64>,
-    names: RefCell<Option<TestNames>>,
+    names: Weak<RefCell<TestNames>>,
 }
 
 #[async_trait(?Send)]
@@ -112,7 +114,7 @@ impl HttpTap for Gate {
     async fn admit(self: Rc<Self>, request: &Message) -> Done {
         let number = self.count.replace(self.count.get() + 1);
         let (go, turn) = oneshot::channel();
-        let test = self.names.borrow_mut().as_mut().and_then(|names| names.take(request));
+        let test = self.names.upgrade().and_then(|names| names.borrow_mut().take(request));
         let _ = self.events.send(Event::Arrived(Arrival { number, request: request.clone(), test, go, hooked: None }));
         let _ = turn.await;
         Box::new(move |exchange| drop(self.events.send(Event::Ended(number, exchange, None))))

@@ -62,7 +62,7 @@ pub(super) fn recorded(all: Vec<Sent>) -> Recording {
         let statements = steps.iter().flat_map(|step| &step.request.statements);
         let fields = statements
             .flat_map(|it| Seen::default().changed_by(it).into_iter().map(|name| (it.namespace.clone(), name)));
-        recording.changes.add(fields.collect(), time(recording.requests + 1));
+        recording.changes.add(&fields.collect(), time(recording.requests + 1));
         recording.add(Recorded {
             test: None,
             exchange,
@@ -181,8 +181,8 @@ fn a_write_after_a_read_comes_first_then_several_writes_and_of_pairs_that_collid
     assert_eq!(
         order.map(|(tier, routes)| format!("{tier:?}: {routes}")).collect_vec(),
         [
+            "ReadThenWrite: POST /top-up + POST /withdraw",
             "ReadThenWrite: POST /top-up, twice",
-            "MoreReadThenWrite: POST /top-up + POST /withdraw",
             "SeveralWrites: POST /move",
             "Alike: POST /top-up + POST /withdraw",
             "Alike: POST /withdraw, twice",

@@ -11,6 +11,7 @@ pub mod import;
 mod mark;
 mod matching;
 mod reading;
+mod remains;
 mod restore;
 mod snapshot;
 #[cfg(test)]
@@ -30,7 +31,8 @@ pub use flat::{looks_generated, plain_name};
 pub use ignored::{Ignored, without_indexes};
 pub use import::DataFile;
 pub use mark::{Mark, Moment};
+pub use remains::Remains;
 pub use restore::{Keep, LOGIN_DATABASES, empty_everything};
 pub use snapshot::{Change, Snapshot};
 pub use ties::Ties;
-pub use writes::{Counts, overlaps};
+pub use writes::{Counts, Writes, overlaps};

@@ -60,12 +60,15 @@ impl FieldSet {
         asked.flat_map(Self::of_filter).chain(shown).chain(["_id".to_owned()]).collect()
     }
 
-    /// A pipeline has no `operators`.
-    pub fn written_by(operators: &Document) -> Self {
+    /// By those of an update's `operators` that are not `left_out`. A pipeline has none.
+    pub fn written_by(operators: &Document, left_out: &[&str]) -> Self {
         if operators.is_empty() || operators.contains_key("$rename") {
             return Self::all();
         }
-        Self::of_paths(operators.values().filter_map(Bson::as_document).flat_map(Document::keys).map(String::as_str))
+        let counted = operators.iter().filter(|(name, _)| !left_out.contains(&name.as_str()));
+        Self::of_paths(
+            counted.filter_map(|(_, fields)| fields.as_document()).flat_map(Document::keys).map(String::as_str),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -136,8 +139,8 @@ mod tests {
     fn an_update_reads_its_filter_and_writes_what_its_operators_name() {
         assert_eq!(read("update", doc! { "q": { "a": 1 } }), "_id a");
         assert_eq!(read("update", doc! { "q": { "$expr": { "$lt": ["$a", "$b"] } } }), "all");
-        let written = FieldSet::written_by(&doc! { "$inc": { "a.0.n": 1 }, "$set": { "b": 1 } });
+        let written = FieldSet::written_by(&doc! { "$inc": { "a.0.n": 1 }, "$set": { "b": 1 } }, &[]);
         assert_eq!(written, FieldSet::of_paths(["a", "b"]));
-        assert!([doc! {}, doc! { "$rename": { "a": "b" } }].iter().all(|it| FieldSet::written_by(it).is_all()));
+        assert!([doc! {}, doc! { "$rename": { "a": "b" } }].iter().all(|it| FieldSet::written_by(it, &[]).is_all()));
     }
 }

@@ -36,15 +36,16 @@ struct Part {
     namespace: String,
     /// Absent if it may be about any document.
     touch: Option<Touch>,
-    /// With those that it writes.
+    /// All that its reply depends on.
     reads: FieldSet,
     writes: FieldSet,
 }
 
-fn written_fields(statement: &Statement) -> FieldSet {
+/// But for those of the operators that are `left_out`.
+fn written_fields(statement: &Statement, left_out: &[&str]) -> FieldSet {
     match &statement.edit {
         Edit::None => FieldSet::default(),
-        Edit::Update(operators) if !statement.is_upsert => FieldSet::written_by(operators),
+        Edit::Update(operators) if !statement.is_upsert => FieldSet::written_by(operators, left_out),
         _ => FieldSet::all(),
     }
 }
@@ -66,8 +67,10 @@ impl Commands {
             return Self(vec![Command::default()]);
         }
         let part = |statement: &Statement| {
-            let writes = written_fields(statement);
-            let reads = statement.reads.clone().into_iter().chain(writes.clone()).collect();
+            let writes = written_fields(statement, &[]);
+            // A reply tells whether a document has changed, and with these it always has.
+            let compared = written_fields(statement, &["$inc", "$push"]);
+            let reads = statement.reads.clone().into_iter().chain(compared).collect();
             Part { namespace: statement.namespace.clone(), touch: touch(statement), reads, writes }
         };
         let command = |(at, step): (usize, &&Step)| Command {
@@ -118,7 +121,9 @@ impl Command {
 impl Part {
     fn conflicts_with(&self, other: &Self, ties: &Ties) -> bool {
         let may_meet = || self.touch.as_ref().zip(other.touch.as_ref()).is_none_or(|(own, theirs)| own.meets(theirs));
-        let share_a_field = self.writes.overlaps(&other.reads) || other.writes.overlaps(&self.reads);
+        let share_a_field = self.writes.overlaps(&other.reads)
+            || other.writes.overlaps(&self.reads)
+            || self.writes.overlaps(&other.writes);
         let are_tied = || [self, other].iter().all(|part| ties.has_any(&part.namespace, &part.writes));
         self.namespace == other.namespace && (share_a_field && may_meet() || are_tied())
     }

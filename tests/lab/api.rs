@@ -92,8 +92,8 @@ fn the_fixed_shop_holds_with_several_workers() {
     .exits(0)
     .says("No finding");
     let routes_with = |column: &str| lab.table("routes.csv").iter().filter(|it| it[column] != "0").count();
-    // The other three only insert.
-    assert_eq!(["faults", "schedules"].map(routes_with), [9, 6]);
+    // The others have too few conflicts with any request.
+    assert_eq!(["faults", "schedules"].map(routes_with), [9, 2]);
 }
 
 fn forum(lab: &Lab, argument: &str, flags: &str, suite: &str) -> Option<String> {

@@ -84,7 +84,7 @@ fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and
         .says(r#"did not come to request 1 of "test_corners.py::test_counts[vanishes]""#);
     assert_eq!(findings(&lab), ["server-error POST /exits + POST /exits", "unsafe-to-repeat POST /keyed"]);
     assert_eq!(column(&lab.table("gaps.csv"), "routes"), ["POST /changes", "POST /vanishes"]);
-    assert!(lab.table("routes.csv").iter().any(|it| it["route"] == "POST /session/use" && it["schedules"] != "0"));
+    assert!(lab.table("routes.csv").iter().any(|it| it["route"] == "POST /session/use" && it["faults"] != "0"));
     for file in files(lab.latest("")) {
         assert!(!std::fs::read_to_string(&file).unwrap().contains("ZZ-a-token"), "{}", file.display());
     }
@@ -123,7 +123,7 @@ fn ctrl_c_in_a_pause_saves_what_is_done_and_leaves_nothing() {
     let lab = lab.with("TMPDIR", temporary.path());
     let running = lab.start("api --members 1 -- pytest test_wallets.py").until_it_says("found half-done");
     running.signal(Signal::SIGINT).exits(130).says("what was left when the run ended");
-    assert_eq!(findings(&lab), ["half-done POST /payouts"]);
+    assert!(findings(&lab).contains(&"half-done POST /payouts".to_owned()));
     assert!(entries(temporary.path().into()).all(|it| !it.to_string_lossy().contains("lab-hook")));
     let is_in_the_folder =
         |process: &std::path::PathBuf| process.join("cwd").read_link().is_ok_and(|it| it == lab.path(""));

@@ -25,6 +25,7 @@ mod harm;
 mod hooks_node;
 mod hooks_python;
 mod install;
+mod jobs;
 mod junit;
 mod kinds;
 mod kubernetes;

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
 
 use crate::api::order::Tier;
 use crate::api::plan::Scene;
 use crate::api::recording::Place;
 use crate::api::sample::Sample;
 use crate::api::so_far::SoFar;
-use crate::api::work::Work;
+use crate::api::work::{COST_OF_A_REPLAY, Work};
 use crate::coverage::{Gap, GapCause, State};
 use crate::hook::Test;
 use crate::results::Routes;
@@ -75,10 +74,24 @@ impl Agenda {
         self.0.contains_key(place)
     }
 
-    /// Those that have work, if each has a name to ask its runner for.
-    pub fn tests(&self) -> Option<Vec<Test>> {
-        let tests = self.places().map(|place| place.test.clone()).unique().collect_vec();
-        tests.iter().all(|test| !test.name.is_empty()).then_some(tests)
+    /// Those that have work, in at most `count` shares of about the same cost. There are none unless each has a name to ask
+    /// its runner for, and `may_run_alone`.
+    pub fn shares_of_tests(&self, count: usize, may_run_alone: impl Fn(&Test) -> bool) -> Vec<Vec<Test>> {
+        let mut costs: IndexMap<&Test, f64> = IndexMap::new();
+        for (place, entry) in &self.0 {
+            *costs.entry(&place.test).or_default() += COST_OF_A_REPLAY + entry.work.cost();
+        }
+        if !costs.keys().all(|test| !test.name.is_empty() && may_run_alone(test)) {
+            return Vec::new();
+        }
+        let mut shares: Vec<(f64, Vec<Test>)> = vec![Default::default(); count.min(costs.len())];
+        for (test, cost) in costs.sorted_by(|_, a, _, b| b.total_cmp(a)) {
+            if let Some((total, tests)) = shares.iter_mut().min_by(|a, b| a.0.total_cmp(&b.0)) {
+                *total += cost;
+                tests.push(test.clone());
+            }
+        }
+        shares.into_iter().map(|(_, tests)| tests).collect()
     }
 
     /// There is none if another job has come first.
@@ -128,6 +141,8 @@ fn in_words(Place { test, number }: &Place) -> String {
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
+
+    use itertools::Itertools;
 
     use super::*;
     use crate::api::plan::plan;

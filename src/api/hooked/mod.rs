@@ -9,6 +9,7 @@ mod suite;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::iter::repeat;
 use std::rc::Rc;
 
 use self::agenda::Agenda;
@@ -19,7 +20,7 @@ use super::dictionary::Dictionary;
 use super::jobs::side_by_side;
 use super::plan::Scene;
 use super::recorder::Recorder;
-use super::recording::Recording;
+use super::recording::{Place, Recording};
 use super::so_far::SoFar;
 use super::work::{COST_OF_A_REPLAY, Work};
 use crate::engine::Run;
@@ -67,7 +68,7 @@ pub async fn record(brief: Brief<'_>, host: &mut Host<'_>, recording: &mut Recor
 /// There is a job for each of `hosts`. Each runs the suite, and the first that comes to a request does its trials.
 pub async fn try_all(
     brief: Brief<'_>,
-    hosts: &mut [Host<'_>],
+    hosts: Vec<Host<'_>>,
     recording: &Recording,
     (scenes, work): (&[Scene], Work),
     so_far: &SoFar<'_>,
@@ -76,7 +77,7 @@ pub async fn try_all(
     so_far.expect(COST_OF_A_REPLAY * rounds.iter().flat_map(Agenda::places).count() as f64);
     let mut jobs = Vec::new();
     for host in hosts {
-        jobs.push(Job { way: Way::open(host).await?, host, runs: 0 });
+        jobs.push(Job { way: Way::open(&host).await?, host, runs: 0 });
     }
     brief.user.say("running the suite again, with a pause for the trials of each request");
     for agenda in rounds {
@@ -87,8 +88,8 @@ pub async fn try_all(
     Ok(())
 }
 
-struct Job<'j, 'h> {
-    host: &'j mut Host<'h>,
+struct Job<'h> {
+    host: Host<'h>,
     way: Way,
     /// Of the suite.
     runs: usize,
@@ -108,29 +109,35 @@ struct Round<'a> {
 impl Round<'_> {
     /// Trials may leave a mark in a test's memory, so that it fails before its next request. So the suite runs again
     /// for what is left, for as long as that gets any further.
-    async fn work_through(&self, jobs: &mut [Job<'_, '_>]) -> Run<()> {
-        // A test may need those before it.
-        let tests = self.agenda.borrow().tests().filter(|_| self.brief.options.program.policy.only.is_some());
-        if let Some(tests) = tests {
-            self.gets_further(jobs, Some(&tests)).await?;
-        }
-        while self.gets_further(jobs, None).await? {}
+    async fn work_through(&self, jobs: &mut [Job<'_>]) -> Run<()> {
+        // A test may need those before it. Under `--only`, that is worth a try.
+        let is_only = self.brief.options.program.policy.only.is_some();
+        let may_run_alone = |test: &Test| is_only || self.first.starts_afresh.get(test) == Some(&true);
+        let shares = self.agenda.borrow().shares_of_tests(jobs.len(), may_run_alone);
+        self.gets_further(jobs.iter_mut().zip(shares.iter().map(|tests| Some(&tests[..])))).await?;
+
+        while self.gets_further(jobs.iter_mut().zip(repeat(None))).await? {}
         // Runs may have been in each other's way, as in a file.
-        while jobs.len() > 1 && self.gets_further(&mut jobs[..1], None).await? {}
+        while jobs.len() > 1 && self.gets_further([(&mut jobs[0], None)]).await? {}
         Ok(())
     }
 
-    async fn gets_further(&self, jobs: &mut [Job<'_, '_>], tests: Option<&[Test]>) -> Run<bool> {
+    /// Each job runs these tests, or all.
+    async fn gets_further<'j, 'h: 'j>(
+        &self,
+        runs: impl IntoIterator<Item = (&'j mut Job<'h>, Option<&'j [Test]>)>,
+    ) -> Run<bool> {
         let before = self.pauses.get();
         let places = self.agenda.borrow().places().count();
-        let run = async |job, user: &User| user.unless_interrupted(self.run(job, tests, user)).await;
-        side_by_side(jobs.iter_mut().take(places), self.brief.user, run).await?;
+        let run = async |(job, tests), user: &User| user.unless_interrupted(self.run(job, tests, user)).await;
+        side_by_side(runs.into_iter().take(places), self.brief.user, run).await?;
         Ok(self.pauses.get() > before)
     }
 
-    async fn run(&self, job: &mut Job<'_, '_>, tests: Option<&[Test]>, user: &User) -> Run<()> {
+    async fn run(&self, job: &mut Job<'_>, tests: Option<&[Test]>, user: &User) -> Run<()> {
         let Job { host, way, runs } = job;
-        let mut ahead: HashSet<_> = self.agenda.borrow().places().cloned().collect();
+        let is_its_own = |place: &&Place| tests.is_none_or(|tests| tests.contains(&place.test));
+        let mut ahead: HashSet<_> = self.agenda.borrow().places().filter(is_its_own).cloned().collect();
         *runs += 1;
         host.start_over().await?;
         let settings = Settings { may_pause: true, tests };

@@ -19,7 +19,7 @@ impl Network {
     }
 
     /// Finding out who listens takes long, and tests open many connections to MongoDB. So where a driver has been before,
-    /// it is put off until a first message shows that this is no driver.
+    /// it is put off until a first message shows that this is no driver. One that is closed at once may hang up unheard.
     pub(super) async fn destination_at_first(&self, address: SocketAddr) -> Destination {
         if !self.mongodb_addresses.borrow().contains(&key(address)) {
             return self.destination(address).await;
@@ -53,7 +53,7 @@ impl Network {
         address: SocketAddr,
         message: &FirstMessage,
     ) -> Destination {
-        if known.owner == Owner::Unknown && !matches!(message, FirstMessage::MongoDb) {
+        if known.owner == Owner::Unknown && !matches!(message, FirstMessage::MongoDb | FirstMessage::Silence) {
             known = self.destination(address).await;
         }
         let FirstMessage::Tls(name) = message else { return known };

@@ -12,6 +12,8 @@ pub const SERVICES: &str = "Python with tests/programs/requirements.txt";
 pub const CALLER: &str = "curl -fsS -X POST 127.0.0.1:{port}/pay/42";
 /// For a service with no write below a majority, this leaves the races alone.
 pub const ONLY_RACES: &str = "--faults rollback";
+/// Requests may then meet in another server, so a pair is raced however few conflicts it has.
+pub const EVERY_CONTACT: &str = "--allow localhost:1";
 
 fn on_python(modules: &str, program: &str) -> Option<String> {
     Some(format!("{} {}", python(modules)?, quote(repository(program).to_str().unwrap())))

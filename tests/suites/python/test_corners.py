@@ -56,6 +56,8 @@ def log_in():
 def use_the_session():
     if float(request.authorization.token.removeprefix("until-")) < time.time():
         return {}, 401
+    # The first token cannot outlast the clean runs.
+    time.sleep(0.3)
     return count("sessions")
 
 

@@ -1,0 +1,142 @@
+"""Times whole runs of `lab api` beside a released lab, and prints their table in docs/performance.md.
+
+Usage: python3 benches/whole_runs.py RELEASED_LAB [PART...]. It needs Linux, and benches/requirements.txt.
+The part `suite` runs only if ALERTA_SOURCE names the unpacked source package of alerta-server,
+and ALERTA_PYTHON a Python that can run its tests.
+"""
+
+import contextlib
+import csv
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+LAB = str(ROOT / "target/release/lab")
+RELEASED = str(Path(sys.argv[1]).resolve())
+# Alerta's tests look up hosts outside. Here they have only loopback.
+WITHOUT_A_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    folder: Path
+
+    def table(self, name: str) -> list[dict[str, str]]:
+        with (self.folder / name).open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def high_causes(self) -> set[str]:
+        return {row["culprit"] for row in self.table("findings.csv") if row["severity"] == "high"}
+
+
+def megabytes_of(mark: str) -> float:
+    """Of all processes with this in their environment. A page that several share counts once."""
+    kilobytes = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if mark.encode() in (process / "environ").read_bytes():
+                kilobytes += int((process / "smaps_rollup").read_text().split("\nPss:")[1].split()[0])
+    return kilobytes * 1024 / 1e6
+
+
+def run(words: list[str], folder: Path, **variables: str) -> Run:
+    mark = uuid.uuid4().hex
+    peak = 0.0
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not has_ended.wait(3):
+            peak = max(peak, megabytes_of(mark))
+
+    threading.Thread(target=watch, daemon=True).start()
+    environment = os.environ | variables | {"BENCH_MARK": mark, "PYTHONDONTWRITEBYTECODE": "1"}
+    began = time.monotonic()
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    seconds = time.monotonic() - began
+    has_ended.set()
+    if done.returncode != 1:
+        sys.exit(f"{words} found nothing:\n{done.stdout}{done.stderr}")
+    return Run(seconds, peak, folder / done.stdout.rsplit("saved in ", 1)[1].strip())
+
+
+def row(work: str, ours: Run, beside: str, target: str) -> None:
+    print(f"| {work} | {ours.seconds:.0f} s | {ours.megabytes:,.0f} MB | {beside} | {target} |", flush=True)
+
+
+def beside_the_release(work: str, one_run: Callable[[str], Run], target: str) -> None:
+    theirs = one_run(RELEASED)
+    ours = one_run(LAB)
+    ids = {finding["finding"] for finding in ours.table("findings.csv")}
+    causes = {finding["cause"] for finding in theirs.table("findings.csv")}
+    found = {finding["cause"] for finding in theirs.table("findings.csv") if finding["finding"] in ids}
+    share = f"{ours.seconds / theirs.seconds:.2f} of the release's {theirs.seconds:.0f} s"
+    row(work, ours, f"{share}, with {len(found)} of its {len(causes)} causes", target)
+
+
+def alerta() -> None:
+    words = [str(ROOT / "benches/services/run"), "alerta", "--ignore", "metrics"]
+    # This only installs it.
+    subprocess.run(words, env=os.environ | {"LAB": "true"}, capture_output=True, check=True)
+    work = "Alerta through `benches/services`"
+    beside_the_release(work, lambda lab: run(words, ROOT, LAB=lab), "a third, with every cause")
+
+
+def shop() -> None:
+    python = shlex.quote(sys.executable)
+    words = ["api", "--serve", f"{python} shop.py", "--", sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
+    beside_the_release("The example shop", lambda lab: run([lab, *words], ROOT / "docs/examples/store"), "a half")
+
+
+def routes() -> None:
+    program = [sys.executable, "jobs.py"]
+    words = [LAB, "api", "--serve", shlex.join([*program, "serve", "many_routes"]), "--", *program, "test"]
+    few, many = (run([*words, "many_routes"], ROOT / "tests/programs/services", ROUTES=n) for n in ("10", "100"))
+    found = (
+        f"{len(many.table('findings.csv'))} findings, in {many.seconds / few.seconds:.1f} times the time of 10 routes"
+    )
+    row("100 routes on one document", many, found, "10 findings in 2 minutes, and at most 12 times")
+
+
+def suite() -> None:
+    if "ALERTA_SOURCE" not in os.environ:
+        return
+
+    def within(budget: str) -> Run:
+        tests = [os.environ["ALERTA_PYTHON"], "-m", "pytest", "-p", "no:cacheprovider", "tests"]
+        words = [*WITHOUT_A_NETWORK, LAB, "api", "--ignore", "metrics", "--budget", budget, "--", *tests]
+        return run(words, Path(os.environ["ALERTA_SOURCE"]))
+
+    long = within("15m")
+    coverage = long.table("coverage.csv")
+    shares = []
+    for kind in ("route", "pair"):
+        counts = [(int(it["count"]), "--budget" in it["reason"]) for it in coverage if it["kind"] == kind]
+        done = sum(count for count, is_cut in counts if not is_cut)
+        shares.append(f"{done:,} of {sum(count for count, _ in counts):,} {kind}s")
+    causes = long.high_causes()
+    done_in_all = f"{' and '.join(shares)} done; {len(causes)} high causes"
+    row("Alerta's own tests, with `--budget 15m`", long, done_in_all, "whole")
+    short = within("4m")
+    found = f"{len(short.high_causes() & causes)} of those high causes"
+    row("The same, with `--budget 4m`", short, found, "half of them")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (alerta, shop, routes, suite)}
+    with tempfile.TemporaryDirectory() as results:
+        os.environ.setdefault("LAB_RESULTS", results)
+        print("| Work | Time | Memory | Result | Target |\n|---|--:|--:|---|---|")
+        for name in sys.argv[2:] or parts:
+            parts[name]()
