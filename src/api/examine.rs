@@ -7,18 +7,15 @@ use std::time::{Instant, SystemTime};
 use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 
-use super::jobs::{self, Facts};
 use super::plan::{self, Plan};
 use super::recording::Recording;
 use super::so_far::SoFar;
-use super::{ApiOptions, Brief, OpenApi, hooked, noise, served, untried};
+use super::{ApiOptions, Brief, OpenApi, hooked, job_hosts, noise, served, untried};
 use crate::cluster::{Deployment, Distance};
-use crate::engine::{Run, RunRecord, Stage, Subject, Waits};
-use crate::machine;
+use crate::engine::{Run, RunRecord};
 use crate::notice::User;
-use crate::problem::{Kind, Problem, Result};
-use crate::processes::{self, Host, Network, ProgramOptions};
-use crate::proxy::ClusterFacts;
+use crate::problem::Result;
+use crate::processes::{self, Host, Network};
 use crate::results::{NOISE, Routes, RunKind, Variant, WorkKind};
 use crate::saving::Ended;
 use crate::text::counted;
@@ -65,7 +62,8 @@ async fn run(
     let deadline = choice.budget.and_then(|budget| Instant::now().checked_add(budget));
     let suite = record.get_mut().coverage.plan(Routes::whole_service(), WorkKind::Suite);
     let writer = record.get_mut().log.writer.clone();
-    let mut host = user.unless_interrupted(Host::new(program, network, writer, stage(program, deployment))).await?;
+    let mut host =
+        user.unless_interrupted(Host::new(program, network, writer, job_hosts::stage(program, deployment))).await?;
     let _distance = Distance::start(program.round_trips, deployment, None);
     let brief = Brief { options, deadline, user };
 
@@ -75,6 +73,8 @@ async fn run(
     } else {
         user.unless_interrupted(served::record(brief, &mut host, recording)).await?
     };
+    let database_file = processes::database_file_changed_since(began);
+    recording.has_other_stores = database_file.is_some() || network.has_other_servers();
     let RunRecord { log, coverage, .. } = record.get_mut();
     if let Some(warning) = warning {
         log.warn(warning);
@@ -86,15 +86,15 @@ async fn run(
     log.set("work", plan.digest.clone());
     user.say(extent(recording, &plan));
 
-    let mut limits = host.left_out();
-    let clusters = start_clusters(brief, &host, &plan, began).await?;
+    let limits = host.left_out();
+    let clusters = job_hosts::start_clusters(brief, &host, &plan, database_file).await?;
     let stopped = try_all(brief, host, &clusters, recording, plan, record).await;
     let alive = try_join_all(clusters.iter().map(Deployment::check_members_alive)).await;
     let released: Result<()> = join_all(clusters.iter().map(Deployment::release)).await.into_iter().collect();
 
     let RunRecord { log, coverage, findings, .. } = record.get_mut();
-    limits.insert(0, "a request that only reads, beside one that writes; and three at once (lab race)".to_owned());
-    coverage.add_limits(limits.into_iter().chain(network.left_out()));
+    let reads = "a request that only reads, beside one that writes; and three at once (lab race)";
+    coverage.add_limits([reads.to_owned()].into_iter().chain(limits).chain(network.left_out()));
     if let Some(advice) = noise::advice(recording, &findings.borrow()) {
         let (preparation, _) = log.begin_trial(0, 1, Variant::default());
         preparation.observe(NOISE, advice, None)?;
@@ -102,46 +102,6 @@ async fn run(
     }
     alive.and(released)?;
     stopped
-}
-
-fn stage<'a>(program: &ProgramOptions, deployment: &'a Deployment) -> Stage<'a> {
-    let names = vec!["request 1".to_owned(), "request 2".to_owned()];
-    let waits = Waits::for_many_scenes(program.timeout, program.settle);
-    let facts = ClusterFacts { has_random_databases: program.serve.is_none(), ..ClusterFacts::default() };
-    Stage { subject: Subject::Service, ..program.stage(deployment, names, facts, waits) }
-}
-
-/// Those of the jobs. `host` has made the recording, which `began` then. Its cluster is one job's too, unless theirs are smaller.
-async fn start_clusters(brief: Brief<'_>, host: &Host<'_>, plan: &Plan, began: SystemTime) -> Result<Vec<Deployment>> {
-    let ApiOptions { program, cluster, .. } = brief.options;
-    let first = host.stage.deployment;
-    let can_tell = host.stage.wire.needs_several_members.get() || cluster.members.is_some() || first.links.is_some();
-    let members = if can_tell { first.nodes.len() } else { 1 };
-    let shared = if program.effects.is_some() {
-        Some("what --effects lists".to_owned())
-    } else if first.is_sharded {
-        Some("the sharded cluster".to_owned())
-    } else {
-        host.site.network().shared().or_else(|| processes::database_file_changed_since(began))
-    };
-    let facts = Facts {
-        asked: brief.options.jobs,
-        shared,
-        cost: plan.work.cost(),
-        members,
-        cores: machine::cores(),
-        free_memory: machine::free_memory(),
-    };
-    let (count, reason) = facts.count();
-    if let Some(reason) = reason {
-        brief.user.say(reason);
-    }
-    if count == 1 {
-        return Ok(Vec::new());
-    }
-    brief.user.say(format!("running {count} jobs, each on a cluster of {}", counted(members as u64, "member")));
-    let new = if members < first.nodes.len() { count } else { count - 1 };
-    jobs::start_clusters(&first.spec_of_another(cluster, members), new, brief.user).await
 }
 
 async fn try_all<'a>(
@@ -153,32 +113,13 @@ async fn try_all<'a>(
     record: &RefCell<RunRecord>,
 ) -> Run<()> {
     let program = &brief.options.program;
-    let is_served = program.serve.is_some();
-    let has_a_job = clusters.iter().all(|cluster| cluster.nodes.len() == first.stage.deployment.nodes.len());
-    let another = async |(cluster, number): (&'a Deployment, usize)| {
-        let mut host = first.another(stage(program, cluster), number).await?;
-        if is_served {
-            host.copy(&first).await?;
-        }
-        Ok::<_, Problem>(host)
-    };
-    let others = clusters.iter().zip(1 + usize::from(has_a_job)..).map(another);
-    let mut hosts = match brief.user.unless_interrupted(try_join_all(others)).await {
-        Err(problem) if problem.kind == Kind::Inconclusive => {
-            brief.user.say(format!("running one job, since the data cannot be copied: {}", problem.message));
-            Vec::new()
-        }
-        hosts => hosts?,
-    };
-    if has_a_job || hosts.is_empty() {
-        hosts.insert(0, first);
-    }
+    let mut hosts = job_hosts::hosts(brief, first, clusters).await?;
     let _distances: Vec<_> =
         clusters.iter().map(|cluster| Distance::start(program.round_trips, cluster, None)).collect();
     record.borrow_mut().log.set("jobs", hosts.len());
 
     let so_far = SoFar::new(record, brief.user, routes, &work, &scenes);
-    let stopped = if is_served {
+    let stopped = if program.serve.is_some() {
         served::try_all(brief, &mut hosts, recording, (&scenes, work), &so_far).await
     } else {
         hooked::try_all(brief, hosts, recording, (&scenes, work), &so_far).await

@@ -3,10 +3,9 @@
 use bytesize::ByteSize;
 use futures_util::future::join_all;
 
-use crate::cluster::{self, ClusterSpec, Deployment, Home};
 use crate::engine::{Run, Stop};
 use crate::notice::User;
-use crate::problem::{Kind, Result};
+use crate::problem::Kind;
 
 pub const MOST_JOBS: u8 = 32;
 /// One thread of `lab` carries the commands of all jobs.
@@ -43,21 +42,6 @@ impl Facts {
             (count, _) => (count, None),
         }
     }
-}
-
-/// Gives those that have started, which the caller must release. The run does without the others.
-pub async fn start_clusters(spec: &ClusterSpec, count: usize, user: &User) -> Result<Vec<Deployment>> {
-    let home = Home::find()?;
-    let untold = user.untold();
-    let mut clusters = Vec::new();
-    for started in join_all((0..count).map(|_| cluster::throwaway(spec, &home, &untold))).await {
-        match started {
-            Ok(cluster) => clusters.push(cluster),
-            Err(problem) if problem.kind == Kind::Interrupted => {}
-            Err(problem) => user.say(format!("warning: going on with one job less: {problem}")),
-        }
-    }
-    Ok(clusters)
 }
 
 /// Does `work` on each of `jobs` at the same time. The user that it gets is interrupted if another job meets a problem, and

@@ -9,6 +9,7 @@ mod dictionary;
 mod edge;
 mod examine;
 mod hooked;
+mod job_hosts;
 mod jobs;
 mod limits;
 mod logins;
@@ -123,7 +124,7 @@ impl Choice {
 
     /// What it takes to tell from its commands that a pair is needless, unless they cannot tell.
     fn ties<'a>(&self, recording: &'a Recording) -> Option<&'a Ties> {
-        (!self.judges_serial_orders && !recording.has_other_servers).then_some(&recording.ties)
+        (!self.judges_serial_orders && !recording.has_other_stores).then_some(&recording.ties)
     }
 
     fn answers(&self) -> Answers {

@@ -138,8 +138,8 @@ impl<'r, 'a> Recorder<'r, 'a> {
         recording.has_suite_failed = exit != Some(0);
         recording.has_refusals = host.site.network().has_refused();
         recording.has_other_protocol = host.saw_other_protocol();
-        recording.has_background = host.stage.wire.has_background();
-        recording.has_other_servers = host.site.network().has_other_servers();
+        recording.may_lack_commands = host.stage.wire.has_background();
+
         let warning = format!("the suite {ending}; its requests are used all the same, and {}", suite.output.hint());
         Ok(recording.has_suite_failed.then_some(warning))
     }

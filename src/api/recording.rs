@@ -54,10 +54,10 @@ pub struct Recording {
     pub ties: Ties,
     /// The data when the suite was over.
     pub end: Moment,
-    /// The service has a poller, whose commands are in no sample.
-    pub has_background: bool,
-    /// Requests may meet in another server than MongoDB.
-    pub has_other_servers: bool,
+    /// Some that are in no sample may belong to a request: a poller's, or reads that a hook could not tie to it.
+    pub may_lack_commands: bool,
+    /// Requests may meet elsewhere than in MongoDB.
+    pub has_other_stores: bool,
 }
 
 /// What a request is known by in every run of a suite that has a hook.

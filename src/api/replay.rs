@@ -126,6 +126,13 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
     async fn reset(&mut self, trial: &Trial<'_>, start: Start) -> Result<()> {
         self.current = trial.scene;
         let count = trial.plan.order.seats(self.host.seats.len());
+        // The poller of another copy could take the work that a fault is meant for.
+        if !trial.plan.strikes.is_empty() && self.host.stage.wire.has_background() {
+            for seat in &self.host.seats[count..] {
+                seat.stop_service();
+                seat.lane.abort_transactions().await;
+            }
+        }
         self.copies.note(self.host, trial.name, count);
         self.copies.prepare(self.host, &self.data_of(trial.scene), start, count).await
     }
@@ -165,7 +172,7 @@ impl<C: Copies> Actors for Replay<'_, '_, C> {
         if end.answer().is_none() {
             self.host.site.end_transactions().await?;
         }
-        if self.host.site.job.is_some_and(|job| job.is_smaller) && self.host.stage.wire.needs_several_members.take() {
+        if self.host.site.job.is_some_and(|job| job.is_smaller) && self.host.site.needs_several_members().take() {
             return Err(Problem::inconclusive(NEEDS_MEMBERS));
         }
         Ok(has_died)

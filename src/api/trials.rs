@@ -106,11 +106,11 @@ impl<'a, W: World> Trials<'a, W> {
         let faults = queue.faults_of(self.job);
         self.try_faults(&faults).await?;
         self.save_faults()?;
-        for (scene, case) in &self.cases {
-            queue.replayed.borrow_mut().extend(self.batch.cases[*case].gap.clone().map(|gap| (*scene, Err(gap))));
-        }
         for Faults { scene, .. } in faults {
-            so_far.end_faults(self.sample(scene), queue.gap(scene));
+            let gap =
+                self.cases.get(&scene).map_or_else(|| queue.gap(scene), |case| self.batch.cases[*case].gap.clone());
+            queue.replayed.borrow_mut().extend(gap.clone().map(|gap| (scene, Err(gap))));
+            so_far.end_faults(self.sample(scene), gap);
         }
         self.race(Tier::Alike).await
     }
@@ -124,8 +124,8 @@ impl<'a, W: World> Trials<'a, W> {
 
     /// Each fault at each point of a sample, with the reason if it is left out.
     fn attempts(&self, scene: usize) -> Vec<(Attempt, Option<String>)> {
-        let Shared { choice, queue, so_far, .. } = self.shared;
-        let Some(&case) = self.cases.get(&scene).filter(|_| queue.gap(scene).is_none()) else { return Vec::new() };
+        let Shared { choice, so_far, .. } = self.shared;
+        let Some(&case) = self.cases.get(&scene) else { return Vec::new() };
         let only = so_far.record.borrow().findings.borrow().policy.only.clone().and_then(|only| only.routes);
         let is_only_rollback = only.as_ref().is_some_and(Routes::is_whole_service);
         let is_keyed = choice.may_be_sent_again(self.sample(scene));

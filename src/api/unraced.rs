@@ -23,7 +23,7 @@ pub fn for_too_few_conflicts() -> State {
 /// it did then. So it sends the commands that it sent then.
 pub fn if_the_recording_tells(meeting: &Meeting, sent: &Made, recording: &Recording, choice: &Choice) -> Option<State> {
     let Meeting { first, second, .. } = meeting;
-    let ties = choice.ties(recording).filter(|_| !recording.has_background)?;
+    let ties = choice.ties(recording).filter(|_| !recording.may_lack_commands)?;
     // Another test may have another app, or other stubs.
     let [own_test, its_test] = [first, second].map(|sample| sample.place.as_ref().map(|place| &place.test));
     let is_as_recorded = sent.making == Making::Recorded && own_test == its_test;

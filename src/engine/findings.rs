@@ -206,7 +206,7 @@ impl Findings {
             && self.announced.insert(id.clone())
         {
             let source = story.and_then(|story| story.source.as_ref());
-            let place = source.map(|source| format!(", at {}", source.location)).unwrap_or_default();
+            let place = source.map(|source| format!(", {}", source.location)).unwrap_or_default();
             listener.say(format!("found {id} ({}): {}{place}", judgement.severity, routes.in_words()));
         }
     }

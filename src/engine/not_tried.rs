@@ -1,5 +1,6 @@
 //! What the trials of a run leave out, each with the flag that would try it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -54,7 +55,8 @@ pub struct LeftOutOfFaults {
     /// For how long writes were watched for, if a fault has reached a service.
     watch: Option<Duration>,
     erratic_answers: Option<String>,
-    noticed: Noticed,
+    background: BTreeSet<String>,
+    written_in_the_background: Names,
 }
 
 impl LeftOutOfFaults {
@@ -70,7 +72,9 @@ impl LeftOutOfFaults {
         let late_steps = references().flat_map(|it| it.first.after_the_reply());
         self.waited_for.extend(late_steps.flat_map(|it| it.request.namespaces.clone()));
         self.erratic_answers = self.erratic_answers.take().or_else(|| erratic_answers(references()));
-        self.noticed = world.noticed();
+        let Noticed { background, written_in_the_background, .. } = world.noticed();
+        self.background.extend(background);
+        self.written_in_the_background.extend(written_in_the_background);
     }
 
     /// `depth` is how many faults one trial had at most. `command` stands before the flags of `lab app`.
@@ -82,9 +86,9 @@ impl LeftOutOfFaults {
             }
             None => self.has_retries.then(|| format!("a second fault, on a retry ({command}--depth 2)")),
         };
-        let unwaited = self.noticed.written_in_the_background.difference(&self.waited_for);
+        let unwaited = self.written_in_the_background.difference(&self.waited_for);
         let unwaited = unwaited.map(|name| short_name(name)).collect_vec();
-        let polls = some_of(&self.noticed.background);
+        let polls = some_of(&self.background);
         let lines = [
             (!unwaited.is_empty()).then(|| {
                 format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))

@@ -307,7 +307,7 @@ impl<'a, A: Actors> Staged<'a, A> {
             || wire.wait_for_polls(self.stage.waits.timeout).await;
         if is_needed {
             self.settle().await?;
-            self.late_work.note_background_work(scene, wire.has_background_steps());
+            self.late_work.note_background_work(scene, wire.has_had_background_work());
         }
         Ok(())
     }

@@ -14,11 +14,18 @@ pub struct Switch {
     pub is_paused: Cell<bool>,
     /// In a race, a command has come that either request may have sent.
     saw_untied_command: Cell<bool>,
+    /// One with no mark has come while a test's own request was under way.
+    pub has_passed_over_a_read: Cell<bool>,
 }
 
 impl Switch {
     pub fn new(lanes: &[Rc<Lane>]) -> Rc<Self> {
-        Rc::new(Self { lanes: lanes.to_vec(), is_paused: false.into(), saw_untied_command: false.into() })
+        Rc::new(Self {
+            lanes: lanes.to_vec(),
+            is_paused: false.into(),
+            saw_untied_command: false.into(),
+            has_passed_over_a_read: false.into(),
+        })
     }
 
     pub fn take_untied_command(&self) -> bool {
@@ -33,7 +40,10 @@ impl Switch {
         }
         // A write during a request may be that of a worker which the request has woken.
         if !self.is_paused.get() {
-            return (first.mode.get() == Mode::Watching && command.is_write()).then_some(first);
+            let is_during_a_request = first.mode.get() == Mode::Watching && !command.is_housekeeping();
+            self.has_passed_over_a_read
+                .update(|has| has || is_during_a_request && first.is_called.get() && !command.is_write());
+            return (is_during_a_request && command.is_write()).then_some(first);
         }
         let mut busy = self.lanes.iter().filter(|lane| matches!(lane.mode.get(), Mode::Watching | Mode::Holding));
         let lane = busy.next().unwrap_or(first);

@@ -1,6 +1,6 @@
 //! One way into `lab`'s cluster, and the processes that are given it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Logins, Network, Process, ProgramOptions, set_name};
 use crate::cluster::Deployment;
 use crate::problem::{Problem, Result};
-use crate::proxy::{Disguise, Proxy, Tap};
+use crate::proxy::{Disguise, MembersWatch, Proxy, Tap};
 use crate::results::APP_DATABASE;
 
 /// What all the entrances of a run share.
@@ -19,6 +19,8 @@ pub struct Cluster {
     /// Its place among the members. No fault of a program moves it.
     primary: usize,
     logins: Logins,
+    /// A command has come that one member alone would answer otherwise.
+    pub needs_several_members: Rc<Cell<bool>>,
 }
 
 /// A process gets in by its variables, or by asking for MongoDB at any other address.
@@ -48,10 +50,12 @@ impl Cluster {
             members: entries.iter().map(|&member| deployment.nodes[member].advertised.clone()).collect(),
             primary: primary.ok_or_else(|| Problem::trouble("the cluster has no primary"))?,
             logins: Logins::create(&deployment.client, &options.logins, &options.inherited).await?,
+            needs_several_members: Rc::default(),
         }))
     }
 
     async fn start_proxy(&self, tap: Rc<dyn Tap>, round_trip: Option<Duration>, disguise: Disguise) -> Result<Proxy> {
+        let tap = Rc::new(MembersWatch { needs_several: self.needs_several_members.clone(), next: tap });
         let network = self.network.clone();
         let on_failed_login = Rc::new(move || network.note_failed_login());
         let proxy = Proxy::start_disguised(&self.members, tap, round_trip, disguise, on_failed_login).await?;

@@ -219,7 +219,7 @@ impl<'a> Host<'a> {
         self.seats[0].served.as_ref().map(|served| served.hint()).unwrap_or_default()
     }
 
-    /// For Not tried.
+    /// For Not tried. The network has more.
     pub fn left_out(&self) -> Vec<String> {
         let lines = [
             self.saw_other_protocol()
@@ -227,6 +227,6 @@ impl<'a> Host<'a> {
             self.site.options.verify_only.then_some("comparing the data and the answers (leave out --verify-only)"),
             self.site.options.effects.is_none().then_some("effects outside MongoDB (--effects)"),
         ];
-        lines.into_iter().flatten().map(String::from).chain(self.site.network().left_out()).collect()
+        lines.into_iter().flatten().map(String::from).collect()
     }
 }

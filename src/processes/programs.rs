@@ -62,11 +62,8 @@ impl<'a> Programs<'a> {
         let could_compare = !self.compares_output
             && !self.host.stage.is_served()
             && self.callers[0].reader.answer_scope == AnswerScope::Everything;
-        self.host
-            .left_out()
-            .into_iter()
-            .chain(could_compare.then(|| "what the program prints (--compare-output)".to_owned()))
-            .collect()
+        let printed = could_compare.then(|| "what the program prints (--compare-output)".to_owned());
+        [self.host.left_out(), self.host.site.network().left_out(), Vec::from_iter(printed)].concat()
     }
 
     fn output(&self, actor: usize) -> &Output {

@@ -78,6 +78,11 @@ impl<'a> Site<'a> {
         &self.entrance.cluster.network
     }
 
+    /// Whether any process has sent a command that one member alone would answer otherwise.
+    pub fn needs_several_members(&self) -> &std::cell::Cell<bool> {
+        &self.entrance.cluster.needs_several_members
+    }
+
     pub(super) fn writer(&self) -> Rc<RunWriter> {
         self.writer.clone()
     }

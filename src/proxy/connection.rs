@@ -61,7 +61,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
             exchange.request = &rewritten;
             if !command.is_hello() {
                 exchange.log_in(&route).await?;
-            } else if route.disguise.is_steady && request.allows_a_stream() {
+            } else if route.disguise.is_steady && request.allows_a_stream() && !usual_pause(&request).is_zero() {
                 return exchange.send_heartbeats(&route).await;
             } else if let Some(address) = exchange.hello(&route).await?
                 && route.disguise.is_steady
@@ -119,6 +119,11 @@ fn abort_frame(statement: &Document) -> io::Result<Frame> {
     Ok(Frame::command(&raw(&replies::abort(statement))?))
 }
 
+/// Between the heartbeats that a `hello` asks for.
+fn usual_pause(hello: &Frame) -> Duration {
+    Duration::from_millis(raw_integer(hello.body(), "maxAwaitTimeMS"))
+}
+
 fn disguised_hello(reply: &Frame, route: &Route) -> io::Result<Frame> {
     let hello = replies::hello(document(reply)?, &route.aliases, route.disguise.set_name.as_deref());
     Ok(reply.with_body(&raw(&hello)?))
@@ -142,7 +147,6 @@ impl Exchange<'_> {
 
     /// Streams `hello` in the server's place, until either side hangs up.
     async fn send_heartbeats(&mut self, route: &Route) -> io::Result<()> {
-        let usual_pause = Duration::from_millis(raw_integer(self.request.body(), "maxAwaitTimeMS"));
         let mut hello = document(self.request)?;
         hello.remove("maxAwaitTimeMS");
         hello.remove("topologyVersion");
@@ -150,7 +154,7 @@ impl Exchange<'_> {
         let mut previous = self.request.number();
         loop {
             tokio::select! {
-                () = route.heartbeats.next(usual_pause) => {}
+                () = route.heartbeats.next(usual_pause(self.request)) => {}
                 _ = self.client.fill_buf() => return Err(closed()),
                 _ = self.server.fill_buf() => return Err(closed()),
             }

@@ -316,6 +316,7 @@ impl Tap for Lane {
         let is_empty = reply.is_empty || request.kind == StepKind::Other;
         if is_poll && wire.background.borrow_mut().has_found_work(request.shape, is_empty) {
             self.following_up.set(Some(request.shape));
+            wire.saw_a_find.set(true);
         }
         let Some(at) = sent.step.or_else(|| self.is_step(&sent, Some(&reply)).then(|| self.add_step(request, true)))
         else {

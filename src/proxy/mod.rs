@@ -10,6 +10,7 @@ mod heartbeats;
 pub mod http;
 mod lane;
 mod loss;
+mod members;
 mod reading;
 mod replies;
 mod shape;
@@ -35,6 +36,7 @@ pub use disguise::Disguise;
 pub use frame::{ACTOR_MARKS, begins_with_a_request};
 use heartbeats::Heartbeats;
 pub use lane::{Lane, Mode};
+pub use members::MembersWatch;
 pub use tracker::ClusterFacts;
 pub use wire::Wire;
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use bson::Timestamp;
 
+use super::Command;
 use super::background::Background;
 use super::tracker::ClusterFacts;
-use super::{Command, reading};
 use crate::data::Mark;
 use crate::results::{AppFault, StepKind};
 use crate::trace::access::Names;
@@ -36,8 +36,8 @@ pub struct Wire {
     /// A command may have changed a collection's definition.
     pub(super) saw_other_command: Cell<bool>,
     pub(super) saw_change_stream: Cell<bool>,
-    /// A command would have fared otherwise on a cluster of one member.
-    pub needs_several_members: Cell<bool>,
+    /// A poll has found work in this trial.
+    pub(super) saw_a_find: Cell<bool>,
     /// Work that was set aside has changed data.
     pub(super) was_disturbed: Cell<bool>,
     written_databases: RefCell<Names>,
@@ -58,7 +58,7 @@ impl Wire {
             saw_late_work: Default::default(),
             saw_other_command: Default::default(),
             saw_change_stream: Default::default(),
-            needs_several_members: Default::default(),
+            saw_a_find: Default::default(),
             was_disturbed: Default::default(),
             written_databases: Default::default(),
         }
@@ -68,6 +68,7 @@ impl Wire {
     pub fn begin_trial(&self, mark: &Mark) {
         self.steps.take();
         self.fired.take();
+        self.saw_a_find.set(false);
         self.start.set(mark.time());
         self.facts.borrow_mut().indirect_collections = mark.indirect_collections();
     }
@@ -142,18 +143,19 @@ impl Wire {
     }
 
     /// Waits until each poll of a collection that the trial has written has been answered once more. Says whether background
-    /// work may be under way: it has made a step of this trial, or such a poll has found something.
+    /// work may be under way.
     pub async fn wait_for_polls(&self, limit: Duration) -> bool {
         let written =
             self.steps().iter().filter(|it| it.has_written()).flat_map(|it| it.request.namespaces.clone()).collect();
         let began = Instant::now();
         let has_come = async || (!self.background().awaits_a_poll(&written, began, Instant::now())).then_some(());
         crate::wait::briskly(limit, has_come).await;
-        self.has_background_steps() || self.background().may_have_found_work(&written, began)
+        self.has_had_background_work() || self.background().may_have_found_work(&written, began)
     }
 
-    pub fn has_background_steps(&self) -> bool {
-        self.steps().iter().any(|step| step.is_background)
+    /// In this trial.
+    pub fn has_had_background_work(&self) -> bool {
+        self.saw_a_find.get() || self.steps().iter().any(|step| step.is_background)
     }
 
     /// For a service that has just been started: as [`Self::listen`], but nothing that comes is late.
@@ -174,7 +176,6 @@ impl Wire {
     }
 
     pub(super) fn note(&self, command: &Command, request: &Request) {
-        self.needs_several_members.update(|needs| needs || reading::needs_several_members(command));
         if command.body.get_str("viewOn").is_ok() {
             self.facts.borrow_mut().indirect_collections.extend(request.namespaces.iter().cloned());
         }

@@ -62,9 +62,20 @@ fn the_likeliest_finding_is_printed_first_with_its_line_and_there_is_one_estimat
     let found = done.err.lines().filter_map(|line| line.strip_prefix("found ")).collect_vec();
     let outcomes = found.iter().map(|line| line.rsplit_once(" (high): ").unwrap().0.rsplit_once('-').unwrap().0);
     assert_eq!(outcomes.collect_vec(), ["race", "race", "race", "half-done", "duplicated"]);
-    assert!(found.iter().all(|line| line.contains(", at shop.py:")), "{found:?}");
+    assert!(found.iter().all(|line| line.contains(", shop.py:")), "{found:?}");
     let shares = done.err.lines().filter(|line| line.contains(" left; ")).filter_map(|line| line.rsplit_once(": "));
     assert!(shares.map(|(_, share)| share.trim_end_matches('%').parse::<u8>().unwrap()).is_sorted(), "{}", done.err);
+}
+
+#[test]
+fn the_copy_that_a_race_has_started_does_not_take_the_work_that_a_fault_is_meant_for() {
+    let lab = need!(Lab::for_programs(), A_MONGOD);
+    let flags = "--jobs 1 --timeout 12s --faults lost-write,lost-write-reply";
+    lab.run(&need!(api_case("jobs", "worker_beside_a_race", flags), SERVICES)).exits(1);
+    let trials = lab.table("app.csv");
+    assert_eq!(trials.iter().filter(|it| it["target"].contains("app.sent")).count(), 2);
+    assert!(trials.iter().all(|it| it["outcome"] != "not-fired"));
+    assert!(findings(&lab).contains(&"lost POST /mails".to_owned()));
 }
 
 #[test]

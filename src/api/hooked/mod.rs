@@ -53,6 +53,7 @@ pub async fn record(brief: Brief<'_>, host: &mut Host<'_>, recording: &mut Recor
     let settings = Settings { may_pause: false, tests: None };
     let mut run = HookedSuite::start(brief, host, &way, "suite", &settings)?;
     let warning = Recorder::new(host, recording, &mut run.suite, brief.deadline).record(HELP, brief.user).await?;
+    recording.may_lack_commands |= way.switch.has_passed_over_a_read.get();
     if recording.databases.is_empty() {
         let variable = &brief.options.program.variable;
         let help = format!(
@@ -149,7 +150,7 @@ impl Round<'_> {
         let mut recorder = Recorder::new(host, &mut live, &mut run.suite, self.brief.deadline);
         let mut dictionary = Dictionary::default();
         let mut learnt = 0;
-        let mut is_the_first = true;
+        let mut has_listened = false;
         while let Some(arrival) = recorder.next_in_turn().await? {
             let hooked = arrival.hooked.as_ref().filter(|it| ahead.remove(&it.place));
             let entry = hooked.and_then(|hooked| self.agenda.borrow_mut().take(&hooked.place));
@@ -168,9 +169,11 @@ impl Round<'_> {
                     switch: &way.switch,
                     live: recorder.recording,
                     user,
-                    is_the_first: std::mem::take(&mut is_the_first),
+                    has_listened,
                 };
-                self.try_at(paused, entry, recorder.host, &mut dictionary).await?;
+                let was_done = self.try_at(paused, entry, recorder.host, &mut dictionary).await?;
+                self.pauses.update(|count| count + usize::from(was_done));
+                has_listened |= was_done;
             }
             if !ahead.iter().any(|place| self.agenda.borrow().has(place)) {
                 break;

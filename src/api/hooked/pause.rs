@@ -47,33 +47,37 @@ pub struct Paused<'a> {
     pub live: &'a Recording,
     /// As its job has it.
     pub user: &'a User,
-    /// Of this run's pauses.
-    pub is_the_first: bool,
+    /// See [`TestsApp`].
+    pub has_listened: bool,
 }
 
 impl Round<'_> {
-    /// The `entry` goes back if the request does not go as it did in the first run. Either way, the data is then as it was.
+    /// False if the request does not go as it did in the first run, and its `entry` has gone back. Either way, the data is
+    /// then as it was.
     pub(super) async fn try_at(
         &self,
         paused: Paused<'_>,
         entry: Entry,
         host: &mut Host<'_>,
         dictionary: &mut Dictionary,
-    ) -> Run<()> {
+    ) -> Run<bool> {
         let (before, _) = host.mark().move_on().await?;
         paused.switch.is_paused.set(true);
-        match self.begin(paused, host, &entry.sample, &before).await? {
+        let was_done = match self.begin(paused, host, &entry.sample, &before).await? {
             Ok((app, sample)) => {
                 dictionary.learn(&Ids::all_of(&entry.sample), &Ids::all_of(&sample));
                 let (scenes, work) = self.carry_over(entry.work, &sample, dictionary);
                 self.run_trials(paused, app, host, &scenes, work).await?;
-                self.pauses.update(|count| count + 1);
+                true
             }
-            Err(how) => self.agenda.borrow_mut().give_back(&paused.hooked.place, entry, &how),
-        }
+            Err(how) => {
+                self.agenda.borrow_mut().give_back(&paused.hooked.place, entry, &how);
+                false
+            }
+        };
         host.put_back(&before).await?;
         paused.switch.is_paused.set(false);
-        Ok(())
+        Ok(was_done)
     }
 
     /// Finds a way of serving in which the request repeats its recorded result. Gives that, with the request as it is in
@@ -93,7 +97,7 @@ impl Round<'_> {
                     pause,
                     switch: paused.switch.clone(),
                     output: paused.output,
-                    has_listened: !paused.is_the_first,
+                    has_listened: paused.has_listened,
                 };
                 Ok::<_, Problem>((app.probe(host, paused.request, first, before).await?, app))
             };

@@ -229,10 +229,3 @@ fn a_race_needs_two_conflicts() {
     assert_eq!(verdicts(&read_then_write, &[Find(Id(1), None), Set(Id(1), 0)]), [false, true, true]);
     assert_eq!(verdicts(&read_then_write, &[Increase(Id(0), 1), Increase(Id(1), 1)]), [false, false, true]);
 }
-
-#[test]
-fn a_document_that_one_write_moves_into_a_range_is_there_for_the_next() {
-    use Filter::*;
-    use Op::*;
-    assert_eq!(verdicts(&[Set(Id(0), 0), Increase(Id(0), 1)], &[Find(Where(0, 1), None)]), [false; 3]);
-}

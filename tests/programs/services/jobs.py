@@ -4,7 +4,7 @@ import os
 import socket
 import sqlite3
 
-from kit import app, call, db, is_service, main, racy_increment, together
+from kit import app, call, db, every, is_service, main, racy_increment, together
 from pymongo import WriteConcern
 
 
@@ -88,6 +88,25 @@ def with_history():
 
 def much_to_try():
     return together(many_routes, tied_by_an_index, with_history)
+
+
+def worker():
+    def send_a_mail():
+        if mail := db.outbox.find_one_and_update({"is_taken": False}, {"$set": {"is_taken": True}}):
+            db.sent.insert_one({"_id": mail["_id"]})
+
+    every(0.05, send_a_mail)
+
+    @app.post("/mails")
+    def mail():
+        db.outbox.insert_one({"_id": 1, "is_taken": False})
+        return "ok"
+
+    return lambda: call("POST", "/mails")
+
+
+def worker_beside_a_race():
+    return together(counter, worker)
 
 
 def with_a_fixed_port():
