@@ -8,6 +8,7 @@ and ALERTA_PYTHON a Python that can run its tests.
 import contextlib
 import csv
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -68,6 +69,9 @@ def run(words: list[str], folder: Path, **variables: str) -> Run:
     has_ended.set()
     if done.returncode != 1:
         sys.exit(f"{words} found nothing:\n{done.stdout}{done.stderr}")
+    # A script that installs something first says how long lab itself took.
+    if took := re.search(r"^lab took ([\d.]+)$", done.stderr, re.MULTILINE):
+        seconds = float(took[1])
     return Run(seconds, peak, folder / done.stdout.rsplit("saved in ", 1)[1].strip())
 
 
@@ -76,8 +80,11 @@ def row(work: str, ours: Run, beside: str, target: str) -> None:
 
 
 def beside_the_release(work: str, one_run: Callable[[str], Run], target: str) -> None:
-    theirs = one_run(RELEASED)
-    ours = one_run(LAB)
+    """Ours is the median of three runs around one of the release."""
+    first, theirs, *others = (one_run(lab) for lab in (LAB, RELEASED, LAB, LAB))
+    own = sorted([first, *others], key=lambda each: each.seconds)
+    print(*(f"{each.seconds:.0f}" for each in own), file=sys.stderr)
+    ours = own[1]
     ids = {finding["finding"] for finding in ours.table("findings.csv")}
     causes = {finding["cause"] for finding in theirs.table("findings.csv")}
     found = {finding["cause"] for finding in theirs.table("findings.csv") if finding["finding"] in ids}
@@ -87,10 +94,10 @@ def beside_the_release(work: str, one_run: Callable[[str], Run], target: str) ->
 
 def alerta() -> None:
     words = [str(ROOT / "benches/services/run"), "alerta", "--ignore", "metrics"]
-    # This only installs it.
-    subprocess.run(words, env=os.environ | {"LAB": "true"}, capture_output=True, check=True)
     work = "Alerta through `benches/services`"
-    beside_the_release(work, lambda lab: run(words, ROOT, LAB=lab), "a third, with every cause")
+    beside_the_release(
+        work, lambda lab: run(words, ROOT, LAB=lab, TIMEFORMAT="lab took %R"), "a third, with every cause"
+    )
 
 
 def shop() -> None:
