@@ -96,6 +96,8 @@ pub async fn hosts<'a>(brief: Brief<'a>, first: Host<'a>, clusters: &'a [Deploym
     };
     if has_a_job || hosts.is_empty() {
         hosts.insert(0, first);
+    } else {
+        first.stage.deployment.keep_only_the_primary().await?;
     }
     Ok(hosts)
 }

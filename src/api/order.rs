@@ -77,7 +77,9 @@ impl Order {
         if *publications < 2 {
             return Tier::Rest;
         }
-        let commands = keys("faults", writes.iter().map(|write| write.shape));
+        // A failure can leave any write but the last behind.
+        let left_behind = writes.iter().take(writes.len().max(2) - 1);
+        let commands = keys("faults", left_behind.map(|write| write.shape));
         let of_its_route = keys("faults", writes.iter().map(|write| (&sample.route, write.kind)));
         if self.take([commands, of_its_route]) { Tier::SeveralWrites } else { Tier::MoreSeveralWrites }
     }

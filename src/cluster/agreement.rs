@@ -3,11 +3,11 @@
 use bson::doc;
 use futures_util::future::{join_all, try_join_all};
 
-use super::{Deployment, PATIENCE, QUICK};
+use super::{Deployment, Down, PATIENCE, QUICK};
 use crate::link::Relay;
 use crate::mongo::status::{self, Status};
 use crate::mongo::{self, Hello, Role};
-use crate::problem::{Problem, Result};
+use crate::problem::{Context, Problem, Result};
 use crate::wait;
 
 impl Deployment {
@@ -32,6 +32,26 @@ impl Deployment {
     /// Waits for a primary too, and calls an election rather than wait ten seconds for one.
     pub async fn settle(&self) -> Result<()> {
         try_join_all(self.sets().iter().map(|set| self.converge(set, true))).await.map(drop)
+    }
+
+    /// For a throwaway set that is only read from now on. Its secondaries are ended, which frees their memory.
+    pub async fn keep_only_the_primary(&self) -> Result<()> {
+        const DOING: &str = "cannot end the secondaries";
+        let all = self.entries();
+        let Some(primary) = self.primary(&all).await.filter(|_| self.is_throwaway()) else { return Ok(()) };
+        let node = &self.nodes[primary];
+        let reply = node.command(doc! { "replSetGetConfig": 1 }).await.or_trouble(DOING)?;
+        let mut config = reply.get_document("config").or_trouble(DOING)?.clone();
+        config.insert("members", vec![doc! { "_id": primary as i32, "host": &node.advertised }]);
+        node.command(doc! { "replSetReconfig": config, "force": true }).await.or_trouble(DOING)?;
+        // Until the next write has a majority, nothing can be read as of an earlier time.
+        let write = doc! { "appendOplogNote": 1, "data": { "by": "lab" }, "writeConcern": { "w": "majority" } };
+        node.command(write).await.or_trouble(DOING)?;
+        for member in all.into_iter().filter(|member| *member != primary) {
+            self.nodes[member].down.set(Some(Down::Killed));
+            self.members("end")?.kill(member).await?;
+        }
+        Ok(())
     }
 
     /// A prepared transaction cannot be ended from outside, and its coordinator may still commit it.
