@@ -8,9 +8,14 @@ impl Mark {
     /// Sets the mark anew, on the data as it is. Gives that moment of the recording, and the writes that came before it.
     pub async fn move_on(&mut self) -> Result<(Moment, Writes)> {
         self.poll().await?;
-        let writes = std::mem::take(&mut self.writes);
+        let mut writes = std::mem::take(&mut self.writes);
         if writes.has_definitions || !writes.touched.is_empty() {
+            let unread = self.oplog.clone();
             self.oplog.mark_again().await.map_err(Problem::inconclusive)?;
+            // A test that has its answer may have written since the poll, or made a collection.
+            let mut unread = unread.up_to(self.oplog.marked_at());
+            let read = unread.new_writes(|write| writes.add(write, &self.ignored) || !writes.is_full());
+            read.await.map_err(Problem::inconclusive)?;
             self.align_clocks().await?;
             // A collection that a restore has left in place is not made again, and so shows no definition.
             let is_redefined = std::mem::take(&mut self.has_additions) || writes.has_definitions;

@@ -60,6 +60,14 @@ impl Oplog {
             .map(|sources| self.0 = sources)
     }
 
+    /// What is still unread, up to a time.
+    pub fn up_to(mut self, time: Option<Timestamp>) -> Self {
+        for source in &mut self.0 {
+            source.until = time;
+        }
+        self
+    }
+
     /// The part that was written after one time, and up to another.
     pub fn between(&self, from: Option<Timestamp>, until: Option<Timestamp>) -> Self {
         let part = |source: &Source| {

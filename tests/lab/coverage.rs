@@ -117,8 +117,8 @@ fn a_gap_fails_a_run_until_it_is_accepted_and_keeps_a_true_entry_from_going_stal
         .says("- DELETE /notes/{id}: in the OpenAPI document, but no test calls it");
     assert!(entries().contains("race-2d64d9"));
 
-    // The limit comes in the middle of the races.
-    lab.write("allowance", "x".repeat(36));
+    // The limit comes after the faults, in the search for an edge.
+    lab.write("allowance", "x".repeat(44));
     run("--junit lab.xml").unwrap().exits(4).says("1 gap").says("got 429").says("--accept").never_says("stale");
     assert_eq!(in_state(&lab, "gap"), ["POST /stock/add + POST /stock/add: pair"]);
     let id = lab.table("gaps.csv")[0]["gap"].clone();

@@ -1,6 +1,7 @@
 """Services that stop working during a run, that hide a request from a recording, or that answer by chance."""
 
 import datetime
+import fcntl
 import hashlib
 import http.client
 import os
@@ -82,7 +83,10 @@ def limited_for_good():
     @app.before_request
     def guard():
         if request.path == "/stock/add" and allowance.exists():
-            allowance.write_text((allowance.read_text() or abort(429))[1:])
+            # Both copies of the service take from it, and in a race they do so at once.
+            with allowance.open("r+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                file.truncate(len(file.read() or abort(429)) - 1)
 
     @app.get("/openapi.json")
     def document():
