@@ -152,6 +152,7 @@ impl Recording {
         }
         let Some(status) = status.filter(|_| route.can_write && request.body.bytes().is_some()) else { return };
         let used = steps.iter().filter(|step| step.request.kind != StepKind::Other || step.has_written());
+        let statements = steps.iter().flat_map(|step| &step.request.statements);
         let seen = Seen::in_steps(&steps);
         let call = steps.iter().collect_vec();
         let sample = Rc::new(Sample {
@@ -172,6 +173,7 @@ impl Recording {
             changed,
             written: collections(&written),
             touched: collections(used.flat_map(|step| &step.request.namespaces)),
+            relied_on: collections(statements.filter(|it| !it.only_adds()).map(|it| &it.namespace)),
             works_late,
         });
         route.limits.add(&sample, &steps, &seen);

@@ -15,6 +15,7 @@ use super::queue::Queue;
 use super::recorder::{Arrival, Event, Recorder, Suite};
 use super::recording::Recording;
 use super::replay::{Copies, Replay};
+use super::route::Route;
 use super::so_far::SoFar;
 use super::trials::{Shared, Trials};
 use super::work::{COST_OF_A_REPLAY, Work};
@@ -46,6 +47,10 @@ pub async fn record(
     let mut suite = start(host, &brief.options.command, names.as_ref())?;
     let warning = Recorder::new(host, recording, &mut suite, brief.deadline).record(HELP, brief.user).await?;
     drop(suite);
+    let has_failed = |route: &Route| route.statuses.iter().all(|status| matches!(status, Some(500..)));
+    if let Some((name, _)) = recording.routes.iter().find(|(_, route)| has_failed(route)) {
+        brief.user.say(format!("{name} failed with no fault; {}", host.service_hint()));
+    }
     // What it remembers of the suite would make it answer otherwise than on the data alone.
     host.stop_services().await?;
     Ok((warning, document))

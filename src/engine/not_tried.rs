@@ -55,6 +55,8 @@ pub struct LeftOutOfFaults {
     /// For how long writes were watched for, if a fault has reached a service.
     watch: Option<Duration>,
     erratic_answers: Option<String>,
+    /// The time that a driver's timeout is longer than.
+    outlasted: Option<Duration>,
     background: BTreeSet<String>,
     written_in_the_background: Names,
 }
@@ -72,7 +74,8 @@ impl LeftOutOfFaults {
         let late_steps = references().flat_map(|it| it.first.after_the_reply());
         self.waited_for.extend(late_steps.flat_map(|it| it.request.namespaces.clone()));
         self.erratic_answers = self.erratic_answers.take().or_else(|| erratic_answers(references()));
-        let Noticed { background, written_in_the_background, .. } = world.noticed();
+        let Noticed { background, written_in_the_background, outlasted, .. } = world.noticed();
+        self.outlasted = self.outlasted.or(outlasted);
         self.background.extend(background);
         self.written_in_the_background.extend(written_in_the_background);
     }
@@ -92,6 +95,9 @@ impl LeftOutOfFaults {
         let lines = [
             (!unwaited.is_empty()).then(|| {
                 format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))
+            }),
+            self.outlasted.map(span).map(|time| {
+                format!("what your code does when a lost command times out: its driver resends for more than {time}, so lab let it through (--timeout, of which that is three quarters)")
             }),
             after_a_fault,
             polls.map(|polls| format!("faults on background commands that change nothing: {polls}")),

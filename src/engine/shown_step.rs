@@ -92,5 +92,8 @@ fn changes(operators: &Document, fields: &BTreeSet<String>) -> String {
     let change = |(operator, values): &(&String, Document)| {
         if *operator == "$set" { pairs(values) } else { format!("{operator} {}", pairs(values)) }
     };
-    (if some.is_empty() { all } else { some }).iter().map(change).join(", ")
+    // An ODM puts its timestamp first, where it would push the change itself out of sight.
+    let is_a_timestamp = |values: &Document| values.values().all(|value| value.as_datetime().is_some());
+    let shown = if some.is_empty() { all } else { some };
+    shown.iter().sorted_by_key(|(_, values)| is_a_timestamp(values)).map(change).join(", ")
 }

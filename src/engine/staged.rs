@@ -110,6 +110,7 @@ impl<A: Actors> World for Staged<'_, A> {
             written_in_the_background: wire.background().written().clone(),
             carried_write: wire.carried_write(),
             sends_together: !self.together.borrow().is_empty(),
+            outlasted: wire.outlasted(),
             ignored: wire.facts().ignored.clone(),
         }
     }

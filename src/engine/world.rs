@@ -96,6 +96,8 @@ pub struct Noticed {
     pub carried_write: Option<String>,
     /// A call has sent several commands at the same time.
     pub sends_together: bool,
+    /// A driver has a timeout that is longer than this, so a lost command got through in the end.
+    pub outlasted: Option<Duration>,
     pub ignored: Ignored,
 }
 

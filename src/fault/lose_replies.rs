@@ -48,7 +48,7 @@ impl Tap for ReplyLosses {
         };
         self.rules.borrow().iter().find(fires).map_or(OnReply::Pass, |rule| {
             rule.lost.update(|lost| lost + 1);
-            OnReply::Lose
+            OnReply::LOSE
         })
     }
 }

@@ -5,8 +5,10 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use bytesize::ByteSize;
+use regex::Regex;
 use tokio::net::unix::pipe;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -81,15 +83,25 @@ impl Output {
         String::from_utf8_lossy(self.reader.saved.borrow_mut().end.make_contiguous()).into_owned()
     }
 
+    /// The same without its colours.
+    fn plain_text(&self) -> String {
+        anstream::adapter::strip_str(&self.text()).to_string()
+    }
+
     pub fn last_line(&self) -> Option<String> {
-        self.text().lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| crate::text::quoted(line, 300))
+        self.plain_text()
+            .lines()
+            .map(str::trim)
+            .rfind(|line| !line.is_empty())
+            .map(|line| crate::text::quoted(line, 300))
     }
 
     /// The last of its last lines that names an exception. Node and Java print a stack after it.
     fn last_exception(&self) -> Option<String> {
-        let text = self.text();
+        static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(Error|Exception)( \[\w+\])?: ").unwrap());
+        let text = self.plain_text();
         let mut last = text.lines().rev().take(40).take_while(|line| !line.starts_with("--- lab:"));
-        let line = last.find(|line| ["Error: ", "Exception: "].iter().any(|it| line.contains(it)))?;
+        let line = last.find(|line| NAME.is_match(line))?;
         Some(crate::text::quoted(line.trim(), 300))
     }
 

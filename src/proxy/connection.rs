@@ -31,7 +31,10 @@ fn raw(document: &Document) -> io::Result<RawDocumentBuf> {
     document.try_into().map_err(io::Error::other)
 }
 
-fn lose(route: &Route) -> io::Error {
+async fn lose(route: &Route, after: Duration) -> io::Error {
+    if !after.is_zero() {
+        tokio::time::sleep(after).await;
+    }
     route.heartbeats.note_a_loss();
     closed()
 }
@@ -77,7 +80,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let treatment = route.tap.request(&command).await;
         match treatment {
             OnRequest::Send => {}
-            OnRequest::Lose => return Err(lose(&route)),
+            OnRequest::Lose { after } => return Err(lose(&route, after).await),
             // If that fails, so does the command, and the tap hears of it.
             OnRequest::AbortFirst => drop(exchange.abort().await),
             OnRequest::ReadAt(time) => {
@@ -93,7 +96,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let Some(reply) = reply? else { continue };
         let reply = match handling {
             OnReply::Pass => reply,
-            OnReply::Lose => return Err(lose(&route)),
+            OnReply::Lose { after } => return Err(lose(&route, after).await),
             OnReply::TimeOut => reply.with_body(&raw(&replies::timed_out(document(&reply)?))?),
             OnReply::Conflict => {
                 exchange.abort().await?;

@@ -275,7 +275,7 @@ impl Tap for Lane {
         self.listen(command, &request, role);
         let is_held = role == Role::Call && self.mode.get() == Mode::Holding;
         if is_held && !self.wait_for_release(&request).await {
-            return OnRequest::Lose;
+            return OnRequest::LOSE;
         }
         let session = command.body.get_document("lsid").ok().and_then(|id| raw_field(id, "id"));
         let step = (role == Role::Call).then(|| self.add_step(&request, false));
@@ -289,7 +289,7 @@ impl Tap for Lane {
                 self.edit_step(at, |step| (step.fate, step.point) = (sent.fate, point));
             }
         }
-        if handling != OnRequest::Lose {
+        if !matches!(handling, OnRequest::Lose { .. }) {
             self.under_way.borrow_mut().insert(address(command), sent);
         }
         self.released.update(|count| count - usize::from(is_held));

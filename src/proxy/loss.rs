@@ -1,4 +1,6 @@
 //! Drivers resend a command that got no reply. The resends are lost as well, so that the error reaches the program.
+//!
+//! A driver without a timeout resends once. One with a timeout, and Go's with any deadline, resends until the time is up.
 
 use std::time::{Duration, Instant};
 
@@ -9,13 +11,47 @@ use crate::trace::step::Request;
 
 /// A driver's `maxTimeMS` is what is left of its timeout less a round trip, so it may send once more after that.
 const MARGIN: Duration = Duration::from_millis(250);
+/// Go's driver resends at once, which would be thousands of times. So its losses come at pauses that double.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Loss {
     pub fault: AppFault,
     command: Key,
+    session: Option<Vec<u8>>,
+    resends: Resends,
     until: Instant,
-    /// Without a timeout, a driver sends a read or a commit only once more.
-    resends: u32,
+    /// `until` is where `lab` stops waiting, and not where the driver does.
+    is_cut_short: bool,
+    lost: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Resends {
+    /// What follows is the program's own retry, or that of `withTransaction`.
+    One,
+    /// Go's driver does not tell its deadline in a read that opens a cursor. It keeps the session for its resends, while
+    /// a program's own retry gets another, since a driver drops a session that has lost a connection.
+    OneOrInItsSession,
+    All,
+}
+
+/// What becomes of a command that follows a loss.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resend {
+    /// Its connection closes after the pause.
+    Lost { pause: Duration },
+    /// It passes, so the error will not reach the program.
+    Outlasts,
+}
+
+/// How long resends are lost.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// For a driver whose timeout is too long to wait for.
+    pub least: Duration,
+    /// The longest timeout that is waited for.
+    pub most: Duration,
 }
 
 /// A session, the number of a write or a transaction, and for a read its identity.
@@ -29,19 +65,61 @@ fn key(command: &Command, request: &Request) -> Key {
 }
 
 impl Loss {
-    /// No loss lasts longer than `longest`. There is none if the driver does not send such a command again.
-    pub fn after(fault: AppFault, command: &Command, request: &Request, longest: Duration) -> Option<Self> {
-        let (lasts, resends) = match raw_integer(command.body, "maxTimeMS") {
-            _ if command.is_write() => (command.transaction().map(|_| longest)?, u32::MAX),
-            0 => (longest, 1),
-            millis => (longest.min(Duration::from_millis(millis) + MARGIN), u32::MAX),
+    /// There is none if the driver does not send such a command again.
+    pub fn after(fault: AppFault, command: &Command, request: &Request, patience: Patience) -> Option<Self> {
+        if command.is_write() && command.transaction().is_none() {
+            return None;
+        }
+        let timeout = Duration::from_millis(raw_integer(command.body, "maxTimeMS"));
+        let resends = if command.is_write() || !timeout.is_zero() {
+            Resends::All
+        } else if command.is_commit() {
+            Resends::One
+        } else {
+            Resends::OneOrInItsSession
         };
-        Some(Self { fault, command: key(command, request), until: Instant::now() + lasts, resends })
+        let (lasts, is_cut_short) = if timeout.is_zero() {
+            (patience.most.max(patience.least), true)
+        } else if timeout <= patience.most {
+            (timeout + MARGIN, false)
+        } else {
+            (patience.least, true)
+        };
+        Some(Self {
+            fault,
+            command: key(command, request),
+            session: command.session().map(<[u8]>::to_vec),
+            resends,
+            until: Instant::now() + lasts,
+            is_cut_short,
+            lost: 0,
+        })
     }
 
-    pub fn takes(&mut self, command: &Command, request: &Request) -> bool {
-        let is_lost = self.resends > 0 && Instant::now() < self.until && key(command, request) == self.command;
-        self.resends -= u32::from(is_lost);
-        is_lost
+    /// `None` if it is no resend of the driver's.
+    pub fn meets(&mut self, command: &Command, request: &Request) -> Option<Resend> {
+        let is_a_resend = match self.resends {
+            Resends::One => self.lost == 0,
+            Resends::OneOrInItsSession => {
+                self.lost == 0 || self.session.as_deref().is_some_and(|it| command.session() == Some(it))
+            }
+            Resends::All => true,
+        };
+        if !is_a_resend || key(command, request) != self.command {
+            return None;
+        }
+        if Instant::now() >= self.until {
+            return self.is_cut_short.then_some(Resend::Outlasts);
+        }
+        self.lost += 1;
+        Some(Resend::Lost { pause: pause(self.lost) })
+    }
+}
+
+/// The first resend, which most drivers stop at, is lost at once.
+fn pause(resend: u32) -> Duration {
+    match resend.checked_sub(2) {
+        None => Duration::ZERO,
+        Some(doublings) => FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE),
     }
 }

@@ -47,8 +47,10 @@ use crate::problem::{Context, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnRequest {
     Send,
-    /// The connection closes, and the server never sees the command.
-    Lose,
+    /// The connection closes after so long, and the server never sees the command.
+    Lose {
+        after: Duration,
+    },
     /// The command's transaction is aborted on the server, and then the command is sent.
     AbortFirst,
     /// The command is answered as of this time.
@@ -59,12 +61,22 @@ pub enum OnRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnReply {
     Pass,
-    /// The connection closes in its place.
-    Lose,
+    /// The connection closes in its place, after so long.
+    Lose {
+        after: Duration,
+    },
     /// The command's transaction is aborted on the server, and the client gets a write conflict.
     Conflict,
     /// The client is told that its write concern timed out.
     TimeOut,
+}
+
+impl OnRequest {
+    pub const LOSE: Self = Self::Lose { after: Duration::ZERO };
+}
+
+impl OnReply {
+    pub const LOSE: Self = Self::Lose { after: Duration::ZERO };
 }
 
 /// Sees every command but `hello` and those of a login. The connection waits for it.

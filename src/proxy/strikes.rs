@@ -1,11 +1,12 @@
 //! Puts each of a trial's faults on the command that is its point.
 
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use bson::{Document, doc};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::loss::Loss;
+use super::loss::{Loss, Patience, Resend};
 use super::{Command, Lane, OnReply, OnRequest};
 use crate::mongo::value::raw_field;
 use crate::trace::faults::{self, Action, At, Point, Strike};
@@ -16,6 +17,8 @@ pub struct Strikes {
     /// Those that have not fired. Each waits for the one before it.
     waiting: Vec<Strike>,
     losses: Vec<Loss>,
+    /// All the losses of a call share one wait for timeouts, so that the call ends within its own.
+    first_loss: Option<Instant>,
     /// Each aborts a transaction whose commit was lost, as the server would at the end of its lifetime.
     orphans: Vec<AbortOnDropHandle<()>>,
 }
@@ -38,16 +41,24 @@ impl Strikes {
     fn due(&self, point: &Named) -> Option<Strike> {
         self.waiting.first().copied().filter(|strike| point.as_ref().is_some_and(|(point, _)| *point == strike.point))
     }
-
-    fn loses_again(&mut self, command: &Command, request: &Request, action: Action) -> Option<Fate> {
-        let mut losses = self.losses.iter_mut().filter(|loss| faults::row(loss.fault).action == action);
-        losses.find_map(|loss| loss.takes(command, request).then_some(Fate::Again(loss.fault)))
-    }
 }
 
 impl Lane {
     fn point(&self, command: &Command, request: &Request) -> Named {
         self.tracker.borrow().point(command, request, &self.wire.facts.borrow())
+    }
+
+    /// If the command is the resend of one that was lost in this way, its fate, and the pause before it is lost too.
+    fn loses_again(&self, command: &Command, request: &Request, action: Action) -> Option<(Fate, Duration)> {
+        let mut strikes = self.strikes.borrow_mut();
+        let mut losses = strikes.losses.iter_mut().filter(|loss| faults::row(loss.fault).action == action);
+        losses.find_map(|loss| match loss.meets(command, request)? {
+            Resend::Lost { pause } => Some((Fate::Again(loss.fault), pause)),
+            Resend::Outlasts => {
+                self.wire.saw_patient_driver.set(true);
+                None
+            }
+        })
     }
 
     /// For the faults that meet a command on its way. The point is given only if one fires there.
@@ -57,14 +68,14 @@ impl Lane {
         request: &Request,
         is_background: bool,
     ) -> (Fate, OnRequest, Named) {
-        if let Some(fate) = self.strikes.borrow_mut().loses_again(command, request, Action::LoseRequest) {
-            return (fate, OnRequest::Lose, None);
+        if let Some((fate, after)) = self.loses_again(command, request, Action::LoseRequest) {
+            return (fate, OnRequest::Lose { after }, None);
         }
         let is_poll = is_background && !command.is_write() && self.wire.background.borrow().is_poll(request.shape);
         let point = self.point(command, request).filter(|_| !is_poll);
         let due = self.strikes.borrow().due(&point);
         let handling = match (due.map(|strike| strike.action()), self.wire.start.get()) {
-            (Some(Action::LoseRequest), _) => OnRequest::Lose,
+            (Some(Action::LoseRequest), _) => OnRequest::LOSE,
             (Some(Action::AbortFirst), _) => OnRequest::AbortFirst,
             (Some(Action::ReadEarlier), Some(start)) => OnRequest::ReadAt(start),
             _ => return (Fate::Deliver, OnRequest::Send, None),
@@ -80,8 +91,8 @@ impl Lane {
     }
 
     pub(super) fn strike_reply(&self, command: &Command, request: &Request, reply: &Reply) -> (Fate, OnReply, Named) {
-        if let Some(fate) = self.strikes.borrow_mut().loses_again(command, request, Action::LoseReply) {
-            return (fate, OnReply::Lose, None);
+        if let Some((fate, after)) = self.loses_again(command, request, Action::LoseReply) {
+            return (fate, OnReply::Lose { after }, None);
         }
         let point = self.point(command, request).filter(|_| !(command.is_write() && reply.is_empty));
         if let Some((point, _)) = &point {
@@ -89,7 +100,7 @@ impl Lane {
         }
         let Some(strike) = self.strikes.borrow().due(&point) else { return (Fate::Deliver, OnReply::Pass, point) };
         let handling = match strike.action() {
-            Action::LoseReply => OnReply::Lose,
+            Action::LoseReply => OnReply::LOSE,
             Action::TimeOut => OnReply::TimeOut,
             Action::RollBack => OnReply::Pass,
             Action::Conflict => {
@@ -98,7 +109,7 @@ impl Lane {
             }
             Action::Kill => {
                 self.kill.borrow()();
-                OnReply::Lose
+                OnReply::LOSE
             }
             _ => return (Fate::Deliver, OnReply::Pass, point),
         };
@@ -111,7 +122,9 @@ impl Lane {
         strikes.waiting.remove(0);
         self.wire.note_fired(&strike);
         if matches!(strike.action(), Action::LoseRequest | Action::LoseReply) {
-            strikes.losses.extend(Loss::after(strike.fault, command, request, longest));
+            let waited = strikes.first_loss.get_or_insert_with(Instant::now).elapsed();
+            let patience = Patience { least: longest, most: self.wire.longest_deadline.saturating_sub(waited) };
+            strikes.losses.extend(Loss::after(strike.fault, command, request, patience));
         }
         if strike.action() == Action::LoseRequest && command.is_commit() {
             let abort = super::abort(command);

@@ -19,8 +19,13 @@ use crate::trace::step::{Request, Step};
 pub struct Wire {
     /// Straight to the cluster.
     pub(super) client: mongodb::Client,
-    /// How long a command is lost at most, and how long a transaction stays open whose commit was lost.
+    /// How long a command is lost if its driver's timeout is not waited for, and how long a transaction stays open whose
+    /// commit was lost.
     pub longest_loss: Duration,
+    /// The longest timeout of a driver's that a loss lasts for.
+    pub(super) longest_deadline: Duration,
+    /// A driver went on resending a lost command until that was let through.
+    pub(super) saw_patient_driver: Cell<bool>,
     pub(super) facts: RefCell<ClusterFacts>,
     pub(super) background: RefCell<Background>,
     pub(super) steps: RefCell<Vec<Step>>,
@@ -48,6 +53,8 @@ impl Wire {
         Self {
             client: client.clone(),
             longest_loss: timeout / 12,
+            longest_deadline: timeout * 3 / 4,
+            saw_patient_driver: Default::default(),
             facts: facts.into(),
             background: Default::default(),
             steps: Default::default(),
@@ -112,6 +119,11 @@ impl Wire {
 
     pub fn saw_change_stream(&self) -> bool {
         self.saw_change_stream.get()
+    }
+
+    /// The time that a driver's resends have outlasted, if any have.
+    pub fn outlasted(&self) -> Option<Duration> {
+        self.saw_patient_driver.get().then_some(self.longest_deadline)
     }
 
     pub fn take_late_work(&self) -> bool {

@@ -100,6 +100,13 @@ pub struct Statement {
     pub reads: FieldSet,
 }
 
+impl Statement {
+    /// It needs no document to be there, as with a line of a log or a count.
+    pub fn only_adds(&self) -> bool {
+        self.is_upsert || matches!(self.edit, Edit::Insert(_))
+    }
+}
+
 pub enum Edit {
     None,
     Insert(Document),

@@ -31,8 +31,8 @@ use crate::processes::{Entrance, Host};
 
 const HELP: &str = "if the tests call a URL, give the command that starts the service: lab api --serve COMMAND -- TESTS. \
     Without that, lab sees requests to an http.Server of the test's own process (Node 20 or later), Fastify's inject, \
-    the test clients of Flask, Django and Starlette, and httpx's ASGITransport (Python 3.10 or later). A tool such as \
-    tox must pass on NODE_OPTIONS and PYTHONPATH";
+    Yoga's fetch, the test clients of Flask, Django and Starlette, and httpx's ASGITransport (Python 3.10 or later). A \
+    tool such as tox must pass on NODE_OPTIONS and PYTHONPATH";
 
 /// The way from the tests' processes to the cluster.
 struct Way {

@@ -14,6 +14,7 @@ if (Number.parseInt(process.versions.node, 10) >= 20) {
     require("./turn.cjs").holdTestsWrites();
     require("./servers.cjs").watchServers();
     require("./fastify.cjs").watchFastify();
+    require("./yoga.cjs").watchYoga();
     require("./own_mongod.cjs").watchOwnMongod();
   }
   if (settings.may_pause) {
