@@ -119,7 +119,7 @@ pub(super) fn left_out_of_race(racer: &Racer, world: &impl World) -> Vec<String>
     let lines = [
         racer.bound.filter(|_| is_cut).map(|most| format!("orders with more switches than {most} (--switches all)")),
         (racer.habits.waits.count() > 0).then(|| {
-            format!("orders in which an actor that waits goes round again before another moves; each wait was first followed for at least {LEAST_ROUNDS} rounds")
+            format!("orders in which an actor that waits goes round again before another moves; each wait was first followed for {LEAST_ROUNDS} rounds or more, or for a second if it is a retry that backs off")
         }),
         racer.habits.has_outside_lock.then(|| {
             format!("orders that need an actor which sent nothing for {}, as behind a lock outside MongoDB", patience())

@@ -16,6 +16,9 @@ use crate::trace::step::{Reply, Request};
 
 /// These are enough if the server refuses it, if it takes its time, or if the same commands are a wait elsewhere.
 pub const LEAST_ROUNDS: usize = 12;
+/// These are enough if the server refuses it and it takes its time as well. That is a retry that backs off, and its
+/// pauses would soon be long enough to pass for a lock outside MongoDB.
+const ROUNDS_OF_A_BACKOFF: usize = 2;
 const SLOW: Duration = Duration::from_secs(1);
 const MOST_ROUNDS: usize = 300;
 const LONGEST_ROUND: usize = 16;
@@ -111,7 +114,7 @@ impl Progress {
     fn find_wait(&self, waits: &mut KnownWaits) -> Option<Rc<[u64]>> {
         let idle = &self.idle;
         let count = self.idle.len();
-        (1..=LONGEST_ROUND.min(count / LEAST_ROUNDS)).find_map(|length| {
+        (1..=LONGEST_ROUND.min(count / ROUNDS_OF_A_BACKOFF)).find_map(|length| {
             let repeated = (length..count).rev().take_while(|&at| idle[at].step == idle[at - length].step).count();
             let all = &idle[count - repeated - length..];
             let last = &idle[count - length..];
@@ -119,8 +122,15 @@ impl Progress {
             // Lookups of many things that find nothing are slow as well.
             let is_slow =
                 all[0].time.elapsed() >= SLOW && all.iter().zip(&all[length..]).all(|(a, b)| a.identity == b.identity);
-            let is_likely = is_slow || last.iter().any(|it| it.is_refused) || waits.shapes.contains(&shapes);
-            if all.len() < length * if is_likely { LEAST_ROUNDS } else { MOST_ROUNDS } {
+            let is_refused = last.iter().any(|it| it.is_refused);
+            let rounds = if is_refused && is_slow {
+                ROUNDS_OF_A_BACKOFF
+            } else if is_refused || is_slow || waits.shapes.contains(&shapes) {
+                LEAST_ROUNDS
+            } else {
+                MOST_ROUNDS
+            };
+            if all.len() < length * rounds {
                 return None;
             }
             waits.rounds.insert(all[length - 1].history, all[..length].iter().map(|it| it.step).collect());
