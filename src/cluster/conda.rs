@@ -8,21 +8,17 @@ use std::time::Duration;
 use itertools::Itertools;
 use rattler::install::Installer;
 use rattler::package_cache::{CacheReporter, PackageCache};
-use rattler_conda_types::{Channel, ChannelConfig, MatchSpec, ParseStrictness, RepoDataRecord, Subdir};
-use rattler_repodata_gateway::Gateway;
-use rattler_solve::{SolverImpl, SolverTask, resolvo};
-use rattler_virtual_packages::{VirtualPackage, VirtualPackageOverrides};
+use rattler_conda_types::RepoDataRecord;
 
 use super::Version;
+use super::conda_packages::{self, Error};
 use crate::notice::User;
 use crate::problem::{Problem, Result};
-
-type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// `downloads` is a folder for what is needed only until the end of the install.
 pub async fn install(version: &Version, prefix: &Path, downloads: &Path, user: &User) -> Result<()> {
     let installed = async {
-        let packages = choose_packages(version, downloads).await?;
+        let packages = conda_packages::choose(&[&format!("mongodb={version}")], downloads).await?;
         let cache = PackageCache::new(downloads.join("packages"));
         download(&packages, &cache, &format!("downloading MongoDB {version}"), user).await?;
         Installer::new().with_package_cache(cache).install(prefix, packages).await?;
@@ -33,22 +29,6 @@ pub async fn install(version: &Version, prefix: &Path, downloads: &Path, user: &
         let causes = causes.map(ToString::to_string).dedup().join(": ");
         Problem::trouble(format!("cannot install MongoDB {version} from conda-forge: {}", causes.trim_end()))
     })
-}
-
-async fn choose_packages(version: &Version, downloads: &Path) -> Result<Vec<RepoDataRecord>, Error> {
-    let channel = Channel::from_str("conda-forge", &ChannelConfig::default_with_root_dir(downloads.to_owned()))?;
-    let platform = Subdir::current().ok_or("it has nothing for this kind of machine")?;
-    let wanted = MatchSpec::from_str(&format!("mongodb={version}"), ParseStrictness::Lenient)?;
-    let gateway = Gateway::builder().with_cache_dir(downloads.join("index")).finish();
-    let offered = gateway.query([channel], [platform, Subdir::NoArch], [wanted.clone()]).recursive(true).await?;
-    let machine = VirtualPackage::detect(&VirtualPackageOverrides::default(), None)?;
-    let virtual_packages = machine.into_iter().map(Into::into).collect();
-    let task = SolverTask { specs: vec![wanted], virtual_packages, ..SolverTask::from_iter(&offered.repodata) };
-    let packages = resolvo::Solver.solve(task)?.records;
-    match packages.iter().find(|package| package.package_record.sha256.is_none()) {
-        Some(package) => Err(format!("{} has no hash to check it against", package.url).into()),
-        None => Ok(packages),
-    }
 }
 
 /// The cache refuses a package whose hash is not the one in the channel's index.

@@ -5,6 +5,7 @@ mod agreement;
 mod bring_up;
 mod child;
 mod conda;
+mod conda_packages;
 mod deployment;
 mod diagnosis;
 mod distance;
