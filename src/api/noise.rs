@@ -1,4 +1,4 @@
-//! Finds a collection that every request adds to and none reads, and that is behind most findings.
+//! Finds a collection that every request only adds to, and that is behind most findings.
 
 use std::collections::BTreeSet;
 
@@ -12,9 +12,8 @@ use crate::text::counted;
 /// Names it, and says how to leave it out.
 pub fn advice(recording: &Recording, findings: &Findings) -> Option<String> {
     let written: BTreeSet<&String> = recording.samples().flat_map(|sample| &sample.written).collect();
-    // To leave out what the requests depend on would hide the very bugs that were found.
-    let is_a_log =
-        |name: &String| recording.samples().all(|it| it.written.contains(name) && !it.relied_on.contains(name));
+    // To leave out the documents that the requests are about would hide the very bugs that were found.
+    let is_a_log = |name: &String| recording.samples().all(|it| it.written.contains(name) && !it.edited.contains(name));
     let everywhere = written.iter().filter(|name| is_a_log(name));
     let about =
         |name: &String| findings.collections().filter(|all| all.iter().any(|it| collection_of(it) == name)).count();

@@ -173,7 +173,7 @@ impl Recording {
             changed,
             written: collections(&written),
             touched: collections(used.flat_map(|step| &step.request.namespaces)),
-            relied_on: collections(statements.filter(|it| !it.only_adds()).map(|it| &it.namespace)),
+            edited: collections(statements.filter(|it| it.edits_a_document()).map(|it| &it.namespace)),
             works_late,
         });
         route.limits.add(&sample, &steps, &seen);

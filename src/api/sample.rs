@@ -41,8 +41,8 @@ pub struct Sample {
     pub written: BTreeSet<String>,
     /// With those that it read, or tried to write.
     pub touched: BTreeSet<String>,
-    /// Those of them in which it did more than insert or upsert, as it would in a log or a count.
-    pub relied_on: BTreeSet<String>,
+    /// Those in which it did more than add a line or a count.
+    pub edited: BTreeSet<String>,
     /// It went on after its reply.
     pub works_late: bool,
 }

@@ -53,6 +53,7 @@ impl Leaf {
     pub fn shown(&self) -> String {
         match &self.value {
             Value::Plain(value) => render_field(&self.field, value, Style::Shell, 80),
+            Value::Array(0) => "empty".to_owned(),
             Value::Array(length) => format!("an array of {length}"),
             Value::Keyed(count) => format!("an object with {}", crate::text::counted(*count as u64, "generated key")),
         }

@@ -101,9 +101,13 @@ pub struct Statement {
 }
 
 impl Statement {
-    /// It needs no document to be there, as with a line of a log or a count.
-    pub fn only_adds(&self) -> bool {
-        self.is_upsert || matches!(self.edit, Edit::Insert(_))
+    /// It changes a document that must be there, or all of one. A line of a log or a count does neither.
+    pub fn edits_a_document(&self) -> bool {
+        match self.edit {
+            Edit::None | Edit::Insert(_) => false,
+            Edit::Update(_) => !self.is_upsert,
+            Edit::Replace(_) | Edit::Delete => true,
+        }
     }
 }
 
