@@ -1,17 +1,22 @@
 //! The workers' Job, from its manifest to its removal.
 
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use super::kubectl::Kubectl;
+use super::kubectl::{Kubectl, last_words};
 use super::pod::COMMAND;
 use super::{WorkerOptions, start};
 use crate::notice::User;
 use crate::problem::{Context, Result};
-use crate::text::counted;
+use crate::text::{counted, span};
+
+/// For the deletion. `--request-timeout` cannot serve: with it, `kubectl` ignores the configuration of a pod that it runs in.
+const LONGEST_DELETION: Duration = Duration::from_secs(15);
 
 /// Fields of a pod's `spec`.
 #[derive(Default)]
@@ -25,6 +30,8 @@ pub struct Job {
     pub pods: Vec<String>,
     /// It deletes the Job when its input closes, which happens however `lab` goes.
     janitor: Child,
+    /// To tell of a Job that stays. There is none until the Job has been created.
+    user: Option<User>,
 }
 
 impl PodSpec {
@@ -74,26 +81,48 @@ impl Job {
         let kubectl = Kubectl::find(options.namespace.as_deref()).await?;
         let name = format!("lab-{:08x}", rand::random::<u32>());
         user.say(format!("starting {} as the Job {name}", counted(options.count.into(), "worker")));
-        let delete =
-            kubectl.words(&["delete", "job", &name, "--ignore-not-found", "--wait=false", "--request-timeout=15s"]);
+        let delete = kubectl.words(&["delete", "job", &name, "--ignore-not-found", "--wait=false"]);
         let mut janitor = Command::new("sh");
         janitor.args(["-c", r#"read -r _; exec kubectl "$@""#, "sh"]).args(delete).process_group(0);
         let janitor = janitor
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
+            .stderr(Stdio::piped())
             .spawn()
             .or_trouble("cannot run sh")?;
-        let mut job = Self { name, kubectl, pods: Vec::new(), janitor };
+        let mut job = Self { name, kubectl, pods: Vec::new(), janitor, user: None };
         job.kubectl.run("create the Job", &["create", "-f", "-"], &manifest(&job.name, options).to_string()).await?;
+        job.user = Some(user.clone());
         job.pods = start::running_pods(&job.kubectl, &job.name, options.count as usize).await?;
         Ok(job)
+    }
+
+    fn delete(&mut self) -> io::Result<()> {
+        drop(self.janitor.stdin.take());
+        let began = Instant::now();
+        while self.janitor.try_wait()?.is_none() {
+            if began.elapsed() > LONGEST_DELETION {
+                self.janitor.kill()?;
+                self.janitor.wait()?;
+                return Err(io::Error::other(format!("it did not end within {}", span(LONGEST_DELETION))));
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        if self.janitor.wait()?.success() {
+            return Ok(());
+        }
+        let said = io::read_to_string(self.janitor.stderr.take().expect("it is a pipe"))?;
+        Err(io::Error::other(last_words(&said)))
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        // Waiting closes its input.
-        let _ = self.janitor.wait();
+        if let Err(error) = self.delete()
+            && let Some(user) = &self.user
+        {
+            let by_hand = shell_words::join(self.kubectl.words(&["delete", "job", &self.name]));
+            user.say(format!("warning: kubectl cannot delete the Job: {error}; run `kubectl {by_hand}`"));
+        }
     }
 }

@@ -56,10 +56,7 @@ impl Kubectl {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let said = String::from_utf8_lossy(&output.stderr);
-        let problem = Problem::trouble(format!(
-            "kubectl cannot {doing}: {}",
-            crate::text::shortened(said.trim().lines().last().unwrap_or_default(), 500)
-        ));
+        let problem = Problem::trouble(format!("kubectl cannot {doing}: {}", last_words(&said)));
         Err(if said.to_lowercase().contains("forbidden") { problem.help(RIGHTS) } else { problem })
     }
 
@@ -68,4 +65,9 @@ impl Kubectl {
         let mut list: serde_json::Value = serde_json::from_str(&list).or_trouble("cannot read what kubectl printed")?;
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
+}
+
+/// Of what a `kubectl` that failed has printed. Its retries come before the cause.
+pub fn last_words(said: &str) -> String {
+    crate::text::shortened(said.trim().lines().last().unwrap_or_default(), 500)
 }

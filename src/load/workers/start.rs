@@ -12,6 +12,8 @@ use crate::text::{shortened, span};
 
 /// A warning may pass, as when an earlier Job's pods are still leaving.
 const GRACE: Duration = Duration::from_secs(8);
+/// An autoscaler looks for pods without a node every 10 s, and then takes a moment to say that it adds one.
+const GRACE_TO_BE_PLACED: Duration = Duration::from_secs(35);
 /// For a large image, or a node that an autoscaler has to add.
 const LONGEST: Duration = Duration::from_secs(600);
 const CANNOT_PULL: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
@@ -39,7 +41,7 @@ pub async fn running_pods(kubectl: &Kubectl, job: &str, count: usize) -> Result<
         }
         if began.elapsed() > GRACE {
             let events = kubectl.list("events", "--field-selector=reason!=Pulled").await?;
-            obstacle(job, &pods, count, &events).map_or(Ok(()), Err)?;
+            obstacle(job, &pods, count, &events, began.elapsed()).map_or(Ok(()), Err)?;
         }
         tokio::time::sleep(Duration::from_millis(if began.elapsed() > GRACE { 2000 } else { 250 })).await;
     }
@@ -73,12 +75,14 @@ fn failure(pod: &Value) -> Option<Problem> {
     })
 }
 
-/// The latest warning about what is not running, unless a node is on its way.
-fn obstacle(job: &str, pods: &[Value], count: usize, events: &[Value]) -> Option<Problem> {
+/// The latest warning about what is not running, unless a node is on its way or may yet be.
+fn obstacle(job: &str, pods: &[Value], count: usize, events: &[Value], waited: Duration) -> Option<Problem> {
     let ours = || events.iter().filter(|event| text(&event["involvedObject"]["name"]).starts_with(job));
     let still_holds =
         |event: &&Value| match pods.iter().find(|pod| pod["metadata"]["name"] == event["involvedObject"]["name"]) {
-            Some(pod) if event["reason"] == "FailedScheduling" => pod["spec"]["nodeName"].is_null(),
+            Some(pod) if event["reason"] == "FailedScheduling" => {
+                pod["spec"]["nodeName"].is_null() && waited > GRACE_TO_BE_PLACED
+            }
             Some(pod) => !state(pod)["running"].is_object(),
             None => pods.len() < count,
         };
