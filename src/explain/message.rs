@@ -141,6 +141,7 @@ mod tests {
             ("11601", "(Interrupted) operation was interrupted"),
             ("11600", "Interrupted at shutdown"),
             ("263", "MongoServerError: $out cannot be used in a transaction"),
+            ("263", "Stage not supported inside of a multi-document transaction: $merge"),
             (
                 "72",
                 "The readConcern level must be either 'local' (default), 'majority' or 'snapshot' in order to run in a transaction",

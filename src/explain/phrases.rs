@@ -27,7 +27,7 @@ pub const OF_THE_SERVER: &[(i64, &str)] = &[
     (11602, "operation was interrupted"),
     (50791, "cannot write to system collection"),
     (263, "in a multi-document transaction|within a transaction|database in a transaction|not allowed on capped"),
-    (263, "cannot be used (with)?in a (multi-document )?transaction"),
+    (263, "(cannot be used|not supported) (with)?in(side of)? a (multi-document )?transaction"),
     (13388, "sharding status of collection|version mismatch detected"),
 ];
 
@@ -35,7 +35,7 @@ pub const OF_THE_SERVER: &[(i64, &str)] = &[
 #[rustfmt::skip]
 pub const OF_THE_DRIVERS: &[(&str, &str)] = &[
     ("session", "session that has ended|mongoexpiredsession|cannot use ended session|ended session was used"),
-    ("session", r"(?s)use of expired sessions|cannot access a disposed object.*session|state should be: open.*session"),
+    ("session", r"(?s)use of expired sessions|cannot access a disposed object.*session|state should be: open"),
     ("pool", "while checking out a connection from connection pool|waitqueue(timeout|full)|waiting for a pooled item"),
     ("pool", "while waiting for a connection to server|timed out waiting for a connection after|wait queue for acquiring"),
     ("network", "server ?selection|mongotimeoutexception|replicasetnoprimary|selecting a server using|no servers found yet"),
