@@ -2,17 +2,15 @@
 
 use nix::sys::signal::Signal;
 
-use crate::need;
-use crate::support::programs::{PYMONGO, case, case_command, judge, on_pymongo};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{case, case_command, judge, on_python};
 use crate::support::{Lab, python, repository, until};
 
 macro_rules! cases {
     ($($name:ident $flags:literal: $exit:literal, $outcomes:literal $(, $said:literal)*;)*) => {$(
         #[test]
         fn $name() {
-            let line = need!(case(stringify!($name), $flags), PYMONGO);
-            judge(&need!(Lab::for_programs(), A_SERVER), &line, $exit, $outcomes)$(.says($said))*;
+            let line = case(stringify!($name), $flags);
+            judge(&Lab::for_programs(), &line, $exit, $outcomes)$(.says($said))*;
         }
     )*};
 }
@@ -40,31 +38,31 @@ cases! {
 
 #[test]
 fn a_ttl_index_deletes_nothing_and_a_user_from_the_setup_does_not_survive() {
-    let setup = need!(case_command("expiring_setup"), PYMONGO);
-    let program = on_pymongo("tests/programs/cases.py").unwrap();
+    let setup = case_command("expiring_setup");
+    let program = on_python("tests/programs/cases.py");
     let line = format!("--setup {setup} --faults write-conflict -- {program} outlives_a_ttl_pass");
-    judge(&need!(Lab::alone(), A_SERVER), &line, 0, "safe").never_says("tokens");
+    judge(&Lab::with_processes(), &line, 0, "safe").never_says("tokens");
 }
 
 #[test]
 fn verify_judges_each_trial_and_the_clean_runs() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let verify = need!(case_command("balance_is_900"), PYMONGO);
-    let line = |name| case(name, &format!("--verify {verify} --verify-only")).unwrap();
+    let lab = Lab::for_programs();
+    let verify = case_command("balance_is_900");
+    let line = |name| case(name, &format!("--verify {verify} --verify-only"));
     judge(&lab, &line("swallowed_failure"), 1, "safe wrong-data").says("--verify failed: ann has 1000");
     judge(&lab, &line("taxed_again"), 1, "").says("--verify fails with no fault: ann has 880");
 }
 
 #[test]
 fn effects_that_a_clean_run_does_not_add_to_are_inconclusive() {
-    let line = need!(case("no_key", "--effects true"), PYMONGO);
-    judge(&need!(Lab::for_programs(), A_SERVER), &line, 4, "").says("added no line");
+    let line = case("no_key", "--effects true");
+    judge(&Lab::for_programs(), &line, 4, "").says("added no line");
 }
 
 #[test]
 fn a_suite_is_judged_by_its_exit_code_whatever_its_fixtures_do() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let python = need!(python("pymongo, pytest"), "Python with pymongo and pytest");
+    let lab = Lab::for_programs();
+    let python = python();
     std::fs::copy(repository("tests/programs/suite.py"), lab.path("suite.py")).unwrap();
     let line = format!("--tests --faults write-conflict,lost-write -- {python} -m pytest -q suite.py");
     judge(&lab, &line, 1, "test-passed test-failed");
@@ -74,7 +72,7 @@ fn a_suite_is_judged_by_its_exit_code_whatever_its_fixtures_do() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_daemon_ends_with_its_run_and_after_kill_9() {
-    let lab = need!(Lab::alone(), A_SERVER);
+    let lab = Lab::with_processes();
     lab.write("daemon.sh", "exec < /dev/null\nsetsid sh -c 'echo $$ >> daemons; exec sleep 600' &\nuntil [ -s daemons ]; do sleep 0.1; done\n$1\n");
     let are_gone = || lab.shell("ps -o stat= -p $(cat daemons) | grep -v Z").out.is_empty();
     judge(&lab, "-- sh daemon.sh true", 4, "");

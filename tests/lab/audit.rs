@@ -1,12 +1,10 @@
 //! The audit of the oplog.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, hot_wallets_with, number};
 
 #[test]
 fn a_commit_lost_by_a_rollback_is_found() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "
         export const load = { strategy: ['loop'], clients: 1, rate: 20, duration: 5000, writeConcern: { w: 1 } };
         export function meanwhile(lab) {
@@ -28,7 +26,7 @@ fn a_commit_lost_by_a_rollback_is_found() {
 
 #[test]
 fn unknown_requests_that_really_committed_are_counted() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "export const proxy = true; export const meanwhile = (lab) => lab.loseReplies('commitTransaction', { times: 4 });";
     hot_wallets_with(&lab, exports);
     lab.run("run s.js --strategy core --clients 1 --requests 5").exits(0);
@@ -40,7 +38,7 @@ fn unknown_requests_that_really_committed_are_counted() {
 
 #[test]
 fn a_commit_that_changed_nothing_is_not_lost_and_a_large_one_is_not_a_duplicate() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "let calls = 0;
         export function transaction(db) {
             db.wallets.findOneAndUpdate({ _id: 0 }, { $inc: { balance: 0 } });

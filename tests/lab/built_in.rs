@@ -1,12 +1,11 @@
 //! The built-in scenarios hold, and each fails when its cause is taken away.
 
-use crate::need;
-use crate::support::servers::{A_SERVER, condition};
+use crate::support::servers::condition;
 use crate::support::{Lab, Row, column, number, rows};
 
 #[test]
 fn every_built_in_scenario_holds_and_leaves_the_cluster_as_it_was() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let before = condition(lab.uri());
     let done = lab.start("run --all").wait_for_parts(|| lab.runs().len()).exits(0);
     assert_eq!(condition(lab.uri()), before);
@@ -53,7 +52,7 @@ macro_rules! without_its_cause {
     ($($test:ident: $name:literal $flags:literal, $from:literal => $to:literal, $check:literal;)*) => {$(
         #[test]
         fn $test() {
-            let lab = need!(Lab::on_cluster(), A_SERVER);
+            let lab = Lab::on_cluster();
             let done = lab.edit($name, $from, $to).run(concat!("run ", $name, " ", $flags));
             assert!(matches!(done.code, Some(1 | 4)), "{done}");
             done.says($check);

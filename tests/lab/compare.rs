@@ -1,7 +1,5 @@
 //! `lab compare`.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, Row, column, rows, script};
 
 /// A sheet of one strategy whose p99 is near `p99`, and whose other figures do not change.
@@ -38,7 +36,7 @@ fn fail_if_worse_fails_only_on_evidence() {
 
 #[test]
 fn variants_match_on_what_varies_within_a_run_and_the_rest_is_what_is_compared() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.run("run hot-wallets --strategy cb --clients 1,2 --requests 5 --label few").exits(0);
     lab.run("compare").exits(2).says("only one run of hot-wallets");
     lab.run("run compensation").exits(0);
@@ -60,7 +58,7 @@ fn variants_match_on_what_varies_within_a_run_and_the_rest_is_what_is_compared()
 
 #[test]
 fn scripted_runs_show_their_checks_side_by_side() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.write(
         "s.js",
         format!(

@@ -8,7 +8,7 @@ use shell_words::quote;
 
 use crate::need;
 use crate::support::outside::{LINUX, NAMESPACES, Server, connecting};
-use crate::support::programs::{CALLER, harm_case, on_pymongo, serve};
+use crate::support::programs::{CALLER, harm_case, on_python, serve};
 use crate::support::{Lab, until};
 
 const NOTHING: [&str; 0] = [];
@@ -27,12 +27,12 @@ fn a_service_that_takes_a_host_and_a_port_runs_on_labs_cluster() {
     let theirs = Server::start();
     let lab = need!(Lab::with_filter(), LINUX).with("DB_PORT", theirs.port.to_string());
     let notice = format!("lab's own cluster answers in place of MongoDB at 127.0.0.1:{}", theirs.port);
-    let done = lab.run(&need!(harm_case("own_settings", ""), LINUX)).exits(1).says("n is 1. One after");
+    let done = lab.run(&harm_case("own_settings", "")).exits(1).says("n is 1. One after");
     assert_eq!(done.err.matches(&notice).count(), 1, "{done}");
 
     let lab = lab.with("DB_USER", "ann").with("DB_PASS", "ZZ-of-ann");
-    lab.run(&harm_case("own_settings", "").unwrap()).exits(4).says("--mongo-login NAME:PASSWORD");
-    let done = lab.run(&harm_case("own_settings", "--mongo-login ann:ZZ-of-ann --allow localhost").unwrap());
+    lab.run(&harm_case("own_settings", "")).exits(4).says("--mongo-login NAME:PASSWORD");
+    let done = lab.run(&harm_case("own_settings", "--mongo-login ann:ZZ-of-ann --allow localhost"));
     done.exits(1).says("n is 1. One after").never_says("ZZ");
     assert!(theirs.received().iter().all(String::is_empty));
 }
@@ -41,7 +41,7 @@ fn a_service_that_takes_a_host_and_a_port_runs_on_labs_cluster() {
 fn a_setup_that_reloads_dot_env_deletes_on_labs_cluster() {
     let theirs = Server::start();
     let lab = need!(Lab::with_filter(), LINUX);
-    need!(harm_case("own_settings", ""), LINUX);
+    crate::support::python();
     let uri = format!("mongodb://ann:ZZ-of-ann@127.0.0.1:{}/live?replicaSet=theirs&authSource=admin", theirs.port);
     lab.write(".env", format!("MONGODB_URI={uri}\n"));
     let setup = "import dotenv, os, pymongo\n\
@@ -64,7 +64,7 @@ fn connection_strings_in_other_files_lead_to_labs_cluster() {
     lab.write(".env.local", format!("AUDIT_URI=mongodb://ann:secret@localhost:{}/audit\n", servers[0].port));
     let uri = format!("mongodb://127.0.0.1:{}/shop?replicaSet=theirs", servers[1].port);
     lab.write("config/settings.json", serde_json::json!({ "uri": uri }).to_string());
-    lab.run(&need!(harm_case("two_more_databases", ""), LINUX)).exits(1).says("n is 1. One after");
+    lab.run(&harm_case("two_more_databases", "")).exits(1).says("n is 1. One after");
     assert_eq!(servers.map(|server| server.received()), [NOTHING; 2]);
 }
 
@@ -73,8 +73,8 @@ fn a_provider_on_this_machine_is_called_only_if_it_is_allowed() {
     let theirs = Server::start();
     let address = format!("127.0.0.1:{}", theirs.port);
     let lab = need!(Lab::with_filter(), LINUX).with("PROVIDER_URL", format!("http://{address}/charge"));
-    let run = |lab: &Lab, flags: &str| lab.run(&harm_case("calls_a_provider", flags).unwrap());
-    need!(harm_case("calls_a_provider", ""), LINUX);
+    let run = |lab: &Lab, flags: &str| lab.run(&harm_case("calls_a_provider", flags));
+    crate::support::python();
     run(&lab, "").exits(4).says(&format!("--allow {address}")).says("POST /orders: it did not get through");
     run(&lab, "--skip-route 'POST /orders' --faults lost-write")
         .exits(0)
@@ -93,8 +93,8 @@ fn a_provider_on_this_machine_is_called_only_if_it_is_allowed() {
 #[test]
 fn a_provider_on_another_machine_is_not_called() {
     let lab = need!(Lab::with_namespaces(), NAMESPACES).with("PROVIDER_URL", "http://pay.test/charge");
-    let line = format!("\"$LAB\" {}", need!(harm_case("calls_a_provider", ""), NAMESPACES));
-    lab.beside_a_machine(&line).unwrap().exits(4).says("--allow pay.test:80");
+    let line = format!("\"$LAB\" {}", harm_case("calls_a_provider", ""));
+    lab.beside_a_machine(&line).exits(4).says("--allow pay.test:80");
     assert_eq!(lines_of(&lab, "far"), NOTHING);
 }
 
@@ -103,8 +103,8 @@ fn each_kind_of_connection_to_another_machine_goes_where_it_should() {
     let lab = need!(Lab::with_namespaces(), NAMESPACES);
     lab.write(".env.local", "A=mongodb://localhost:4000\nCACHE=redis://cache.test:5000\n");
     lab.write("config/db.yaml", "uri: mongodb://db.test:4001\n");
-    let program = need!(connecting("on_another_machine"), NAMESPACES);
-    let done = lab.beside_a_machine(&format!("\"$LAB\" {}", once("--allow pay.test,db.test", &program))).unwrap();
+    let program = connecting("on_another_machine");
+    let done = lab.beside_a_machine(&format!("\"$LAB\" {}", once("--allow pay.test,db.test", &program)));
     let expected = [
         "27017 here: True",
         "a known port here: True",
@@ -134,8 +134,7 @@ fn each_kind_of_connection_on_this_machine_goes_where_it_should_also_as_in_a_con
     let [refused, allowed, greets] = [Server::start(), Server::start(), Server::greeting("220 hello")];
     let _sockets = ["mongodb-27017.sock", "cache.sock"].map(|name| UnixListener::bind(lab.path(name)).unwrap());
     std::os::unix::fs::symlink("mongodb-27017.sock", lab.path("link.sock")).unwrap();
-    let program =
-        need!(connecting(&format!("on_this_machine {} {} {}", refused.port, allowed.port, greets.port)), LINUX);
+    let program = connecting(&format!("on_this_machine {} {} {}", refused.port, allowed.port, greets.port));
     let arguments = once(&format!("--allow localhost:{} --allow 127.0.0.1:{}", allowed.port, greets.port), &program);
     let expected = [
         "own: own",
@@ -156,7 +155,7 @@ fn each_kind_of_connection_on_this_machine_goes_where_it_should_also_as_in_a_con
         "a link to it: ECONNREFUSED",
         "another socket: connected",
     ];
-    for start in [String::new(), connecting("forbid pidfd_getfd").unwrap()] {
+    for start in [String::new(), connecting("forbid pidfd_getfd")] {
         let done = lab.shell(&format!("{start} \"$LAB\" {arguments}"));
         assert_eq!(lines_of(&lab, "told"), expected, "{done}");
         done.says(&format!("add --allow 127.0.0.1:{}", refused.port)).says("mongodb-27017.sock, a Unix socket");
@@ -169,7 +168,7 @@ fn each_kind_of_connection_on_this_machine_goes_where_it_should_also_as_in_a_con
 fn nothing_gets_through_when_lab_has_been_killed() {
     let theirs = Server::start();
     let lab = need!(Lab::with_filter(), LINUX);
-    let program = need!(connecting(&format!("after_lab {}", theirs.port)), LINUX);
+    let program = connecting(&format!("after_lab {}", theirs.port));
     let running = lab.start(&once("--allow localhost", &program));
     until("the program waits", || lines_of(&lab, "keeper").len() == 1);
     // The keeper ends the program when its input closes. This stretches the moment before it does.
@@ -184,7 +183,7 @@ fn nothing_gets_through_when_lab_has_been_killed() {
 #[test]
 fn where_lab_cannot_see_connections_nothing_runs_unless_all_are_allowed() {
     let lab = need!(Lab::with_filter(), LINUX);
-    let start = need!(connecting("forbid seccomp"), LINUX);
+    let start = connecting("forbid seccomp");
     let run = |flags: &str| lab.shell(&format!("{start} \"$LAB\" {}", once(flags, "echo it ran")));
     run("").exits(3).says("it refuses a seccomp filter").says("--allow all");
     assert_eq!(lines_of(&lab, "told"), NOTHING);
@@ -196,7 +195,7 @@ fn where_lab_cannot_see_connections_nothing_runs_unless_all_are_allowed() {
 fn a_process_that_hides_its_memory_from_a_user_who_is_not_root_gets_nowhere() {
     let theirs = Server::start();
     let lab = need!(Lab::with_namespaces(), NAMESPACES);
-    let program = need!(connecting(&format!("hidden {}", theirs.port)), NAMESPACES);
+    let program = connecting(&format!("hidden {}", theirs.port));
     let done = lab.shell(&format!("unshare --map-user 1000 --map-group 1000 \"$LAB\" {}", once("", &program)));
     done.exits(3).says("Linux does not let lab see where python3 connects");
     assert_eq!(theirs.received(), NOTHING);
@@ -208,14 +207,11 @@ fn a_verify_or_a_suite_that_fails_after_a_refusal_is_inconclusive() {
     let lab = need!(Lab::with_filter(), LINUX);
     let asks = format!("curl -fsS 127.0.0.1:{}", theirs.port);
     let advice = format!("--allow 127.0.0.1:{}", theirs.port);
-    lab.run(&format!(
-        "race --members 1 --verify '{asks}' -- {}",
-        need!(on_pymongo("docs/examples/charge_fixed.py"), LINUX)
-    ))
-    .exits(4)
-    .says("--verify exited")
-    .says(&advice);
-    let serve = need!(serve("docs/examples/shop_fixed.py", ""), LINUX);
+    lab.run(&format!("race --members 1 --verify '{asks}' -- {}", on_python("docs/examples/charge_fixed.py")))
+        .exits(4)
+        .says("--verify exited")
+        .says(&advice);
+    let serve = serve("docs/examples/shop_fixed.py", "");
     let line = format!("api --members 1 --faults write-conflict {serve} -- sh -c '{CALLER} && {asks}'");
     lab.run(&line).exits(4).says("the suite failed").says(&advice);
     assert_eq!(theirs.received(), NOTHING);

@@ -5,9 +5,7 @@ use std::fs::read_to_string;
 use itertools::Itertools;
 
 use crate::api::findings;
-use crate::need;
-use crate::support::programs::{SERVICES, api_case, serve};
-use crate::support::servers::{A_MONGOD, A_SERVER};
+use crate::support::programs::{api_case, serve};
 use crate::support::{Lab, column, repository};
 
 const RACE: &str = "race POST /stock/add + POST /stock/add";
@@ -17,8 +15,8 @@ macro_rules! cases {
     ($file:literal: $($name:ident: $findings:expr;)*) => {$(
         #[test]
         fn $name() {
-            let lab = need!(Lab::for_programs(), A_SERVER);
-            let done = lab.run(&need!(api_case($file, stringify!($name), ""), SERVICES)).exits(1);
+            let lab = Lab::for_programs();
+            let done = lab.run(&api_case($file, stringify!($name), "")).exits(1);
             assert_eq!(findings(&lab), $findings, "{done}");
             assert_eq!(lab.table("gaps.csv"), [], "{done}");
         }
@@ -53,16 +51,16 @@ fn in_state(lab: &Lab, state: &str) -> Vec<String> {
 
 #[test]
 fn writes_later() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(api_case("missed", "writes_later", "--faults lost-write-reply"), SERVICES)).exits(1);
+    let lab = Lab::for_programs();
+    lab.run(&api_case("missed", "writes_later", "--faults lost-write-reply")).exits(1);
     assert_eq!(findings(&lab), [RACE]);
 }
 
 #[test]
 fn what_follows_an_offer_of_h2c_is_recorded() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    need!(which::which("java").ok(), "Java");
-    let line = need!(api_case("gaps", "offers_h2c", "--faults rollback"), SERVICES);
+    let lab = Lab::for_programs();
+    crate::support::tools::java();
+    let line = api_case("gaps", "offers_h2c", "--faults rollback");
     for client in [String::new(), format!("java '{}'", repository("tests/programs/services/Post.java").display())] {
         lab.run(&format!("{line} {client}")).exits(1).says("tried 2 of 2 routes");
         assert_eq!(findings(&lab), [RACE]);
@@ -71,23 +69,23 @@ fn what_follows_an_offer_of_h2c_is_recorded() {
 
 #[test]
 fn a_route_that_the_tests_only_saw_refused_is_named() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = lab.run(&need!(api_case("missed", "only_refused", ""), SERVICES)).exits(0);
+    let lab = Lab::for_programs();
+    let done = lab.run(&api_case("missed", "only_refused", "")).exits(0);
     done.says("tried 1 of 2 routes").says("- POST /redeem: the tests only got 400");
     assert!(in_state(&lab, "left-out").contains(&"POST /redeem: route".to_owned()));
 }
 
 #[test]
 fn a_slow_worker_is_named_with_its_collections() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = lab.run(&need!(api_case("missed", "slow_worker", ""), SERVICES)).exits(0);
+    let lab = Lab::for_programs();
+    let done = lab.run(&api_case("missed", "slow_worker", "")).exits(0);
     done.says("background work that writes jobs and wallets, which no trial waited for");
 }
 
 #[test]
 fn only_stale_read_makes_a_secondary_lag() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
-    let line = need!(api_case("missed", "reads_a_secondary", "--members 3 --member-rtt 60ms"), SERVICES);
+    let lab = Lab::with_processes();
+    let line = api_case("missed", "reads_a_secondary", "--members 3 --member-rtt 60ms");
     // With a write concern of 1, a real secondary would always lack the note.
     lab.with("MONGODB_URI", "mongodb://127.0.0.1:1/live?w=1")
         .run(&line.replace("--members 3", "--members 3 --faults stale-read,failed-read"))
@@ -98,8 +96,8 @@ fn only_stale_read_makes_a_secondary_lag() {
 
 #[test]
 fn generated_values_in_a_path_give_the_same_ids_in_each_run() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(api_case("missed", "odd_ids", "--faults rollback"), SERVICES)).exits(1).says("…/accept");
+    let lab = Lab::for_programs();
+    lab.run(&api_case("missed", "odd_ids", "--faults rollback")).exits(1).says("…/accept");
     let rows = lab.table("findings.csv");
     assert_eq!(column(&rows, "finding"), ["race-cb33ef", "race-398075", "race-277a16"]);
     let routes = ["POST /invites/{id}/accept", "POST /orders/ord_{id}/bump", "POST /{id}/visits"];
@@ -108,10 +106,10 @@ fn generated_values_in_a_path_give_the_same_ids_in_each_run() {
 
 #[test]
 fn a_gap_fails_a_run_until_it_is_accepted_and_keeps_a_true_entry_from_going_stale() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let run = |flags: &str| Some(lab.run(&api_case("gaps", "limited_for_good", flags)?));
+    let lab = Lab::for_programs();
+    let run = |flags: &str| lab.run(&api_case("gaps", "limited_for_good", flags));
     let entries = || read_to_string(lab.path("lab.toml")).unwrap();
-    need!(run("--accept --openapi /openapi.json"), SERVICES)
+    run("--accept --openapi /openapi.json")
         .exits(0)
         .says("tried 2 of 3 routes")
         .says("- DELETE /notes/{id}: in the OpenAPI document, but no test calls it");
@@ -119,35 +117,31 @@ fn a_gap_fails_a_run_until_it_is_accepted_and_keeps_a_true_entry_from_going_stal
 
     // The limit comes after the faults, in the search for an edge.
     lab.write("allowance", "x".repeat(44));
-    run("--junit lab.xml").unwrap().exits(4).says("1 gap").says("got 429").says("--accept").never_says("stale");
+    run("--junit lab.xml").exits(4).says("1 gap").says("got 429").says("--accept").never_says("stale");
     assert_eq!(in_state(&lab, "gap"), ["POST /stock/add + POST /stock/add: pair"]);
     let id = lab.table("gaps.csv")[0]["gap"].clone();
     assert!(read_to_string(lab.path("lab.xml")).unwrap().contains(&format!("<error message=\"{id}: ")));
 
     // It comes earlier, and is the same gap.
     lab.write("allowance", "x");
-    run("--accept")
-        .unwrap()
-        .exits(0)
-        .says("tried 1 of 2 routes")
-        .says("accepted 0 new findings and 1 new gap, and removed 0");
+    run("--accept").exits(0).says("tried 1 of 2 routes").says("accepted 0 new findings and 1 new gap, and removed 0");
     assert!(entries().contains("race-2d64d9") && entries().contains(&id), "{}", entries());
 
     std::fs::remove_file(lab.path("allowance")).unwrap();
-    run("").unwrap().exits(0).says(&format!("stale: {id}"));
+    run("").exits(0).says(&format!("stale: {id}"));
 }
 
 #[test]
 fn what_the_budget_cuts_off_is_never_accepted() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(api_case("missed", "streams", "--accept --budget 1s"), SERVICES)).exits(4).says("--budget ran out");
+    let lab = Lab::for_programs();
+    lab.run(&api_case("missed", "streams", "--accept --budget 1s")).exits(4).says("--budget ran out");
     assert!(!lab.path("lab.toml").exists());
 }
 
 #[test]
 fn a_request_that_cannot_be_re_aimed_is_a_gap() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(api_case("gaps", "cannot_be_aimed", "--faults rollback"), SERVICES))
+    let lab = Lab::for_programs();
+    lab.run(&api_case("gaps", "cannot_be_aimed", "--faults rollback"))
         .exits(4)
         .says("lab could not aim POST /checkout at the document in carts of POST /carts/{id}/items");
     assert_eq!(in_state(&lab, "gap"), ["POST /carts/{id}/items + POST /checkout: pair"]);
@@ -155,8 +149,8 @@ fn a_request_that_cannot_be_re_aimed_is_a_gap() {
 
 #[test]
 fn a_stream_without_end_is_left_out_and_is_a_gap_if_it_writes() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    lab.run(&need!(api_case("gaps", "endless_streams", "--faults rollback"), SERVICES))
+    let lab = Lab::for_programs();
+    lab.run(&api_case("gaps", "endless_streams", "--faults rollback"))
         .exits(4)
         .says("GET /events: a long poll, or a stream that does not end")
         .says("POST /jobs: it wrote, and its answer did not end in time");
@@ -164,8 +158,8 @@ fn a_stream_without_end_is_left_out_and_is_a_gap_if_it_writes() {
 
 #[test]
 fn app_and_race_keep_the_same_record() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let serve = need!(serve("tests/programs/services/gaps.py", "serve limited_for_good"), SERVICES);
+    let lab = Lab::for_programs();
+    let serve = serve("tests/programs/services/gaps.py", "serve limited_for_good");
     let setup = r#"python3 -c 'import os, pymongo; pymongo.MongoClient(os.environ[\"MONGODB_URI\"]).app.stock.insert_one(dict(_id=1, n=0))'"#;
     let run = |command: &str, allowance: usize| {
         lab.write("allowance", "x".repeat(allowance));

@@ -6,8 +6,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::faults::HAVOC;
-use crate::need;
-use crate::support::servers::{A_MONGOD, A_SERVER, condition};
+use crate::support::servers::condition;
 use crate::support::{Lab, Running, entries, output_of, script, until};
 
 /// Kills `lab` together with the helper that would clear up after it.
@@ -21,7 +20,7 @@ fn kill_with_its_reaper(running: Running) {
 
 #[test]
 fn after_kill_9_the_servers_go_and_the_half_written_run_opens() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     let running =
         lab.start("run hot-wallets --strategy cb --set wallets=5,6 --duration 3s").until_it_says("trial 2 of 2");
     running.signal(Signal::SIGKILL);
@@ -36,7 +35,7 @@ fn after_kill_9_the_servers_go_and_the_half_written_run_opens() {
 
 #[test]
 fn the_next_command_removes_servers_that_were_left_paused() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     lab.write("s.js", script("lab.pause('all'); print('paused'); sleep(1e5);"));
     kill_with_its_reaper(lab.start("run s.js").until_it_says("paused\n"));
     assert_eq!(lab.servers().len(), 3);
@@ -46,7 +45,7 @@ fn the_next_command_removes_servers_that_were_left_paused() {
 
 #[test]
 fn the_next_command_undoes_the_faults_left_on_a_kept_cluster() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let before = condition(lab.uri());
     lab.write("s.js", script(&format!("{HAVOC} sleep(1e5);")));
     kill_with_its_reaper(lab.start("run s.js").until_it_says("havoc is complete"));
@@ -56,7 +55,7 @@ fn the_next_command_undoes_the_faults_left_on_a_kept_cluster() {
 
 #[test]
 fn two_runs_take_turns_on_a_kept_cluster() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let both = [(); 2].map(|()| lab.start("run hot-wallets --strategy cb --duration 2s"));
     let [first, second] = both.map(|running| running.wait().exits(0).says("✓ attempts match the server's count"));
     assert!((first.err + &second.err).contains("waiting for another lab command"));
@@ -65,7 +64,7 @@ fn two_runs_take_turns_on_a_kept_cluster() {
 
 #[test]
 fn a_journal_that_cannot_be_read_is_kept_and_named() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     lab.run("up").exits(0);
     let journal = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap().join("undo.json");
     std::fs::write(&journal, "[{\"send\": ").unwrap();
@@ -77,7 +76,7 @@ fn a_journal_that_cannot_be_read_is_kept_and_named() {
 
 #[test]
 fn up_status_and_down_keep_one_cluster_and_bring_it_back() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     lab.run("status").exits(0).says("No cluster");
     let uri = lab.run("up").exits(0).out;
     assert!(uri.starts_with("mongodb://127.0.0.1:") && uri.lines().count() == 1);
@@ -101,7 +100,7 @@ fn a_results_folder_that_cannot_be_written_is_found_before_a_cluster_starts() {
 
 #[test]
 fn a_write_that_fails_in_mid_run_is_an_error_that_harms_no_earlier_run() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let earlier = lab.run("run hot-wallets --strategy cb --requests 2 --label earlier").exits(0).out;
     // To `lab`, a limit on the size of its files is a disk that fills up.
     lab.shell(r#"trap '' XFSZ; ulimit -f 8; "$LAB" run hot-wallets --duration 1min"#).exits(3).says("File too large");
@@ -111,7 +110,7 @@ fn a_write_that_fails_in_mid_run_is_an_error_that_harms_no_earlier_run() {
 
 #[test]
 fn a_closed_pipe_is_no_failure() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     for line in ["list", "--help", "completions zsh", "run compensation", "show"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use crate::faults::{HAVOC, interrupt_with_members_paused};
 use crate::need;
 use crate::support::image::{self, DOCKER, docker};
-use crate::support::servers::{A_MONGOD, condition, mongod};
+use crate::support::servers::{condition, mongod};
 use crate::support::{Background, Lab, column, free_port, output_of, repository, script, succeeds, until};
 
 /// One at a time, since they count what the engine has, and any of them would find a Compose cluster.
@@ -59,7 +59,7 @@ fn paused_containers_go_after_ctrl_c_and_after_kill_9() {
 #[test]
 fn auto_uses_processes_when_the_members_cannot_start_in_docker() {
     let (lab, _engine) = need!(alone_in_docker(), DOCKER);
-    let folder = need!(mongod(), A_MONGOD).parent().unwrap().display();
+    let folder = mongod().parent().unwrap().display();
     let before = inventory();
     let broken = format!("{}-broken", image::name().unwrap());
     lab.write(

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use crate::docker::alone_in_docker;
 use crate::need;
 use crate::support::image::DOCKER;
-use crate::support::servers::{A_MONGOD, mongod};
+use crate::support::servers::mongod;
 use crate::support::{LAB, Lab, Running};
 
 #[track_caller]
@@ -37,10 +37,11 @@ fn a_socket_without_permission_is_told_from_a_missing_one() {
     let open = tempfile::tempdir().unwrap();
     let socket = open.path().join("docker.sock");
     let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-    std::fs::copy(LAB, open.path().join("lab")).unwrap();
+
     std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o000)).unwrap();
     std::fs::set_permissions(&open, std::fs::Permissions::from_mode(0o777)).unwrap();
     let lab = Lab::bare().with("DOCKER_HOST", format!("unix://{}", socket.display())).with("LAB_HOME", open.path());
+    std::fs::copy(LAB, open.path().join("lab")).unwrap();
     let mut command = lab.program(open.path().join("lab"));
     // Permissions do not bind root.
     if std::fs::File::open(&socket).is_err_and(|error| error.kind() != std::io::ErrorKind::PermissionDenied) {
@@ -68,7 +69,7 @@ fn a_mongod_that_meets_an_illegal_instruction_means_no_avx() {
 
 #[test]
 fn a_member_whose_port_is_taken_says_so() {
-    let mongod = need!(mongod(), A_MONGOD);
+    let mongod = mongod();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     // The real server, sent to a port that somebody else got first.
     let mongod = shell_words::quote(mongod.to_str().unwrap());
@@ -90,11 +91,11 @@ fn too_few_file_descriptors_are_found_before_a_cluster_starts() {
 
 #[test]
 fn too_little_disk_is_found_before_anything_is_written() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     let on_small_disk = |size: &str, line: &str| {
         lab.shell(&format!(r#"mkdir -p small; unshare -rm sh -c 'mount -t tmpfs -o size={size} none small && {line}'"#))
     };
-    need!((on_small_disk("1m", "true").code == Some(0)).then_some(()), "a mount namespace, for a small disk");
+    need!((on_small_disk("1m", "true").code == Some(0)).then_some(()), crate::support::outside::NAMESPACES);
     on_small_disk("64m", r#"LAB_HOME=small "$LAB" doctor"#).exits(3).says("too little disk space");
     on_small_disk("64m", r#"LAB_HOME=small "$LAB" run compensation"#)
         .exits(3)

@@ -1,23 +1,21 @@
 //! No tick and no `held` without evidence, and no input without an end.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{LAB, Lab, column, python};
 
-fn with_cases() -> Option<Lab> {
-    Lab::on_cluster().map(Lab::with_cases)
+fn with_cases() -> Lab {
+    Lab::on_cluster().with_cases()
 }
 
 #[test]
 fn a_meanwhile_that_is_cut_off_is_named_with_its_line_and_polling_is_no_work() {
-    let lab = need!(with_cases(), A_SERVER);
+    let lab = with_cases();
     lab.run("run late-fault.js").exits(4).says("ended before `meanwhile`").says("late-fault.js:5");
     lab.run("run endless-check.js").exits(0).says("while `meanwhile` was at endless-check.js:5");
 }
 
 #[test]
 fn the_audit_ticks_only_what_it_could_have_seen_fail() {
-    let lab = need!(with_cases(), A_SERVER);
+    let lab = with_cases();
     let with = |update: &str| {
         let transaction = format!("(db) => db.counters.findOneAndUpdate({{ _id: 0 }}, {update})");
         lab.write("s.js", format!("export * from './counter.js'; export const transaction = {transaction};"));
@@ -31,7 +29,7 @@ fn the_audit_ticks_only_what_it_could_have_seen_fail() {
 
 #[test]
 fn a_lost_find_one_and_update_is_found() {
-    let lab = need!(with_cases(), A_SERVER);
+    let lab = with_cases();
     lab.run("run blind-audit.js").exits(0).says("✓ exactly once");
     let rollback = "export * from './blind-audit.js';
         export const load = { strategy: ['loop'], clients: 1, rate: 20, duration: 4000, writeConcern: { w: 1 } };
@@ -47,7 +45,7 @@ fn a_lost_find_one_and_update_is_found() {
 
 #[test]
 fn a_check_that_some_trials_did_not_make_says_so_in_words() {
-    let lab = need!(with_cases(), A_SERVER);
+    let lab = with_cases();
     lab.run("run counter.js --strategy plain").exits(0).says("nothing was checked").never_says("✓");
     lab.run("run counter.js --strategy cb,plain --requests 2 --repeat 2")
         .exits(0)
@@ -57,7 +55,7 @@ fn a_check_that_some_trials_did_not_make_says_so_in_words() {
 
 #[test]
 fn a_text_parameter_stays_text() {
-    let lab = need!(with_cases(), A_SERVER);
+    let lab = with_cases();
     lab.run("run counter.js --requests 1 --set tag=1.1,1.10,TRUE").exits(0).says("\ncb        1.10 ").says("TRUE");
     lab.run(&format!("compare '{}'", lab.latest("summary.csv").display())).exits(0).says("tag=1.10");
 }
@@ -80,8 +78,8 @@ fn peak_when_refusing(lab: &Lab, python: &str, line: &str) -> u64 {
 
 #[test]
 fn a_huge_value_is_refused_near_the_stated_limit() {
-    let lab = need!(with_cases(), A_SERVER);
-    let python = need!(python("resource"), "Python");
+    let lab = with_cases();
+    let python = python();
     assert!(peak_when_refusing(&lab, python, "run huge-result.js") < 750);
     lab.write("s.js", crate::support::script("check('a', Array(4000).fill('x'.repeat(5e5)), 1);"));
     assert!(peak_when_refusing(&lab, python, "check s.js") < 750);
@@ -114,7 +112,7 @@ fn fail_if_worse_fails_a_run_that_violated_a_check() {
 
 #[test]
 fn values_and_cursors_behave_as_in_mongosh() {
-    let lab = need!(with_cases(), A_SERVER).with("TZ", "America/New_York");
+    let lab = with_cases().with("TZ", "America/New_York");
     lab.run("run as-in-mongosh.js").exits(0);
     assert_eq!(column(&lab.table("checks.csv"), "status"), ["held"; 7]);
 }

@@ -4,9 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::need;
-use crate::support::programs::{PYMONGO, on_pymongo};
-use crate::support::servers::{A_MONGOD, A_SERVER};
+use crate::support::programs::on_python;
 use crate::support::{Lab, entries, repository, script};
 
 #[test]
@@ -26,8 +24,8 @@ fn a_code_a_name_and_a_message_get_one_answer() {
 
 #[test]
 fn a_real_error_is_known_from_pymongos_text_and_from_the_servers_message_alone() {
-    let program = need!(on_pymongo("tests/programs/errors.py"), PYMONGO);
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let program = on_python("tests/programs/errors.py");
+    let lab = Lab::on_cluster();
     let mut codes = Vec::new();
     let mut own = ["network", "session", "timeout", "pool"].into_iter();
     for line in lab.shell(&format!("{program} '{}'", lab.uri())).exits(0).out.lines() {
@@ -46,7 +44,7 @@ fn a_real_error_is_known_from_pymongos_text_and_from_the_servers_message_alone()
 
 #[test]
 fn the_log_of_each_scenario_names_its_cause_and_no_other() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     lab.run("up").exits(0);
     let folder = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap();
     let logs = || (0..3).map(|member| fs::read(folder.join(format!("member-{member}.log"))).unwrap());

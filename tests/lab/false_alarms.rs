@@ -1,17 +1,15 @@
 //! Services that nobody would change hold, and all their routes are tried.
 
-use crate::need;
 use crate::support::Lab;
-use crate::support::programs::{EVERY_CONTACT, SERVICES, api_case};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{EVERY_CONTACT, api_case};
 
 /// A test for each case of a file, with what its output must say.
 macro_rules! cases {
     ($file:literal: $($name:ident: $text:literal;)*) => {$(
         #[test]
         fn $name() {
-            let lab = need!(Lab::for_programs(), A_SERVER);
-            let done = lab.run(&need!(api_case($file, stringify!($name), EVERY_CONTACT), SERVICES)).exits(0).says($text);
+            let lab = Lab::for_programs();
+            let done = lab.run(&api_case($file, stringify!($name), EVERY_CONTACT)).exits(0).says($text);
             assert!(lab.table("routes.csv").iter().all(|route| route["faults"] != "0"), "{done}");
             let mut pairs = lab.table("coverage.csv").into_iter().filter(|row| row["kind"] == "pair");
             let is_apart = |reason: &str| reason.starts_with("neither request writes");

@@ -2,8 +2,7 @@
 
 use nix::sys::signal::{Signal, kill};
 
-use crate::need;
-use crate::support::servers::{A_MONGOD, A_SERVER, condition, try_command};
+use crate::support::servers::{condition, try_command};
 use crate::support::{Lab, hot_wallets_with, number, script};
 
 /// Leaves every kind of trace that a script can.
@@ -24,7 +23,7 @@ pub const HAVOC: &str = "
 
 #[test]
 fn a_kept_cluster_is_as_it_was_whether_a_run_held_threw_or_was_interrupted() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let before = condition(lab.uri());
     lab.script(HAVOC, "").exits(0);
     assert_eq!(condition(lab.uri()), before);
@@ -38,7 +37,7 @@ fn a_kept_cluster_is_as_it_was_whether_a_run_held_threw_or_was_interrupted() {
 
 #[test]
 fn a_setting_reaches_a_member_that_was_down_when_it_was_made() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let body = "
         const [killed, paused] = [lab.kill('secondary'), lab.pause('secondary')];
         lab.setParameter('ttlMonitorSleepSecs', 33);
@@ -56,12 +55,12 @@ fn a_fail_point_that_is_spent_does_not_fire_again_on_a_new_primary() {
         expectError('once', { code: 2 }, () => lab.db.c.distinct('a'));
         lab.stepDown();
         check('not twice', lab.db.c.distinct('a'), []);";
-    need!(Lab::on_cluster(), A_SERVER).script(body, "").exits(0);
+    Lab::on_cluster().script(body, "").exits(0);
 }
 
 #[test]
 fn a_database_that_the_user_made_is_never_dropped() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     try_command(lab.uri(), "mine", bson::doc! { "insert": "c", "documents": [{}] }).unwrap();
     lab.script("check('a', lab.db.getSiblingDB('mine').c.insertOne({ _id: 1 }).insertedId, 1);", "").exits(0);
     let count = try_command(lab.uri(), "mine", bson::doc! { "count": "c" }).unwrap();
@@ -90,12 +89,12 @@ pub fn interrupt_with_members_paused(lab: &Lab) {
 
 #[test]
 fn ctrl_c_with_members_paused_saves_the_run_and_leaves_nothing() {
-    interrupt_with_members_paused(&need!(Lab::with_processes(), A_MONGOD));
+    interrupt_with_members_paused(&Lab::with_processes());
 }
 
 #[test]
 fn a_request_that_ctrl_c_cuts_off_is_not_blamed_on_its_strategy() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(&lab, "export function transaction(db) { db.wallets.findOne(); print('halfway'); sleep(2e4); }");
     let running = lab.start("run s.js --strategy loop --clients 1").until_it_says("halfway");
     running.signal(Signal::SIGINT).exits(130).says("loop had 1 of its requests cut off").never_says("loop lost");
@@ -103,7 +102,7 @@ fn a_request_that_ctrl_c_cuts_off_is_not_blamed_on_its_strategy() {
 
 #[test]
 fn a_member_that_dies_on_its_own_is_an_error_with_its_last_words() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     let running = lab
         .write("s.js", script("check('a', true); print('waiting'); sleep(1e5);"))
         .start("run s.js")

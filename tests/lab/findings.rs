@@ -5,14 +5,12 @@ use std::fs::read_to_string;
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::hooks_node::{NODE, with_packages};
-use crate::need;
-use crate::support::programs::{ONLY_RACES, SERVICES, api_case};
-use crate::support::servers::A_SERVER;
+use crate::hooks_node::SUITES;
+use crate::support::programs::{ONLY_RACES, api_case};
 use crate::support::{Done, Lab, Row, files, output_of, repository};
 
-fn run(lab: &Lab, case: &str, flags: &str) -> Option<Done> {
-    Some(lab.run(&api_case("findings", case, flags)?).never_says("suite exited"))
+fn run(lab: &Lab, case: &str, flags: &str) -> Done {
+    lab.run(&api_case("findings", case, flags)).never_says("suite exited")
 }
 
 /// The routes of each finding with its outcome, its severity and the cause of its remedy.
@@ -30,13 +28,13 @@ fn finding(lab: &Lab, route: &str) -> Row {
 
 #[track_caller]
 fn assert_it_holds_when_fixed(lab: Lab, case: &str, flags: &str) {
-    run(&lab.with("FIXED", "1"), case, flags).unwrap().exits(0).says("No finding");
+    run(&lab.with("FIXED", "1"), case, flags).exits(0).says("No finding");
 }
 
 #[test]
 fn an_index_is_advised_only_where_equality_is_the_whole_check_and_the_tests_allow_it() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = need!(run(&lab, "checks", &format!("{ONLY_RACES} --sarif lab.sarif")), SERVICES).exits(1);
+    let lab = Lab::for_programs();
+    let done = run(&lab, "checks", &format!("{ONLY_RACES} --sarif lab.sarif")).exits(1);
     let expected = [
         "DELETE /admins/{id}: high race last-two-removed",
         "DELETE /admins/{id}: low wrong-answer deleted-meanwhile",
@@ -69,9 +67,9 @@ fn an_index_is_advised_only_where_equality_is_the_whole_check_and_the_tests_allo
 
 #[test]
 fn each_race_has_its_severity_its_line_and_a_remedy_that_fits() {
-    let lab = need!(Lab::for_programs(), A_SERVER).with("COLUMNS", "80");
+    let lab = Lab::for_programs().with("COLUMNS", "80");
     let reports = "--junit lab.xml --markdown lab.md";
-    let done = need!(run(&lab, "updates", &format!("{ONLY_RACES} {reports}")), SERVICES).exits(1);
+    let done = run(&lab, "updates", &format!("{ONLY_RACES} {reports}")).exits(1);
     let expected = [
         "DELETE /notes/{id}: low wrong-answer deleted-meanwhile",
         "DELETE /profile + PUT /profile: high race not-atomic",
@@ -99,10 +97,10 @@ fn each_race_has_its_severity_its_line_and_a_remedy_that_fits() {
 
 #[test]
 fn a_half_done_call_is_described_after_its_second_sending() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
+    let lab = Lab::for_programs();
     lab.write("mail.log", "");
     let flags = "--faults lost-write,aborted-commit --effects 'cat mail.log' --ignore other_side ";
-    let done = need!(run(&lab, "faults", flags), SERVICES).exits(1);
+    let done = run(&lab, "faults", flags).exits(1);
     let expected = [
         "POST /guests: high half-done effect-without-key",
         "POST /orders + PUT /products/{id}: high race not-atomic",
@@ -119,9 +117,9 @@ fn a_half_done_call_is_described_after_its_second_sending() {
 
 #[test]
 fn a_refusal_of_work_that_is_done_is_low_only_if_its_own_retry_caused_it() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
+    let lab = Lab::for_programs();
     let flags = "--faults lost-write-reply";
-    let done = need!(run(&lab, "answers", flags), SERVICES).exits(1);
+    let done = run(&lab, "answers", flags).exits(1);
     let expected =
         ["POST /names: low wrong-answer retry-refused", "POST /resets: high wrong-answer error-taken-for-refusal"];
     assert_eq!(told(&lab), expected, "{done}");
@@ -130,16 +128,16 @@ fn a_refusal_of_work_that_is_done_is_low_only_if_its_own_retry_caused_it() {
 
 #[test]
 fn a_low_finding_passes_with_severity_high_and_the_sarif_is_valid() {
-    let lab = need!(Lab::for_programs().and_then(|lab| with_packages(lab, "")), NODE);
+    let lab = Lab::for_programs().with_node_modules(SUITES, "");
     let flags = format!("{ONLY_RACES} --severity high --junit lab.xml --sarif new.sarif");
-    need!(run(&lab, "deleted_twice", &flags), SERVICES).exits(0).says("1 low finding").never_says("remedy:");
+    run(&lab, "deleted_twice", &flags).exits(0).says("1 low finding").never_says("remedy:");
     assert!(read_to_string(lab.path("lab.xml")).unwrap().contains("<skipped message=\"wrong-answer-90f19d: low, at "));
     let sarif = |name: &str| serde_json::from_str::<Value>(&read_to_string(lab.path(name)).unwrap()).unwrap();
     let result = &sarif("new.sarif")["runs"][0]["results"][0];
     assert_eq!([&result["fingerprints"]["finding/v1"], &result["level"]], ["wrong-answer-90f19d", "warning"]);
     let line = &result["locations"][0]["physicalLocation"]["region"]["startLine"];
     assert!(finding(&lab, "DELETE")["location"].ends_with(&format!(":{line}")), "{result}");
-    run(&lab, "deleted_twice", &format!("{ONLY_RACES} --only wrong-answer-90f19d")).unwrap().exits(1).says("remedy:");
+    run(&lab, "deleted_twice", &format!("{ONLY_RACES} --only wrong-answer-90f19d")).exits(1).says("remedy:");
 
     let released = repository("tests/fixtures/format-1/2026-12-29T19-57-15Z-api");
     lab.run(&format!("show '{}' --sarif old.sarif", released.display())).exits(0).never_says("high").never_says("low ");

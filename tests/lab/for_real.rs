@@ -1,14 +1,12 @@
 //! What a fault does to a program, a real cluster does too.
 
-use crate::need;
 use crate::support::Lab;
-use crate::support::programs::{PYMONGO, kind, on_pymongo};
-use crate::support::servers::A_MONGOD;
+use crate::support::programs::{kind, on_python};
 
 fn is_alike(name: &str, fault: &str, found: &str, really: &str) {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
-    let program = need!(on_pymongo("tests/programs/for_real.py"), PYMONGO);
-    lab.run(&kind(name, &format!("app --faults {fault}")).unwrap()).exits(1).says(found);
+    let lab = Lab::with_processes();
+    let program = on_python("tests/programs/for_real.py");
+    lab.run(&kind(name, &format!("app --faults {fault}"))).exits(1).says(found);
     lab.shell(&format!("MONGODB_URI=$(\"$LAB\" up) {program} {name}")).exits(0).says(really);
 }
 

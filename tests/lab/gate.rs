@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use crate::api::{SHOP, with_the_shop};
-use crate::need;
+use crate::api::with_the_shop;
 use crate::support::{Lab, column};
 
 fn ids(lab: &Lab) -> Vec<String> {
@@ -33,7 +32,7 @@ fn configure(lab: &Lab, tests: &[&str]) {
 
 #[test]
 fn a_teams_month() {
-    let lab = need!(with_the_shop(), SHOP);
+    let lab = with_the_shop();
     let delivery = "delivery_raises_the_stock";
     let wallet = "wallet_can_be_topped_up";
     configure(&lab, &[delivery, wallet]);
@@ -71,7 +70,7 @@ fn a_teams_month() {
 
 #[test]
 fn three_parts_merged_are_one_run() {
-    let lab = need!(with_the_shop(), SHOP);
+    let lab = with_the_shop();
     configure(&lab, &["delivery_raises_the_stock", "wallet_can_be_topped_up"]);
     let tables = |lab: &Lab| {
         let findings = lab
@@ -137,9 +136,9 @@ fn a_mistake_in_the_file_names_its_line_and_a_flag_wins_over_it() {
 
 #[test]
 fn a_program_that_has_findings_is_accepted_and_its_entry_is_no_other_runs_to_remove() {
-    let lab = need!(Lab::for_programs(), crate::support::servers::A_SERVER);
-    let run = |name, flags: &str| Some(lab.run(&crate::support::programs::kind(name, &format!("race {flags}"))?));
-    need!(run("lost_pin", "--accept"), SHOP).exits(0);
-    run("last_event_wins", "--accept").unwrap().exits(0).says("removed 0");
-    run("lost_pin", "").unwrap().exits(0).says("1 accepted finding in lab.toml").never_says("✓ serializable");
+    let lab = Lab::for_programs();
+    let run = |name, flags: &str| lab.run(&crate::support::programs::kind(name, &format!("race {flags}")));
+    run("lost_pin", "--accept").exits(0);
+    run("last_event_wins", "--accept").exits(0).says("removed 0");
+    run("lost_pin", "").exits(0).says("1 accepted finding in lab.toml").never_says("✓ serializable");
 }

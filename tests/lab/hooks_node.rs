@@ -1,26 +1,14 @@
 //! `lab api` with no `--serve`, on the Node suites of `tests/suites/node`.
 
-use std::path::PathBuf;
-
 use crate::api::{api, findings};
-use crate::need;
 use crate::support::servers::mongod;
 use crate::support::{Lab, column};
 
-pub const NODE: &str = "in LAB_TEST_DRIVERS what tests/drivers/install builds";
+/// It has the packages for every folder of Node tests.
+pub const SUITES: &str = "tests/suites/node";
 
-/// The packages of the suites, and the Node that they need, for a project in `folder`.
-pub fn with_packages(lab: Lab, folder: &str) -> Option<Lab> {
-    let installed = PathBuf::from(std::env::var_os("LAB_TEST_DRIVERS")?);
-    std::os::unix::fs::symlink(installed.join("suites/node_modules"), lab.path(folder).join("node_modules")).unwrap();
-    std::fs::create_dir(lab.path("bin")).unwrap();
-    std::os::unix::fs::symlink(installed.join("node/node"), lab.path("bin/node")).unwrap();
-    let first = [lab.path("bin"), installed.join("suites/node_modules/.bin")].map(|it| it.display().to_string());
-    Some(lab.with("PATH", format!("{}:{}", first.join(":"), std::env::var("PATH").ok()?)))
-}
-
-pub fn with_files_of(folder: &str) -> Option<Lab> {
-    with_packages(Lab::for_programs()?.with_files_of(folder), "")
+pub fn with_files_of(folder: &str) -> Lab {
+    Lab::for_programs().with_files_of(folder).with_node_modules(SUITES, "")
 }
 
 /// A pause that has spoilt its test would have made the suite run a third time.
@@ -32,7 +20,7 @@ fn assert_all_was_tried_in_one_rerun(lab: &Lab) {
 
 #[test]
 fn the_wallets_give_their_two_bugs_under_jest_and_hold_when_fixed() {
-    let lab = need!(with_files_of("docs/examples/wallets"), NODE);
+    let lab = with_files_of("docs/examples/wallets");
     api(&lab, "-- npm test").exits(1).says("tried 2 of 2 routes").says("a lock in memory").never_says("suite exited");
     let of_the_lost_update = ["race POST /payouts + POST /top-ups", "race POST /top-ups + POST /top-ups"];
     assert_eq!(findings(&lab), [&["half-done POST /payouts"][..], &of_the_lost_update].concat());
@@ -63,7 +51,7 @@ fn the_wallets_give_their_two_bugs_under_jest_and_hold_when_fixed() {
 
 #[test]
 fn vitest_with_typescript_fetch_and_fastifys_inject() {
-    let lab = need!(with_files_of("tests/suites/node"), NODE);
+    let lab = with_files_of("tests/suites/node");
     api(&lab, "--faults lost-write -- vitest run --maxWorkers 2").exits(1).never_says("suite exited");
     for route in ["POST /top-ups", "POST /injected", "POST /after-it"] {
         assert!(findings(&lab).contains(&format!("race {route} + {route}")), "{:?}", findings(&lab));
@@ -79,7 +67,7 @@ fn vitest_with_typescript_fetch_and_fastifys_inject() {
 
 #[test]
 fn mocha_in_parallel_with_chai_http_sinon_and_nock_and_only_reruns_one_test() {
-    let lab = need!(with_files_of("tests/suites/node"), NODE);
+    let lab = with_files_of("tests/suites/node");
     let suite = "-- mocha --parallel --jobs 2 chai.mocha.mjs wipes.mocha.mjs";
     api(&lab, &format!("--faults lost-write {suite}")).exits(1).never_says("suite exited");
     for route in ["POST /top-ups", "POST /rates"] {
@@ -94,14 +82,14 @@ fn mocha_in_parallel_with_chai_http_sinon_and_nock_and_only_reruns_one_test() {
     assert!(rerun.contains("paused before POST /rates") && !rerun.contains("topped up"), "{rerun}");
 }
 
-fn with_memory_servers() -> Option<Lab> {
-    let lab = with_files_of("tests/suites/node")?.with("MONGOMS_SYSTEM_BINARY", mongod()?);
-    Some(lab.with("MONGOMS_SYSTEM_BINARY_VERSION_CHECK", "false"))
+fn with_memory_servers() -> Lab {
+    let lab = with_files_of("tests/suites/node").with("MONGOMS_SYSTEM_BINARY", mongod());
+    lab.with("MONGOMS_SYSTEM_BINARY_VERSION_CHECK", "false")
 }
 
 #[test]
 fn node_test_with_a_memory_server_for_each_file_and_an_app_that_dies() {
-    let lab = need!(with_memory_servers(), NODE);
+    let lab = with_memory_servers();
     let suite = "-- node --test --test-concurrency 2 top_up.node.cjs dies.node.cjs";
     api(&lab, &format!("--faults lost-write {suite}")).exits(1).never_says("suite exited");
     let found = findings(&lab);
@@ -116,7 +104,7 @@ fn node_test_with_a_memory_server_for_each_file_and_an_app_that_dies() {
 
 #[test]
 fn an_old_driver_gets_its_faults_and_its_races_are_a_gap() {
-    let lab = need!(with_files_of("tests/suites/node"), NODE).with("MONGOOSE", "old-mongoose");
+    let lab = with_files_of("tests/suites/node").with("MONGOOSE", "old-mongoose");
     let script = "NODE_OPTIONS='--no-deprecation --no-warnings' jest --maxWorkers=2 --testRegex old_driver";
     lab.write("package.json", format!(r#"{{"scripts": {{"test": "{script}"}}}}"#));
     api(&lab, "--faults lost-write -- npm test").exits(1).says("driver is too old").never_says("suite exited");

@@ -3,19 +3,15 @@
 use nix::sys::signal::Signal;
 
 use crate::api::{api, findings};
-use crate::need;
-use crate::support::programs::SERVICES;
-use crate::support::{Lab, column, entries, files, python};
+use crate::support::{Lab, column, entries, files};
 
-fn with_the_suites() -> Option<Lab> {
-    let lab = python("beanie, django, fastapi, flask, httpx, mongomock, motor, pytest_asyncio, pytest_timeout, xdist")
-        .and(Lab::for_programs())?;
-    Some(lab.with_files_of("tests/suites/python"))
+fn with_the_suites() -> Lab {
+    Lab::with_python().with_files_of("tests/suites/python")
 }
 
 #[test]
 fn the_wallets_give_their_two_bugs_through_starlettes_client_and_motor() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     api(&lab, "-- pytest test_wallets.py").exits(1).never_says("suite exited").never_says("a lock in memory");
     let of_the_lost_update = ["race POST /payouts + POST /top-ups", "race POST /top-ups + POST /top-ups"];
     assert_eq!(findings(&lab), [&["half-done POST /payouts"][..], &of_the_lost_update].concat());
@@ -26,7 +22,7 @@ fn the_wallets_give_their_two_bugs_through_starlettes_client_and_motor() {
 
 #[test]
 fn a_paused_request_meets_a_later_tests_user_its_swap_and_its_edge_and_a_refused_one_gets_a_failed_read() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     api(&lab, "--faults failed-read -- pytest test_meetings.py").exits(1).never_says("suite exited");
     let twice = |route| format!("race {route} + {route}");
     let races = ["POST /accounts/{id}/withdraw", "POST /posts/{id}/like", "PUT /nodes/{id}"].map(twice);
@@ -36,7 +32,7 @@ fn a_paused_request_meets_a_later_tests_user_its_swap_and_its_edge_and_a_refused
 
 #[test]
 fn djangos_two_clients_under_unittest_and_only_reruns_one_test() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     let suite = "-- python3 -m unittest -v test_django";
     api(&lab, &format!("--faults lost-write {suite}")).exits(1).never_says("suite exited");
     assert_eq!(findings(&lab), ["race POST /likes + POST /likes", "race POST /visits + POST /visits"]);
@@ -49,7 +45,7 @@ fn djangos_two_clients_under_unittest_and_only_reruns_one_test() {
 
 #[test]
 fn beanie_under_xdist_with_a_random_database_for_each_test_has_the_same_id_in_each_run() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     let suite = "-- pytest -n 2 test_async.py";
     api(&lab, &format!("--faults lost-write --route '* /carts/*' {suite}")).exits(1).never_says("suite exited");
     assert_eq!(findings(&lab), ["race DELETE /carts/{id} + PUT /carts/{id}"]);
@@ -68,7 +64,7 @@ fn beanie_under_xdist_with_a_random_database_for_each_test_has_the_same_id_in_ea
 
 #[test]
 fn an_app_that_does_not_work_in_a_fork_is_served_in_place_with_its_mocks_as_they_were() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     api(&lab, "--faults lost-write -- pytest test_async.py -k stock").exits(1).says("a lock in memory");
     assert_eq!(findings(&lab), ["race POST /blocking + POST /blocking", "race POST /stock + POST /stock"]);
     assert!(lab.table("gaps.csv").is_empty() && !lab.latest("output/rerun-2.log").exists());
@@ -76,7 +72,7 @@ fn an_app_that_does_not_work_in_a_fork_is_served_in_place_with_its_mocks_as_they
 
 #[test]
 fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and_crash() {
-    let lab = need!(with_the_suites(), SERVICES).with("PYTHONPATH", "own");
+    let lab = with_the_suites().with("PYTHONPATH", "own");
     lab.write("own/sitecustomize.py", "IS_THE_USERS = True");
     let done = api(&lab, "--faults lost-write,crash -- pytest test_corners.py").exits(1);
     done.says("1 failed, 7 passed")
@@ -92,7 +88,7 @@ fn a_test_that_goes_otherwise_when_it_runs_again_is_a_gap_and_a_fork_can_die_and
 
 #[test]
 fn a_race_is_found_behind_what_the_tests_context_has_cached_and_in_work_after_the_answer() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     let done = api(&lab, "--faults rollback -- pytest test_flask.py").exits(1);
     done.says("tried 3 of 3 routes").says("such as Flask's g").never_says("background");
     assert_eq!(findings(&lab), ["race POST /later + POST /later", "race POST /spend + POST /spend"]);
@@ -100,7 +96,7 @@ fn a_race_is_found_behind_what_the_tests_context_has_cached_and_in_work_after_th
 
 #[test]
 fn what_the_hook_cannot_see_gets_its_cause() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     api(&lab, "-- pytest test_corners.py -k mock").exits(4).says("a mock of MongoDB");
     api(&lab, "-- sh -c 'curl $BASE_URL/orders'").exits(4).says("lab api --serve COMMAND");
     lab.write("own.py", "import subprocess\nsubprocess.run(['mongod', '--dbpath', '.', '--replSet', 'own'])");
@@ -118,7 +114,7 @@ fn what_the_hook_cannot_see_gets_its_cause() {
 
 #[test]
 fn ctrl_c_in_a_pause_saves_what_is_done_and_leaves_nothing() {
-    let lab = need!(with_the_suites(), SERVICES);
+    let lab = with_the_suites();
     let temporary = tempfile::tempdir().unwrap();
     let lab = lab.with("TMPDIR", temporary.path());
     let running = lab.start("api --members 1 -- pytest test_wallets.py").until_it_says("found half-done");

@@ -2,8 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::need;
-use crate::support::servers::{A_MONGOD, mongod};
+use crate::support::servers::mongod;
 use crate::support::{Lab, column, free_port, script, until};
 
 fn with_only_rust() -> Lab {
@@ -18,7 +17,7 @@ fn without_a_network(lab: Lab) -> Lab {
 
 #[test]
 fn after_an_install_is_killed_two_first_runs_share_the_next_and_no_cluster() {
-    need!(mongod(), A_MONGOD);
+    mongod();
     let lab = with_only_rust().with("LAB_MONGO", "8.3");
     let body = "check('version', lab.version.slice(0, 2), [8, 3]); print(lab.db.runCommand({ hello: 1 }).setName);";
     let killed = lab.write("s.js", script(body)).start("run s.js");
@@ -45,7 +44,7 @@ fn with_no_network_the_cause_and_the_other_ways_are_given() {
 
 #[test]
 fn a_server_that_a_conda_client_installed_is_used_whatever_the_users_tunables() {
-    let prefix = need!(mongod(), A_MONGOD).parent().unwrap();
+    let prefix = mongod().parent().unwrap();
     let lab = without_a_network(with_only_rust()).with("GLIBC_TUNABLES", "glibc.pthread.rseq=0");
     lab.write("home/servers/8.0/lab-install-complete", "");
     std::os::unix::fs::symlink(prefix, lab.home.join("servers/8.0/bin")).unwrap();

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use nix::sys::signal::Signal;
 
-use crate::api::{SHOP, findings, with_the_shop};
+use crate::api::{findings, with_the_shop};
 use crate::need;
-use crate::support::programs::{ONLY_RACES, SERVICES, api_case};
-use crate::support::servers::A_MONGOD;
+use crate::support::outside::LINUX;
+use crate::support::programs::{ONLY_RACES, api_case};
 use crate::support::{Lab, entries, free_port, until};
 
 /// All of each finding that does not depend on the ids of one run.
@@ -26,13 +26,13 @@ fn jobs(lab: &Lab) -> Option<u64> {
 
 #[test]
 fn one_job_and_four_give_the_same_findings_and_only_pairs_with_two_conflicts_are_raced() {
-    let lab = need!(Lab::for_programs(), A_MONGOD);
+    let lab = Lab::for_programs();
     let run = |count: u64| {
-        lab.run(&api_case("jobs", "much_to_try", &format!("--jobs {count}"))?).exits(1).says("tried 24 of 24 routes");
+        lab.run(&api_case("jobs", "much_to_try", &format!("--jobs {count}"))).exits(1).says("tried 24 of 24 routes");
         assert_eq!(jobs(&lab), Some(count));
-        Some((told(&lab), coverage(&lab)))
+        (told(&lab), coverage(&lab))
     };
-    assert_eq!(need!(run(1), SERVICES), run(4).unwrap());
+    assert_eq!(run(1), run(4));
 
     let twice = |route: &str| format!("race POST {route} + POST {route}");
     let races = ["/seats", "/things/{id}/opbj", "/things/{id}/opj", "/tickets/{id}/punch"].map(twice);
@@ -46,7 +46,7 @@ fn one_job_and_four_give_the_same_findings_and_only_pairs_with_two_conflicts_are
 
 #[test]
 fn so_do_tests_that_call_the_app_in_their_own_process() {
-    let lab = need!(with_the_shop(), SHOP);
+    let lab = with_the_shop();
     let run = |count: u64| {
         lab.run(&format!("api --members 1 --jobs {count} -- pytest")).exits(1);
         assert_eq!(jobs(&lab), Some(count));
@@ -57,7 +57,7 @@ fn so_do_tests_that_call_the_app_in_their_own_process() {
 
 #[test]
 fn the_likeliest_finding_is_printed_first_with_its_line_and_there_is_one_estimate() {
-    let lab = need!(with_the_shop(), SHOP);
+    let lab = with_the_shop();
     let done = lab.run("api --members 1 --jobs 1 --serve 'python3 shop.py' -- python3 -m pytest").exits(1);
     let found = done.err.lines().filter_map(|line| line.strip_prefix("found ")).collect_vec();
     let outcomes = found.iter().map(|line| line.rsplit_once(" (high): ").unwrap().0.rsplit_once('-').unwrap().0);
@@ -69,9 +69,9 @@ fn the_likeliest_finding_is_printed_first_with_its_line_and_there_is_one_estimat
 
 #[test]
 fn the_copy_that_a_race_has_started_does_not_take_the_work_that_a_fault_is_meant_for() {
-    let lab = need!(Lab::for_programs(), A_MONGOD);
+    let lab = Lab::for_programs();
     let flags = "--jobs 1 --timeout 12s --faults lost-write,lost-write-reply";
-    lab.run(&need!(api_case("jobs", "worker_beside_a_race", flags), SERVICES)).exits(1);
+    lab.run(&api_case("jobs", "worker_beside_a_race", flags)).exits(1);
     let trials = lab.table("app.csv");
     assert_eq!(trials.iter().filter(|it| it["target"].contains("app.sent")).count(), 2);
     assert!(trials.iter().all(|it| it["outcome"] != "not-fired"));
@@ -81,14 +81,14 @@ fn the_copy_that_a_race_has_started_does_not_take_the_work_that_a_fault_is_meant
 #[test]
 fn there_is_one_job_where_copies_would_share_something() {
     let port = free_port();
-    let lab = need!(Lab::with_filter(), A_MONGOD).with("FIXED_PORT", port.to_string());
+    let lab = need!(Lab::with_filter(), LINUX).with("FIXED_PORT", port.to_string());
     for (case, flags, shared) in [
         ("with_a_fixed_port", "", format!("port {port}")),
         ("with_sqlite", "", "./sessions.sqlite3".to_owned()),
         ("counter", "--allow localhost:1", "the servers of --allow".to_owned()),
         ("counter", "--effects true", "what --effects lists".to_owned()),
     ] {
-        lab.run(&need!(api_case("jobs", case, &format!("--jobs 4 {ONLY_RACES} {flags}")), SERVICES))
+        lab.run(&api_case("jobs", case, &format!("--jobs 4 {ONLY_RACES} {flags}")))
             .exits(1)
             .says(&format!("running one job, since several would share {shared}"));
         assert_eq!(jobs(&lab), Some(1));
@@ -97,9 +97,9 @@ fn there_is_one_job_where_copies_would_share_something() {
 
 #[test]
 fn a_job_has_one_member_unless_the_service_can_tell() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     for (case, cluster) in [("counter", "1 member"), ("waits_for_two_members", "3 members")] {
-        let line = need!(api_case("jobs", case, &format!("--jobs 2 {ONLY_RACES}")), SERVICES);
+        let line = api_case("jobs", case, &format!("--jobs 2 {ONLY_RACES}"));
         lab.run(&line.replace("--members 1", "")).exits(1).says(&format!("2 jobs, each on a cluster of {cluster}"));
         assert_eq!(findings(&lab), ["race POST /count + POST /count"]);
         assert_eq!(lab.table("gaps.csv").len(), 0);
@@ -110,8 +110,8 @@ fn a_job_has_one_member_unless_the_service_can_tell() {
 #[test]
 fn ctrl_c_and_kill_leave_nothing_of_any_job() {
     let temporary = tempfile::tempdir().unwrap();
-    let lab = need!(Lab::with_room(), A_MONGOD).with("TMPDIR", temporary.path());
-    let line = need!(api_case("jobs", "much_to_try", "--jobs 3"), SERVICES);
+    let lab = Lab::with_room().with("TMPDIR", temporary.path());
+    let line = api_case("jobs", "much_to_try", "--jobs 3");
     let processes =
         || entries("/proc".into()).filter(|it| it.join("cwd").read_link().is_ok_and(|it| it == lab.path("")));
     for signal in [Signal::SIGINT, Signal::SIGKILL] {

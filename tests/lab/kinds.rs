@@ -2,9 +2,7 @@
 
 use shell_words::quote;
 
-use crate::need;
-use crate::support::programs::{PYMONGO, kind, on_pymongo};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{kind, on_python};
 use crate::support::{Lab, column};
 
 /// A row has the command with its flags, the exit code, the outcomes of the findings, and what the output must say.
@@ -12,9 +10,9 @@ macro_rules! kinds {
     ($($test:ident $(= $name:ident)?: $line:literal, $exit:literal, $outcomes:literal $(, $said:literal)*;)*) => {$(
         #[test]
         fn $test() {
-            let lab = need!(Lab::for_programs(), A_SERVER);
+            let lab = Lab::for_programs();
             let name = [$(stringify!($name),)? stringify!($test)][0];
-            let done = lab.run(&need!(kind(name, $line), PYMONGO)).exits($exit)$(.says($said))*;
+            let done = lab.run(&kind(name, $line)).exits($exit)$(.says($said))*;
             let findings = lab.table("findings.csv");
             let mut outcomes = column(&findings, "outcome");
             outcomes.dedup();
@@ -44,7 +42,7 @@ kinds! {
 kinds! {
     third_of_four: "app --faults lost-write-reply", 1, "duplicated";
     reruns_with_a_timeout: "app --faults lost-commit-reply", 1, "duplicated";
-    very_patient: "app --timeout 12s", 0, "";
+    very_patient: "app --timeout 12s", 0, "", "its driver resends for more than 9s";
     damaged_memory: "app SERVED --faults write-conflict,commit-timeout", 1, "wrong-data";
     late_retry: "app SERVED", 1, "duplicated", "balance is 800, not 900";
     rereads: "race SERVED", 1, "race";
@@ -86,16 +84,16 @@ kinds! {
 
 #[test]
 fn an_index_keeps_its_own_collation() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let program = need!(on_pymongo("tests/programs/kinds.py"), PYMONGO);
+    let lab = Lab::for_programs();
+    let program = on_python("tests/programs/kinds.py");
     lab.run(&format!("race --members 1 --setup {} -- {program} collated", quote(&format!("{program} collated_setup"))))
         .exits(0);
 }
 
 #[test]
 fn an_answer_may_tell_what_its_actor_read() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let line = need!(kind("stale_view", "race SERVED"), PYMONGO);
+    let lab = Lab::for_programs();
+    let line = kind("stale_view", "race SERVED");
     let actor = |path| format!("--actor 'curl -fsS -X POST 127.0.0.1:{{port}}/{path}'");
     lab.run(&format!("{} {} {}", line.split_once(" -- ").unwrap().0, actor("a"), actor("b")))
         .exits(0)
@@ -104,11 +102,11 @@ fn an_answer_may_tell_what_its_actor_read() {
 
 #[test]
 fn a_finding_has_an_id_by_which_it_is_tried_again() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let run = |flags: &str| Some(lab.run(&kind("dangling", &format!("app {flags}"))?));
-    need!(run("--faults write-conflict"), PYMONGO).exits(1);
+    let lab = Lab::for_programs();
+    let run = |flags: &str| lab.run(&kind("dangling", &format!("app {flags}")));
+    run("--faults write-conflict").exits(1);
     let id = lab.table("findings.csv")[0]["finding"].clone();
-    run(&format!("--faults aborted-commit,commit-timeout --only {id}")).unwrap().exits(1).says(&format!("✗ {id}"));
+    run(&format!("--faults aborted-commit,commit-timeout --only {id}")).exits(1).says(&format!("✗ {id}"));
     assert_eq!(column(&lab.table("app.csv"), "finding"), [id]);
-    run("--only lost-123456").unwrap().exits(2).says("is no finding of");
+    run("--only lost-123456").exits(2).says("is no finding of");
 }

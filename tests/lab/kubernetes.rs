@@ -7,9 +7,10 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 
 use crate::need;
-use crate::support::servers::{A_MONGOD, mongod};
+use crate::support::outside::NAMESPACES;
+use crate::support::servers::mongod;
 use crate::support::{
-    LAB, Lab, Running, column, hot_wallets_with, image, number, output_of, repository, succeeds, turns, until,
+    LAB, Lab, Running, column, hot_wallets_with, image, number, output_of, repository, succeeds, tools, turns, until,
 };
 
 fn kubectl(line: &str) -> String {
@@ -41,7 +42,7 @@ fn workers_on_a_real_node() {
     );
     turns::take(turns::Weight::Heavy);
     let mut beside = Command::new(repository("tests/beside-a-node"));
-    beside.env("NODE_MONGOD", need!(mongod(), A_MONGOD)).arg(LAB).arg(std::env::current_exe().unwrap());
+    beside.env("NODE_MONGOD", mongod()).arg(LAB).arg(std::env::current_exe().unwrap());
     Running::start(beside.args(["--exact", "kubernetes::workers_on_a_real_node", "--nocapture"]))
         .wait()
         .exits(0)
@@ -125,6 +126,35 @@ fn what_keeps_workers_from_running_is_named(lab: &Lab, image: &str) {
     ];
     cases.into_iter().for_each(|(running, exit, cause)| drop(running.wait().exits(exit).says(cause)));
     until_no_job_is_left();
+}
+
+/// The control plane has no node, so this needs no Docker.
+#[test]
+fn in_a_pod_lab_waits_for_an_autoscaler_and_deletes_its_job_or_says_that_it_cannot() {
+    let lab = need!(Lab::with_namespaces(), NAMESPACES);
+    tools::kubernetes();
+    let session = r#"
+        admin() { kubectl --kubeconfig "$ADMIN" "$@"; }
+        trap '"$LAB" down' EXIT
+        uri=$("$LAB" up --members 1)
+        load=(env LAB_HOME=another-home "$LAB" run hot-wallets --strategy cb --workers 1 --worker-image any --uri "$uri")
+
+        SECONDS=0
+        "${load[@]}"
+        echo "exit code $? after $SECONDS s, and $(admin get jobs -o name | wc -l) Jobs are left"
+
+        admin wait --for delete pods --all
+        admin patch role lab --type json --patch '[{"op": "remove", "path": "/rules/1/verbs/1"}]'
+        "${load[@]}" &
+        until admin get pods -o name | grep -q lab-; do kill -0 $! && sleep 0.2 || exit; done
+        kill -TERM $! && wait $!"#;
+    let script = repository("tests/in-a-pod");
+    let done = Running::start(lab.program(script).env("LAB", LAB).args(["bash", "-c", session])).wait();
+    let done = done.says("a worker's pod cannot be placed").says("exit code 3 after").says("and 0 Jobs are left");
+    let seconds: u32 = done.out.split_once("exit code 3 after ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
+    assert!(seconds > 30, "an autoscaler had no time: {done}");
+    assert_eq!(done.err.matches("kubectl cannot delete the Job").count(), 1, "{done}");
+    done.says("is forbidden").says("run `kubectl delete job lab-");
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use nix::sys::signal::Signal;
 
-use crate::need;
-use crate::support::programs::{PYMONGO, judge, on_pymongo};
-use crate::support::servers::{A_MONGOD, A_SERVER, condition};
+use crate::support::programs::{judge, on_python};
+use crate::support::servers::condition;
 use crate::support::{Lab, column, number, script, until};
 
 fn linked(body: &str) -> String {
@@ -13,7 +12,7 @@ fn linked(body: &str) -> String {
 
 #[test]
 fn a_transfer_takes_three_round_trips_which_are_measured_and_sweep() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let line = "run hot-wallets --strategy cb --clients 1 --requests 8 --rtt 0,100ms";
     lab.run(line).exits(0).says("a round trip of 0 or 100 ms").says("✓ exactly once");
     let summary = lab.table("summary.csv");
@@ -28,7 +27,7 @@ fn a_transfer_takes_three_round_trips_which_are_measured_and_sweep() {
 
 #[test]
 fn a_round_trip_between_members_delays_a_majority_and_not_a_read() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     let body = "
         const took = (action) => { const began = Date.now(); action(); return Date.now() - began; };
         const majority = () => lab.db.c.insertOne({}, { writeConcern: { w: 'majority' } });
@@ -45,7 +44,7 @@ fn a_round_trip_between_members_delays_a_majority_and_not_a_read() {
 
 #[test]
 fn a_silent_partition_holds_replication_back_and_one_that_cuts_nothing_never_fired() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     let body = "
         const away = lab.member('secondary');
         const cut = lab.partition([away], { silent: true });
@@ -72,7 +71,7 @@ fn links_need_processes_and_a_scenario_must_ask_for_them() {
 
 #[test]
 fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_was() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     let uri = lab.run("up --members 1").exits(0).out.trim().to_owned();
     let before = condition(&uri);
     let kept = lab.servers();
@@ -86,8 +85,8 @@ fn ctrl_c_and_kill_9_during_a_partition_leave_nothing_and_a_kept_cluster_as_it_w
 
 #[test]
 fn a_program_gets_its_round_trip_too() {
-    let lab = need!(Lab::alone(), A_SERVER);
-    let program = need!(on_pymongo("docs/examples/charge.py"), PYMONGO);
+    let lab = Lab::with_processes();
+    let program = on_python("docs/examples/charge.py");
     judge(&lab, &format!("--rtt 40ms --trial 3 -- {program}"), 1, "duplicated").says("a round trip of 40 ms");
     assert!(number(&lab.table("summary.csv")[0], "measured_rtt_ms") > 35.0);
 }

@@ -2,13 +2,11 @@
 
 use std::process::Command;
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column, hot_wallets_with, number, output_of, python, repository};
 
 #[test]
 fn the_files_of_a_run_agree_with_each_other() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.run("run hot-wallets --strategy core,cb,plain --requests 40 --label 'a label' --seed 7")
         .exits(0)
         .says("too few samples");
@@ -42,8 +40,8 @@ fn the_files_of_a_run_agree_with_each_other() {
 
 #[test]
 fn another_hdr_histogram_gets_the_same_percentiles() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
-    let python = need!(python("hdrh"), "Python with hdrhistogram");
+    let lab = Lab::on_cluster();
+    let python = python();
     // The first trial has no interval at time zero, and the second has one.
     hot_wallets_with(&lab, "export const params = { ...wallets.params, late: [1100, 0] }; let calls = 0;
         export function transaction(db, request, { late }) { if (!calls++) sleep(late); wallets.transaction(db, request); }");
@@ -58,7 +56,7 @@ fn another_hdr_histogram_gets_the_same_percentiles() {
 
 #[test]
 fn one_seed_gives_every_strategy_the_same_requests_and_each_repeat_others() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let verify = "export const verify = (db, params, { committed }) => {
         check('all commit', [...committed].length, 12);
         observe('requests', [...committed].map((request) => JSON.stringify(request)).sort().join());
@@ -76,7 +74,7 @@ fn one_seed_gives_every_strategy_the_same_requests_and_each_repeat_others() {
 
 #[test]
 fn a_load_that_commits_nothing_is_inconclusive_and_says_why() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     for (from, to, why) in [
         ("debit = db.wallets", "debit = db.walets", "the collection `walets` does not exist: did you mean `wallets`?"),
         ("db.wallets.insertMany", "db.walets.insertMany", r#"by reject("insufficient funds")"#),
@@ -95,7 +93,7 @@ fn a_load_that_commits_nothing_is_inconclusive_and_says_why() {
 
 #[test]
 fn a_stall_shows_in_the_percentiles_at_a_fixed_rate() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(
         &lab,
         "export function meanwhile(lab) { sleep(3000); const f = lab.pause('secondaries'); sleep(2000); f.undo(); }",
@@ -109,7 +107,7 @@ fn a_stall_shows_in_the_percentiles_at_a_fixed_rate() {
 
 #[test]
 fn a_request_past_its_deadline_never_starts_and_the_rate_is_not_reached() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(
         &lab,
         "export function transaction(db, request) { sleep(200); wallets.transaction(db, request); }",
@@ -128,7 +126,7 @@ fn a_request_past_its_deadline_never_starts_and_the_rate_is_not_reached() {
 
 #[test]
 fn the_warm_up_is_left_out_of_the_percentiles_and_of_nothing_else() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let slow_start = "let calls = 0;
         export function transaction(db, request) { if (++calls === 1) sleep(3000); wallets.transaction(db, request); }";
     hot_wallets_with(&lab, slow_start);
@@ -141,7 +139,7 @@ fn the_warm_up_is_left_out_of_the_percentiles_and_of_nothing_else() {
 
 #[test]
 fn the_hot_documents_are_those_that_the_skew_favours() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let done =
         lab.run("run hot-wallets --strategy loop --clients 8 --requests 25 --set wallets=1000 --set skew=2").exits(0);
     done.says(r#"Documents with most conflicts: wallets {"_id":0}"#).says(r#"wallets {"_id":1}"#);
@@ -149,7 +147,7 @@ fn the_hot_documents_are_those_that_the_skew_favours() {
 
 #[test]
 fn a_commit_that_may_have_landed_is_unknown_whatever_its_labels() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     // What the fault is, how often it fires, and the outcome and commit retries of core, loop and cb.
     for (fault, times, expected) in [
         ("writeConcernError: { code: 100, errmsg: 'x' }", 1, ["unknown 0", "unknown 0", "unknown 0"]),
@@ -186,7 +184,7 @@ fn a_commit_that_may_have_landed_is_unknown_whatever_its_labels() {
 
 #[test]
 fn without_a_transaction_a_request_that_stops_after_a_write_is_unknown() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "let calls = 0;
         export function transaction(db, request) {
             if (++calls === 1) reject('before');
@@ -203,7 +201,7 @@ fn without_a_transaction_a_request_that_stops_after_a_write_is_unknown() {
 
 #[test]
 fn another_clients_transactions_are_noticed() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(&lab, "export function meanwhile(lab) { lab.db.c.findOne(); print('running'); }");
     let running = lab.start("run s.js --strategy cb --rate 10 --duration 4s").until_it_says("running\n");
     // A second lab that knows the cluster only by its address, so that it does not wait its turn.
@@ -216,7 +214,7 @@ fn another_clients_transactions_are_noticed() {
 
 #[test]
 fn a_client_that_cannot_keep_up_says_that_it_is_the_bottleneck() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(
         &lab,
         "export function transaction(db, request) { for (let i = 0; i < 3e6; i++); wallets.transaction(db, request); }",
@@ -229,7 +227,7 @@ fn a_client_that_cannot_keep_up_says_that_it_is_the_bottleneck() {
 
 #[test]
 fn an_operation_that_gets_no_reply_ends_the_load() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(&lab, "export function meanwhile(lab) { lab.pause('secondaries'); }");
     lab.run("run s.js --strategy cb --clients 1 --duration 1min --timeout 1s")
         .exits(4)
@@ -239,7 +237,7 @@ fn an_operation_that_gets_no_reply_ends_the_load() {
 
 #[test]
 fn a_meanwhile_that_comes_too_late_shows_nothing() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     hot_wallets_with(&lab, "export function meanwhile(lab) { sleep(1e6); lab.stepDown(); }");
     lab.run("run s.js --strategy cb --requests 2").exits(4).says("ended before `meanwhile`");
     lab.run("run failover-under-load --strategy cb --requests 5").exits(4).says("ended before");
@@ -252,7 +250,7 @@ fn a_meanwhile_that_comes_too_late_shows_nothing() {
 
 #[test]
 fn a_retry_loop_that_never_reaches_the_server_can_be_interrupted() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "let calls = 0;
         export function transaction(db) { if (++calls === 9) print('spinning'); db.c.insertOne({}, { writeConcern: { w: 1 } }); }";
     hot_wallets_with(&lab, exports);

@@ -3,9 +3,7 @@
 use std::fs::read_to_string;
 
 use crate::api::api;
-use crate::hooks_node::{NODE, with_files_of};
-use crate::need;
-use crate::support::programs::SERVICES;
+use crate::hooks_node::with_files_of;
 use crate::support::{Lab, output_of, python, repository};
 
 /// Sending it twice gives a finding with every command.
@@ -28,8 +26,8 @@ fn assert_each_command_has_its_line(lab: &Lab, file: &str) {
 
 #[test]
 fn in_pymongo_motor_and_beanie() {
-    let python = need!(python("pymongo, motor, beanie"), SERVICES);
-    let lab = need!(Lab::for_programs(), SERVICES);
+    let python = python();
+    let lab = Lab::for_programs();
     lab.write("located.py", std::fs::read(repository("tests/programs/located.py")).unwrap());
     for driver in ["pymongo", "motor", "beanie"] {
         lab.run(&format!("{TWICE} -- {python} located.py {driver}")).exits(1).says("located.py:");
@@ -44,7 +42,7 @@ fn in_pymongo_motor_and_beanie() {
 
 #[test]
 fn in_mongoose_as_a_program_and_as_a_service_that_tsc_has_compiled() {
-    let lab = need!(with_files_of("tests/suites/node/located"), NODE).with("MONGOOSE", "mongoose-8");
+    let lab = with_files_of("tests/suites/node/located").with("MONGOOSE", "mongoose-8");
     lab.run(&format!("{TWICE} -- node main.cjs ./pay.cjs")).exits(1);
     assert_each_command_has_its_line(&lab, "pay.cjs");
 
@@ -58,7 +56,7 @@ fn in_mongoose_as_a_program_and_as_a_service_that_tsc_has_compiled() {
 
 #[test]
 fn in_mongoose_under_jest_and_in_typescript_under_vitest() {
-    let lab = need!(with_files_of("tests/suites/node/located"), NODE).with("MONGOOSE", "mongoose-8");
+    let lab = with_files_of("tests/suites/node/located").with("MONGOOSE", "mongoose-8");
     lab.write("package.json", "{}");
     for (runner, file) in [("jest --testRegex pay.jest", "pay.cjs"), ("vitest run", "typed.ts")] {
         api(&lab, &format!("{ONLY_TWICE} -- {runner}")).exits(1).says("from the test \"it pays\"");

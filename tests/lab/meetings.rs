@@ -2,13 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::need;
-use crate::support::programs::{ONLY_RACES, SERVICES, api_case};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{ONLY_RACES, api_case};
 use crate::support::{Done, Lab};
 
-fn run(lab: &Lab, case: &str, flags: &str) -> Option<Done> {
-    Some(lab.run(&api_case("meetings", case, flags)?).never_says("suite exited"))
+fn run(lab: &Lab, case: &str, flags: &str) -> Done {
+    lab.run(&api_case("meetings", case, flags)).never_says("suite exited")
 }
 
 fn found(lab: &Lab) -> Vec<String> {
@@ -23,14 +21,14 @@ fn found(lab: &Lab) -> Vec<String> {
 #[track_caller]
 fn assert_it_holds_when_fixed(lab: Lab, case: &str, flags: &str) -> (Lab, Done) {
     let lab = lab.with("FIXED", "1");
-    let done = run(&lab, case, flags).unwrap().exits(0).says("No finding");
+    let done = run(&lab, case, flags).exits(0).says("No finding");
     (lab, done)
 }
 
 #[test]
 fn a_second_user_meets_the_first_with_all_that_belongs_to_it() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = need!(run(&lab, "users", ONLY_RACES), SERVICES).exits(1);
+    let lab = Lab::for_programs();
+    let done = run(&lab, "users", ONLY_RACES).exits(1);
     assert_eq!(
         found(&lab),
         ["high race: POST /petitions/{id}/sign", "high race: POST /posts/{id}/like", "high race: POST /votes"],
@@ -44,9 +42,9 @@ fn a_second_user_meets_the_first_with_all_that_belongs_to_it() {
 
 #[test]
 fn requests_meet_on_swapped_ids_on_other_fields_and_on_ids_wherever_they_stand() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
+    let lab = Lab::for_programs();
     let flags = format!("{ONLY_RACES} --switches 1");
-    let done = need!(run(&lab, "objects", &flags), SERVICES).exits(1);
+    let done = run(&lab, "objects", &flags).exits(1);
     let expected = [
         "high race: DELETE /carts/{id} + PUT /carts/{id}",
         "high race: DELETE /folders/{id} + POST /folders",
@@ -61,8 +59,8 @@ fn requests_meet_on_swapped_ids_on_other_fields_and_on_ids_wherever_they_stand()
 
 #[test]
 fn the_edge_of_a_limit_is_raced_and_one_out_of_reach_is_named() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = need!(run(&lab, "edges", ONLY_RACES), SERVICES).exits(1);
+    let lab = Lab::for_programs();
+    let done = run(&lab, "edges", ONLY_RACES).exits(1);
     let expected = [
         "high race: POST /buses/{id}/seats",
         "high race: POST /courses/{id}/join",
@@ -91,8 +89,8 @@ fn the_edge_of_a_limit_is_raced_and_one_out_of_reach_is_named() {
 
 #[test]
 fn a_lock_that_fails_open_is_wrong_data_and_a_retry_that_trips_over_itself_is_low() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let done = need!(run(&lab, "faults", ""), SERVICES).exits(1);
+    let lab = Lab::for_programs();
+    let done = run(&lab, "faults", "").exits(1);
     assert_eq!(
         found(&lab),
         [

@@ -1,12 +1,10 @@
 //! Mixes, and collections that are filled from a file.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column, number, script};
 
 #[test]
 fn each_type_has_its_row_its_threshold_and_the_same_requests_under_every_strategy() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let line = "run flash-sale --set design=hot-counter --strategy cb,queue --clients 4 --requests 25 --seed 2";
     lab.run(&format!("{line} --require browse.attempts_per_request==1 --require 'pay.p50_ms<0.001'"))
         .exits(1)
@@ -52,7 +50,7 @@ fn a_mistake_in_a_mix_is_found_without_a_cluster() {
 
 #[test]
 fn a_collection_is_filled_from_an_export_and_a_bad_line_is_named() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let run = |path: &str| {
         let setup = format!("export const setup = (db) => observe('count', db.c.load('{path}').insertedCount);");
         let body =

@@ -1,10 +1,12 @@
 //! What is shipped: the crate, the wheel and the image.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::api::findings;
+use crate::hooks_node::SUITES;
 use crate::need;
-use crate::support::{files, image, output_of, repository};
+use crate::support::{LAB, Lab, files, image, output_of, python, repository, tools};
 
 #[test]
 fn the_package_has_all_that_the_binary_is_built_from_and_no_saved_run() {
@@ -15,24 +17,42 @@ fn the_package_has_all_that_the_binary_is_built_from_and_no_saved_run() {
     assert!(!packed.iter().any(|file| file.ends_with("run.json")));
 }
 
-#[test]
-fn the_wheel_runs_with_no_rust_and_the_image_as_nobody_special() {
-    // Building it here would replace the binary that the other tests are running.
-    let wheels = need!(std::env::var("LAB_TEST_WHEELS").ok(), "LAB_TEST_WHEELS, a folder that packaging/wheel wrote");
-    let lab = need!(crate::api::with_the_shop(), crate::api::SHOP);
-    output_of(Command::new("cp").arg("-R").arg(wheels).arg(lab.path("dist")));
-    let python = which::which("python3").unwrap();
-    let line = format!(
-        "python3 -m venv --without-pip env && python3 -m pip -q --python env/bin/python install --no-index dist/*.whl && PATH=$PWD/env/bin:/bin && \
-         lab run hot-wallets --members 1 --requests 5 && \
-         lab api --members 1 --route '*top-up' --serve '{0} shop.py' -- {0} -m pytest -k wallet",
-        python.display()
-    );
-    lab.shell(&line).exits(1).says("✓ exactly once").says("duplicated-");
+/// Packs the debug build into `folder`.
+fn build_the_wheel(folder: &Path) {
+    python();
+    let mut build = tools::command(repository("packaging/wheel"));
+    // Build scripts watch the variables that Cargo has given this test, and would run again.
+    let is_of_this_test =
+        |name: &str| ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(|it| name.starts_with(it));
+    for (name, _) in std::env::vars().filter(|(name, _)| is_of_this_test(name)) {
+        build.env_remove(name);
+    }
+    output_of(build.arg(folder).env("DEBUG", "1"));
+}
 
+#[test]
+fn the_wheel_runs_with_no_rust_and_has_both_hooks() {
+    let outside = Lab::bare();
+    build_the_wheel(&outside.path("dist"));
+    let install =
+        "python3 -m venv --without-pip env && python3 -m pip --python env/bin/python install --no-index dist/*.whl";
+    outside.shell(install).exits(0);
+    let lab = Lab::with_python().with_files_of("tests/suites/python").with_files_of("docs/examples/wallets");
+    let path = format!("{}:{}:/bin", outside.path("env/bin").display(), tools::own_path());
+    let lab = lab.with_node_modules(SUITES, "").with("PATH", path);
+    lab.shell("lab run hot-wallets --members 1 --requests 5").exits(0).says("✓ exactly once");
+    for (suite, line) in [("npm test", "app.js:28"), ("pytest test_wallets.py", "wallets.py:42")] {
+        lab.shell(&format!("lab api --members 1 --route '*/payouts' -- {suite}")).exits(1).says(line);
+        assert_eq!(findings(&lab), ["half-done POST /payouts"]);
+    }
+}
+
+#[test]
+fn the_image_runs_as_nobody_special() {
     need!(image::name(), image::DOCKER);
+    let lab = Lab::bare();
     let name = format!("contention-lab-test:image-{}", std::process::id());
-    output_of(Command::new(repository("packaging/image")).arg(lab.path("env/bin/lab")).arg(&name));
+    output_of(Command::new(repository("packaging/image")).arg(LAB).arg(&name));
     let done = lab.shell(&format!("docker inspect -f '{{{{.Config.User}}}}' {name}; docker run --rm --network none {name} new mine; docker rmi {name}"));
     done.exits(0).says("65532:65532").says("mine.js");
 }

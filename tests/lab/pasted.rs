@@ -1,7 +1,5 @@
 //! Code in the forms of mongosh and the Node driver runs inside a hook.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column, hot_wallets_with, repository};
 
 const SEED: &str = "export const about = 'a snippet';
@@ -12,7 +10,7 @@ const SEED: &str = "export const about = 'a snippet';
 
 #[test]
 fn each_snippet_runs_with_no_other_change_and_gets_mongoshs_results() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let all = std::fs::read_to_string(repository("tests/cases/snippets.txt")).unwrap();
     let snippets: Vec<&str> = all.split("\n\n// ").collect();
     assert!(snippets.len() >= 20);
@@ -29,13 +27,13 @@ fn each_snippet_runs_with_no_other_change_and_gets_mongoshs_results() {
 
 #[test]
 fn the_node_style_example_holds() {
-    let lab = need!(Lab::on_cluster(), A_SERVER).with_cases();
+    let lab = Lab::on_cluster().with_cases();
     lab.run("run node-style.js").exits(0).says(r#"["100.00", "0.50"]"#).says("✓ the money has moved");
 }
 
 #[test]
 fn a_callback_that_is_async_is_waited_for_with_or_without_await() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.script("check('a', true); until('never', async () => false, 100);", "").exits(4).says("in vain until: never");
     let body = "expectError('none', { code: 1 }, async () => { await lab.db.c.findOne(); });";
     lab.script(body, "").exits(1).says("actual:   no error");
@@ -48,7 +46,7 @@ fn a_callback_that_is_async_is_waited_for_with_or_without_await() {
 
 #[test]
 fn an_async_transaction_is_retried_and_rejected_like_any_other() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "export async function transaction(db, { from, to, amount }) {
         const wallets = db.collection('wallets');
         try { await wallets.updateOne({ _id: from }, { $inc: { balance: -amount } }); } finally { await 0; }
@@ -71,5 +69,5 @@ fn a_result_larger_than_a_scenarios_memory_can_be_streamed() {
         let bytes = 0;
         for (const { pad } of lab.db.c.aggregate([...copies, { $addFields: { pad: 'x'.repeat(5e5) } }])) bytes += pad.length;
         check('all of it', bytes, 6e8);";
-    need!(Lab::on_cluster(), A_SERVER).script(body, "").exits(0);
+    Lab::on_cluster().script(body, "").exits(0);
 }

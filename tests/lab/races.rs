@@ -1,8 +1,6 @@
 //! Race scenarios, and `lab race`.
 
-use crate::need;
-use crate::support::programs::{CALLER, FLASK, PYMONGO, case, case_command, on_rust, serve};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{CALLER, case, case_command, on_rust, serve};
 use crate::support::{Done, Lab, column, output_of, python};
 
 /// `actors` are the members of the export. The collection `c` starts with `{ _id: 1, n: 0 }` and `{ _id: 2, n: 0 }`.
@@ -22,7 +20,7 @@ fn outcomes(lab: &Lab) -> Vec<String> {
 
 #[test]
 fn a_finding_tells_the_simplest_schedule_and_its_command_repeats_it() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let done = lab.run("run last-seat --set booking=count").exits(0);
     let done = done.says("no order of ann and bob").says("→ seats: 1").says("Keep the count in one document");
     let found = lab.table("race.csv").pop().unwrap();
@@ -34,7 +32,7 @@ fn a_finding_tells_the_simplest_schedule_and_its_command_repeats_it() {
 
 #[test]
 fn a_race_that_needs_two_switches_is_missed_under_one_which_says_how_far_it_looked() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let actors = "
         reader: ({ db }) => { const first = db.c.findOne({ _id: 1 }).n; return db.c.findOne({ _id: 1 }).n > first; },
         writer: ({ db }) => { add(db, 1, 1); add(db, 1, -1); }";
@@ -46,7 +44,7 @@ fn a_race_that_needs_two_switches_is_missed_under_one_which_says_how_far_it_look
 
 #[test]
 fn a_search_that_does_not_finish_gives_no_tick() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let actors = |if_changed| {
         format!(
             "reader: ({{ db }}) => {{ if (db.c.findOne({{ _id: 1 }}).n < db.c.findOne({{ _id: 1 }}).n) {if_changed}; }},
@@ -66,7 +64,7 @@ fn a_search_that_does_not_finish_gives_no_tick() {
 
 #[test]
 fn a_write_that_waits_for_a_transaction_is_no_deadlock() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let actors = "a: (s) => s.withTransaction(() => add(s.db, 1, 1)), b: ({ db }) => add(db, 1, 10)";
     race(&lab, actors, "").exits(0).says("every order of the steps");
     assert!(column(&lab.table("race.csv"), "schedule").contains(&"1,2,1"));
@@ -74,7 +72,7 @@ fn a_write_that_waits_for_a_transaction_is_no_deadlock() {
 
 #[test]
 fn a_deadlock_is_hung_and_says_who_waits_for_whom() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let both = |first, second| {
         format!(
             "(s) => s.withTransaction(() => {{ add(s.db, {first}, 1); add(s.db.getMongo().getDB(s.db.getName()), {second}, 1); }})"
@@ -89,7 +87,7 @@ fn a_deadlock_is_hung_and_says_who_waits_for_whom() {
 
 #[test]
 fn a_spin_lock_ends_and_protects() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let locked = "({ db }) => {
         while (!db.c.findOneAndUpdate({ _id: 2, n: 0 }, { $set: { n: 1 } }));
         db.c.updateOne({ _id: 1 }, { $set: { n: db.c.findOne({ _id: 1 }).n + 1 } });
@@ -101,7 +99,7 @@ fn a_spin_lock_ends_and_protects() {
 
 #[test]
 fn a_spin_lock_by_test_and_set_ends_and_protects() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let locked = "({ db }) => {
         while (db.c.findOneAndUpdate({ _id: 2 }, { $set: { n: 1 } }).n);
         db.c.updateOne({ _id: 1 }, { $set: { n: db.c.findOne({ _id: 1 }).n + 1 } });
@@ -113,7 +111,7 @@ fn a_spin_lock_by_test_and_set_ends_and_protects() {
 
 #[test]
 fn several_lookups_that_find_nothing_are_no_loop() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     for id in ["(n) => n", "(n) => ObjectId(String(n).repeat(24))"] {
         let actors = format!(
             "a: ({{ db }}) => {{
@@ -128,7 +126,7 @@ fn several_lookups_that_find_nothing_are_no_loop() {
 
 #[test]
 fn a_retry_loop_that_gives_up_in_silence_is_caught() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let retrying = |then| {
         let actor = format!(
             "(s) => {{
@@ -150,7 +148,7 @@ fn a_retry_loop_that_gives_up_in_silence_is_caught() {
 
 #[test]
 fn an_actor_that_fails_and_leaves_nothing_gave_up_and_is_shown() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let once = "(s) => { s.startTransaction(); add(s.db, 1, 1); s.commitTransaction(); }";
     race(&lab, &format!("a: {once}, b: {once}"), "").exits(0).says("a caller gets an error").says("112");
     assert_eq!(outcomes(&lab), ["gave-up", "serial"]);
@@ -158,7 +156,7 @@ fn an_actor_that_fails_and_leaves_nothing_gave_up_and_is_shown() {
 
 #[test]
 fn what_varies_by_itself_is_no_race_and_hides_none() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let stamp = "db.log.insertOne({ at: new Date(), token: UUID() }).insertedId";
     let atomic = format!("({{ db }}) => {{ add(db, 1, 1); return {stamp}; }}");
     race(&lab, &format!("a: {atomic}, b: {atomic}"), "").exits(0).says("varies by itself");
@@ -170,7 +168,7 @@ fn what_varies_by_itself_is_no_race_and_hides_none() {
 
 #[test]
 fn a_race_that_shows_nothing_is_inconclusive() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     race(&lab, "a: ({ db }) => db.c.findOne(), b: ({ db }) => db.c.findOne()", "").exits(4).says("nothing to race");
     let writers = "a: ({ db }) => add(db, 1, 1), b: ({ db }) => add(db, 1, 1)";
     race(&lab, writers, "--schedule 1,1,2").exits(4).says("had no command to send at step 2");
@@ -180,72 +178,71 @@ fn a_race_that_shows_nothing_is_inconclusive() {
 }
 
 #[track_caller]
-fn programs(line: &str, exit: i32) -> Option<(Done, Lab)> {
-    let lab = Lab::for_programs()?;
+fn programs(line: &str, exit: i32) -> (Done, Lab) {
+    let lab = Lab::for_programs();
     let done = lab.run(&format!("race --members 1 {line}")).exits(exit);
     lab.assert_nothing_is_left();
-    Some((done, lab))
+    (done, lab)
 }
 
 #[test]
 fn a_program_that_reads_and_then_writes_is_caught_and_its_command_repeats_it() {
-    let (done, lab) = need!(programs(&need!(case("read_then_write", ""), PYMONGO), 1), A_SERVER);
+    let (done, lab) = programs(&case("read_then_write", ""), 1);
     let done = done.says("balance is 900. One after the other, it is 800.").says("Use $inc");
     let repeat = done.out.lines().find_map(|line| line.strip_prefix("  repeat it: add ")).unwrap();
-    lab.run(&format!("race --members 1 {}", case("read_then_write", repeat).unwrap())).exits(1).says("Ran 1 schedule");
+    lab.run(&format!("race --members 1 {}", case("read_then_write", repeat))).exits(1).says("Ran 1 schedule");
 }
 
 #[test]
 fn a_program_that_checks_and_then_inserts_is_caught() {
-    need!(programs(&need!(case("check_then_insert", ""), PYMONGO), 1), A_SERVER).0.says("unique index");
+    programs(&case("check_then_insert", ""), 1).0.says("unique index");
 }
 
 #[test]
 fn a_program_with_one_transaction_holds() {
-    need!(programs(&need!(case("no_key", ""), PYMONGO), 0), A_SERVER).0.says("✓ serializable");
+    programs(&case("no_key", ""), 0).0.says("✓ serializable");
 }
 
 #[test]
 fn different_actors_race_and_their_output_can_count() {
-    let setup = need!(case_command("setup"), PYMONGO);
-    let [writer, reader] = ["debit_and_refund", "print_balance"].map(|name| case_command(name).unwrap());
+    let setup = case_command("setup");
+    let [writer, reader] = ["debit_and_refund", "print_balance"].map(|name| case_command(name));
     let line = format!("--setup {setup} --actor {writer} --actor {reader}");
-    need!(programs(&line, 0), A_SERVER);
-    need!(programs(&format!("{line} --compare-output"), 1), A_SERVER).0.says("printed 900");
+    programs(&line, 0);
+    programs(&format!("{line} --compare-output"), 1).0.says("printed 900");
 }
 
 #[test]
 fn a_program_on_the_rust_driver_is_caught_and_holds_with_its_key_as_the_id() {
-    const EXAMPLES: &str = "the examples that a full `cargo test` builds";
-    need!(programs(&format!("-- {}", need!(on_rust("unindexed-key"), EXAMPLES)), 1), A_SERVER).0.says("unique index");
-    need!(programs(&format!("-- {}", need!(on_rust("stable-key"), EXAMPLES)), 0), A_SERVER);
+    programs(&format!("-- {}", on_rust("unindexed-key")), 1).0.says("unique index");
+    programs(&format!("-- {}", on_rust("stable-key")), 0);
 }
 
 #[test]
 fn a_service_needs_its_unique_index() {
-    let line = |flaw| Some(format!("{} -- {CALLER}", serve("tests/programs/service.py", flaw)?));
-    need!(programs(&need!(line("no-index"), FLASK), 1), A_SERVER).0.says("payments has a document too many");
-    need!(programs(&need!(line("only-index"), FLASK), 0), A_SERVER).0.says("✓ serializable");
+    let line = |flaw| format!("{} -- {CALLER}", serve("tests/programs/service.py", flaw));
+    programs(&line("no-index"), 1).0.says("payments has a document too many");
+    programs(&line("only-index"), 0).0.says("✓ serializable");
 }
 
-fn coupon_service(way: &str) -> Option<String> {
-    Some(format!("{} -- {CALLER}", serve("tests/programs/coupon_service.py", way)?))
+fn coupon_service(way: &str) -> String {
+    format!("{} -- {CALLER}", serve("tests/programs/coupon_service.py", way))
 }
 
 #[test]
 fn a_transaction_that_outlives_its_call_is_still_raced() {
-    need!(programs(&need!(coupon_service("replies-early"), FLASK), 1), A_SERVER).0.says("uses has a document too many");
+    programs(&coupon_service("replies-early"), 1).0.says("uses has a document too many");
 }
 
 #[test]
 fn a_call_that_begins_like_background_work_is_inconclusive() {
-    need!(programs(&need!(coupon_service("polls-alike"), FLASK), 4), A_SERVER).0.says("was never held");
+    programs(&coupon_service("polls-alike"), 4).0.says("was never held");
 }
 
 #[test]
 fn a_transaction_that_was_left_open_does_not_hold_up_the_next_run() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let python = need!(python("pymongo"), PYMONGO);
+    let lab = Lab::for_programs();
+    let python = python();
     let leaves_one = "import os, sys, pymongo
 client = pymongo.MongoClient(sys.argv[1])
 client.admin.command('setParameter', transactionLifetimeLimitSeconds=86_400)

@@ -1,7 +1,5 @@
 //! Ramps, and `--find-rate`.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, hot_wallets_with, number};
 
 /// Every request sleeps 0.4 s, so that 16 clients make 40 a second and a busy server changes that little.
@@ -12,7 +10,7 @@ fn slow(lab: &Lab, more: &str) {
 
 #[test]
 fn a_ramp_has_more_arrivals_late_and_shows_latency_against_the_rate() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.run("run hot-wallets --strategy cb --set wallets=1000 --rate 0..100 --duration 2s --seed 1")
         .exits(0)
         .says("80–100");
@@ -26,7 +24,7 @@ fn a_ramp_has_more_arrivals_late_and_shows_latency_against_the_rate() {
 
 #[test]
 fn the_search_brackets_the_limit_confirms_it_and_names_it() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     slow(&lab, "");
     let done = lab
         .run("run s.js --strategy cb --clients 16 --set wallets=10000 --find-rate --rate 160 --duration 2s --seed 1");
@@ -43,7 +41,7 @@ fn the_search_brackets_the_limit_confirms_it_and_names_it() {
 
 #[test]
 fn failed_requests_are_no_way_to_pass() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     slow(&lab, "if (request.amount % 2) db.wallets.insertOne({ _id: 0 });");
     let line = "run s.js --strategy cb --clients 40 --set wallets=10000 --find-rate --rate 20 --duration 1s --seed 1 --require 'p50_ms<5000'";
     lab.run(line).exits(1).says("No rate was found").says("failed_percent was");
@@ -52,7 +50,7 @@ fn failed_requests_are_no_way_to_pass() {
 
 #[test]
 fn a_broken_invariant_stops_the_search_with_no_rate() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     slow(&lab, "db.wallets.updateOne({ _id: request.to }, { $inc: { balance: 1 } });");
     lab.run("run s.js --strategy cb --clients 40 --set wallets=10000 --find-rate --rate 10 --duration 1s --seed 1")
         .exits(1)
@@ -62,7 +60,7 @@ fn a_broken_invariant_stops_the_search_with_no_rate() {
 
 #[test]
 fn slow_requests_and_a_type_that_is_never_drawn_are_no_reason_to_fail_a_rate() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let mix = "export const about = 'a mix'; export const load = { strategy: ['plain'], clients: 90 };
         export const mix = {
           slow: { weight: 1, transaction(db) { sleep(700); db.c.insertOne({}); } },

@@ -2,38 +2,40 @@
 
 use std::process::Command;
 
-use crate::api::SHOP;
-use crate::hooks_node::{NODE, with_packages};
-use crate::need;
+use crate::hooks_node::SUITES;
 use crate::support::{Lab, output_of, python, repository};
 
 /// How a command begins, the flags that make it shorter here, and its exit code.
-const COMMANDS: [(&str, &str, i32); 13] = [
+const COMMANDS: [(&str, &str, i32); 16] = [
     ("lab run hot-wallets", "--requests 10", 0),
-    ("lab api -- npm", "--members 1 --route '*top-ups' --faults rollback", 1),
+    ("lab api -- npm", "--members 1 --faults rollback", 1),
+    ("lab doctor", "", 0),
     ("lab api -- pytest", "--members 1 --route '*/use' --faults rollback", 1),
     ("lab api --serve", "--members 1 --route '*top-up'", 1),
-    ("lab doctor", "", 0),
+    ("lab run hot-wallets", "--members 1 --requests 10", 0),
+    ("lab run hot-wallets --strategy", "--members 1 --clients 1", 0),
+    ("lab run hot-wallets --strategy", "--members 1 --clients 1", 0),
+    ("lab compare", "", 0),
+    ("lab report", "", 0),
+    ("lab run unknown-commit", "", 0),
+    ("lab app", "", 1),
+    ("lab race", "", 1),
     ("lab explain", "", 0),
     ("lab run swallowed-error", "", 0),
     ("lab new", "", 0),
-    ("lab run retry-strategies", "--clients 2 --requests 3", 0),
-    ("lab report", "", 0),
-    ("lab run flash-sale", "--members 1 --set design=buckets --rate 20 --duration 300ms --require 'p50_ms<0.01'", 1),
-    ("lab app", "", 1),
-    ("lab race", "", 1),
 ];
 
-/// These build or install. `package.rs` tests the wheel.
-const ELSEWHERE: [&str; 5] = ["npm install", "cargo test", "cargo install", "pip install", "packaging/wheel"];
+/// These build or install.
+const ELSEWHERE: [&str; 4] = ["npm install", "cargo test", "cargo install", "pip install"];
 
 #[test]
 fn each_command_of_the_readme_runs() {
-    let lab = need!(python("pymongo, flask, pytest, requests, gunicorn").and(Lab::alone()), SHOP);
+    let lab = Lab::with_processes();
+    python();
     output_of(Command::new("cp").arg("-R").arg(repository("docs")).arg(lab.path("")));
-    let lab = need!(with_packages(lab, "docs/examples/wallets"), NODE);
+    let lab = lab.with_node_modules(SUITES, "docs/examples/wallets");
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
-    let mut ran = Vec::new();
+    let mut expected = COMMANDS.iter();
     let mut printed = String::new();
     for block in readme.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
         let mut folder = "true";
@@ -43,17 +45,27 @@ fn each_command_of_the_readme_runs() {
                 continue;
             }
             let line = line.replace("cargo run --", "lab");
-            let (start, flags, code) = COMMANDS.iter().find(|it| line.starts_with(it.0)).expect(&line);
+            let (start, flags, code) = expected.next().filter(|it| line.starts_with(it.0)).expect(&line);
             let command = start.split(" --").next().unwrap();
             let shorter = line.replacen(command, &format!("{command} {flags}"), 1);
             printed += &lab.shell(&format!("{folder} && COLUMNS=200 \"$LAB\"{}", &shorter[3..])).exits(*code).out;
-            ran.push(*start);
         }
     }
-    assert_eq!(ran, COMMANDS.map(|it| it.0));
+    assert_eq!(expected.next(), None);
 
-    let shown =
-        ["high  race-2846fa", "high  duplicated", "Of ", "✗ unsafe", "  killed", "✗ race-", "  docs/", "  remedy: "];
+    let shown = [
+        "high  race-2846fa",
+        "high  duplicated",
+        "Of ",
+        "✗ unsafe",
+        "  killed",
+        "✗ race-36",
+        "  app.js",
+        "✗ race-ea",
+        "  docs/",
+        "  remedy: What",
+        "✓ rerunning",
+    ];
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     for start in shown {
         let line = readme.lines().find(|line| line.starts_with(start)).expect(start);

@@ -2,15 +2,13 @@
 
 use shell_words::quote;
 
-use crate::need;
-use crate::support::programs::{PYMONGO, on_pymongo};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::on_python;
 use crate::support::{Lab, column};
 
 /// `line` is the command with its flags, and `words` are some of its remedy's.
 fn follows(cause: &str, line: &str, words: &str) {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let program = need!(on_pymongo("tests/programs/remedies.py"), PYMONGO);
+    let lab = Lab::for_programs();
+    let program = on_python("tests/programs/remedies.py");
     let run = |way: &str| {
         let (command, flags) = line.split_once(' ').unwrap_or((line, ""));
         let [setup, serve] = ["setup".to_owned(), format!("serve {cause}")]

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, entries, repository, script};
 
 pub fn with_fixtures() -> Lab {
@@ -119,7 +117,7 @@ fn a_run_of_a_later_format_is_refused() {
 
 #[test]
 fn users_text_stays_text_everywhere() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let text = "=1+1|<script>\x1b[2J\u{202e}\n*x*";
     let body = format!(
         "const text = {text:?}; print(text); lab.session(text).db.c.findOne({{ text }}); check(text, text, '@x');"

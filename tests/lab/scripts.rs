@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column, hot_wallets_with, repository};
 
 #[test]
 fn a_wrong_expectation_shows_its_line_and_both_values() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let done =
         lab.edit("unknown-commit", r#""majority"), START)"#, r#""majority"), START + 1)"#).run("run unknown-commit");
     done.exits(1).says("at unknown-commit.js:28: check(").says("expected: 10000001").says("actual:   10000000");
@@ -17,7 +15,7 @@ fn a_wrong_expectation_shows_its_line_and_both_values() {
 
 #[test]
 fn every_method_gives_mongoshs_results() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let body = r#"
         const { c } = lab.db;
         check("insertMany", c.insertMany([{ _id: 1, n: 1, a: [1, 5] }, { _id: 2, n: 2 }, { _id: 3, n: 2 }]).insertedIds, { 0: 1, 1: 2, 2: 3 });
@@ -48,7 +46,7 @@ fn every_method_gives_mongoshs_results() {
 
 #[test]
 fn values_keep_their_types_on_the_way_there_and_back() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let body = r#"
         const doc = { _id: ObjectId(), int: 1, big: 2 ** 31, half: 0.5, double: new Double(1), long: NumberLong(5), bigint: 7n,
             huge: NumberLong("9007199254740993"), money: NumberDecimal("0.10"), id: UUID(), at: ISODate("2026-01-02T03:04:05"), re: /a/i };
@@ -69,7 +67,7 @@ fn values_keep_their_types_on_the_way_there_and_back() {
 
 #[test]
 fn a_script_that_shows_nothing_is_inconclusive_and_says_why() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let stuck =
         "const s = lab.session('s'); lab.db.c.insertOne({ _id: 1 }); s.startTransaction(); s.db.c.deleteOne({});";
     for (body, why) in [
@@ -94,7 +92,7 @@ fn a_script_that_shows_nothing_is_inconclusive_and_says_why() {
 
 #[test]
 fn an_unexpected_error_is_a_violation_and_251_points_to_its_cause() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let body = "lab.db.c.insertOne({ _id: 1 }); const s = lab.session('s'); s.startTransaction();
         try { s.db.c.insertOne({ _id: 1 }); } catch {}
         s.commitTransaction();";
@@ -105,7 +103,7 @@ fn an_unexpected_error_is_a_violation_and_251_points_to_its_cause() {
 
 #[test]
 fn a_mistake_cannot_be_caught_or_hidden_in_a_promise() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     // Behind a reply, so that the rehearsal cannot find them first.
     for (body, cause) in [
         ("try { lab.db.c.findOne({}, null, { sotr: {} }); } catch {}", "did you mean `sort`"),
@@ -141,7 +139,7 @@ fn declared(types: &str, start: &str) -> BTreeSet<String> {
 
 #[test]
 fn lab_d_ts_declares_exactly_what_the_engine_binds() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = r#"
         const members = (name, object) => { const names = []; for (const key in object) names.push(key); observe(name, names); };
         let drawn;
@@ -184,7 +182,7 @@ fn lab_d_ts_declares_exactly_what_the_engine_binds() {
 
 #[test]
 fn a_new_scenario_runs_as_it_is_written_and_is_never_overwritten() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.run("new mine").exits(0).says("lab.d.ts");
     lab.run("run mine").exits(0);
     lab.write("scenarios/mine.js", "edited").run("new mine --from write-skew").exits(2).says("already exists");

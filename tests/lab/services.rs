@@ -1,18 +1,16 @@
 //! `lab app --serve`, on a real web service.
 
-use crate::need;
-use crate::support::programs::{CALLER, FLASK, judge, kind, on_pymongo, serve};
-use crate::support::servers::A_SERVER;
+use crate::support::programs::{CALLER, judge, kind, on_python, serve};
 use crate::support::{Lab, column};
 
-fn checkout(flaw: &str, flags: &str) -> Option<String> {
-    Some(format!("{} --effects 'cat provider.log' {flags} -- {CALLER}", serve("tests/programs/service.py", flaw)?))
+fn checkout(flaw: &str, flags: &str) -> String {
+    format!("{} --effects 'cat provider.log' {flags} -- {CALLER}", serve("tests/programs/service.py", flaw))
 }
 
 #[test]
 fn a_correct_service_holds_under_every_fault_and_its_relay_gets_faults_too() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let line = need!(checkout("", "--faults all"), FLASK);
+    let lab = Lab::for_programs();
+    let line = checkout("", "--faults all");
     lab.run(&format!("app --members 1 {line}")).exits(0).never_says("warning");
     let trials = lab.table("app.csv");
     assert!(column(&trials, "outcome").iter().all(|outcome| *outcome == "safe"));
@@ -29,8 +27,8 @@ macro_rules! flaws {
     ($($test:ident: $flaw:literal, $flags:literal, $outcomes:literal, $said:literal;)*) => {$(
         #[test]
         fn $test() {
-            let line = need!(checkout($flaw, $flags), FLASK);
-            judge(&need!(Lab::for_programs(), A_SERVER), &line, 1, $outcomes).says($said);
+            let line = checkout($flaw, $flags);
+            judge(&Lab::for_programs(), &line, 1, $outcomes).says($said);
         }
     )*};
 }
@@ -44,16 +42,15 @@ flaws! {
 
 #[test]
 fn the_readmes_shop_is_caught_and_its_fix_holds() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let line = |file| Some(format!("{} --faults crash,resend -- {CALLER}", serve(file, "")?));
-    judge(&lab, &need!(line("docs/examples/shop.py"), FLASK), 1, "unsafe-to-repeat duplicated")
-        .says("balance is 800, not 900");
-    judge(&lab, &line("docs/examples/shop_fixed.py").unwrap(), 0, "safe safe");
+    let lab = Lab::for_programs();
+    let line = |file| format!("{} --faults crash,resend -- {CALLER}", serve(file, ""));
+    judge(&lab, &line("docs/examples/shop.py"), 1, "unsafe-to-repeat duplicated").says("balance is 800, not 900");
+    judge(&lab, &line("docs/examples/shop_fixed.py"), 0, "safe safe");
 }
 
 #[test]
 fn a_service_that_never_gets_ready_is_inconclusive_with_its_last_words() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
+    let lab = Lab::for_programs();
     judge(&lab, "--serve 'echo no such table; exit 3' -- true", 4, "")
         .says("before it was ready")
         .says("no such table");
@@ -63,8 +60,8 @@ fn a_service_that_never_gets_ready_is_inconclusive_with_its_last_words() {
 
 #[test]
 fn every_corner_of_http_passes_and_a_body_is_compared_decoded() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let program = need!(on_pymongo("tests/programs/http_corners.py"), FLASK);
+    let lab = Lab::for_programs();
+    let program = on_python("tests/programs/http_corners.py");
     let line = format!(
         "--serve {} --faults commit-timeout,aborted-commit -- {program} call",
         shell_words::quote(&format!("{program} serve"))
@@ -74,7 +71,7 @@ fn every_corner_of_http_passes_and_a_body_is_compared_decoded() {
 
 #[test]
 fn a_service_that_listens_before_it_can_answer_gets_each_output_named_and_the_advice() {
-    let lab = need!(Lab::for_programs(), A_SERVER);
-    let line = need!(kind("no_such_function", "app SERVED"), FLASK);
+    let lab = Lab::for_programs();
+    let line = kind("no_such_function", "app SERVED");
     lab.run(&line).exits(4).says("--ready").says("the caller's output is in").says("the service's output is in");
 }

@@ -6,13 +6,13 @@ use nix::sys::signal::Signal;
 use crate::docker::alone_in_docker;
 use crate::need;
 use crate::support::image::DOCKER;
-use crate::support::programs::{PYMONGO, case, judge};
-use crate::support::servers::{A_MONGOD, A_SERVER, admin, databases};
+use crate::support::programs::{case, judge};
+use crate::support::servers::{admin, databases};
 use crate::support::{Lab, Row, column, entries, number, script, until};
 
 #[test]
 fn loads_are_counted_at_the_router_and_audited_on_every_shard() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     let uri = lab.run("up --shards 2").exits(0).out.trim().to_owned();
     lab.run("status").exits(0).says("2 shards of 1 member").says("shard-2").says("mongos").never_says("healthy");
     lab.run("up --shards 3").exits(2).says("lab down");
@@ -43,7 +43,7 @@ fn loads_are_counted_at_the_router_and_audited_on_every_shard() {
 
 #[test]
 fn ctrl_c_and_kill_9_with_a_transaction_prepared_leave_a_kept_cluster_healthy() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     let uri = lab.run("up --shards 2").exits(0).out.trim().to_owned();
     let before = databases(&uri);
     lab.edit("two-phase-commit", "dead.undo();", "print('prepared'); sleep(1e5);");
@@ -59,7 +59,7 @@ fn ctrl_c_and_kill_9_with_a_transaction_prepared_leave_a_kept_cluster_healthy() 
 
 #[test]
 fn a_race_across_shards_tries_the_orders_that_a_replica_set_leaves_out() {
-    let lab = need!(Lab::alone(), A_SERVER);
+    let lab = Lab::with_processes();
     let actors = "export const about = 'a race';
         import { balance, transfer } from './scenarios/lib/bank.js';
         export { setup } from './scenarios/lib/shards.js';
@@ -74,12 +74,10 @@ fn a_race_across_shards_tries_the_orders_that_a_replica_set_leaves_out() {
 
 #[test]
 fn programs_are_judged_and_raced_through_a_router() {
-    let lab = need!(Lab::alone(), A_SERVER);
-    let line = need!(case("taxed_again", "--shards 2"), PYMONGO);
+    let lab = Lab::with_processes();
+    let line = case("taxed_again", "--shards 2");
     judge(&lab, &line, 1, "wrong-data safe safe safe wrong-data").says("balance is 860, not 880");
-    lab.run(&format!("race {}", case("read_then_write", "--shards 2").unwrap()))
-        .exits(1)
-        .says("balance is 900. One after");
+    lab.run(&format!("race {}", case("read_then_write", "--shards 2"))).exits(1).says("balance is 900. One after");
 }
 
 #[test]
@@ -91,7 +89,7 @@ fn shards_work_in_docker_and_links_do_not() {
 
 #[test]
 fn a_cluster_whose_record_has_no_topology_is_found_used_and_removed() {
-    let lab = need!(Lab::with_room(), A_MONGOD);
+    let lab = Lab::with_room();
     lab.run("up").exits(0);
     let path = entries(lab.home.join("clusters")).find(|it| it.is_dir()).unwrap().join("cluster.json");
     let mut record: serde_json::Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();

@@ -1,12 +1,10 @@
 //! `--threads`, and queues.
 
-use crate::need;
-use crate::support::servers::A_SERVER;
 use crate::support::{Lab, column, hot_wallets_with, number};
 
 #[test]
 fn one_and_two_threads_make_the_same_requests_with_the_same_checks() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let exports = "
         export function transaction(db, request) {
           wallets.transaction(db, request);
@@ -41,7 +39,7 @@ fn one_and_two_threads_make_the_same_requests_with_the_same_checks() {
 
 #[test]
 fn a_violation_or_a_mistake_on_any_thread_is_the_trials() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     let body =
         |line| format!("export function transaction(db, request) {{ wallets.transaction(db, request); {line} }}");
     hot_wallets_with(&lab, &body("check('it is small', request.amount < 900);"));
@@ -52,7 +50,7 @@ fn a_violation_or_a_mistake_on_any_thread_is_the_trials() {
 
 #[test]
 fn queues_in_several_instances_conflict_again() {
-    let lab = need!(Lab::on_cluster(), A_SERVER);
+    let lab = Lab::on_cluster();
     lab.run("run hot-wallets --strategy queue,queue:instances=4 --requests 20").exits(0);
     let summary = lab.table("summary.csv");
     assert!(summary[0]["attempts"] == "80" && number(&summary[1], "attempts") > 80.0, "{summary:?}");

@@ -4,8 +4,7 @@ use std::process::Stdio;
 
 use bson::doc;
 
-use crate::need;
-use crate::support::servers::{A_MONGOD, A_SERVER, admin, condition, databases, mongod, try_command};
+use crate::support::servers::{admin, condition, databases, mongod, try_command};
 use crate::support::{Background, Lab, column, free_port, hot_wallets_with, until};
 
 const PASSWORD: &str = "s3cr3t-p4ss";
@@ -14,7 +13,7 @@ const SMALL: &str = "run hot-wallets --strategy cb --requests 10";
 /// Starts `mongod` or `mongos`, and gives its address.
 fn serve(lab: &Lab, program: &str, name: &str, arguments: &str) -> (Background, String) {
     let port = free_port();
-    let mut command = lab.program(mongod().unwrap().with_file_name(program));
+    let mut command = lab.program(mongod().with_file_name(program));
     command
         .args(["--bind_ip", "127.0.0.1", "--nounixsocket", "--port", &port.to_string()])
         .args(arguments.split_whitespace());
@@ -39,7 +38,7 @@ fn initiate(address: &str, name: &str, options: &str) {
 
 #[test]
 fn nothing_reaches_beyond_labs_own_databases_without_leave() {
-    let kept = need!(Lab::on_cluster(), A_SERVER);
+    let kept = Lab::on_cluster();
     let lab = Lab::offline().with("LAB_URI", kept.uri());
     let before = condition(kept.uri());
     lab.run(SMALL).exits(0).says("✓ exactly once").says("a replica set of 3");
@@ -62,7 +61,7 @@ fn nothing_reaches_beyond_labs_own_databases_without_leave() {
 
 #[test]
 fn options_of_other_drivers_get_a_warning_and_a_read_concern_hides_nothing() {
-    let kept = need!(Lab::on_cluster(), A_SERVER);
+    let kept = Lab::on_cluster();
     let others = "compressors=zstd&timeoutMS=9&socketTimeoutMS=9&uuidRepresentation=standard";
     let lab = Lab::offline().with("LAB_URI", format!("{}&{others}&readConcernLevel=majority", kept.uri()));
     let before = condition(kept.uri());
@@ -74,15 +73,15 @@ fn options_of_other_drivers_get_a_warning_and_a_read_concern_hides_nothing() {
 
 #[test]
 fn a_standalone_server_is_told_that_transactions_need_a_replica_set() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
+    let lab = Lab::with_processes();
     let (_server, address) = serve(&lab, "mongod", "alone", "");
     lab.run(&format!("{SMALL} --uri mongodb://{address}")).exits(3).says("transactions need a replica set");
 }
 
 #[test]
 fn scram_and_tls_work_with_few_privileges_and_no_password_is_shown() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
-    need!(which::which("openssl").ok(), "openssl");
+    let lab = Lab::with_processes();
+    crate::support::tools::node();
     let new = "openssl req -x509 -newkey rsa:2048 -nodes -days 2";
     lab.shell(&format!(
         "set -e; {new} -subj /CN=authority -keyout ca.key -out ca.pem
@@ -121,8 +120,8 @@ fn scram_and_tls_work_with_few_privileges_and_no_password_is_shown() {
 
 #[test]
 fn a_load_runs_through_mongos_and_what_it_cannot_audit_is_inconclusive() {
-    let lab = need!(Lab::with_processes(), A_MONGOD);
-    need!(mongod().filter(|mongod| mongod.with_file_name("mongos").exists()), "a mongos beside mongod");
+    let lab = Lab::with_processes();
+
     let (_config, config) = serve(&lab, "mongod", "config", "--configsvr --replSet config");
     let (_shard, shard) = serve(&lab, "mongod", "shard", "--shardsvr --replSet shard");
     initiate(&config, "config", "");

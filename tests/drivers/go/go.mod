@@ -1,6 +1,6 @@
 module pay
 
-go 1.26.8
+go 1.26.0
 
 require go.mongodb.org/mongo-driver/v2 v2.10.1
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use super::servers::{at_exit, mongod};
 use super::{Lab, output_of, succeeds};
 
-pub const DOCKER: &str = "a Docker engine, and a Linux mongod or the official image";
+pub const DOCKER: &str = "Docker";
 const OFFICIAL: &str = "mongo:8.0";
 
 const ENTRY_POINT: &str = "#!/bin/sh
@@ -25,11 +25,12 @@ pub fn docker(line: &str) -> String {
 pub fn name() -> Option<&'static str> {
     static IMAGE: LazyLock<Option<String>> = LazyLock::new(|| {
         let works = |line: &str| succeeds(Command::new("docker").args(line.split(' ')));
-        match mongod().filter(|_| cfg!(target_os = "linux")) {
-            _ if !works("version") => None,
-            Some(mongod) => Some(build(mongod)),
-            None => (works(&format!("image inspect {OFFICIAL}")) || works(&format!("pull {OFFICIAL}")))
-                .then(|| OFFICIAL.into()),
+        if !works("version") {
+            None
+        } else if cfg!(target_os = "linux") {
+            Some(build(mongod()))
+        } else {
+            (works(&format!("image inspect {OFFICIAL}")) || works(&format!("pull {OFFICIAL}"))).then(|| OFFICIAL.into())
         }
     });
     IMAGE.as_deref()

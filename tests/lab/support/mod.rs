@@ -4,20 +4,26 @@ pub mod image;
 pub mod outside;
 pub mod programs;
 pub mod servers;
+pub mod skips;
+pub mod tools;
 pub mod turns;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{MutexGuard, Once};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
+pub use tools::python;
 
-pub const LAB: &str = env!("CARGO_BIN_EXE_lab");
+/// A link to the binary, which stays in its place while maturin moves the original to pack it.
+pub const LAB: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/lab");
 const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
 /// What is in a folder, which need not exist.
@@ -30,36 +36,28 @@ pub fn files(path: PathBuf) -> Vec<PathBuf> {
     if path.is_dir() { entries(path).flat_map(files).collect() } else { vec![path] }
 }
 
+/// What is in a project of the repository, without what somebody who has tried it has left there.
+pub fn own_files(project: &str) -> impl Iterator<Item = PathBuf> {
+    const LEFT: [&str; 5] = ["node_modules", "package-lock.json", "results", "target", "wallets"];
+    entries(repository(project)).filter(|path| !LEFT.iter().any(|name| path.ends_with(name)))
+}
+
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The value of an `Option`, or the end of a test that cannot run here. Under `CI=true` that is a failure,
-/// unless it lacks Docker and `LAB_TEST_WITHOUT_DOCKER` says that the machine can run none.
-#[macro_export]
-macro_rules! need {
-    ($value:expr, $what:expr) => {
-        match $value {
-            Some(value) => value,
-            None => return $crate::support::skip($what),
-        }
-    };
+/// Prints past the test harness, which would swallow it.
+fn aside(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-pub fn skip(what: &str) {
-    use std::io::Write;
-    let is_excused = what == image::DOCKER && std::env::var_os("LAB_TEST_WITHOUT_DOCKER").is_some();
-    assert!(is_excused || std::env::var("CI").as_deref() != Ok("true"), "this test needs {what}");
-    // Past the test harness, which would swallow it.
-    let _ =
-        writeln!(std::io::stderr(), "skipped {}: it needs {what}", std::thread::current().name().unwrap_or("a test"));
-}
-
-/// `python3`, if it has the module.
-pub fn python(module: &str) -> Option<&'static str> {
-    static KNOWN: Mutex<BTreeMap<String, bool>> = Mutex::new(BTreeMap::new());
-    let imports = || succeeds(Command::new("python3").args(["-c", &format!("import {module}")]));
-    KNOWN.lock().unwrap().entry(module.to_owned()).or_insert_with(imports).then_some("python3")
+fn link_the_binary() {
+    let built = Path::new(env!("CARGO_BIN_EXE_lab"));
+    let inode = |path: &Path| path.metadata().ok().map(|it| it.ino());
+    if inode(Path::new(LAB)) != inode(built) {
+        let _ = fs::remove_file(LAB);
+        fs::hard_link(built, LAB).unwrap();
+    }
 }
 
 pub fn succeeds(command: &mut Command) -> bool {
@@ -111,6 +109,8 @@ impl Lab {
     }
 
     pub fn bare() -> Self {
+        static LINKING: Once = Once::new();
+        LINKING.call_once(link_the_binary);
         let folder = tempfile::Builder::new().prefix("lab test é ").tempdir().unwrap();
         Self { home: folder.path().join("home"), folder, variables: Vec::new(), shared: None }
     }
@@ -151,9 +151,22 @@ impl Lab {
         self
     }
 
+    /// Copies a project of the repository to this folder, with its own folders.
+    pub fn with_project(self, project: &str) -> Self {
+        output_of(Command::new("cp").arg("-R").args(own_files(project)).arg(self.path("")));
+        self
+    }
+
+    /// Gives `folder` the packages of a project of the repository, and puts their programs on the path.
+    pub fn with_node_modules(self, project: &str, folder: &str) -> Self {
+        let modules = tools::node_modules(project);
+        std::os::unix::fs::symlink(&modules, self.path(folder).join("node_modules")).unwrap();
+        self.with("PATH", format!("{}:{}", modules.join(".bin").display(), tools::path()))
+    }
+
     /// Any program, in this folder and with these variables.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = tools::command(program);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("LAB_") || name.contains("COLOR")) {
             command.env_remove(name);
         }

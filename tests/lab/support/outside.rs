@@ -7,12 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use shell_words::quote;
 
-use super::programs::on_pymongo;
-use super::servers::mongod;
+use super::programs::on_python;
 use super::{Done, Lab, repository, succeeds};
 
-pub const LINUX: &str = "Linux, a mongod 8.0, and Python with tests/programs/requirements.txt";
-pub const NAMESPACES: &str = "Linux with user namespaces, iproute2, and Python with tests/programs/requirements.txt";
+pub const LINUX: &str = "Linux";
+pub const NAMESPACES: &str = "root, or Linux with user namespaces";
 
 /// A server of the user's on loopback. It answers whatever it is sent with an empty `200`.
 pub struct Server {
@@ -57,26 +56,26 @@ impl Server {
 }
 
 /// The command for one case of `connecting.py`.
-pub fn connecting(case: &str) -> Option<String> {
-    Some(format!("{} {case}", on_pymongo("tests/programs/connecting.py")?))
+pub fn connecting(case: &str) -> String {
+    format!("{} {case}", on_python("tests/programs/connecting.py"))
 }
 
 impl Lab {
     /// [`Lab::for_programs`], where `lab` decides the connections.
     pub fn with_filter() -> Option<Self> {
-        mongod().filter(|_| cfg!(target_os = "linux")).and_then(|_| Self::for_programs())
+        cfg!(target_os = "linux").then(Self::for_programs)
     }
 
     /// Starts clusters of its own, so that it can run in namespaces.
     pub fn with_namespaces() -> Option<Self> {
         let can_make_them = succeeds(Command::new("unshare").args(["--map-root-user", "--net", "true"]));
-        can_make_them.then(Self::with_processes)?
+        can_make_them.then(Self::with_processes)
     }
 
     /// Runs a shell line in a network with no way out. The file `far` gets a line for each connection to its other machine.
-    pub fn beside_a_machine(&self, line: &str) -> Option<Done> {
+    pub fn beside_a_machine(&self, line: &str) -> Done {
         let script = repository("tests/beside-a-machine");
-        let far = format!("{} > far", connecting("far_machine")?);
-        Some(self.shell(&format!("{} {} bash -c {}", quote(script.to_str()?), quote(&far), quote(line))))
+        let far = format!("{} > far", connecting("far_machine"));
+        self.shell(&format!("{} {} bash -c {}", quote(script.to_str().unwrap()), quote(&far), quote(line)))
     }
 }

@@ -8,10 +8,7 @@ use std::sync::{LazyLock, Mutex, PoisonError, TryLockError};
 use bson::{Document, doc};
 
 use super::turns::{self, Weight};
-use super::{LAB, Lab, image};
-
-pub const A_SERVER: &str = "a mongod 8.0, a network to install one, or Docker";
-pub const A_MONGOD: &str = "a mongod 8.0, or a network to install one";
+use super::{LAB, Lab};
 
 type Slot = Mutex<Option<Shared>>;
 
@@ -21,16 +18,18 @@ pub struct Shared {
 }
 
 /// Installed once, in a home that outlives the tests.
-pub fn mongod() -> Option<&'static Path> {
-    static MONGOD: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+pub fn mongod() -> &'static Path {
+    static MONGOD: LazyLock<PathBuf> = LazyLock::new(|| {
         let lab =
             Lab::bare().with("LAB_HOME", concat!(env!("CARGO_TARGET_TMPDIR"), "/home")).with("LAB_BACKEND", "process");
         if lab.run("doctor").out.contains("will try to install") {
-            lab.script("check('it runs', true);", "");
+            lab.script("check('it runs', true);", "").exits(0);
         }
-        lab.run("doctor").out.lines().find_map(|line| Some(line.split_once(" is at ")?.1.into()))
+        let done = lab.run("doctor");
+        let path = done.out.lines().find_map(|line| line.split_once(" is at "));
+        path.unwrap_or_else(|| panic!("lab has no mongod: {done}")).1.into()
     });
-    MONGOD.as_deref()
+    &MONGOD
 }
 
 /// Runs `line` when the tests end, however they end: its shell waits for a pipe that closes with this process.
@@ -43,38 +42,33 @@ pub fn at_exit(shell: &mut Command, line: &str) {
 
 impl Lab {
     /// Starts clusters of its own, as processes.
-    pub fn with_processes() -> Option<Self> {
+    pub fn with_processes() -> Self {
         turns::take(Weight::Light);
-        Some(Self::bare().with("LAB_MONGOD", mongod()?).with("LAB_BACKEND", "process"))
+        Self::bare().with("LAB_MONGOD", mongod()).with("LAB_BACKEND", "process")
     }
 
     /// The same, for a test that starts many servers or depends on their speed.
-    pub fn with_room() -> Option<Self> {
+    pub fn with_room() -> Self {
         turns::take(Weight::Heavy);
         Self::with_processes()
     }
 
-    /// Starts clusters of its own, in whichever way this machine can.
-    pub fn alone() -> Option<Self> {
-        Self::with_processes().or_else(image::lab)
-    }
-
     /// Has a running cluster to itself until it is dropped.
-    pub fn on_cluster() -> Option<Self> {
+    pub fn on_cluster() -> Self {
         static CLUSTERS: [Slot; 2] = [const { Mutex::new(None) }; 2];
         turns::take(Weight::Heavy);
         Self::on_one_of(&CLUSTERS, "up")
     }
 
     /// The same with one member, for the commands that empty their cluster.
-    pub fn for_programs() -> Option<Self> {
+    pub fn for_programs() -> Self {
         static CLUSTERS: [Slot; 6] = [const { Mutex::new(None) }; 6];
-        Some(Self::on_one_of(&CLUSTERS, "up --members 1")?.with("LAB_EMPTY_THE_RUNNING_CLUSTER", "1"))
+        Self::on_one_of(&CLUSTERS, "up --members 1").with("LAB_EMPTY_THE_RUNNING_CLUSTER", "1")
     }
 
-    fn on_one_of(pool: &'static [Slot], up: &str) -> Option<Self> {
+    fn on_one_of(pool: &'static [Slot], up: &str) -> Self {
         static TURN: AtomicUsize = AtomicUsize::new(0);
-        let mut lab = Self::alone()?;
+        let mut lab = Self::with_processes();
         let free = |slot: &'static Slot| match slot.try_lock() {
             Err(TryLockError::Poisoned(failed)) => Some(failed.into_inner()),
             taken => taken.ok(),
@@ -89,7 +83,7 @@ impl Lab {
         });
         lab.home = shared.home.clone();
         lab.shared = Some(slot);
-        Some(lab)
+        lab
     }
 
     pub fn uri(&self) -> &str {
