@@ -75,8 +75,8 @@ def interleaved(*peers: Callable[[], float]) -> list[float]:
     return [statistics.median(values) for values in samples]
 
 
-def ratio(figure: str, ours: float, theirs: float, unit: str, target: float) -> None:
-    print(f"| {figure} | {ours:.4g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} | at most {target} |")
+def ratio(figure: str, ours: float, theirs: float, unit: str) -> None:
+    print(f"| {figure} | {ours:.4g} {unit} | {theirs:.4g} {unit} | {ours / theirs:.2f} |")
 
 
 @contextlib.contextmanager
@@ -99,8 +99,8 @@ def cpu() -> None:
             lambda: float(output(BUILT / "examples/bare-loop", *size)),
             lambda: float(output(sys.executable, HERE / "pymongo_loop.py", *size)),
         )
-    ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs", 1.4)
-    ratio("The same, against PyMongo", own, pymongo, "µs", 0.45)
+    ratio("Client CPU for an attempt, against a bare loop on the Rust driver", own, bare, "µs")
+    ratio("The same, against PyMongo", own, pymongo, "µs")
 
 
 def first_write(uri: str, began: float) -> float:
@@ -133,7 +133,7 @@ def start() -> None:
     ours()  # Installs the server, if need be.
     binaries = Path(re.findall(r"mongod \S+ is at (.*)", lab("doctor"))[0]).parent
     own, theirs = interleaved(ours, mlaunch)
-    ratio("Cold start to the first majority write, against mlaunch", own, theirs, "s", 0.3)
+    ratio("Cold start to the first majority write, against mlaunch", own, theirs, "s")
 
 
 def peak_megabytes(words: list[Word], exit_code: int = 0) -> float:
@@ -154,8 +154,8 @@ def memory() -> None:
     with cluster():
         crowd = peak_megabytes(load("transfers", 1000, 5, WALLETS))
         short, long = (peak_megabytes(load("transfers", 8, requests, 1000)) for requests in (250, 2500))
-    print(f"| Peak memory with 1,000 clients | {crowd:.0f} MB | | | at most 300 MB |")
-    ratio("Peak memory with 20,000 requests, against 2,000", long, short, "MB", 1.2)
+    print(f"| Peak memory with 1,000 clients | {crowd:.0f} MB | | |")
+    ratio("Peak memory with 20,000 requests, against 2,000", long, short, "MB")
 
 
 def proxy() -> None:
@@ -164,7 +164,7 @@ def proxy() -> None:
 
     with cluster():
         through, direct = interleaved(lambda: median("proxied"), lambda: median("transfers"))
-    ratio("Median of an uncontended transfer through the proxy, against direct", through, direct, "ms", 1.1)
+    ratio("Median of an uncontended transfer through the proxy, against direct", through, direct, "ms")
 
 
 def reading() -> None:
@@ -173,8 +173,8 @@ def reading() -> None:
     page = Path(os.environ["LAB_RESULTS"], "report.html")
     began = time.monotonic()
     lab("report", run, "-o", page)
-    print(f"| `lab report` on a million attempts | {time.monotonic() - began:.2f} s | | | seconds |")
-    print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | | under 2 MB |")
+    print(f"| `lab report` on a million attempts | {time.monotonic() - began:.2f} s | | |")
+    print(f"| The size of that report | {page.stat().st_size / 1000:.0f} kB | | |")
 
 
 def added_to_a_trial(flags: list[Word], program: str) -> float:
@@ -199,10 +199,10 @@ def app() -> None:
     caller = "curl -fsS -X POST 127.0.0.1:$PORT/pay/42"
     plain = added_to_a_trial([], python(examples / "charge_fixed.py"))
     empty, seeded = (added_to_a_trial(flags, caller) for flags in (serve, serve + seed))
-    print(f"| What `lab app` adds to a trial | {plain:.3f} s | | | at most 0.3 s |")
-    ratio("The same under `--serve`, with a seed of 100,000 documents against none", seeded, empty, "s", 2)
+    print(f"| What `lab app` adds to a trial | {plain:.3f} s | | |")
+    ratio("The same under `--serve`, with a seed of 100,000 documents against none", seeded, empty, "s")
     [whole] = interleaved(lambda: seconds(lambda: lab("app", *serve, "--", "sh", "-c", caller)))
-    print(f"| `lab app` on the fixed shop, with the cluster's start | {whole:.1f} s | | | at most 6.9 s |")
+    print(f"| `lab app` on the fixed shop, with the cluster's start | {whole:.1f} s | | |")
 
 
 def changes() -> None:
@@ -215,7 +215,7 @@ def changes() -> None:
 
     for count in 10_000, 100_000:
         figure = f"Peak memory of `lab app` for a call that changes {count:,} documents"
-        print(f"| {figure} | {peak(count):.0f} MB | | | under 400 MB |")
+        print(f"| {figure} | {peak(count):.0f} MB | | |")
 
 
 def race() -> None:
@@ -226,8 +226,8 @@ def race() -> None:
     with cluster():
         [rate] = interleaved(speed)
         count = int(summary(["run", HERE / "scenarios/three-actors.js", "--keep-going"])["schedules"])
-    print(f"| Schedules a second, for two transactions of four steps | {rate:.1f} | | | at least 15 |")
-    ratio("Schedules run, against all orders of three transactions", count, 1260, "orders", 0.1)
+    print(f"| Schedules a second, for two transactions of four steps | {rate:.1f} | | |")
+    ratio("Schedules run, against all orders of three transactions", count, 1260, "orders")
 
     def of_a_service() -> float:
         caller = ["curl", "-fsS", "-X", "POST", "127.0.0.1:{port}"]
@@ -235,7 +235,7 @@ def race() -> None:
         return float(row["schedules"]) / float(row["search_seconds"])
 
     [rate] = interleaved(of_a_service)
-    print(f"| Schedules a second, for a Flask request of three commands | {rate:.1f} | | | at least 10 |")
+    print(f"| Schedules a second, for a Flask request of three commands | {rate:.1f} | | |")
 
 
 def api() -> None:
@@ -254,18 +254,18 @@ def api() -> None:
         printed = lab(*words(1, "--members", 1, "--part", f"{part}/4"), may_find=True)
         return len(table(printed, "app.csv") + table(printed, "race.csv"))
 
-    ratio("`lab api` on ten times the requests, without the suite's own time", own_time(20), own_time(2), "s", 2)
+    ratio("`lab api` on ten times the requests, without the suite's own time", own_time(20), own_time(2), "s")
     peak = peak_megabytes(words(385, "--members", 1, "--route", "POST /orders", shop="shop_fixed.py"))
-    print(f"| Its peak memory with 5,000 requests | {peak:.0f} MB | | | under 300 MB |")
+    print(f"| Its peak memory with 5,000 requests | {peak:.0f} MB | | |")
     parts = [trials(part) for part in range(1, 5)]
-    ratio("The largest of four parts, against all four", max(parts), sum(parts), "trials", 0.4)
+    ratio("The largest of four parts, against all four", max(parts), sum(parts), "trials")
 
 
 def workers() -> None:
     """Starts this script again beside a Kubernetes node, which has a network of its own."""
     if "WORKER_IMAGE" not in os.environ:
         node: list[Word] = [HERE.parent / "tests/beside-a-node", BUILT / "lab"]
-        print(output(*node, sys.executable, __file__, ROUNDS, "workers").split("|---|\n")[-1])
+        print(output(*node, sys.executable, __file__, ROUNDS, "workers").split("|--:|\n")[-1])
         return
     spec = Path(os.environ["LAB_RESULTS"], "pod.yaml")
     spec.write_text("hostNetwork: true")
@@ -282,9 +282,9 @@ def workers() -> None:
         one, two = interleaved(lambda: rate(1), lambda: rate(2))
         row = run("many-attempts", 50_000, 2)
     figure = "Requests a second that only compute, in two workers against one"
-    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} | at least 1.6 |")
+    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} |")
     cost = 1000 * float(row["client_cpu_ms"]) / float(row["attempts"])
-    print(f"| CPU of `lab` itself for an attempt in a worker | {cost:.1f} µs | | | |")
+    print(f"| CPU of `lab` itself for an attempt in a worker | {cost:.1f} µs | | |")
 
 
 def links() -> None:
@@ -297,8 +297,8 @@ def links() -> None:
             lambda: float(run("20ms")["p50_ms"]),
             lambda: float(run("1ms")["measured_rtt_ms"]),
         )
-    print(f"| What `--rtt 20ms` adds to a transfer of three round trips | {far - near:.1f} ms | | | 54 to 66 ms |")
-    print(f"| The round trip that `--rtt 1ms` adds | {measured:.2f} ms | | | under 1.5 ms |")
+    print(f"| What `--rtt 20ms` adds to a transfer of three round trips | {far - near:.1f} ms | | |")
+    print(f"| The round trip that `--rtt 1ms` adds | {measured:.2f} ms | | |")
 
 
 def threads() -> None:
@@ -309,7 +309,7 @@ def threads() -> None:
     with cluster():
         one, two = interleaved(lambda: rate(1), lambda: rate(2))
     figure = "Requests a second that only compute, on two threads against one"
-    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} | at least 1.6 |")
+    print(f"| {figure} | {two:.0f} | {one:.0f} | {two / one:.2f} |")
 
 
 def explain() -> None:
@@ -321,8 +321,8 @@ def explain() -> None:
         log.flush()
         began = time.monotonic()
         peak = peak_megabytes(["explain", log.name])
-    print(f"| Time of `lab explain` on a log of 1 GB | {time.monotonic() - began:.0f} s | | | |")
-    print(f"| Its peak memory | {peak:.0f} MB | | | under 100 MB |")
+    print(f"| Time of `lab explain` on a log of 1 GB | {time.monotonic() - began:.0f} s | | |")
+    print(f"| Its peak memory | {peak:.0f} MB | | |")
 
 
 def main() -> None:
@@ -335,7 +335,7 @@ def main() -> None:
         # A home of its own, so that a cluster that you keep is neither used nor removed.
         os.environ.update(LAB_BACKEND="process", LAB_RESULTS=results, LAB_HOME=str(BUILT.parent / "bench-home"))
         os.environ.pop("LAB_URI", None)
-        print("| Figure | lab | Peer | Ratio | Target |\n|---|--:|--:|--:|---|")
+        print("| Figure | lab | Peer | Ratio |\n|---|--:|--:|--:|")
         for name in sys.argv[2:] or parts:
             parts[name]()
 

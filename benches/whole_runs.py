@@ -1,6 +1,6 @@
-"""Times whole runs of `lab api` beside a released lab, and prints their table in docs/performance.md.
+"""Times whole runs of `lab api`, and prints their table in docs/performance.md.
 
-Usage: python3 benches/whole_runs.py RELEASED_LAB [PART...]. It needs Linux, and benches/requirements.txt.
+Usage: python3 benches/whole_runs.py [PART...]. It needs Linux, an optimised build, and benches/requirements.txt.
 The part `suite` runs only if ALERTA_SOURCE names the unpacked source package of alerta-server,
 and ALERTA_PYTHON a Python that can run its tests.
 """
@@ -22,7 +22,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LAB = str(ROOT / "target/release/lab")
-RELEASED = str(Path(sys.argv[1]).resolve())
 # Alerta's tests look up hosts outside. Here they have only loopback.
 WITHOUT_A_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
@@ -37,8 +36,9 @@ class Run:
         with (self.folder / name).open(newline="") as file:
             return list(csv.DictReader(file))
 
-    def high_causes(self) -> set[str]:
-        return {row["culprit"] for row in self.table("findings.csv") if row["severity"] == "high"}
+    def found(self) -> str:
+        findings = self.table("findings.csv")
+        return f"{len(findings)} findings with {len({row['cause'] for row in findings})} causes"
 
 
 def megabytes_of(mark: str) -> float:
@@ -75,75 +75,54 @@ def run(words: list[str], folder: Path, **variables: str) -> Run:
     return Run(seconds, peak, folder / done.stdout.rsplit("saved in ", 1)[1].strip())
 
 
-def row(work: str, ours: Run, beside: str, target: str) -> None:
-    print(f"| {work} | {ours.seconds:.0f} s | {ours.megabytes:,.0f} MB | {beside} | {target} |", flush=True)
+def row(work: str, measured: Run, result: str) -> None:
+    print(f"| {work} | {measured.seconds:.0f} s | {measured.megabytes:,.0f} MB | {result} |", flush=True)
 
 
-def beside_the_release(work: str, one_run: Callable[[str], Run], target: str) -> None:
-    """Ours is the median of three runs around one of the release."""
-    first, theirs, *others = (one_run(lab) for lab in (LAB, RELEASED, LAB, LAB))
-    own = sorted([first, *others], key=lambda each: each.seconds)
-    print(*(f"{each.seconds:.0f}" for each in own), file=sys.stderr)
-    ours = own[1]
-    ids = {finding["finding"] for finding in ours.table("findings.csv")}
-    causes = {finding["cause"] for finding in theirs.table("findings.csv")}
-    found = {finding["cause"] for finding in theirs.table("findings.csv") if finding["finding"] in ids}
-    share = f"{ours.seconds / theirs.seconds:.2f} of the release's {theirs.seconds:.0f} s"
-    row(work, ours, f"{share}, with {len(found)} of its {len(causes)} causes", target)
+def median_of_three(work: str, one_run: Callable[[], Run]) -> None:
+    runs = sorted((one_run() for _ in range(3)), key=lambda each: each.seconds)
+    print(*(f"{each.seconds:.0f}" for each in runs), file=sys.stderr)
+    row(work, runs[1], runs[1].found())
 
 
 def alerta() -> None:
     words = [str(ROOT / "benches/services/run"), "alerta", "--ignore", "metrics"]
-    work = "Alerta through `benches/services`"
-    beside_the_release(
-        work, lambda lab: run(words, ROOT, LAB=lab, TIMEFORMAT="lab took %R"), "a third, with every cause"
-    )
+    median_of_three("Alerta through `benches/services`", lambda: run(words, ROOT, TIMEFORMAT="lab took %R"))
 
 
 def shop() -> None:
     python = shlex.quote(sys.executable)
     words = ["api", "--serve", f"{python} shop.py", "--", sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
-    beside_the_release("The example shop", lambda lab: run([lab, *words], ROOT / "docs/examples/store"), "a half")
+    median_of_three("The example shop", lambda: run([LAB, *words], ROOT / "docs/examples/store"))
 
 
 def routes() -> None:
     program = [sys.executable, "jobs.py"]
     words = [LAB, "api", "--serve", shlex.join([*program, "serve", "many_routes"]), "--", *program, "test"]
     few, many = (run([*words, "many_routes"], ROOT / "tests/programs/services", ROUTES=n) for n in ("10", "100"))
-    found = (
-        f"{len(many.table('findings.csv'))} findings, in {many.seconds / few.seconds:.1f} times the time of 10 routes"
-    )
-    row("100 routes on one document", many, found, "10 findings in 2 minutes, and at most 12 times")
+    result = f"{many.found()}, in {many.seconds / few.seconds:.1f} times the time of 10 routes"
+    row("100 routes on one document", many, result)
 
 
 def suite() -> None:
     if "ALERTA_SOURCE" not in os.environ:
         return
-
-    def within(budget: str) -> Run:
-        tests = [os.environ["ALERTA_PYTHON"], "-m", "pytest", "-p", "no:cacheprovider", "tests"]
-        words = [*WITHOUT_A_NETWORK, LAB, "api", "--ignore", "metrics", "--budget", budget, "--", *tests]
-        return run(words, Path(os.environ["ALERTA_SOURCE"]))
-
-    long = within("15m")
-    coverage = long.table("coverage.csv")
+    tests = [os.environ["ALERTA_PYTHON"], "-m", "pytest", "-p", "no:cacheprovider", "tests"]
+    words = [*WITHOUT_A_NETWORK, LAB, "api", "--ignore", "metrics", "--budget", "4m", "--", *tests]
+    measured = run(words, Path(os.environ["ALERTA_SOURCE"]))
+    coverage = measured.table("coverage.csv")
     shares = []
     for kind in ("route", "pair"):
         counts = [(int(it["count"]), "--budget" in it["reason"]) for it in coverage if it["kind"] == kind]
         done = sum(count for count, is_cut in counts if not is_cut)
         shares.append(f"{done:,} of {sum(count for count, _ in counts):,} {kind}s")
-    causes = long.high_causes()
-    done_in_all = f"{' and '.join(shares)} done; {len(causes)} high causes"
-    row("Alerta's own tests, with `--budget 15m`", long, done_in_all, "whole")
-    short = within("4m")
-    found = f"{len(short.high_causes() & causes)} of those high causes"
-    row("The same, with `--budget 4m`", short, found, "half of them")
+    row("Alerta's own tests, with `--budget 4m`", measured, f"{measured.found()}; {' and '.join(shares)} done")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (alerta, shop, routes, suite)}
     with tempfile.TemporaryDirectory() as results:
         os.environ.setdefault("LAB_RESULTS", results)
-        print("| Work | Time | Memory | Result | Target |\n|---|--:|--:|---|---|")
-        for name in sys.argv[2:] or parts:
+        print("| Work | Time | Memory | Result |\n|---|--:|--:|---|")
+        for name in sys.argv[1:] or parts:
             parts[name]()
