@@ -11,7 +11,7 @@ use crate::engine::{RaceOptions, Switches};
 use crate::problem::{Context, Problem, Result};
 use crate::trace::faults::OF_ONE_CALL;
 
-/// Takes the requests from your HTTP tests, and tries every fault on each and every order of each two
+/// Takes the requests from your HTTP tests, and tries faults on each and races between them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -58,10 +58,10 @@ struct Cli {
 
 const EXAMPLES: &str = "\
 Examples:
+  lab api -- npm test               what breaks my service, by its own tests?
   lab run hot-wallets               what does each retry strategy cost?
-  lab explain 251                   why do I get this error?
   lab compare                       the latest run against the one before it
-  lab api --serve ./start -- pytest what breaks my service, by its own tests?
+  lab explain 251                   why do I get this error?
   lab app -- python3 charge.py      can my own program charge twice?
   lab race -- python3 charge.py     can two requests at once break it?
 
