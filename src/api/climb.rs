@@ -1,4 +1,8 @@
 //! Sends a request again and again, to find its edges.
+//!
+//! It takes a request that reads what it then adds to. An edge is where its status, its redirect or its commands change,
+//! or a value that had been constant. If its second sending is refused, it is sent with another name or email, and then
+//! by the tests' users in turn.
 
 use std::ops::Range;
 

@@ -21,6 +21,7 @@ from .settings import FOLDER
 class Forks:
     def __init__(self, app: App, *, keeps_context: bool) -> None:
         self.app = app
+        # As on a server, a request gets no app context that the test has pushed, unless it does not work without that.
         self.keeps_context = keeps_context
         self.running: set[int] = set()
         # By actor.
