@@ -32,6 +32,13 @@ fn erratic_answers<'a>(mut references: impl Iterator<Item = &'a Reference>) -> O
     Some(format!("answers that differ with no fault: {how} (--ignore-answer leaves that out, and compares the rest)"))
 }
 
+fn patient_driver(longest: Duration) -> String {
+    format!(
+        "what your code does when a lost command times out: lab let it through, since the driver's timeout does not end in the first {} of the call (--timeout, of which that is three quarters)",
+        span(longest)
+    )
+}
+
 /// It completes "3 faults …". `asked` are the faults of `--faults`. `command` stands before the flags of `lab app`.
 pub fn why_not_tried(attempt: &Attempt, asked: &[AppFault], command: &str) -> Option<String> {
     if attempt.targets.iter().any(|target| !asked.contains(&target.strike.fault)) {
@@ -96,9 +103,7 @@ impl LeftOutOfFaults {
             (!unwaited.is_empty()).then(|| {
                 format!("background work that writes {}, which no trial waited for (--settle)", listed(&unwaited))
             }),
-            self.outlasted.map(span).map(|time| {
-                format!("what your code does when a lost command times out: its driver resends for more than {time}, so lab let it through (--timeout, of which that is three quarters)")
-            }),
+            self.outlasted.map(patient_driver),
             after_a_fault,
             polls.map(|polls| format!("faults on background commands that change nothing: {polls}")),
             self.watch.map(span).map(|late| {
@@ -119,14 +124,15 @@ pub(super) fn left_out_of_race(racer: &Racer, world: &impl World) -> Vec<String>
     let lines = [
         racer.bound.filter(|_| is_cut).map(|most| format!("orders with more switches than {most} (--switches all)")),
         (racer.habits.waits.count() > 0).then(|| {
-            format!("orders in which an actor that waits goes round again before another moves; each wait was first followed for {LEAST_ROUNDS} rounds or more, or for a second if it is a retry that backs off")
+            format!("orders in which an actor that waits goes round again before another moves; each wait was first followed for {LEAST_ROUNDS} rounds or more, or until a retry had backed off for long")
         }),
         racer.habits.has_outside_lock.then(|| {
             format!("orders that need an actor which sent nothing for {}, as behind a lock outside MongoDB", patience())
         }),
         noticed.sends_together.then(|| "other orders of the commands that one call sends at the same time".to_owned()),
         some_of(&noticed.background).map(|texts| format!("orders of what is sent in the background, and so never held: {texts}")),
-        erratic_answers(racer.serials.all.iter()),
+        noticed.outlasted.map(patient_driver),
+erratic_answers(racer.serials.all.iter()),
     ];
     lines.into_iter().flatten().collect()
 }

@@ -1,5 +1,6 @@
 //! Takes actors through one schedule.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -10,11 +11,15 @@ use super::waits::{KnownWaits, Progress};
 use crate::problem::{Problem, Result};
 use crate::trace::End;
 use crate::trace::access::Access;
+use crate::trace::step::Request;
 
 const MOST_STEPS: usize = 10_000;
 /// When all the actors have waited for this many steps, only time can help them, so they are slowed down.
 const QUICK_WAITING: usize = 40;
 const PAUSE: Duration = Duration::from_millis(20);
+
+/// The pause of an actor that has just been refused is waited for so many times longer than another silence.
+const PATIENCE_FOR_A_BACKOFF: u32 = 8;
 
 /// How the actors finish after the steps that an order names.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,6 +82,9 @@ struct Follower<'a, A> {
     habits: &'a mut Habits,
     /// One that the server neither answered nor held up in time has none.
     statuses: Vec<Option<Status>>,
+    progress: Vec<Progress>,
+    /// The commands that each has been let send.
+    sent: Vec<Vec<Rc<Request>>>,
     run: ScheduleRun,
     timeout: Duration,
 }
@@ -92,14 +100,16 @@ pub async fn follow(
     let count = actors.len();
     let known = (habits.waits.count(), habits.has_outside_lock);
     let statuses = vec![Some(Status::NotStarted); count];
-    let mut follower = Follower { actors, habits, statuses, run: ScheduleRun::default(), timeout };
+    let progress = (0..count).map(Progress::new).collect();
+    let sent = vec![Vec::new(); count];
+    let mut follower = Follower { actors, habits, statuses, progress, sent, run: ScheduleRun::default(), timeout };
     if !follower.habits.has_outside_lock {
         follower.actors.iter_mut().for_each(Actor::start);
         follower.look_at(0..count).await?;
     }
     follower.run.start = follower.statuses.iter().map(state).collect();
     let mut turns = Turns::new(follower.run.start.clone());
-    let mut progress = (0..count).map(Progress::new).collect_vec();
+
     // The steps since anybody last got on.
     let mut in_vain = 0;
     let mut deadline = Instant::now() + timeout;
@@ -137,7 +147,7 @@ pub async fn follow(
         };
         before_a_step().await?;
         follower.run.switches += u32::from(turns.is_switch(actor));
-        let effect = follower.step(actor, &turns, &mut progress[actor]).await?;
+        let effect = follower.step(actor, &turns).await?;
         turns.apply(actor, &effect);
         (in_vain, deadline) =
             if effect.round.is_some() { (in_vain + 1, deadline) } else { (0, Instant::now() + timeout) };
@@ -162,7 +172,7 @@ fn blocked(turns: &Turns) -> Vec<usize> {
 }
 
 impl<A: Actor> Follower<'_, A> {
-    async fn step(&mut self, actor: usize, turns: &Turns, progress: &mut Progress) -> Result<Effect> {
+    async fn step(&mut self, actor: usize, turns: &Turns) -> Result<Effect> {
         if matches!(self.statuses[actor], Some(Status::NotStarted)) {
             self.look_at([actor]).await?;
         }
@@ -170,13 +180,20 @@ impl<A: Actor> Follower<'_, A> {
             return Ok(Effect { states: vec![(actor, state(&self.statuses[actor]))], round: None });
         };
         self.actors[actor].release(&request);
+        self.sent[actor].push(request.clone());
         let states = self.look_at([actor].into_iter().chain(blocked(turns))).await?;
         let next = if let Some(Status::Before(next)) = &self.statuses[actor] { Some(&**next) } else { None };
         let reply = self.actors[actor].reply_to(&request);
         Ok(Effect {
             states,
-            round: reply.and_then(|reply| progress.step(&mut self.habits.waits, &request, &reply, next)),
+            round: reply.and_then(|reply| self.progress[actor].step(&mut self.habits.waits, &request, &reply, next)),
         })
+    }
+
+    /// In its last command, or in the one before its abort. Its silence is then a retry's pause, and no lock.
+    fn was_refused(&self, actor: usize) -> bool {
+        let mut replies = self.sent[actor].iter().rev().take(2).filter_map(|it| self.actors[actor].reply_to(it));
+        replies.any(|reply| reply.error.as_ref().is_some_and(|error| error.is_transient))
     }
 
     /// Waits until each of these is at rest.
@@ -189,6 +206,14 @@ impl<A: Actor> Follower<'_, A> {
                 if self.statuses.iter().enumerate().any(is_other) { self.habits.patience } else { Duration::MAX };
             let began = Instant::now();
             self.statuses[actor] = self.actors[actor].status(patience.min(self.timeout), began + self.timeout).await?;
+            if matches!(self.statuses[actor], Some(Status::Silent))
+                && patience < self.timeout
+                && self.was_refused(actor)
+            {
+                let longer = self.timeout.min(patience * PATIENCE_FOR_A_BACKOFF);
+                self.statuses[actor] = self.actors[actor].status(longer, began + self.timeout).await?;
+                self.progress[actor].has_backed_off = true;
+            }
             self.run.longest_rest = self.run.longest_rest.max(began.elapsed());
             self.habits.has_outside_lock |=
                 matches!(self.statuses[actor], Some(Status::Silent)) && patience < self.timeout;

@@ -16,8 +16,7 @@ use crate::trace::step::{Reply, Request};
 
 /// These are enough if the server refuses it, if it takes its time, or if the same commands are a wait elsewhere.
 pub const LEAST_ROUNDS: usize = 12;
-/// These are enough if the server refuses it and it takes its time as well. That is a retry that backs off, and its
-/// pauses would soon be long enough to pass for a lock outside MongoDB.
+/// These are enough for a retry that has backed off for long, since each further round would take longer still.
 const ROUNDS_OF_A_BACKOFF: usize = 2;
 const SLOW: Duration = Duration::from_secs(1);
 const MOST_ROUNDS: usize = 300;
@@ -41,6 +40,8 @@ pub struct Progress {
     /// Its steps since it last changed anything.
     idle: Vec<Idle>,
     last_write: Option<(u64, u64)>,
+    /// After a refusal, it has paused for longer than a silent actor is waited for.
+    pub has_backed_off: bool,
 }
 
 struct Idle {
@@ -60,7 +61,7 @@ impl KnownWaits {
 
 impl Progress {
     pub fn new(actor: usize) -> Self {
-        Self { history: hash(actor), wait: None, idle: Vec::new(), last_write: None }
+        Self { history: hash(actor), wait: None, idle: Vec::new(), last_write: None, has_backed_off: false }
     }
 
     /// If the step is part of a wait, gives the number of steps in a round. `next` is the actor's next command.
@@ -123,7 +124,7 @@ impl Progress {
             let is_slow =
                 all[0].time.elapsed() >= SLOW && all.iter().zip(&all[length..]).all(|(a, b)| a.identity == b.identity);
             let is_refused = last.iter().any(|it| it.is_refused);
-            let rounds = if is_refused && is_slow {
+            let rounds = if is_refused && self.has_backed_off {
                 ROUNDS_OF_A_BACKOFF
             } else if is_refused || is_slow || waits.shapes.contains(&shapes) {
                 LEAST_ROUNDS

@@ -21,6 +21,8 @@ pub struct Command<'a> {
     pub member: &'a str,
     /// The one that has sent it, if a hook says so.
     pub actor: Option<usize>,
+    /// Its connection is one of Go's driver.
+    pub is_from_go: bool,
     frame: &'a Frame,
 }
 
@@ -35,7 +37,12 @@ impl<'a> Command<'a> {
         // A legacy query with a read preference wraps its command.
         let body = value.as_document().filter(|_| name.as_str() == "$query").unwrap_or(body);
         let name = body.iter().next()?.ok()?.0.as_str();
-        Some(Self { name, body, expects_reply: !frame.more_to_come(), member, actor: None, frame })
+        Some(Self { name, body, expects_reply: !frame.more_to_come(), member, actor: None, is_from_go: false, frame })
+    }
+
+    /// Its name, which only the first `hello` of a connection has.
+    pub fn driver(&self) -> Option<&str> {
+        self.body.get_document("client").ok()?.get_document("driver").ok()?.get_str("name").ok()
     }
 
     pub fn number(&self) -> i32 {

@@ -45,6 +45,7 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
     let mut login = Login::new(&route.disguise);
     // If the member is a secondary whose lag is hidden, the way for all but `hello` and a login.
     let mut primary: Option<Stream> = None;
+    let mut is_from_go = false;
     loop {
         let mut request = tokio::select! {
             biased;
@@ -55,6 +56,8 @@ pub async fn serve(client: TcpStream, route: Rc<Route>) -> io::Result<()> {
         let actor = request.take_mark();
         let mut command = Command::of(&request, &route.member).ok_or_else(closed)?;
         command.actor = actor;
+        is_from_go |= command.driver().is_some_and(|name| name.starts_with("mongo-go-driver"));
+        command.is_from_go = is_from_go;
         let mut exchange = Exchange { client: &mut client, server: &mut server, request: &request };
         // `lab`'s own probe of the round trip says hello as a member does.
         route.has_had_a_client.update(|has| has || command.body.get_str("hostInfo").is_err());

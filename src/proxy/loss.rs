@@ -26,13 +26,13 @@ pub struct Loss {
     lost: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 enum Resends {
     /// What follows is the program's own retry, or that of `withTransaction`.
     One,
-    /// Go's driver does not tell its deadline in a read that opens a cursor. It keeps the session for its resends, while
-    /// a program's own retry gets another, since a driver drops a session that has lost a connection.
-    OneOrInItsSession,
+    /// A read has no number to know it by. Its resends keep its session, while a program's own retry mostly gets another,
+    /// since a driver drops a session of its own that has lost a connection.
+    InItsSession,
     All,
 }
 
@@ -71,12 +71,14 @@ impl Loss {
             return None;
         }
         let timeout = Duration::from_millis(raw_integer(command.body, "maxTimeMS"));
-        let resends = if command.is_write() || !timeout.is_zero() {
+        // Go's driver does not tell its deadline in a read that opens a cursor.
+        let may_have_a_timeout = !timeout.is_zero() || command.is_from_go && !command.is_commit();
+        let resends = if command.is_write() || command.is_commit() && may_have_a_timeout {
             Resends::All
-        } else if command.is_commit() {
-            Resends::One
+        } else if may_have_a_timeout {
+            Resends::InItsSession
         } else {
-            Resends::OneOrInItsSession
+            Resends::One
         };
         let (lasts, is_cut_short) = if timeout.is_zero() {
             (patience.most.max(patience.least), true)
@@ -100,9 +102,7 @@ impl Loss {
     pub fn meets(&mut self, command: &Command, request: &Request) -> Option<Resend> {
         let is_a_resend = match self.resends {
             Resends::One => self.lost == 0,
-            Resends::OneOrInItsSession => {
-                self.lost == 0 || self.session.as_deref().is_some_and(|it| command.session() == Some(it))
-            }
+            Resends::InItsSession => self.lost == 0 || self.session.as_deref() == command.session(),
             Resends::All => true,
         };
         if !is_a_resend || key(command, request) != self.command {

@@ -17,8 +17,8 @@ pub struct Strikes {
     /// Those that have not fired. Each waits for the one before it.
     waiting: Vec<Strike>,
     losses: Vec<Loss>,
-    /// All the losses of a call share one wait for timeouts, so that the call ends within its own.
-    first_loss: Option<Instant>,
+    /// Of the trial. A loss must end so early that the call can end within `--timeout`.
+    start: Option<Instant>,
     /// Each aborts a transaction whose commit was lost, as the server would at the end of its lifetime.
     orphans: Vec<AbortOnDropHandle<()>>,
 }
@@ -29,6 +29,7 @@ impl Strikes {
     pub fn new<'a>(strikes: impl Iterator<Item = &'a Strike>) -> Self {
         Self {
             waiting: strikes.filter(|it| !matches!(it.point.at, At::Switch | At::End)).copied().collect(),
+            start: Some(Instant::now()),
             ..Self::default()
         }
     }
@@ -122,7 +123,7 @@ impl Lane {
         strikes.waiting.remove(0);
         self.wire.note_fired(&strike);
         if matches!(strike.action(), Action::LoseRequest | Action::LoseReply) {
-            let waited = strikes.first_loss.get_or_insert_with(Instant::now).elapsed();
+            let waited = strikes.start.map_or(Duration::ZERO, |start| start.elapsed());
             let patience = Patience { least: longest, most: self.wire.longest_deadline.saturating_sub(waited) };
             strikes.losses.extend(Loss::after(strike.fault, command, request, patience));
         }

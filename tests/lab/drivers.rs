@@ -68,5 +68,5 @@ fn each_driver_pays_on_three_members_wherever_it_is_pointed() {
 fn a_read_fails_until_a_deadline_that_gos_driver_does_not_tell() {
     let [.., program] = on_node_java_and_go("list");
     let lab = Lab::for_programs();
-    judge(&lab, &format!("--faults failed-read -- {program}"), 0, "gave-up").never_says("resends for more than");
+    judge(&lab, &format!("--faults failed-read -- {program}"), 0, "gave-up").never_says("lab let it through");
 }

@@ -42,10 +42,12 @@ kinds! {
 kinds! {
     third_of_four: "app --faults lost-write-reply", 1, "duplicated";
     reruns_with_a_timeout: "app --faults lost-commit-reply", 1, "duplicated";
-    very_patient: "app --timeout 12s", 0, "", "its driver resends for more than 9s";
+    very_patient: "app --timeout 12s", 0, "", "timeout does not end in the first 9s";
+    retries_in_its_session: "app --faults failed-read", 0, "", "1 safe";
     damaged_memory: "app SERVED --faults write-conflict,commit-timeout", 1, "wrong-data";
     late_retry: "app SERVED", 1, "duplicated", "balance is 800, not 900";
     rereads: "race SERVED", 1, "race";
+    gives_up_slowly: "race", 1, "race";
     file_lock: "race", 0, "", "as behind a lock outside MongoDB";
     both_at_once: "race SERVED", 0, "", "sends at the same time";
     after_the_reply: "race SERVED", 1, "race";
@@ -109,4 +111,10 @@ fn a_finding_has_an_id_by_which_it_is_tried_again() {
     run(&format!("--faults aborted-commit,commit-timeout --only {id}")).exits(1).says(&format!("✗ {id}"));
     assert_eq!(column(&lab.table("app.csv"), "finding"), [id]);
     run("--only lost-123456").exits(2).says("is no finding of");
+}
+
+#[test]
+fn a_retry_that_backs_off_is_a_wait_and_no_lock() {
+    let done = Lab::for_programs().run(&kind("backs_off", "race")).exits(0);
+    done.says("an actor that waits").never_says("a lock outside MongoDB");
 }

@@ -51,7 +51,6 @@ fn express_with_prisma() {
     assert_eq!(culprits, ["stale-value server.js:18", "writes-apart server.js:23"]);
 }
 
-/// The fixed service retries a write conflict after pauses that double.
 #[test]
 fn spring_boot_with_spring_data() {
     tools::java();

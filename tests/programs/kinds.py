@@ -4,6 +4,7 @@ lab app --setup 'python3 kinds.py setup' -- python3 kinds.py NAME
 lab app --setup 'python3 kinds.py setup' --serve 'python3 kinds.py serve NAME' -- curl -fsS -X POST 127.0.0.1:{port}
 """
 
+import contextlib
 import datetime
 import fcntl
 import json
@@ -322,6 +323,16 @@ def very_patient():
     orders.update_one({"_id": 1}, {"$set": {"paid": True}}, upsert=True)
 
 
+def retries_in_its_session():
+    """The driver resends a read once. What follows is the program's own retry, and gets through."""
+    with client.start_session() as session:
+        for _ in range(2):
+            with contextlib.suppress(PyMongoError):
+                balance(session)
+                return debit(100)
+    sys.exit(1)
+
+
 def third_of_four():
     """Four updates of one collection. Only the third is not safe to send again."""
     for number in range(4):
@@ -344,6 +355,25 @@ def file_lock():
     with open("wallet.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         change({"$set": {"balance": balance() - 100}})
+
+
+def pays_with_retries(pauses):
+    with client.start_session() as session:
+        for pause in pauses:
+            time.sleep(pause)
+            with contextlib.suppress(PyMongoError), session.start_transaction():
+                debit(100, session)
+                return
+
+
+def backs_off():
+    """Right, with pauses that are soon longer than lab waits for an actor that sends nothing."""
+    pays_with_retries(4**attempt // 2 for attempt in range(20))
+
+
+def gives_up_slowly():
+    """After its third try it reports success all the same."""
+    pays_with_retries([0, 0.5, 1])
 
 
 def both_at_once():
