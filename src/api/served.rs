@@ -47,7 +47,8 @@ pub async fn record(
     let mut suite = start(host, &brief.options.command, names.as_ref())?;
     let warning = Recorder::new(host, recording, &mut suite, brief.deadline).record(HELP, brief.user).await?;
     drop(suite);
-    let has_failed = |route: &Route| route.statuses.iter().all(|status| matches!(status, Some(500..)));
+    let has_failed =
+        |route: &Route| !route.statuses.is_empty() && route.statuses.iter().all(|status| matches!(status, Some(500..)));
     if let Some((name, _)) = recording.routes.iter().find(|(_, route)| has_failed(route)) {
         brief.user.say(format!("{name} failed with no fault; {}", host.service_hint()));
     }

@@ -150,7 +150,7 @@ fn requests_in_parallel_and_a_long_poll_do_not_stop_the_recording() {
         await Promise.all([poll, ...[1, 2, 3, 4].map(() => ask('/tips', 'POST'))]);";
     lab.write("suite.mjs", script);
     let line = forum(&lab, "", "--idempotent /tips --faults resend", "node suite.mjs");
-    lab.run(&line).exits(1).says("GET /wait: a long poll");
+    lab.run(&line).exits(1).says("GET /wait: a long poll").never_says("failed with no fault");
     assert_eq!(
         (findings(&lab), route(&lab, "POST /tips", "requests")),
         (vec!["duplicated POST /tips".to_owned()], "4".to_owned())

@@ -1,7 +1,5 @@
 //! Strategies, arrivals and the figures of a load.
 
-use std::process::Command;
-
 use crate::support::{Lab, column, hot_wallets_with, number, output_of, python, repository};
 
 #[test]
@@ -47,7 +45,7 @@ fn another_hdr_histogram_gets_the_same_percentiles() {
         export function transaction(db, request, { late }) { if (!calls++) sleep(late); wallets.transaction(db, request); }");
     lab.run("run s.js --strategy cb --duration 2s --warmup 300ms --repeat 2").exits(0);
     for row in lab.table("summary.csv") {
-        let mut command = Command::new(python);
+        let mut command = lab.program(python);
         command.arg(repository("tests/programs/percentiles.py")).arg(lab.latest("latency.hlog"));
         let theirs = output_of(command.arg(format!("committed-{}", row["trial"])));
         assert_eq!(theirs, ["p50_ms", "p95_ms", "p99_ms", "max_ms"].map(|name| row[name].as_str()).join(" "));

@@ -6,6 +6,8 @@ const { isInARequest } = require("./calls.cjs");
 const { wrap } = require("./wrap.cjs");
 
 const PACKAGE = "graphql-yoga";
+/** What tells the options of a request from the context of the server. */
+const OPTIONS = ["method", "headers", "body", "signal", "credentials", "redirect"];
 const ENTRY = /\/node_modules\/graphql-yoga\/esm\/index\.js$/;
 
 /**
@@ -15,7 +17,8 @@ const ENTRY = /\/node_modules\/graphql-yoga\/esm\/index\.js$/;
 async function overHttp(yoga, [input, ...rest]) {
   const http = require("node:http");
   const { Request, Response } = yoga.fetchAPI;
-  const request = input.url ? input : new Request(input, rest.shift());
+  const hasOptions = OPTIONS.some((name) => name in (rest[0] ?? {}));
+  const request = input.url ? input : new Request(input, hasOptions ? rest.shift() : undefined);
   const server = http.createServer((...both) => yoga(...both, ...rest));
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { host, pathname, search } = new URL(request.url, "http://localhost");
@@ -33,7 +36,7 @@ async function overHttp(yoga, [input, ...rest]) {
   /** @type {Record<string, string[]>} */
   const distinct = answer.headersDistinct;
   const headers = Object.entries(distinct).flatMap(([name, values]) => values.map((value) => [name, value]));
-  const body = require("node:stream").Readable.toWeb(answer);
+  const body = [204, 205, 304].includes(answer.statusCode) ? null : require("node:stream").Readable.toWeb(answer);
   return new Response(body, { status: answer.statusCode, statusText: answer.statusMessage, headers });
 }
 

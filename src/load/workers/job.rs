@@ -1,6 +1,7 @@
 //! The workers' Job, from its manifest to its removal.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -30,6 +31,8 @@ pub struct Job {
     pub pods: Vec<String>,
     /// It deletes the Job when its input closes, which happens however `lab` goes.
     janitor: Child,
+    /// What the janitor prints. A pipe would kill it at its first warning once `lab` is gone.
+    complaints: File,
     /// To tell of a Job that stays. There is none until the Job has been created.
     user: Option<User>,
 }
@@ -82,15 +85,16 @@ impl Job {
         let name = format!("lab-{:08x}", rand::random::<u32>());
         user.say(format!("starting {} as the Job {name}", counted(options.count.into(), "worker")));
         let delete = kubectl.words(&["delete", "job", &name, "--ignore-not-found", "--wait=false"]);
+        let complaints = tempfile::tempfile().or_trouble("cannot make a temporary file")?;
         let mut janitor = Command::new("sh");
         janitor.args(["-c", r#"read -r _; exec kubectl "$@""#, "sh"]).args(delete).process_group(0);
         let janitor = janitor
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::piped())
+            .stderr(complaints.try_clone().or_trouble("cannot run sh")?)
             .spawn()
             .or_trouble("cannot run sh")?;
-        let mut job = Self { name, kubectl, pods: Vec::new(), janitor, user: None };
+        let mut job = Self { name, kubectl, pods: Vec::new(), janitor, complaints, user: None };
         job.kubectl.run("create the Job", &["create", "-f", "-"], &manifest(&job.name, options).to_string()).await?;
         job.user = Some(user.clone());
         job.pods = start::running_pods(&job.kubectl, &job.name, options.count as usize).await?;
@@ -111,7 +115,8 @@ impl Job {
         if self.janitor.wait()?.success() {
             return Ok(());
         }
-        let said = io::read_to_string(self.janitor.stderr.take().expect("it is a pipe"))?;
+        self.complaints.rewind()?;
+        let said = io::read_to_string(&self.complaints)?;
         Err(io::Error::other(last_words(&said)))
     }
 }
