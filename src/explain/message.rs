@@ -12,6 +12,8 @@ use crate::text::shortened;
 const USERS_OWN: &str = r#"(?s)collection: \S+( index: \S+)?|(dup key|keyValue|keyPattern|errInfo)\\?['"]?\s*[:=]\s*(\{([^{}]|\{([^{}]|\{[^{}]*\})*\})*\}|\{.*)"#;
 /// Other things have codes too.
 const OTHER_NUMBERS: &str = r"(?i)\b(os|socket|http|status|exit|zip|postal|country)[ _-]?(error|code)\W*\d+";
+/// The frames of a stack name the driver's functions, such as one that selects a server, whatever has gone wrong.
+const FRAMES: &str = r"(?m)^[ \t]+at .*";
 const CODE: &str = r#"(?i)^\s*(\d{1,9})\s*$|(?:^|[^\w.$-])(?:(?:err|error)?code|error)\\?['"]?\s*[:=]?\s*(\d{1,9})(?:$|[^\w.-]|\.(?:$|\D))|\bE(1100[01])\b"#;
 
 pub struct Recognised {
@@ -43,7 +45,8 @@ fn by_name(message: &str) -> Option<&'static KnownError> {
 }
 
 pub fn recognise(message: &str) -> Result<Recognised> {
-    let own = pattern(&format!("{USERS_OWN}|{OTHER_NUMBERS}")).replace_all(message, " ");
+    let with_frames = pattern(&format!("{USERS_OWN}|{OTHER_NUMBERS}")).replace_all(message, " ");
+    let own = pattern(FRAMES).replace_all(&with_frames, " ");
     let lower = own.to_lowercase();
     let found = pattern(CODE).captures(&own);
     let code = found.and_then(|found| found.iter().skip(1).flatten().next()?.as_str().parse().ok());
@@ -61,7 +64,8 @@ pub fn recognise(message: &str) -> Result<Recognised> {
     };
     let label = LABELS.iter().find(|label| lower.contains(&label.name.to_lowercase()));
     if error.is_some() || label.is_some() {
-        return Ok(Recognised { error, code, label, shows_a_transaction: has("transaction|txnnumber") });
+        let shows_a_transaction = pattern("(?i)transaction|txnnumber").is_match(&with_frames);
+        return Ok(Recognised { error, code, label, shows_a_transaction });
     }
     let names = ERRORS.iter().flat_map(|error| &error.names).copied().collect_vec();
     let hint =
@@ -150,6 +154,10 @@ mod tests {
             ("session", "MongoExpiredSessionError: Cannot use a session that has ended"),
             ("session", "MongoError: Use of expired sessions is not permitted"),
             ("session", "ended session was used"),
+            (
+                "timeout",
+                "MongoOperationTimeoutException: Operation exceeded the timeout limit.\n\tat a.withServerSelection(A.java:1)",
+            ),
             ("pool", "com.mongodb.MongoTimeoutException: Timeout waiting for a pooled item after 100 MILLISECONDS"),
             ("timeout", "MongoOperationTimeoutError: Timed out during socket read (500ms)"),
             ("timeout", "connection(db:27017[-4]) incomplete read of message header: context canceled"),

@@ -368,7 +368,7 @@ def pays_with_retries(pauses):
 
 def backs_off():
     """Right, with pauses that are soon longer than lab waits for an actor that sends nothing."""
-    pays_with_retries(4**attempt // 2 for attempt in range(20))
+    pays_with_retries(2**attempt / 10 for attempt in range(20))
 
 
 def gives_up_slowly():
