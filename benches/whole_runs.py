@@ -38,7 +38,8 @@ class Run:
 
     def found(self) -> str:
         findings = self.table("findings.csv")
-        return f"{len(findings)} findings with {len({row['cause'] for row in findings})} causes"
+        causes = len({row["cause"] for row in findings})
+        return f"{len(findings)} findings with {causes} cause{'s' if causes > 1 else ''}"
 
 
 def megabytes_of(mark: str) -> float:

@@ -115,13 +115,16 @@ impl Climb {
         let why = match self.sendings {
             0 => return None,
             _ if self.has_met_a_limit => return None,
-            MOST_SENDINGS => &format!("lab found none in {MOST_SENDINGS} in a row"),
+            MOST_SENDINGS => &format!("{MOST_SENDINGS} in a row reached none"),
             _ if self.lacks_users => "the tests have too few users to reach one",
             _ if may_hide_a_limit => "lab cannot send it often enough to reach one",
             _ => return None,
         };
         let count = ". It counts before it writes, so the route may have a limit that no test reaches";
-        Some(format!("at an edge, since {why}{}", if may_hide_a_limit { count } else { "" }))
+        Some(format!(
+            "at the edge of a limit, such as the last seat, since {why}{}",
+            if may_hide_a_limit { count } else { "" }
+        ))
     }
 }
 

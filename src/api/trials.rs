@@ -139,7 +139,7 @@ impl<'a, W: World> Trials<'a, W> {
             let why_not = if is_only_rollback && fault != AppFault::Rollback {
                 Some(untried::NOT_NEEDED.to_owned())
             } else if faults::row(fault).offer == Offer::KeyedCalls && !is_keyed {
-                Some("of crash and resend, on requests without an Idempotency-Key (--idempotent)".to_owned())
+                Some("of crash and resend, on requests without an Idempotency-Key (--idempotent names routes that a caller may send twice)".to_owned())
             } else if fault == AppFault::Crash && !self.engine.world.can_start_anew() {
                 Some("of crash, which would end the test's own process (--serve)".to_owned())
             } else {

@@ -47,7 +47,7 @@ impl Untried {
         let reason = match self {
             Self::Failed => "that failed in the suite",
             Self::TooLarge => &format!("with a body over the limit of {LARGEST_BODY}"),
-            Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at an edge",
+            Self::LikeEarlierOnes => "like two earlier ones of the same route, except in a race at the edge of a limit",
             _ => return self.state_of_route(routes, route),
         };
         State::LeftOut(reason.to_owned())

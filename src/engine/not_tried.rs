@@ -107,7 +107,7 @@ impl LeftOutOfFaults {
             after_a_fault,
             polls.map(|polls| format!("faults on background commands that change nothing: {polls}")),
             self.watch.map(span).map(|late| {
-                format!("writes that come more than {late} after a fault (--settle, of which it is six times)")
+                format!("writes that come more than {late} after a fault (raise --settle to watch for longer)")
             }),
             self.erratic_answers.clone(),
         ];
