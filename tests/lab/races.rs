@@ -206,7 +206,7 @@ fn a_program_with_one_transaction_holds() {
 #[test]
 fn different_actors_race_and_their_output_can_count() {
     let setup = case_command("setup");
-    let [writer, reader] = ["debit_and_refund", "print_balance"].map(|name| case_command(name));
+    let [writer, reader] = ["debit_and_refund", "print_balance"].map(case_command);
     let line = format!("--setup {setup} --actor {writer} --actor {reader}");
     programs(&line, 0);
     programs(&format!("{line} --compare-output"), 1).0.says("printed 900");
