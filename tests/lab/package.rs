@@ -38,13 +38,16 @@ fn the_wheel_runs_with_no_rust_and_has_both_hooks() {
         "python3 -m venv --without-pip env && python3 -m pip --python env/bin/python install --no-index dist/*.whl";
     outside.shell(install).exits(0);
     let lab = Lab::with_python().with_files_of("tests/suites/python").with_files_of("docs/examples/wallets");
-    let path = format!("{}:{}:/bin", outside.path("env/bin").display(), tools::own_path());
+    let path = format!("{}:{}:/bin", tools::own_path(), outside.path("env/bin").display());
     let lab = lab.with_node_modules(SUITES, "").with("PATH", path);
-    lab.shell("lab run hot-wallets --members 1 --requests 5").exits(0).says("✓ exactly once");
+    // Saved apart: of two runs that begin in one second, this would pass for the later.
+    lab.shell("lab run hot-wallets --members 1 --requests 5 --results loads").exits(0).says("✓ exactly once");
     for (suite, line) in [("npm test", "app.js:28"), ("pytest test_wallets.py", "wallets.py:42")] {
         lab.shell(&format!("lab api --members 1 --route '*/payouts' -- {suite}")).exits(1).says(line);
         assert_eq!(findings(&lab), ["half-done POST /payouts"]);
     }
+    let served = "lab api --members 1 --route '*top-up' --serve 'python3 shop.py' -- pytest test_shop.py -k wallet";
+    lab.with_files_of("docs/examples/store").shell(served).exits(1).says("duplicated-");
 }
 
 #[test]
