@@ -132,7 +132,7 @@ pub(super) fn left_out_of_race(racer: &Racer, world: &impl World) -> Vec<String>
         noticed.sends_together.then(|| "other orders of the commands that one call sends at the same time".to_owned()),
         some_of(&noticed.background).map(|texts| format!("orders of what is sent in the background, and so never held: {texts}")),
         noticed.outlasted.map(patient_driver),
-erratic_answers(racer.serials.all.iter()),
+        erratic_answers(racer.serials.all.iter()),
     ];
     lines.into_iter().flatten().collect()
 }

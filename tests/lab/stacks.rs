@@ -24,6 +24,7 @@ const PATHS: [&str; 2] = ["POST /wallets/{id}/payouts", "POST /wallets/{id}/top-
 
 fn with_node(name: &str) -> Lab {
     let project = format!("docs/examples/{name}");
+    // First, so that no cluster is kept from other tests during the install.
     tools::node_modules(&project);
     Lab::for_programs().with_project(&project).with_node_modules(&project, "")
 }

@@ -37,9 +37,13 @@ pub fn files(path: PathBuf) -> Vec<PathBuf> {
 }
 
 /// What is in a project of the repository, without what somebody who has tried it has left there.
-pub fn own_files(project: &str) -> impl Iterator<Item = PathBuf> {
+fn own_files(project: &str) -> impl Iterator<Item = PathBuf> {
     const LEFT: [&str; 5] = ["node_modules", "package-lock.json", "results", "target", "wallets"];
     entries(repository(project)).filter(|path| !LEFT.iter().any(|name| path.ends_with(name)))
+}
+
+fn copy_project(project: &str, folder: &Path) {
+    output_of(Command::new("cp").arg("-R").args(own_files(project)).arg(folder));
 }
 
 pub fn repository(path: &str) -> PathBuf {
@@ -153,7 +157,7 @@ impl Lab {
 
     /// Copies a project of the repository to this folder, with its own folders.
     pub fn with_project(self, project: &str) -> Self {
-        output_of(Command::new("cp").arg("-R").args(own_files(project)).arg(self.path("")));
+        copy_project(project, &self.path(""));
         self
     }
 

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use rattler::install::Installer;
 use rattler::package_cache::PackageCache;
 
-use super::{aside, files, output_of, own_files, repository};
+use super::{aside, copy_project, files, output_of, own_files, repository};
 
 const FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/tools");
 const WITH_PROGRAMS: [&str; 5] = ["python", "node", "java", "go", "kubernetes"];
@@ -126,7 +126,7 @@ pub fn built(project: &str, build: &str) -> PathBuf {
     let sources: String =
         own_files(project).flat_map(files).sorted().map(|file| fs::read_to_string(file).unwrap()).collect();
     installed(&project.replace('/', "-"), &format!("{build}{sources}"), |folder| {
-        output_of(Command::new("cp").arg("-R").args(own_files(project)).arg(folder));
+        copy_project(project, folder);
         output_of(command("sh").args(["-c", build]).current_dir(folder));
     })
 }
